@@ -1,13 +1,15 @@
 """Our agents beside Vowpal Wabbit, bayesianbandits and MABWiser. Needs the extras peers and text.
 
-    python benchmarks/peers.py TASK [--data FILE] [--until STAGE]
+    python benchmarks/peers.py TASK [--data FILE] [--until STAGE] [--rematch "AGENT: SETTING" ...]
 
 Each stage has tasks of its own, and its result is kept in thompsonlab-results/peers/TASK.json:
 
     tune    Every agent tries its six settings.
     score   Every agent plays at its default and at its best setting.
     final   Our best and the best peer, by that score, play many more runs.
-    time    The same two, and the quickest peer, on one core. Run nothing beside it.
+    time    Every agent at both settings, on one core. Run nothing beside it.
+
+Tuning is noisy, and may miss the strongest peer. A rematch plays our best against any others.
 """
 
 import argparse
@@ -30,13 +32,14 @@ from thompsonlab.evaluation.statistics import paired_difference, standard_error
 from thompsonlab.models.prior_fitting import Fit
 from thompsonlab.models.text_encoder import DEFAULT_ENCODER
 
-STAGES = "tune", "score", "final", "time"
+STAGES = "tune", "score", "final", "time", "rematch"
 RUNS = {  # A run of news is five times as long, and a slate's regret has a heavy tail.
     "logistic": {"tune": 10, "score": 32, "final": 200},
     "covertype": {"tune": 10, "score": 32, "final": 200},
     "news": {"tune": 5, "score": 16, "final": 100},
     "upworthy": {"tune": 24, "score": 48, "final": 200},
 }
+REMATCH_RUNS = 400
 
 
 def upworthy(data, stage):
@@ -96,16 +99,27 @@ def score(contestants, play, found):
 
 
 def final(contestants, play, found):
-    pairs = [best(found, "regret", ours) for ours in (True, False)]
+    pairs = [best(found, ours) for ours in (True, False)]
     played = play(pairs)
     lead = paired_difference(played[pairs[1]].regret, played[pairs[0]].regret)
     return {**{": ".join(pair): figures(played[pair]) for pair in pairs}, "lead": lead._asdict()}
 
 
 def time(contestants, play, found):
-    played = play([best(found, "regret", True)], 128)
-    played |= play({best(found, "regret", False), best(found, "seconds", False)}, 8)
-    return {": ".join(pair): agent.played.seconds_per_run for pair, agent in played.items()}
+    pairs = {pair for _, pair in scores(found)}
+    own = {pair for pair in pairs if is_ours(pair)}
+    played = play(own, 128) | play(pairs - own, 4)
+    return {": ".join(pair): played[pair].played.seconds_per_run for pair in sorted(pairs)}
+
+
+def rematch(play, found, rivals):
+    own, rivals = best(found, ours=True), [tuple(rival.split(": ")) for rival in rivals]
+    played = play([own, *rivals], REMATCH_RUNS)
+    return {
+        ": ".join(pair): figures(agent)
+        | {"lead": paired_difference(agent.regret, played[own].regret)._asdict()}
+        for pair, agent in played.items()
+    }
 
 
 def figures(agent):
@@ -113,21 +127,29 @@ def figures(agent):
     return {"regret": agent.regret.mean(), "se": error, "seconds": agent.played.seconds_per_run}
 
 
-def best(found, measure, ours):
-    """The (agent, setting) that scored least, among our agents or among the peers."""
-    return min(
-        (scored[measure], (name, scored["setting"]))
+def scores(found):
+    return [
+        (scored["regret"], (name, scored["setting"]))
         for name, both in found["score"].items()
         for scored in both.values()
-        if name.startswith("thompsonlab") == ours
-    )[1]
+    ]
+
+
+def is_ours(pair):
+    return pair[0].startswith("thompsonlab")
+
+
+def best(found, ours):
+    """The (agent, setting) that scored least, among our agents or among the peers."""
+    return min(each for each in scores(found) if is_ours(each[1]) == ours)[1]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("task", choices=["logistic", "news", "covertype", "upworthy"])
     parser.add_argument("--data", type=Path, help="the data set's file, to spare its download")
-    parser.add_argument("--until", choices=STAGES, default=STAGES[-1])
+    parser.add_argument("--until", choices=STAGES[:-1], default="time")
+    parser.add_argument("--rematch", nargs="+", metavar='"AGENT: SETTING"')
     given = parser.parse_args()
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # Linux only. The peers use one core.
     path = Path("thompsonlab-results/peers") / f"{given.task}.json"
@@ -137,6 +159,10 @@ def main():
         if (name := stage.__name__) not in found:
             found[name] = stage(*player(given.task, given.data, name), found)
             path.write_text(json.dumps(found, indent=1))
+    if given.rematch:
+        _, play = player(given.task, given.data, "rematch")
+        found["rematch"] = found.get("rematch", {}) | rematch(play, found, given.rematch)
+        path.write_text(json.dumps(found, indent=1))
     print(path.read_text())
 
 
