@@ -87,6 +87,15 @@ class PlainAgent(Protocol):
         """Learn from rows of feedback."""
 
 
+def shares_of(
+    agent: Agent, key: Array, state: State, arms: Arms, draws: int
+) -> tuple[Array, State]:
+    """`agent.probabilities`, or their estimate if they describe only a parent class's `act`."""
+    latest = next(kind for kind in type(agent).__mro__ if {"act", "probabilities"} & {*vars(kind)})
+    kind = type(agent) if "probabilities" in vars(latest) else Agent
+    return kind.probabilities(agent, key, state, arms, draws)
+
+
 def best_arm(key: Array, scores: Array, available: Array) -> Array:
     """The available arm with the highest score, ties broken at random.
 

@@ -10,6 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 from thompsonlab.agents.greedy import Greedy
 from thompsonlab.agents.live.agent import LiveAgent
+from thompsonlab.agents.squarecb import SquareCB
+from thompsonlab.agents.thompson import Thompson
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.live import live
 from thompsonlab.models.categorical import Categorical
@@ -64,6 +66,18 @@ def test_known_probabilities_are_exact_and_a_top_list_is_conditional():
         assert second.propensity == pytest.approx(0.85 if second.arm < third.arm else 0.15)
         assert third.propensity == pytest.approx(1)
     assert {each.arm for each in agent.choose_many(50, eligible=["c", "b"])} == {"b", "c"}
+
+
+@pytest.mark.parametrize("parent", [Thompson, Greedy, SquareCB])
+def test_a_subclass_that_changes_only_act_plays_its_own_choice(parent):
+    class NeverTheFirst(parent):
+        def act(self, key, state, arms):
+            return super().act(key, state, arms._replace(available=arms.available.at[0].set(False)))
+
+    agent = LiveAgent(NeverTheFirst(ConjugateBeta()), ARMS)
+    agent.record(ARMS, [90, 50, 10], 100)
+    assert agent.probabilities()["a"] == 0
+    assert "a" not in {each.arm for each in agent.choose_many(20)}
 
 
 def test_rewards_come_in_any_order_and_count_once():

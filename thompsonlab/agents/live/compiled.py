@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from thompsonlab.agents.base import Agent, SamplerAgent
+from thompsonlab.agents.base import Agent, SamplerAgent, shares_of
 from thompsonlab.agents.live.features import crossed
 from thompsonlab.agents.live.ledger import FEATURES, REWARDS, SLOT, TRIALS
 from thompsonlab.models.base import Arms, Feedback, Spec
@@ -108,7 +108,7 @@ class Compiled:
     def _decide(self, agent: Agent, state: State, *asked: Any) -> tuple[Array, State]:
         """Every slot's probability, with one uniform number after them."""
         (agent_key, pick_key), arms, draws = _round(*asked)
-        probabilities, state = agent.probabilities(agent_key, state, arms, draws)
+        probabilities, state = shares_of(agent, agent_key, state, arms, draws)
         return jnp.concatenate([probabilities, jax.random.uniform(pick_key, (1,))]), state
 
     def _draw(self, agent: Agent, state: State, *asked: Any) -> tuple[Array, State]:

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from thompsonlab.agents.base import Agent
+from thompsonlab.agents.base import Agent, shares_of
 from thompsonlab.agents.live.features import crossed
 from thompsonlab.data.events import Events
 from thompsonlab.errors import InputError
@@ -83,7 +83,7 @@ def probabilities(agent: Agent, stream: Stream, spec: Spec, key: Array) -> np.nd
     state = agent.init(key, spec)
 
     def at(event: Array) -> Array:
-        return agent.probabilities(jax.random.fold_in(key, event), state, stream.arms(event), 32)[0]
+        return shares_of(agent, jax.random.fold_in(key, event), state, stream.arms(event), 32)[0]
 
     return np.asarray(jax.lax.map(at, jnp.arange(len(stream.played))), float)
 
