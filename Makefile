@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet $(addprefix --constraint ,$(CONS
 # The tests mostly wait for the compiler, and these flags halve that. Only the pinned JAX has the last.
 QUICK_XLA := --xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_count=1
 QUICK_XLA += $(if $(CONSTRAINTS),--xla_cpu_use_fusion_emitters=false)
-PYTEST := XLA_FLAGS='$(QUICK_XLA)' $(BIN)/pytest -q --numprocesses auto --maxprocesses 4
+PYTEST := XLA_FLAGS='$(QUICK_XLA)' $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .PHONY: demo test thorough notebooks lint reproduce
 
@@ -15,10 +15,10 @@ demo: $(VENV)/.base
 	$(BIN)/thompsonlab demo
 
 test: $(VENV)/.extras
-	$(PYTEST) --dist loadfile
+	$(PYTEST)
 
 thorough: $(VENV)/.extras
-	$(PYTEST) --dist loadfile -m 'thorough and not slow'
+	$(PYTEST) -m 'thorough and not slow'
 
 notebooks: $(VENV)/.extras
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 -m notebook tests/test_notebooks.py

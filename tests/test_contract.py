@@ -157,9 +157,9 @@ def test_other_settings_and_seeds_compile_nothing_more(caplog):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in STUDIES if name != "table"])
 def test_every_study_runs_by_name(name, request):
-    data = (
-        request.getfixturevalue("data_folder") / "covertype.csv.gz" if "covertype" in name else None
-    )
+    files = {"covertype": "covertype.csv.gz", "headlines": "upworthy.csv.gz"}
+    file = files.get(name.partition("-")[0])
+    data = file and request.getfixturevalue("data_folder") / file
     result = compare(name, runs=4, horizon=50, data=data)
     assert not result.failures
     assert all(np.isfinite(agent.regret).all() for agent in result.agents.values())

@@ -1,10 +1,18 @@
 """Progress bars and notices, on standard error so that results can be piped."""
 
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import (
+    BarColumn,
+    Progress,
+    TaskID,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+)
 
 REDRAW_SECONDS = 0.2
 
@@ -20,35 +28,27 @@ def progress_bar(label: str, total: float) -> Iterator[Callable[[float], None]]:
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     bar = Progress(*columns, TimeElapsedColumn(), console=Console(stderr=True))
     task = bar.add_task(label, total=total)
-    with (_in_notebook if bar.console.is_jupyter else _in_terminal)(bar) as redraw:
-
-        def advance(amount: float) -> None:
-            bar.advance(task, amount)
-            redraw()
-
-        yield advance
+    if bar.console.is_jupyter:
+        yield from _in_notebook(bar, task)
+    else:
+        with bar:
+            yield functools.partial(bar.advance, task)
 
 
-@contextmanager
-def _in_terminal(bar: Progress) -> Iterator[Callable[[], None]]:
-    with bar:
-        yield lambda: None  # it redraws itself
-
-
-@contextmanager
-def _in_notebook(bar: Progress) -> Iterator[Callable[[], None]]:
+def _in_notebook(bar: Progress, task: TaskID) -> Iterator[Callable[[float], None]]:
     """Rich's own display needs ipywidgets. This one does not, and leaves nothing behind."""
     from IPython.display import display
 
     shown, due = display(bar, display_id=True), 0.0
 
-    def redraw() -> None:
+    def advance(amount: float) -> None:
         nonlocal due
+        bar.advance(task, amount)
         if bar.get_time() >= due:
             due = bar.get_time() + REDRAW_SECONDS
             shown.update(bar)
 
     try:
-        yield redraw
+        yield advance
     finally:
         shown.update({"text/plain": ""}, raw=True)
