@@ -15,6 +15,7 @@ QUESTIONS = {
     "ps-ar": "How near does a learned prior come to the true one?",
     "audit": "Which sampler can be trusted when clicks are rare?",
 }
+LOGISTIC_AGENTS = "pg-ts", "laplace-ts", "linear-ts", "laplace-ucb", "greedy", "random"
 ABOUT = (
     "Three small studies, just run on this computer: logistic agents on the diabetes data, PS-AR "
     "beside an oracle that knows the true prior, and three samplers beside a reference posterior."
@@ -25,7 +26,9 @@ def demo(out: str | Path, *, seed: int = 0) -> Path:
     """Write three reports and their front page into the folder `out`, and give that page's path."""
     folder, results = output_folder(out), dict[str, Result]()
     notice(f"1 of 3. {QUESTIONS['agents']}")
-    results["agents"] = compare("diabetes", runs=32, horizon=500, seed=seed, out=folder / "agents")
+    results["agents"] = compare(
+        "diabetes", agents=LOGISTIC_AGENTS, runs=32, horizon=500, seed=seed, out=folder / "agents"
+    )
     notice(f"2 of 3. {QUESTIONS['ps-ar']}")
     agents = "oracle-ts", "ps-ar-mixture", "uniform-ts"
     results["ps-ar"] = compare(

@@ -50,7 +50,7 @@ def stand_in_warning(result: "Comparison") -> list[str]:
         return []
     return [
         "Coverage here is of the model's fit to the whole table, as no row's true mean is known. "
-        "Where the model is wrong, even an exact sampler covers little; `audit` judges samplers."
+        "Where the model is wrong, even an exact sampler covers little; an audit judges samplers."
     ]
 
 
