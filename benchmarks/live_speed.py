@@ -94,7 +94,7 @@ def prior():
     past["clicks"] = RNG.binomial(3000, rates)
     learned = pretrain(past, encoder="none", features=list(items(1))).prior
     for name in ("ps-ar-mixture", "horizon-aware"):
-        agent, seconds = live(items(10_000), name, prior=learned), []
+        agent, seconds = live(items(10_000), name, prior=learned, horizon=10_000), []
         for _ in range(60):
             began = time.perf_counter()
             decision = agent.choose()

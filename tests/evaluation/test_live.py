@@ -1,20 +1,31 @@
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
 from tests.click_logs import SAVED_PRIOR
+from thompsonlab.agents.thompson import Thompson
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.clicks.period_study import AGENTS
 from thompsonlab.evaluation.live import live
+from thompsonlab.models.beta_bernoulli import BetaBernoulli
+from thompsonlab.models.beta_mixture import BetaMixture
+from thompsonlab.models.gaussian_prior import GaussianPrior
+from thompsonlab.models.glm import GLM
+from thompsonlab.models.item_prior import ItemPrior
+from thompsonlab.samplers.ps_ar import PSAR
 from thompsonlab.samplers.shared_effect import SharedEffect
 
 
 @pytest.mark.parametrize("name", AGENTS)
 def test_whatever_a_backtest_recommends_goes_live_with_its_tuned_settings(name):
     items = pd.DataFrame({"section": ["amazing", "boring"], "length": 20})
-    agent = live(items, name, prior=SAVED_PRIOR)._standing.learner.agent
-    tuned = {"horizon-aware": 0.5, "uniform-ts-tuned": 0.1}
+    tuned = {"horizon-aware": 0.5, "uniform-ts-tuned": 0.1, "ps-ar-mixture-tuned": 0.35}
+    settings = {name: {"scale": scale} for name, scale in tuned.items()}
+    prior = dataclasses.replace(ItemPrior.load(SAVED_PRIOR), settings=settings)
+    agent = live(items, name, prior=prior, horizon=1000)._standing.learner.agent
     assert getattr(agent, "scale", 1) == tuned.get(name, 1)
     assert isinstance(getattr(agent, "sampler", None), SharedEffect) == (
         "ps-ar" in name or name == "horizon-aware"
@@ -29,6 +40,20 @@ def test_other_rewards_get_a_model_that_takes_them(outcome, mean):
     assert abs(agent.beliefs()["mean"]["a"] - mean) < stats.norm.isf(1e-6) * 2 / 30
 
 
+def test_a_stated_beta_prior_is_used_exactly():
+    beliefs = live(["a", "b"], model=BetaBernoulli(BetaMixture.of(1, 99))).beliefs(draws=20_000)
+    limit = stats.norm.isf(1e-6) * np.sqrt(0.05 * 0.95 / 20_000)
+    assert stats.beta(1, 99).cdf(beliefs[["low", "high"]]) == pytest.approx(
+        np.array([[0.05, 0.95]] * 2), abs=limit
+    )
+
+
+@pytest.mark.parametrize("name", ["linear-ts", "laplace-ts-stream", "pg-ts", "greedy"])
+def test_a_regression_takes_the_stated_model(name):
+    agent = live(["a"], name, model=GLM(prior=GaussianPrior(-3), per_arm=True))
+    assert agent._standing.learner.agent.sampler.model.prior.location == -3
+
+
 @pytest.mark.parametrize(
     ("arms", "options", "message"),
     [
@@ -40,6 +65,18 @@ def test_other_rewards_get_a_model_that_takes_them(outcome, mean):
         (["a"], {"agent": "pg-tz"}, "did you mean pg-ts"),
         (["a"], {"agent": "ps-ar-mixture"}, "prior"),
         (["a"], {"agent": "uniform-ts", "outcome": "real"}, "cannot take rewards"),
+        (["a"], {"agent": "ps-ar-mixture-tuned", "prior": SAVED_PRIOR}, "run backtest"),
+        (["a"], {"prior": GaussianPrior()}, "not a learned prior"),
+        (["a"], {"agent": "uniform-ts", "model": BetaBernoulli()}, "ignore your model"),
+        *(
+            (["a"], {"agent": agent}, "give horizon")
+            for agent in (
+                "horizon-aware",
+                "laplace-ucb",
+                "ab-test",
+                Thompson(PSAR(BetaBernoulli())),
+            )
+        ),
         (["a"], {"half_life": 0}, "half_life is 0"),
         (["a"], {"context": 10**6}, "context is 1,000,000"),
     ],

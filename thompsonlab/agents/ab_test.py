@@ -36,6 +36,10 @@ class ABTest(Agent):
     def uses_features(self) -> bool:
         return False
 
+    @property
+    def needs_horizon(self) -> bool:
+        return True
+
     def init(self, key: Array, spec: Spec) -> Tally:
         spec.require_fixed_arms("An A/B test")
         zeros = jnp.zeros(spec.arms)

@@ -21,6 +21,11 @@ class Agent(eqx.Module):
         return True
 
     @property
+    def needs_horizon(self) -> bool:
+        """Whether it stops exploring by `Spec.horizon`, which a live user must then give."""
+        return False
+
+    @property
     def posterior(self) -> Sampler | None:
         """The sampler that reads this agent's state as a belief, if the agent acts on one."""
         return None

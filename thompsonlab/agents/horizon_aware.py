@@ -30,6 +30,10 @@ class HorizonAware(SamplerAgent):
         require_range("scale", self.scale, 0)
 
     @property
+    def needs_horizon(self) -> bool:
+        return True
+
+    @property
     def posterior(self) -> SharedEffect:
         return self.sampler
 

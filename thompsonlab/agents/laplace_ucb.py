@@ -38,6 +38,10 @@ class LaplaceUCB(Agent):
     def __check_init__(self) -> None:
         require_range("scale", self.scale, 0)
 
+    @property
+    def needs_horizon(self) -> bool:
+        return True
+
     def init(self, key: Array, spec: Spec) -> LaplaceUCBState:
         fit = Laplace(self.model).init(key, spec)
         if fit.mode.shape[1] != spec.features:

@@ -24,6 +24,10 @@ class Thompson(SamplerAgent):
         require_range("scale", self.scale, 0)
 
     @property
+    def needs_horizon(self) -> bool:
+        return self.sampler.needs_horizon
+
+    @property
     def posterior(self) -> Sampler:
         return self.sampler
 

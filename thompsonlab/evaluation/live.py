@@ -4,17 +4,22 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import jax
+
 from thompsonlab.agents.base import Agent
 from thompsonlab.agents.learned import learned_agent
-from thompsonlab.agents.live.agent import LiveAgent
+from thompsonlab.agents.live.agent import USUAL_HORIZON, LiveAgent
 from thompsonlab.agents.live.features import arm_table
 from thompsonlab.agents.live.priors import PriorDescriber
+from thompsonlab.agents.thompson import Thompson
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.evaluation.real_traffic import named_agent
 from thompsonlab.models.base import Model
+from thompsonlab.models.beta_bernoulli import BetaBernoulli
 from thompsonlab.models.families import Bernoulli, Family, Gaussian, Poisson
 from thompsonlab.models.glm import GLM
 from thompsonlab.models.item_prior import ItemPrior
+from thompsonlab.samplers.conjugate_beta import ConjugateBeta
 
 FAMILIES: dict[str, Family] = {
     "binary": Bernoulli(),
@@ -48,7 +53,7 @@ def live(
         prior: A learned prior, or its folder. The agent is then one of `backtest`'s, with the
             settings tuned there, such as `prior.recommended`. By default it is "ps-ar-mixture".
         variants: With a prior: all the arms are variants of one story.
-        **options: As for `LiveAgent`, such as `context`, `outcome`, `half_life` and `seed`.
+        **options: As for `LiveAgent`, such as `context`, `outcome`, `horizon` and `seed`.
     """
     if prior is not None:
         describe = PriorDescriber.of(prior)
@@ -60,21 +65,40 @@ def live(
         return LiveAgent(agent, arms, describe=describe, **options)
     if agent in ("ps-ar-mixture", "ps-ar-mixture-tuned", "ps-ar-story"):
         raise InputError(f"{agent} needs a prior; give prior the folder that pretrain wrote.")
+    arms, outcome = arm_table(arms), options.get("outcome") or "binary"
+    described = not arms.columns.empty
+    if agent is None:
+        agent = _usual(model, outcome, featured=described or bool(options.get("context")))
     if not isinstance(agent, Agent):
-        arms = arm_table(arms)
-        outcome, described = options.get("outcome") or "binary", not arms.columns.empty
-        if agent is None:
-            plain = not (described or options.get("context") or model) and outcome == "binary"
-            agent = "uniform-ts" if plain else "laplace-ts-stream"
-            if outcome == "real" and model is None:
-                agent = "linear-ts-unknown-noise"
-        model = model or GLM(look_up("outcome", outcome, FAMILIES), per_arm=not described)
+        believed = model or GLM(look_up("outcome", outcome, FAMILIES), per_arm=not described)
         name = agent if isinstance(agent, str) else agent.get("agent", "agent")
-        agent, _ = named_agent(name, agent, model, options.get("horizon", 10_000))
+        agent, _ = named_agent(name, agent, believed, options.get("horizon") or USUAL_HORIZON)
+    if model is not None and not _rests_on(agent, model):
+        raise InputError("This agent would ignore your model; leave out the agent or the model.")
     return LiveAgent(agent, arms, **options)
 
 
+def _usual(model: Model | None, outcome: str, featured: bool) -> str | Agent:
+    if isinstance(model, BetaBernoulli):
+        return Thompson(ConjugateBeta(model))
+    if model is None and outcome == "real":
+        return "linear-ts-unknown-noise"
+    plain = model is None and outcome == "binary" and not featured
+    return "uniform-ts" if plain else "laplace-ts-stream"
+
+
+def _rests_on(agent: Agent, model: Model) -> bool:
+    """Whether the agent holds the model, or only its prior, as a linear one does."""
+
+    def given(part: Any) -> bool:
+        return part is model or part is getattr(model, "prior", model)
+
+    return any(map(given, jax.tree.leaves(agent, is_leaf=given)))
+
+
 def _from_backtest(prior: ItemPrior, name: str, variants: bool) -> Agent:
+    if name.endswith("-tuned") and name not in prior.settings:
+        raise InputError(f"This prior holds no settings for {name}; run backtest to tune them.")
     if name not in WITHOUT_PRIOR:
         return learned_agent(prior, name, variants)
     settings = {"agent": WITHOUT_PRIOR[name], **prior.settings.get(name, {})}

@@ -6,6 +6,7 @@ import math
 import shutil
 import uuid
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -117,6 +118,11 @@ class ItemPrior:
     @classmethod
     def load(cls, folder: str | Path) -> Self:
         """Read a prior's folder, or the output folder of `pretrain` or `backtest`."""
+        if not isinstance(folder, str | PathLike):
+            raise InputError(
+                f"A {type(folder).__name__} is not a learned prior; give the .prior of what "
+                "pretrain or backtest returned, or their folder."
+            )
         given = Path(folder).expanduser()
         found = [place for place in (given, given / "prior") if (place / "prior.json").is_file()]
         if not found:
@@ -151,6 +157,15 @@ class ItemPrior:
     def __repr__(self) -> str:
         inputs = ["text"] * (self.encoder is not None) + list(self.features.kinds)
         return f"<ItemPrior around {self.rate:.2%}, from {', '.join(inputs) or 'counts alone'}>"
+
+
+def backtest_choices(folder: Path) -> dict[str, Any]:
+    """The `recommended` agent and the `settings` of the prior in a folder, if it has any."""
+    try:
+        saved = json.loads((folder / "prior.json").read_text(encoding="utf-8"))
+        return {key: saved[key] for key in ("recommended", "settings") if saved[key]}
+    except (KeyError, TypeError, ValueError, OSError):
+        return {}
 
 
 def attributes_from(

@@ -22,6 +22,11 @@ class Sampler(eqx.Module):
         return True
 
     @property
+    def needs_horizon(self) -> bool:
+        """Whether the draws stop exploring once `Spec.horizon` is reached."""
+        return False
+
+    @property
     def quick_draws(self) -> int:
         """How many draws one live decision can afford."""
         return 64

@@ -61,6 +61,10 @@ class ContextualPSAR(Sampler):
     def quick_draws(self) -> int:
         return 8
 
+    @property
+    def needs_horizon(self) -> bool:
+        return self.users is None
+
     def init(self, key: Array, spec: Spec) -> UserTable:
         self.model.check(spec)
         spec.require_single("Contextual PS-AR", "a GLM (laplace-ts)")

@@ -56,6 +56,10 @@ class PSAR(Sampler):
     def quick_draws(self) -> int:
         return super().quick_draws if isinstance(self.model, MixtureModel) else 8
 
+    @property
+    def needs_horizon(self) -> bool:
+        return self.generated is None
+
     def init(self, key: Array, spec: Spec) -> Table:
         self.model.check(spec)
         length = spec.horizon + (self.generated or 0)

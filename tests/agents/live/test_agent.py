@@ -224,6 +224,25 @@ def test_threads_lose_and_repeat_nothing():
     assert np.sum(list(counts(agent).values()), 0).tolist() == [100, 200]
 
 
+def test_expiring_before_a_time_needs_every_decisions_time():
+    agent = live(ARMS)
+    for time in (1, 2, 3):
+        agent.choose(time=time)
+    assert agent.expire(before=3) == 2
+    untimed = live(ARMS)
+    untimed.choose()
+    with pytest.raises(InputError, match="no time"):
+        untimed.expire(before=3)
+
+
+def test_features_for_one_decision_are_read_by_their_names():
+    arms = pd.DataFrame({"good": [1, 0], "bad": [0, 1]}, ["a", "b"])
+    agent = live(arms)
+    agent.record(["a", "b"], [90, 10], 100)
+    for given in (arms[["bad", "good"]][::-1], arms[["bad", "good"]].reset_index(drop=True)):
+        pd.testing.assert_frame_equal(agent.beliefs(features=given), agent.beliefs())
+
+
 def test_records_are_bounded_and_say_so():
     agent = live(ARMS, keep_waiting=3, keep_log=2)
     with pytest.warns(UserWarning, match="no reward"):

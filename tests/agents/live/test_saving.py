@@ -150,7 +150,7 @@ def state_layout(name):
 def test_every_agent_of_the_catalogue_can_go_live(name, tmp_path):
     outcome = "real" if name in ("mixture-ts", "linear-ts-unknown-noise") else "binary"
     try:
-        agent = live(["a", "b"], name, outcome=outcome)
+        agent = live(["a", "b"], name, outcome=outcome, horizon=1000)
     except InputError as error:
         assert name in str(error)  # noqa: PT017
         pytest.skip(str(error))

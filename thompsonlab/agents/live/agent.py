@@ -1,6 +1,7 @@
 """Any agent as one stateful object, for real traffic."""
 
 import functools
+import math
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -29,6 +30,7 @@ T = TypeVar("T")
 
 MOST_DRAWS = 100_000
 MOST_USERS = 1_000_000
+USUAL_HORIZON = 10_000  # in the spec of an agent that does not need one
 
 
 def _locked(
@@ -57,7 +59,7 @@ class LiveAgent:
         half_life: The time, a number or a timedelta, in which half of the data is forgotten.
         explore: A share of traffic to spread evenly, which makes the log fit to judge any policy.
         draws: How many draws estimate a decision's probabilities. By default, up to 64.
-        horizon: The number of trials planned, for agents that look ahead.
+        horizon: The number of trials planned. An agent that stops exploring by then needs it.
         keep_waiting: How many decisions may wait for a reward.
         keep_log: How many rewarded decisions `log` holds.
         describe: Turns a table of arms into the attributes that a sequence model takes.
@@ -74,7 +76,7 @@ class LiveAgent:
         half_life: Any = None,
         explore: float = 0.0,
         draws: int | None = None,
-        horizon: int = 10_000,
+        horizon: int | None = None,
         keep_waiting: int = 100_000,
         keep_log: int = 10_000,
         describe: Describe | None = None,
@@ -84,6 +86,12 @@ class LiveAgent:
             raise InputError("LiveAgent wraps an Agent; to make one by name, use thompsonlab.live.")
         require_range("explore", explore, 0, 1)
         require_range("draws", 1 if draws is None else draws, 1, MOST_DRAWS)
+        if horizon is None and agent.needs_horizon:
+            raise InputError(
+                "This agent stops exploring as the traffic runs out; give horizon, the number of "
+                "trials that you expect in all."
+            )
+        horizon = USUAL_HORIZON if horizon is None else horizon
         require_range("horizon", horizon, 1, 10**9)
         require_range("keep_waiting", keep_waiting, 1)
         require_range("keep_log", keep_log, 0)
@@ -178,7 +186,13 @@ class LiveAgent:
     def expire(self, before: Any = None, reward: float = 0.0) -> int:
         """Give a reward to all that still wait, or those made before a time. Gives their number."""
         moment = None if before is None else self._standing.clock.read(before)[0]
-        due = [e.id for e in self._journal.waiting.values() if moment is None or e.time < moment]
+        waiting = self._journal.waiting.values()
+        if moment is not None and any(math.isnan(entry.time) for entry in waiting):
+            raise InputError(
+                "Some waiting decisions were made with no time, so before cannot place them; give "
+                "time to choose, or leave out before."
+            )
+        due = [entry.id for entry in waiting if moment is None or entry.time < moment]
         self.reward(due, [reward] * len(due))
         return len(due)
 

@@ -74,8 +74,9 @@ class Standing(NamedTuple):
             raise InputError("At least one arm must be eligible, and none may be listed twice.")
         if features is None:
             return Offer(ids, slots, self.items, self.sent)
-        if isinstance(features, pd.DataFrame) and set(ids) <= set(features.index):
-            features = self.problem.descriptions(features.loc[list(ids)].rename(columns=str), None)
+        if isinstance(features, pd.DataFrame):
+            rows = features.loc[list(ids)] if set(ids) <= set(features.index) else features
+            features = self.problem.descriptions(rows.rename(columns=str), None)
         values, items = numbers("features", features), self.items.copy()
         if values.shape != (shape := (len(ids), items.shape[1] - 1)):
             raise InputError(f"features has the shape {values.shape}; these arms take {shape}.")
