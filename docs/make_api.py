@@ -6,7 +6,16 @@ import re
 from pathlib import Path
 
 import thompsonlab as tl
+from thompsonlab.agents.live.journal import Decision
+from thompsonlab.data.click_log import Columns
+from thompsonlab.evaluation.comparison import Scored
+from thompsonlab.evaluation.quality.gaps import Gap
+from thompsonlab.evaluation.quality.verdict import Verdict
 from thompsonlab.evaluation.result import Result
+from thompsonlab.models.counts import Counts
+from thompsonlab.models.sequence.base import Prefix
+from thompsonlab.models.sequence.training import Schedule, Trained
+from thompsonlab.samplers.markov import Chain
 
 HEADINGS = {
     "evaluation": "Commands and studies",
@@ -32,6 +41,21 @@ SOME = {
     "ItemPrior": ("rate", "attributes", "save", "load"),
     "PastArms": ("from_counts", "from_sequences", "arms", "rows"),
 }
+# Records that a program meets but never makes: where it meets each, and the public attributes.
+RECORDS = {
+    Decision: ("From `LiveAgent.choose`", "id arm propensity"),
+    Scored: ("In `Comparison.agents`", "player settings regret"),
+    Verdict: ("In `Audit.verdicts`", "reasons errors"),
+    Gap: ("In a verdict's `errors`", "error noise_floor limit where"),
+    Trained: ("From `train`", "model curve epoch"),
+    Prefix: ("Given to a `SequenceModel`", "encoding counts memory"),
+    Counts: ("In a prefix", "rewards trials failures"),
+    Chain: (
+        "A `MarkovSampler`'s state; `history.rows()` gives its `Feedback`",
+        "history position kernel",
+    ),
+}
+KEYWORDS = {Columns: "`**columns` of the click-log commands", Schedule: "`**schedule` of `train`"}
 
 
 def call(name, thing):
@@ -81,6 +105,13 @@ def page():
     parts += ["## What the commands return", prose(Result), "\n".join(members(Result))]
     for kind in sorted(Result.__subclasses__(), key=lambda kind: kind.__name__):
         parts += [f"### {kind.__name__}", prose(kind), "\n".join(members(kind))]
+    parts += ["## Records", "These are reached through other calls, and not by name."]
+    table = ["| Record | Where | Attributes |", "|---|---|---|"]
+    for kind, (where, names) in RECORDS.items():
+        table.append(f"| {kind.__name__} | {where} | `{'`, `'.join(names.split())}` |")
+    parts.append("\n".join(table))
+    for kind, where in KEYWORDS.items():
+        parts += [f"### The {where}", prose(kind)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 

@@ -4,6 +4,7 @@ Each line is one thing that a program may rely on. `python tests/test_surface.py
 """
 
 import inspect
+import runpy
 from pathlib import Path
 
 import typer
@@ -11,6 +12,8 @@ import typer
 import thompsonlab as tl
 from thompsonlab.cli.main import app
 from thompsonlab.evaluation.catalogue import AGENTS, SAMPLERS, STUDIES
+
+API = runpy.run_path(Path(__file__).parents[1] / "docs" / "make_api.py")
 
 
 def arguments(name, thing):
@@ -29,6 +32,13 @@ def surface():
         for name in vars(kind):
             if inspect.isroutine(method := getattr(kind, name, None)) and name[0] != "_":
                 yield from arguments(f"tl.{kind.__name__}.{name}", method)
+    for kind, (_, names) in API["RECORDS"].items():
+        present = {*dir(kind), *inspect.signature(kind).parameters}
+        yield from (f"record {kind.__name__} {name}" for name in names.split() if name in present)
+    for kind in API["KEYWORDS"]:
+        yield from (
+            f"keyword {kind.__name__} {name}" for name in inspect.signature(kind).parameters
+        )
     for name, command in typer.main.get_command(app).commands.items():
         yield f"command {name}"
         for part in command.params:
@@ -48,6 +58,11 @@ def test_the_public_names_arguments_and_flags_are_those_pinned():
     )
     assert not pinned - found, "These were promised, and are gone"
     assert not found - pinned, "These are new; pin them if they are meant to stay"
+
+
+def test_every_documented_attribute_of_a_record_exists():
+    for kind, (_, names) in API["RECORDS"].items():
+        assert {f"record {kind.__name__} {name}" for name in names.split()} <= set(surface())
 
 
 if __name__ == "__main__":

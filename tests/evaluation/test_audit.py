@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 from scipy import stats
 
+from tests.summaries import assert_keys_are_kept
 from thompsonlab.cli.main import main
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.audit import audit
@@ -59,6 +60,7 @@ def test_calibration_rejects_the_wrong_prior_alone_of_the_exact_kernels(result):
 def test_the_folder_has_the_promised_keys_and_users_text_stays_text(result):
     _, out = result
     summary = json.loads((out / "summary.json").read_text())
+    assert_keys_are_kept("audit", summary)
     assert (summary["format"], summary["parameters"]) == (1, [ODD, "intercept"])
     for figures in summary["samplers"].values():
         promised = {"mean", "sd", "ess_bulk_min", "rhat_max", "seconds", "verdict", "reasons"}

@@ -40,6 +40,12 @@ def saved(tmp_path_factory):
     return compare(folder / "study.toml", out=folder / "out"), folder / "out"
 
 
+def test_prior_sd_keeps_the_mean_of_a_study_file(tmp_path):
+    (path := tmp_path / "study.toml").write_text(STUDY_FILE.replace("sd = 2", "mean = -3\nsd = 2"))
+    result = compare(path, agents=["random"], prior_sd=0.5)
+    assert result.study.model.prior.arguments() == {"mean": -3, "sd": 0.5}
+
+
 def test_the_folder_holds_the_summary_and_the_curves_behind_it(saved):
     result, out = saved
     summary = json.loads((out / "summary.json").read_text())
@@ -144,6 +150,9 @@ def test_a_table_with_a_categorical_column_is_learned():
         ({"batch": 0}, "batch is 0"),
         ({"seed": -1}, "seed is -1"),
         ({"prior": {"sd": [1, 2]}}, "2 weights but there are 10"),
+        ({"prior": {"sds": 2}}, "did you mean sd"),
+        ({"prior": "learned"}, "for allocate and live"),
+        ({"agents": [{"agent": "pg-ts"}, "random"]}, "a label"),
         ({"data": "clicks.csv"}, "logistic: There is no option called 'data'"),
         ({"study": "table"}, "needs --data FILE and --label"),
         ({"study": "absent.toml"}, "Cannot read absent.toml"),

@@ -7,6 +7,7 @@ from scipy import stats
 from scipy.special import expit, softmax
 from typer.testing import CliRunner
 
+from tests.summaries import assert_keys_are_kept
 from thompsonlab.cli.main import app
 from thompsonlab.data.events import Events, read_events
 from thompsonlab.errors import InputError
@@ -98,7 +99,12 @@ def test_rejection_replay_covers_what_the_agent_earns_live(logs):
 
 def test_estimators_by_hand():
     log = pd.DataFrame({"arm": list("aabb"), "reward": [2, 4, 1, 0], "pscore": [0.5, 0.25, 0.5, 1]})
-    found = replay(log, agents={"split": pd.Series({"a": 0.75, "b": 0.25})}).agents["split"]
+    split = pd.Series({"a": 0.75, "b": 0.25})
+    with pytest.raises(InputError, match="a label"):
+        replay(log, agents=split)
+    result = replay(log, agents={"split": split})
+    assert_keys_are_kept("replay", result.summary())
+    found = result.agents["split"]
     assert found.estimates["inverse propensity"].value == pytest.approx((3 + 12 + 0.5) / 4)
     assert found.estimates["self-normalised"].value == pytest.approx(15.5 / 5.25)
     assert found.weighted.effective_events == pytest.approx(5.25**2 / (2.25 + 9 + 0.25 + 0.0625))

@@ -68,7 +68,7 @@ def compare(
         runs=runs,
         horizon=horizon,
         batch=batch,
-        prior=None if prior_sd is None else {"sd": prior_sd},
+        prior_sd=prior_sd,
         tune=tune,
         audit=audit,
         seed=seed,

@@ -45,7 +45,7 @@ class Columns:
         group: The story or test of which the item is a variant.
         within: What variants must also share to be compared, such as their image.
         features: Other numbers and categories known before the item ran. Only those named here or
-            in `USUAL_FEATURES` are used, as a log's other columns often give the outcome away.
+            with a usual name are used, as a log's other columns often give the outcome away.
     """
 
     text: str | None = None

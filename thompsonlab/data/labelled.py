@@ -79,7 +79,7 @@ def read_labelled(
         if columns is None:
             chosen = [column for column in table.columns if column not in (label, trials)]
         else:
-            chosen = list(dict.fromkeys(table.require(column) for column in columns))
+            chosen = table.require_all(columns, "--columns")
         if label in chosen:
             raise InputError(f"The label {label!r} cannot also be a feature; leave it out.")
         features, names = design(table, chosen, standardize)

@@ -29,6 +29,7 @@ def compare(
     horizon: int | None = None,
     batch: int | None = None,
     prior: Mapping[str, Any] | GaussianPrior | None = None,
+    prior_sd: float | None = None,
     tune: bool | None = None,
     tuning_runs: int | None = None,
     audit: bool | None = None,
@@ -51,6 +52,7 @@ def compare(
         horizon: Trials in a run.
         batch: Decisions between an agent's updates.
         prior: The agents' prior on the weights: a `GaussianPrior`, or a dict of its arguments.
+        prior_sd: Sets that prior's sd on each weight, and keeps its mean.
         tune: Choose each agent's open settings from its grid first, on separate seeds.
         tuning_runs: Runs for each point of a grid. By default, half of `runs`.
         audit: Also measure each agent's sampler against its exact posterior, at checkpoints.
@@ -75,9 +77,10 @@ def compare(
     shape = {key: chosen[key] for key in built.shape() if key in chosen}
     built = dataclasses.replace(built, **with_defaults("setting", built.shape(), shape))
     settings = {"study": built.name, "options": {k: _recorded(k, v) for k, v in options.items()}}
-    if (prior := chosen.get("prior")) is not None:
-        prior = GaussianPrior(**prior) if isinstance(prior, Mapping) else prior
-        built, settings["prior"] = _with_prior(built, prior), prior.arguments()
+    if "prior" in chosen or prior_sd is not None:
+        prior = _prior(built, chosen.get("prior"), prior_sd)
+        model = eqx.tree_at(lambda model: model.prior, built.model, prior)
+        built, settings["prior"] = dataclasses.replace(built, model=model), prior.arguments()
     entries = read_lineup(chosen.get("agents", built.agents), AGENTS, chosen.get("tune", False))
     if out is not None:
         output_folder(out)
@@ -97,12 +100,20 @@ def _build(study: str | Path | Study, options: Mapping[str, Any]) -> Study:
     return builder(**options)
 
 
-def _with_prior(study: Study, prior: GaussianPrior) -> Study:
-    if not isinstance(getattr(study.model, "prior", None), GaussianPrior):
+def _prior(study: Study, given: Any, sd: float | None) -> GaussianPrior:
+    """The prior that was given, or else the study's, with this sd if there is one."""
+    if not isinstance(own := getattr(study.model, "prior", None), GaussianPrior):
         raise InputError(f"The model of {study.name} has no Gaussian prior to set; leave it out.")
-    return dataclasses.replace(
-        study, model=eqx.tree_at(lambda model: model.prior, study.model, prior)
-    )
+    if isinstance(given, Mapping):
+        for name in given:
+            look_up("setting of a prior", name, inspect.signature(GaussianPrior).parameters)
+        given = GaussianPrior(**given)
+    if not isinstance(prior := own if given is None else given, GaussianPrior):
+        raise InputError(
+            "Here prior is on a regression's weights; give a GaussianPrior or a dict of its "
+            "arguments. A prior learned from a log is for allocate and live."
+        )
+    return prior if sd is None else GaussianPrior(prior.location, sd)
 
 
 def _recorded(name: str, option: Any) -> Any:

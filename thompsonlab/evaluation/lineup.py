@@ -1,7 +1,7 @@
 """From the agents that a user names to players, tuned on separate seeds where asked."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -42,12 +42,21 @@ def blaming(label: str) -> Iterator[None]:
         raise InputError(f"{label}: {error}") from error
 
 
-def read_lineup(agents: Lineup, catalogue: Mapping[str, Recipe], tune: bool) -> dict[str, Entry]:
-    """Check every name and setting. With `tune`, settings left open take their recipe's grid."""
+def by_label(agents: Lineup) -> dict[str, Any]:
+    """The line-up as a dict. A name is its own label, and anything else needs one."""
+    if isinstance(agents, Mapping):
+        return dict(agents)
     if isinstance(agents, str):
         agents = [name.strip() for name in agents.split(",") if name.strip()]
-    labelled = agents if isinstance(agents, Mapping) else {name: name for name in agents}
-    if not labelled:
+    names = list(agents) if isinstance(agents, Iterable) else [agents]
+    if not all(isinstance(name, str) for name in names):
+        raise InputError('Give agents as a list of names, or as {"a label": your_agent}.')
+    return {name: name for name in names}
+
+
+def read_lineup(agents: Lineup, catalogue: Mapping[str, Recipe], tune: bool) -> dict[str, Entry]:
+    """Check every name and setting. With `tune`, settings left open take their recipe's grid."""
+    if not (labelled := by_label(agents)):
         raise InputError("No agent is named; `thompsonlab list` shows them.")
     return {label: _entry(label, given, catalogue, tune) for label, given in labelled.items()}
 

@@ -1,5 +1,6 @@
 """Learn a prior from past items and their clicks."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from thompsonlab.evaluation.clicks.learning import learner_for
 from thompsonlab.evaluation.reports import prior as pages
 from thompsonlab.evaluation.reports.page import Report
 from thompsonlab.evaluation.result import Result, output_folder
-from thompsonlab.models.item_prior import ItemPrior
+from thompsonlab.models.item_prior import ItemPrior, backtest_choices
 from thompsonlab.models.prior_fitting import Fit
 from thompsonlab.models.text_encoder import DEFAULT_ENCODER
 from thompsonlab.progress import notice
@@ -108,5 +109,8 @@ class Pretraining(Result):
         return Report("A prior from your log", self.finding(), sections, self.warnings())
 
     def save(self, out: str | Path) -> Path:
-        self.prior.save(output_folder(out) / "prior")
+        folder = output_folder(out) / "prior"
+        if chosen := backtest_choices(folder):
+            notice("Keeping the agent and the settings that a backtest chose in this folder.")
+        dataclasses.replace(self.prior, **chosen).save(folder)
         return super().save(out)

@@ -11,7 +11,7 @@ from thompsonlab.agents.base import Agent
 from thompsonlab.data.events import Events, read_events
 from thompsonlab.data.table import Source, recorded_source
 from thompsonlab.errors import require_range
-from thompsonlab.evaluation.lineup import blaming
+from thompsonlab.evaluation.lineup import blaming, by_label
 from thompsonlab.evaluation.offline import policies, rejection
 from thompsonlab.evaluation.offline.estimators import Weighted, predicted_rewards
 from thompsonlab.evaluation.offline.result import Replayed
@@ -60,8 +60,7 @@ def replay(
     """
     require_range("runs", runs, 1, MOST_RUNS)
     key = root_key(seed, "replay")
-    names = [name.strip() for name in agents.split(",")] if isinstance(agents, str) else agents
-    lineup = dict(names) if isinstance(names, Mapping) else {name: name for name in names or ()}
+    lineup = {} if agents is None else by_label(agents)
     fixed = {label: given for label, given in lineup.items() if policies.is_policy(given)}
     log = read_events(events, **columns, items=items, picks=policies.columns_of(fixed))
     stream, spec = rejection.prepare(log)

@@ -11,12 +11,14 @@ from scipy import integrate, stats
 from typer.testing import CliRunner
 
 from tests.click_logs import SAVED_PRIOR
+from tests.summaries import assert_keys_are_kept
 from thompsonlab.cli.main import app
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.allocate import allocate
 from thompsonlab.models.beta_bernoulli import BetaBernoulli
 from thompsonlab.models.beta_mixture import BetaMixture
 from thompsonlab.models.drift import Drift
+from thompsonlab.models.gaussian_prior import GaussianPrior
 
 TODAY = pd.DataFrame(
     {
@@ -32,6 +34,7 @@ TODAY = pd.DataFrame(
 def test_every_figure_matches_the_closed_form(prior):
     stated = {"head": BetaBernoulli(BetaMixture.of(2, 40)), "drift": Drift([0], [-3], [0])}
     result = allocate(TODAY, dataclasses.replace(prior, **stated), level=0.8)
+    assert_keys_are_kept("allocate", result.summary())
     items, grid = result.items, np.linspace(0, 0.5, 20_001)[:, None]
     exact = stats.beta(
         2 + TODAY["clicks"].to_numpy(), 40 + TODAY.eval("impressions - clicks").to_numpy()
@@ -126,3 +129,8 @@ def test_the_settings_repeat_the_run(tmp_path):
 def test_refusals(prior, today, options, message):
     with pytest.raises(InputError, match=message):
         allocate(today, prior, **options)
+
+
+def test_a_prior_on_weights_is_no_learned_prior():
+    with pytest.raises(InputError, match="GaussianPrior is not a learned prior"):
+        allocate(TODAY, GaussianPrior())

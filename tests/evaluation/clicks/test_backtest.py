@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.click_logs import made_up_log
+from tests.summaries import assert_keys_are_kept
 from thompsonlab.agents.live.agent import LiveAgent
 from thompsonlab.data.click_log import Columns
 from thompsonlab.data.periods import open_log
@@ -36,6 +37,7 @@ def result(log, encoder, tmp_path_factory):
 def test_text_that_matters_gains_clicks(result):
     result, out = result
     summary = json.loads((out / "summary.json").read_text())
+    assert_keys_are_kept("backtest", summary)
     assert summary["recommended"] == ItemPrior.load(out).recommended == "ps-ar-mixture"
     assert summary["text_helps"]
     gain = summary["agents"]["ps-ar-mixture"]["gain_over"]["uniform-ts"]["mean"]

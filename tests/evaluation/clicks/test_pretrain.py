@@ -8,7 +8,8 @@ import pytest
 from scipy.special import expit
 from typer.testing import CliRunner
 
-from tests.click_logs import made_up_log
+from tests.click_logs import SAVED_PRIOR, made_up_log
+from tests.summaries import assert_keys_are_kept
 from thompsonlab.cli.main import app
 from thompsonlab.data.click_log import Columns
 from thompsonlab.data.periods import open_log
@@ -24,16 +25,20 @@ TODAY = pd.DataFrame({"headline": ["amazing w1", "boring w1"], "section": ["amaz
 def test_the_prior_recovers_the_made_up_truth(tmp_path):
     log, path, out = made_up_log(), tmp_path / "log.csv", tmp_path / "out"
     log.assign(section=log["headline"].str.split().str[0]).to_csv(path, index=False)
+    shutil.copytree(SAVED_PRIOR, out / "prior")  # as a backtest left it
     words = ["pretrain", str(path), "--encoder", "none", "--out", str(out)]
     assert "better than the uniform prior" in CliRunner().invoke(app, words).stdout
     prior = ItemPrior.load(out)
+    assert (prior.recommended, prior.settings["horizon-aware"]) == ("horizon-aware", {"scale": 0.5})
     rates = allocate(TODAY, out).items["expected_rate"]
     np.testing.assert_allclose(rates, expit([-2.9, -4.1]) * np.exp(0.13 / 2), rtol=0.15)
     assert float(prior.story.sd.value) == pytest.approx(0.3, abs=0.07)
     assert prior.generated == pytest.approx(
         100 / made_up_log().eval("clicks / impressions").mean(), rel=0.2
     )
-    priors = json.loads((out / "summary.json").read_text())["held_out"]["priors"]
+    summary = json.loads((out / "summary.json").read_text())
+    assert_keys_are_kept("pretrain", summary)
+    priors = summary["held_out"]["priors"]
     assert priors["learned"]["loss_below_uniform"]["low"] > 2
     assert abs(priors["learned"]["coverage"]["0.9"] - 0.9) < 4 * 0.3 / 60**0.5  # 60 stories
     assert priors["uniform"]["coverage"]["0.9"] < 0.5

@@ -88,7 +88,7 @@ def test_the_noise_floors_are_what_exact_draws_show():
     rng = np.random.default_rng(2)
     found = [judge(exact(rng))(Draws(exact(rng))).errors for _ in range(15)]
     for kind in ("mean", "sd", "distribution", "choice"):
-        ratio = np.mean([abs(gaps[kind].error) / gaps[kind].floor for gaps in found])
+        ratio = np.mean([abs(gaps[kind].error) / gaps[kind].noise_floor for gaps in found])
         assert 0.4 < ratio < 1.6, kind
 
 
@@ -118,4 +118,4 @@ def test_choices_share_ties_skip_unavailable_arms_and_differ_by_total_variation(
 def test_the_stein_discrepancy_stays_near_its_floor_only_for_exact_draws():
     points = np.random.default_rng(5).normal(size=(400, 5))
     right, shifted, narrow = (discrepancy(x, -x) for x in (points, points + 0.3, 0.7 * points))
-    assert right.error < 2 * right.floor < min(shifted.error, narrow.error)
+    assert right.error < 2 * right.noise_floor < min(shifted.error, narrow.error)

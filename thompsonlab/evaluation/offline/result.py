@@ -1,6 +1,7 @@
 """The result of replaying a log."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -53,7 +54,10 @@ class Replayed(Result):
                 "effective_sample_size": agent.weighted.effective_events,
                 "mean_weight": float(agent.weighted.weights.mean()),
                 "poor_overlap": agent.poor_overlap,
-                "estimates": {name: each._asdict() for name, each in agent.estimates.items()},
+                "estimates": {
+                    re.sub("[ -]", "_", method): each._asdict()
+                    for method, each in agent.estimates.items()
+                },
             }
             for name, agent in self.ranked().items()
         }

@@ -25,13 +25,13 @@ class Gap(NamedTuple):
 
     Attributes:
         error: Its size, with its sign where it has one.
-        floor: The size that exact draws, as many and as well mixed, would typically show.
+        noise_floor: The size that exact draws, as many and as well mixed, would typically show.
         limit: The tolerance, or the most that chance could explain if that is more.
         where: The quantity that has it.
     """
 
     error: float
-    floor: float
+    noise_floor: float
     limit: float
     where: str = ""
 

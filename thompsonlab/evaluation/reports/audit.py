@@ -123,7 +123,7 @@ def sections(result: "Audit") -> list[Section]:
 
 def _errors(result: "Audit") -> pd.DataFrame:
     def cell(gap: gaps.Gap | None) -> str:
-        return "–" if gap is None else f"{abs(gap.error):,.3f} ({gap.floor:,.3f})"
+        return "–" if gap is None else f"{abs(gap.error):,.3f} ({gap.noise_floor:,.3f})"
 
     return pd.DataFrame(
         {"sampler": name, **{title: cell(verdict.errors.get(k)) for k, title in MEASURES.items()}}

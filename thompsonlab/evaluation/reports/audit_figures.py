@@ -143,7 +143,7 @@ def _choices(result: "Audit") -> Figure:
     gaps = {name: v.errors["choice"] for name, v in result.verdicts.items() if "choice" in v.errors}
     with canvas("Decisions unlike exact Thompson sampling (%)") as plot:
         _bars(plot.axes, result, {name: 100 * gap.error for name, gap in gaps.items()})
-        floors = [100 * gap.floor for gap in gaps.values()]
+        floors = [100 * gap.noise_floor for gap in gaps.values()]
         plot.axes.plot(floors, range(len(gaps)), "k|", markersize=14, label="noise floor")
         return plot.finish(
             "The total variation between a sampler's arm probabilities and the exact ones."
