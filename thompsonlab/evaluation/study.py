@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -130,6 +131,7 @@ def with_defaults(
         default = look_up(kind, name, defaults)
         value = value.item() if isinstance(value, np.generic) else value
         value = float(value) if type(default) is float and type(value) is int else value
+        value = str(value) if type(default) is str and isinstance(value, Path) else value
         if type(default) in (float, int, bool, str) and type(value) is not type(default):
             raise InputError(f"{name} is {value!r}; it must be a value like {default!r}.")
         resolved[name] = value

@@ -88,15 +88,16 @@ AGENTS = {
 }
 
 
-def headlines(data: Any = "upworthy", encoder: str = PAPER_ENCODER, tuned_items: int = 0) -> Study:
+def headlines(data: Any = None, encoder: str = PAPER_ENCODER, tuned_items: int = 0) -> Study:
     """Priors from headlines, at rescaled click rates: the PS-AR paper's Figure 6.
 
     Args:
-        data: A log with the usual column names, MIND's folder, or "upworthy".
+        data: A log with the usual column names, or MIND's folder. By default, Upworthy's.
         encoder: Whose first token stands for a headline.
         tuned_items: Also fine-tune the encoder end to end, in one pass over so many items.
     """
     require_range("tuned_items", tuned_items, 0)
+    data = "upworthy" if data is None else data
     log = open_log(data, Columns(), min_impressions=100, rescale=True)
     if log.columns.text is None or len(log) < FEWEST_ITEMS:
         raise InputError(
