@@ -141,7 +141,7 @@ def test_a_file_of_the_first_format_still_opens():
 def state_layout(name):
     """The arrays of an agent that keeps no feedback, and so cannot be made again from it."""
     outcome = "real" if "noise" in name else "binary"
-    learner = live(np.zeros((3, 1)), name, outcome=outcome)._standing.learner
+    learner = live(np.zeros((3, 1)), name, outcome=outcome, horizon=1000)._standing.learner
     return {path: list(leaf.shape) for path, leaf in named_state(learner.state).items()}
 
 
