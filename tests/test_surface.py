@@ -33,8 +33,8 @@ def surface():
             if inspect.isroutine(method := getattr(kind, name, None)) and name[0] != "_":
                 yield from arguments(f"tl.{kind.__name__}.{name}", method)
     for kind, (_, names) in API["RECORDS"].items():
-        present = {*dir(kind), *inspect.signature(kind).parameters}
-        yield from (f"record {kind.__name__} {name}" for name in names.split() if name in present)
+        assert set(names.split()) <= {*dir(kind), *inspect.signature(kind).parameters}
+        yield from (f"record {kind.__name__} {name}" for name in names.split())
     for kind in API["KEYWORDS"]:
         yield from (
             f"keyword {kind.__name__} {name}" for name in inspect.signature(kind).parameters
@@ -58,11 +58,6 @@ def test_the_public_names_arguments_and_flags_are_those_pinned():
     )
     assert not pinned - found, "These were promised, and are gone"
     assert not found - pinned, "These are new; pin them if they are meant to stay"
-
-
-def test_every_documented_attribute_of_a_record_exists():
-    for kind, (_, names) in API["RECORDS"].items():
-        assert {f"record {kind.__name__} {name}" for name in names.split()} <= set(surface())
 
 
 if __name__ == "__main__":

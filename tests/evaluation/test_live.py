@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from tests.click_logs import SAVED_PRIOR
+from thompsonlab.agents.live.agent import LiveAgent
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.clicks.period_study import AGENTS
@@ -30,6 +31,23 @@ def test_whatever_a_backtest_recommends_goes_live_with_its_tuned_settings(name):
     assert isinstance(getattr(agent, "sampler", None), SharedEffect) == (
         "ps-ar" in name or name == "horizon-aware"
     )
+
+
+def test_an_even_split_needs_no_horizon_and_never_ends(tmp_path):
+    agent = live(["a", "b"], "even-split")
+    agent.record(["a", "b"], [90_000, 0], trials=[100_000, 100_000])
+    agent.save(tmp_path / "agent")
+    agent = LiveAgent.load(tmp_path / "agent")
+    assert [agent.choose().propensity for _ in range(6)] == [0.5] * 6
+    agent.add(["c", "d"])
+    assert agent.probabilities().tolist() == [0.25] * 4
+
+
+def test_an_ab_test_draws_lots_and_then_serves_its_winner():
+    agent = live(["a", "b"], "ab-test", horizon=1000)
+    assert [agent.choose().propensity for _ in range(6)] == [0.5] * 6
+    agent.record(["a", "b"], [10, 11], trials=[100, 100])
+    assert {(each.arm, each.propensity) for each in agent.choose_many(6)} == {("b", 1)}
 
 
 @pytest.mark.parametrize(("outcome", "mean"), [("count", 4), ("real", -3)])

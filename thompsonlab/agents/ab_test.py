@@ -38,12 +38,13 @@ class ABTest(Agent):
 
     @property
     def needs_horizon(self) -> bool:
-        return True
+        return self.share < 1
 
     def init(self, key: Array, spec: Spec) -> Tally:
         spec.require_fixed_arms("An A/B test")
         zeros = jnp.zeros(spec.arms)
-        return Tally(zeros, zeros, jnp.asarray(self.share * spec.horizon), zeros, jnp.asarray(-1))
+        length = jnp.where(self.share < 1, self.share * spec.horizon, jnp.inf)
+        return Tally(zeros, zeros, length, zeros, jnp.asarray(-1))
 
     def act(self, key: Array, state: Tally, arms: Arms) -> tuple[Array, Tally]:
         testing = state.left > 0
@@ -54,6 +55,14 @@ class ABTest(Agent):
         arm = jnp.where(decided & arms.available[state.winner], state.winner, arm)
         winner = jnp.where(testing | decided, state.winner, arm)
         return arm, state._replace(turns=state.turns.at[arm].add(1), winner=winner)
+
+    def probabilities(
+        self, key: Array, state: Tally, arms: Arms, draws: int
+    ) -> tuple[Array, Tally]:
+        """Live, the test draws lots instead of taking turns, so its log can judge any policy."""
+        arm, after = self.act(key, state, arms)
+        open_to = jnp.where(state.left > 0, arms.available, jnp.arange(len(state.turns)) == arm)
+        return open_to / open_to.sum(), after
 
     def update(self, state: Tally, feedback: Feedback) -> Tally:
         rows, testing = feedback.cleaned(), state.left > 0

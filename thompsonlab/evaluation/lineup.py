@@ -42,15 +42,15 @@ def blaming(label: str) -> Iterator[None]:
         raise InputError(f"{label}: {error}") from error
 
 
-def by_label(agents: Lineup) -> dict[str, Any]:
-    """The line-up as a dict. A name is its own label, and anything else needs one."""
-    if isinstance(agents, Mapping):
-        return dict(agents)
-    if isinstance(agents, str):
-        agents = [name.strip() for name in agents.split(",") if name.strip()]
-    names = list(agents) if isinstance(agents, Iterable) else [agents]
+def by_label(given: Lineup, kind: str = "agent") -> dict[str, Any]:
+    """Agents or samplers as a dict. A name is its own label, and anything else needs one."""
+    if isinstance(given, Mapping):
+        return dict(given)
+    if isinstance(given, str):
+        given = [name.strip() for name in given.split(",") if name.strip()]
+    names = list(given) if isinstance(given, Iterable) else [given]
     if not all(isinstance(name, str) for name in names):
-        raise InputError('Give agents as a list of names, or as {"a label": your_agent}.')
+        raise InputError(f'Give {kind}s as a list of names, or as {{"a label": your_{kind}}}.')
     return {name: name for name in names}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.evaluation.catalogue import SAMPLERS
-from thompsonlab.evaluation.lineup import blaming
+from thompsonlab.evaluation.lineup import blaming, by_label
 from thompsonlab.evaluation.quality import pymc_sampler
 from thompsonlab.evaluation.quality.chains import (
     Effort,
@@ -43,16 +43,8 @@ def read_samplers(
     samplers: Samplers | None, problem: Problem, seed: int, effort: Effort
 ) -> dict[str, Entrant]:
     """Check each against the problem. By default, those of the catalogue that fit it."""
-    if isinstance(samplers, str):
-        samplers = [name.strip() for name in samplers.split(",") if name.strip()]
-    if not isinstance(samplers, Mapping | None) and not (
-        isinstance(samplers, Sequence) and all(isinstance(name, str) for name in samplers)
-    ):
-        raise InputError('Give samplers as a list of names, or as {"a label": your_sampler}.')
-    wanted = (
-        [name for name in SAMPLERS if name not in ONLY_BY_NAME] if samplers is None else samplers
-    )
-    labelled = wanted if isinstance(wanted, Mapping) else {name: name for name in wanted}
+    usual = [name for name in SAMPLERS if name not in ONLY_BY_NAME]
+    labelled = by_label(usual if samplers is None else samplers, "sampler")
     entrants = {}
     for label, given in labelled.items():
         if not isinstance(label, str) or label == "reference":
