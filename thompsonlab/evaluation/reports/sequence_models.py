@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.agents.thompson import Thompson
-from thompsonlab.evaluation import pools
 from thompsonlab.evaluation import sequence_measures as measures
 from thompsonlab.evaluation.plan import LEVELS
 from thompsonlab.evaluation.reports.page import Figure, Section, Table, listed
@@ -44,10 +43,8 @@ def appendix(study: "LearningStudy", result: "Comparison") -> Appendix:
     if not samplers:
         return Appendix(sections=training(study))
     arms = min(2 * study.runs, MOST_NEW_ARMS)
-    with pools.threads() as pool:  # both halves spend their time compiling
-        measuring = pool.submit(_models, study, result, samplers, arms)
-        intervals, coverage = _coverage(study, samplers, arms) if study.seen else ({}, [])
-        rows = measuring.result()
+    rows = _models(study, result, samplers, arms)
+    intervals, coverage = _coverage(study, samplers, arms) if study.seen else ({}, [])
     summary = {name: rows[name] | intervals.get(name, {}) for name in samplers}
     sections = [*coverage, _theory(study, rows, arms), *training(study)]
     return Appendix(sections=sections, summary={"sequence_models": summary})
