@@ -33,6 +33,13 @@ def test_whatever_a_backtest_recommends_goes_live_with_its_tuned_settings(name):
     )
 
 
+def test_a_learned_prior_settles_between_close_items_once_the_counts_do():
+    items = pd.DataFrame({"section": "amazing", "length": [20, 20]})
+    agent = live(items, prior=SAVED_PRIOR)
+    agent.record([0, 1], [42_000, 40_000], trials=[2_000_000, 2_000_000])  # 7 standard errors apart
+    assert agent.probabilities()[0] == 1
+
+
 def test_an_even_split_needs_no_horizon_and_never_ends(tmp_path):
     agent = live(["a", "b"], "even-split")
     agent.record(["a", "b"], [90_000, 0], trials=[100_000, 100_000])

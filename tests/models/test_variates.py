@@ -31,6 +31,14 @@ def test_binomial_follows_its_distribution_and_no_nearby_one(trials, probability
     assert fit_p_value(draws, stats.binom.pmf(counts, trials, 0.96 * probability)) < FALSE_ALARM
 
 
+@pytest.mark.parametrize(("trials", "probability"), [(1e8, 0.5), (1e9, 0.01)])
+def test_binomial_keeps_its_mean_and_spread_over_very_many_trials(trials, probability):
+    draws = np.asarray(draw_binomial(KEY, trials, jnp.full(DRAWS, probability)), float)
+    mean, variance = stats.binom.stats(trials, probability)
+    assert abs(draws.mean() - mean) < 0.02 * variance**0.5
+    assert draws.var() == pytest.approx(variance, rel=0.02)
+
+
 def test_binomial_at_its_edges():
     drawn = binomial(KEY, jnp.array([0, 7, 7, 1e6]), jnp.array([0.5, 0, 1, 1]))
     assert drawn.tolist() == [0, 0, 7, 1e6]

@@ -51,9 +51,10 @@ def test_the_joint_posterior_matches_quadrature(sd, right):
     assert (abs(scores).max() < 5) == right  # a false alarm once in 100,000 seeds
 
 
-def test_generating_m_outcomes_adds_their_binomial_noise():
-    sampler = SharedEffect(BetaBernoulli(BetaMixture.of(ALPHA, BETA)), SD, STORY_POINTS, 500.0)
+@pytest.mark.parametrize(("fewest", "generated"), [(10_000.0, 10_000), (500.0, SHOWN.sum())])
+def test_a_draw_has_the_noise_of_m_outcomes_or_of_as_many_as_were_seen(fewest, generated):
+    sampler = SharedEffect(BetaBernoulli(BetaMixture.of(ALPHA, BETA)), SD, STORY_POINTS, fewest)
     (mean, covariance), draws = by_quadrature(), np.asarray(believed(sampler)[2], float)
-    variance = np.diag(covariance) + (mean * (1 - mean) - np.diag(covariance)) / 500
+    variance = np.diag(covariance) + (mean * (1 - mean) - np.diag(covariance)) / generated
     squares = (draws - mean) ** 2
     assert (abs(squares.mean(0) - variance) < 5 * stats.sem(squares)).all()

@@ -35,7 +35,8 @@ class SharedEffect(Sampler):
         model: Gives each arm's prior before the shift.
         sd: The shift's standard deviation. At 0 the arms are independent.
         points: How many values the shift can take.
-        generated: A draw is the mean of this many outcomes, or with None the rate itself.
+        generated: A draw is the mean of this many outcomes, or of as many as all the arms have had
+            if that is more. With None it is the rate itself.
     """
 
     model: MixtureModel = eqx.field(default_factory=BetaBernoulli)
@@ -75,7 +76,9 @@ class SharedEffect(Sampler):
         rates = Linked.of(state.updated, self.points).sample(rate_key)
         if self.generated is None:
             return rates
-        return binomial(count_key, jnp.asarray(self.generated), rates) / self.generated
+        # A fixed number would leave noise that never shrinks, so close arms would never be settled.
+        generated = jnp.maximum(self.generated, jnp.floor(state.counts.trials.sum()))
+        return binomial(count_key, generated, rates) / generated
 
     def estimate(self, state: Beliefs, arms: Arms) -> Array:
         return self.marginal(state).mean()

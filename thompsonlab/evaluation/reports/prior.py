@@ -115,7 +115,7 @@ def _described(fit: Fit) -> str:
         text += f", {'only' if prior.encoder is None else 'and also'} {listed(others)}"
     said = (
         f"A {fit.learner.head} head reads {text}. The mean click rate ended at {prior.rate:.2%}, "
-        f"so a PS-AR draw generates m = {prior.generated:,} outcomes."
+        f"so a PS-AR draw generates at least {prior.generated:,} outcomes."
     )
     if story is not None:
         said += f" A story's variants share an effect with an sd of {story.sd.value:.2f} in logits."
