@@ -107,10 +107,13 @@ def test_refusals(log, options, message):
 
 
 @pytest.mark.slow
-def test_sharing_within_a_story_beats_independent_arms():
+@pytest.mark.parametrize(("horizon", "pays"), [(2000, False), (200_000, True)])
+def test_sharing_within_a_story_costs_clicks_at_first_and_pays_later(horizon, pays):
+    # Knowing that variants are close, Thompson sampling takes longer to favour one of them.
     log, agents = made_up_log(600, text_effect=0, story_sd=0.8), ["ps-ar-mixture", "ps-ar-story"]
-    result = backtest(log, encoder="none", agents=agents, own_groups=True, runs=2000, horizon=2000)
-    assert result.sources()["story"].low > 0
+    shape = {"runs": 2000, "horizon": horizon, "batch": horizon // 200}
+    gain = backtest(log, encoder="none", agents=agents, own_groups=True, **shape).sources()["story"]
+    assert gain.low > 0 if pays else gain.high < 0
 
 
 @pytest.mark.slow
