@@ -1,11 +1,9 @@
-import itertools
 import os
 from pathlib import Path
 
-import jax
 import pytest
 
-MODULES_RUN = itertools.count(1)
+from thompsonlab.compile_room import make_room
 
 
 @pytest.fixture(scope="session")
@@ -22,8 +20,7 @@ def private_cache(tmp_path_factory):
         yield
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(autouse=True)
 def room_to_compile():
-    """Each compiled program takes memory maps, and Linux kills a process that has 65,530."""
-    if next(MODULES_RUN) % 20 == 0:
-        jax.clear_caches()
+    """Many tests compile for themselves, and so pass none of the package's own calls of this."""
+    make_room()

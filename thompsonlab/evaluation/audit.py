@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from thompsonlab.compile_room import make_room
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.lineup import blaming
 from thompsonlab.evaluation.quality.chains import Effort
@@ -133,6 +134,7 @@ def _judge_all(
 
 
 def _verdict(judge: Judge, entrant: Entrant) -> Verdict:
+    make_room()
     try:
         draws = entrant.run()
     except InputError:

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from thompsonlab.agents.base import Agent
+from thompsonlab.compile_room import make_room
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.plan import Block, Plan
 from thompsonlab.evaluation.python_loop import AgentFactory, PythonLoop
@@ -49,6 +50,7 @@ class Job:
     def compile(self) -> Simulator | PythonLoop:
         """What plays the blocks, made at first use in the process that needs it."""
         if self._simulator is None:
+            make_room()
             began = time.perf_counter()
             if isinstance(self.player, Agent):
                 self._simulator = Simulator(self.player, self.plan, self.size)

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from thompsonlab.agents.base import Agent
+from thompsonlab.compile_room import make_room
 from thompsonlab.data.events import Events, read_events
 from thompsonlab.data.table import Source, recorded_source
 from thompsonlab.errors import require_range
@@ -123,6 +124,7 @@ def _usual_model(log: Events) -> Model:
 def _passes(
     label: str, agent: Agent, stream: rejection.Stream, spec: Spec, keys: jax.Array
 ) -> np.ndarray:
+    make_room()
     passes = []
     with progress_bar(label, len(keys)) as advance:
         for key in keys:

@@ -17,6 +17,7 @@ from jax import Array
 from thompsonlab.agents.base import Agent, SamplerAgent, shares_of
 from thompsonlab.agents.live.features import crossed
 from thompsonlab.agents.live.ledger import FEATURES, REWARDS, SLOT, TRIALS
+from thompsonlab.compile_room import make_room
 from thompsonlab.models.base import Arms, Feedback, Spec
 from thompsonlab.samplers.base import ParameterSampler, Sampler, State
 
@@ -64,6 +65,7 @@ def initial_state(agent: Agent, key: Array, spec: Spec) -> State:
 
 def compile_agent(agent: Agent, key: Array, spec: Spec) -> tuple["Compiled", Leaves, Leaves]:
     """The methods, which agents of one structure share; this one's settings; its first state."""
+    make_room()
     with _ONE_AT_A_TIME:
         first, layout = jax.tree.flatten(jax.block_until_ready(initial_state(agent, key, spec)))
     leaves, structure = jax.tree.flatten(agent)

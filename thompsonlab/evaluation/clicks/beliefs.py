@@ -10,6 +10,7 @@ from jax import Array
 
 from thompsonlab.agents.horizon_aware import index
 from thompsonlab.agents.learned import learned_sampler
+from thompsonlab.compile_room import make_room
 from thompsonlab.data.click_log import ClickLog
 from thompsonlab.errors import InputError
 from thompsonlab.keys import root_key
@@ -40,6 +41,7 @@ def shares_stories(prior: ItemPrior, items: ClickLog) -> bool:
 
 def believe(prior: ItemPrior, items: ClickLog, seed: int) -> Belief:
     """The posterior given the counts so far."""
+    make_room()
     key, attributes = root_key(seed, "allocate"), jnp.asarray(prior.attributes(items))
     counts = Counts(jnp.asarray(items["clicks"]), jnp.asarray(items["impressions"]))
     if isinstance(prior.head, MixtureModel):

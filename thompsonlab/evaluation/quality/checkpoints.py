@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.agents.base import Agent
+from thompsonlab.compile_room import make_room
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation import simulation
 from thompsonlab.evaluation.plan import Plan
@@ -57,6 +58,7 @@ def audit_agents(result: "Comparison") -> Appendix:
     measured, skipped = {}, {}
     with progress_bar("Auditing the agents' samplers", len(result.agents)) as advance:
         for name, scored in result.agents.items():
+            make_room()
             try:
                 measured[name] = measure(scored.player, plan, min(RUNS, result.study.runs), key)
             except InputError as error:

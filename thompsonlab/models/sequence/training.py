@@ -14,6 +14,7 @@ import pandas as pd
 from jax import Array
 from scipy import special
 
+from thompsonlab.compile_room import make_room
 from thompsonlab.errors import InputError, require_positive, require_range
 from thompsonlab.keys import root_key
 from thompsonlab.models.sequence.layers import split_trainable
@@ -128,6 +129,7 @@ def minimise(
     loss: Loss, network: Network, rows: Any, validation: Any, schedule: Schedule
 ) -> Trained[Network]:
     """Train any network on any pytree of rows, stopping early on the validation rows."""
+    make_room()
     weights, rest = split_trainable(network)
     rows, validation = jax.tree.map(jnp.asarray, (rows, validation))
     training_key, validation_key = jax.random.split(root_key(schedule.seed, "training"))

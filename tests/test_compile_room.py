@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from thompsonlab import compile_room
+from thompsonlab.evaluation.compare import compare
+
+pytestmark = pytest.mark.skipif(
+    not compile_room.MOST_MAPS.exists(), reason="only Linux limits maps"
+)
+
+
+def maps():
+    return len(compile_room.MAPS.read_bytes().splitlines())
+
+
+def regrets(horizon):
+    result = compare("logistic", agents=["greedy", "linear-ts"], runs=4, horizon=horizon)
+    return [agent.regret for agent in result.agents.values()]
+
+
+@pytest.mark.thorough
+def test_a_comparison_frees_old_programs_only_when_maps_run_short(monkeypatch, tmp_path):
+    limit = tmp_path / "limit"
+    monkeypatch.setattr(compile_room, "MOST_MAPS", limit)
+    limit.write_text("1000000\n")
+    first, before = regrets(21), maps()
+    regrets(22), regrets(23)
+    crowded = maps()
+    assert crowded > before + 500
+
+    limit.write_text(f"{2 * crowded - 200}\n")
+    np.testing.assert_array_equal(regrets(21), first)
+    assert maps() < crowded - 250
