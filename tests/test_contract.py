@@ -128,8 +128,9 @@ def test_the_state_keeps_its_shapes_and_types_so_nothing_recompiles(name):
 def test_one_arm_and_no_features(name):
     agent, spec = homed(name)
     attributes = None if spec.attributes is None else spec.attributes[:1]
-    spec = dataclasses.replace(spec, arms=1, features=0, attributes=attributes)
-    arms = Arms(jnp.ones((1, 0)), jnp.ones(1, bool))
+    features = spec.features if name == "ps-ar-contextual" else 0  # it was trained on so many
+    spec = dataclasses.replace(spec, arms=1, features=features, attributes=attributes)
+    arms = Arms(jnp.ones((1, features)), jnp.ones(1, bool))
     arm, draw = decide(agent, KEY, spec, cases(spec)["all rewards 0"], arms)
     assert arm == 0
     assert draw is None or jnp.isfinite(draw).all()
