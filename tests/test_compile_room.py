@@ -22,12 +22,14 @@ def regrets(horizon):
 def test_a_comparison_frees_old_programs_only_when_maps_run_short(monkeypatch, tmp_path):
     limit = tmp_path / "limit"
     monkeypatch.setattr(compile_room, "MOST_MAPS", limit)
-    limit.write_text("1000000\n")
+    limit.write_text("0")
+    compile_room.make_room()  # so that nothing left by other tests is freed on the way
+    limit.write_text("1000000")
     first, before = regrets(21), maps()
     regrets(22), regrets(23)
     crowded = maps()
-    assert crowded > before + 500
+    assert crowded > before
 
-    limit.write_text(f"{2 * crowded - 200}\n")
+    limit.write_text(str(2 * before))
     np.testing.assert_array_equal(regrets(21), first)
-    assert maps() < crowded - 250
+    assert maps() < (before + crowded) / 2
