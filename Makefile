@@ -7,7 +7,10 @@ INSTALL := $(BIN)/python -m pip install --quiet $(addprefix --constraint ,$(CONS
 # The tests mostly wait for the compiler, and these flags halve that. Only the pinned JAX has the last.
 QUICK_XLA := --xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_count=1
 QUICK_XLA += $(if $(CONSTRAINTS),--xla_cpu_use_fusion_emitters=false)
-PYTEST := XLA_FLAGS='$(QUICK_XLA)' $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+# Workers and the commands they start share each compiled program through JAX's cache on disk.
+SHARED := JAX_COMPILATION_CACHE_DIR='$(abspath $(VENV))/compiled' JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0
+SHARED += JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES=-1
+PYTEST := XLA_FLAGS='$(QUICK_XLA)' $(SHARED) $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .PHONY: demo test thorough notebooks lint reproduce
 
