@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from thompsonlab.compile_room import make_room
+from thompsonlab.runtime.compile_room import make_room
 
 
 @pytest.fixture(scope="session")

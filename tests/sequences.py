@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import stats
 
-from thompsonlab.keys import root_key
 from thompsonlab.models.sequence.layers import split_trainable
 from thompsonlab.models.sequence.past_arms import PastArms
+from thompsonlab.runtime.keys import root_key
 
 FALSE_ALARM = 1e-5  # of each statistical test
 KEY = root_key(0, "tests of sequence models")

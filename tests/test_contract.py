@@ -14,10 +14,10 @@ from thompsonlab.agents.thompson import Thompson
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.catalogue import AGENTS, SAMPLERS, STUDIES
 from thompsonlab.evaluation.compare import compare
-from thompsonlab.keys import root_key
 from thompsonlab.models.base import Arms, Feedback
 from thompsonlab.models.categorical import Categorical
 from thompsonlab.models.glm import GLM
+from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.categorical_gibbs import CategoricalPGGibbs
 from thompsonlab.samplers.shared_effect import SharedEffect
 

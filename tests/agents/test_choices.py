@@ -10,11 +10,11 @@ from thompsonlab.agents.base import best_arm
 from thompsonlab.agents.glm_ucb import GLMUCB
 from thompsonlab.agents.greedy import Greedy, Random
 from thompsonlab.agents.thompson import Thompson
-from thompsonlab.keys import root_key
 from thompsonlab.models.base import Arms, Spec
 from thompsonlab.models.families import Gaussian
 from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.glm import GLM
+from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.conjugate_linear import ConjugateLinear
 
 KEYS, FALSE_ALARM = jax.random.split(root_key(0, "test"), 20_000), 1e-5

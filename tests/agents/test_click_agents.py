@@ -6,8 +6,8 @@ import pytest
 from thompsonlab.agents.ab_test import ABTest
 from thompsonlab.agents.horizon_aware import HorizonAware
 from thompsonlab.environments.base import all_available
-from thompsonlab.keys import root_key
 from thompsonlab.models.base import Feedback, Spec
+from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.shared_effect import SharedEffect
 
 KEY = root_key(0, "test")

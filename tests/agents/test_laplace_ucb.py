@@ -5,7 +5,7 @@ import pytest
 
 import thompsonlab as tl
 from thompsonlab.agents.laplace_ucb import LaplaceUCB
-from thompsonlab.keys import root_key
+from thompsonlab.runtime.keys import root_key
 
 KEY, SPEC = root_key(0, "test"), tl.Spec(3, 2, horizon=100, capacity=8, outcome="real")
 

@@ -17,8 +17,8 @@ from thompsonlab.evaluation.offline.estimators import predicted_rewards
 from thompsonlab.evaluation.offline.valuing import value_learner, value_policy
 from thompsonlab.evaluation.real_traffic import named_agent
 from thompsonlab.evaluation.replay import replay
-from thompsonlab.keys import root_key
 from thompsonlab.models.glm import GLM
+from thompsonlab.runtime.keys import root_key
 
 ALARM = 1e-6
 SLOPES, LEVELS = np.array([1.0, -1.0, 0.0]), np.array([0.0, 0.3, -0.5])

@@ -16,7 +16,7 @@ from thompsonlab.evaluation.catalogue import AGENTS, STUDIES
 from thompsonlab.evaluation.compare import compare
 from thompsonlab.evaluation.regret_growth import regret_bound
 from thompsonlab.evaluation.statistics import standard_error
-from thompsonlab.keys import root_key
+from thompsonlab.runtime.keys import root_key
 
 LINEAR = "linear-ts-unknown-noise"
 CLASSES = ("Buy", "click", "skip")

@@ -8,7 +8,6 @@ import pytest
 from scipy import special, stats
 
 from thompsonlab.errors import InputError
-from thompsonlab.keys import root_key
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
 from thompsonlab.models.categorical import Categorical
 from thompsonlab.models.families import Bernoulli, Poisson
@@ -17,6 +16,7 @@ from thompsonlab.models.glm import GLM
 from thompsonlab.models.links import Log, Logit, Probit, Softplus
 from thompsonlab.models.named_families import FAMILIES
 from thompsonlab.models.unknown_noise import UnknownNoise
+from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.laplace import Laplace
 
 MEAN, COVARIANCE = np.array([0.3, -0.2]), np.array([[0.5, 0.2], [0.2, 0.4]])

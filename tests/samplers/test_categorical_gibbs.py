@@ -17,11 +17,11 @@ from tests.posteriors import (
     spec_for,
 )
 from thompsonlab.errors import InputError
-from thompsonlab.keys import root_key
 from thompsonlab.models.base import Arms
 from thompsonlab.models.categorical import Categorical
 from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.glm import GLM
+from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.categorical_gibbs import CategoricalPGGibbs
 
 KEY = root_key(0, "test")

@@ -6,10 +6,10 @@ from scipy import stats
 from tests.geweke import FALSE_ALARM
 from tests.posteriors import feedback, independent_draws, observed, spec_for
 from thompsonlab.errors import InputError
-from thompsonlab.keys import root_key
 from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.glm import GLM
 from thompsonlab.models.unknown_noise import UnknownNoise
+from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.conjugate_noise import ConjugateNoise
 
 KEY = root_key(0, "test")

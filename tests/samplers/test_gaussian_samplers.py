@@ -13,10 +13,10 @@ from tests.posteriors import (
     observed,
     spec_for,
 )
-from thompsonlab.keys import root_key
 from thompsonlab.models.families import Gaussian
 from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.glm import GLM
+from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.conjugate_linear import ConjugateLinear
 from thompsonlab.samplers.laplace import UNCONVERGED, Laplace
 from thompsonlab.samplers.newton import newton

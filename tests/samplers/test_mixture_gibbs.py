@@ -8,12 +8,12 @@ from scipy import special, stats
 from tests.geweke import FALSE_ALARM, geweke_p_value
 from tests.posteriors import feedback, observed, spec_for
 from thompsonlab.errors import InputError
-from thompsonlab.keys import root_key
 from thompsonlab.models.base import Arms
 from thompsonlab.models.gaussian_mixture import GaussianMixture
 from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.glm import GLM
 from thompsonlab.models.unknown_noise import UnknownNoise
+from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.mixture_gibbs import MixtureGibbs
 
 KEY = root_key(0, "test")

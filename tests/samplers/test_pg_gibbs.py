@@ -14,10 +14,10 @@ from tests.posteriors import (
     spec_for,
 )
 from thompsonlab.errors import InputError
-from thompsonlab.keys import root_key
 from thompsonlab.models.families import Gaussian
 from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.glm import GLM
+from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.pg_gibbs import PGGibbs
 
 KEY = root_key(0, "test")

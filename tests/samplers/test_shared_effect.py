@@ -5,11 +5,11 @@ import pytest
 from scipy import special, stats
 
 from thompsonlab.environments.base import all_available
-from thompsonlab.keys import root_key
 from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.models.beta_bernoulli import BetaBernoulli
 from thompsonlab.models.beta_mixture import BetaMixture
 from thompsonlab.models.shared_effect import STORY_POINTS
+from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.shared_effect import SharedEffect
 
 ALPHA, BETA, SD, DRAWS = 15.0, 1000.0, 0.6, 20_000

@@ -10,8 +10,8 @@ import numpy as np
 from thompsonlab.data.labelled import Labelled, read_labelled, standardized
 from thompsonlab.data.table import Source
 from thompsonlab.errors import InputError
-from thompsonlab.progress import progress_bar
-from thompsonlab.storage import cache_folder, replacing
+from thompsonlab.runtime.progress import progress_bar
+from thompsonlab.runtime.storage import cache_folder, replacing
 
 COVERTYPE_COLUMNS = (
     "Elevation",

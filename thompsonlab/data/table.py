@@ -16,7 +16,7 @@ from thompsonlab.data import spellings
 from thompsonlab.data.layout import Layout
 from thompsonlab.data.loading import load_file, load_frame
 from thompsonlab.errors import InputError
-from thompsonlab.progress import notice
+from thompsonlab.runtime.progress import notice
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 Kind = Literal["text", "category", "number", "count", "binary", "time"]

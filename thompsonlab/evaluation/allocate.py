@@ -18,7 +18,7 @@ from thompsonlab.evaluation.reports import allocation as pages
 from thompsonlab.evaluation.reports.page import Report
 from thompsonlab.evaluation.result import FORMAT, Result, output_folder, to_json
 from thompsonlab.models.item_prior import ItemPrior
-from thompsonlab.storage import replacing
+from thompsonlab.runtime.storage import replacing
 
 MOST_ITEMS = 20_000
 NAMES = ["item", "text", "group", "within"]  # the columns that tell an item from the others

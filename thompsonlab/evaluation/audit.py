@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from thompsonlab.compile_room import make_room
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.lineup import blaming
 from thompsonlab.evaluation.quality.chains import Effort
@@ -21,9 +20,10 @@ from thompsonlab.evaluation.quality.reference import find_reference
 from thompsonlab.evaluation.quality.result import Audit
 from thompsonlab.evaluation.quality.verdict import Judge, Verdict
 from thompsonlab.evaluation.result import output_folder
-from thompsonlab.keys import root_key
 from thompsonlab.models.density import Density
-from thompsonlab.progress import progress_bar
+from thompsonlab.runtime.compile_room import make_room
+from thompsonlab.runtime.keys import root_key
+from thompsonlab.runtime.progress import progress_bar
 
 MOST_NUMBERS = 20_000_000  # in one sampler's draws, before a slow chain is lengthened
 LEAST_WANTED_ESS = 1000  # from which the stated false-alarm rate holds

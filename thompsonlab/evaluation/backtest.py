@@ -32,7 +32,7 @@ from thompsonlab.evaluation.study import Lineup
 from thompsonlab.models.item_prior import ItemPrior
 from thompsonlab.models.prior_fitting import Fit
 from thompsonlab.models.text_encoder import DEFAULT_ENCODER
-from thompsonlab.progress import notice
+from thompsonlab.runtime.progress import notice
 
 CUTS = 0.65, 1 - TEST_SHARE  # where the training and the validation periods end
 MOST_VALIDATION_RUNS = 500

@@ -11,11 +11,11 @@ import jax
 import numpy as np
 
 from thompsonlab.agents.base import Agent
-from thompsonlab.compile_room import make_room
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.plan import Block, Plan
 from thompsonlab.evaluation.python_loop import AgentFactory, PythonLoop
 from thompsonlab.evaluation.simulation import Simulator, start
+from thompsonlab.runtime.compile_room import make_room
 
 Player = Agent | AgentFactory
 

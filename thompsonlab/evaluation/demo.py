@@ -7,8 +7,8 @@ from thompsonlab.evaluation.audit import audit
 from thompsonlab.evaluation.compare import compare
 from thompsonlab.evaluation.reports.page import Report, Section
 from thompsonlab.evaluation.result import Result, output_folder
-from thompsonlab.progress import notice
-from thompsonlab.storage import replacing
+from thompsonlab.runtime.progress import notice
+from thompsonlab.runtime.storage import replacing
 
 QUESTIONS = {
     "agents": "Which agent loses least on real data?",

@@ -10,8 +10,8 @@ import safetensors.numpy
 
 from thompsonlab.evaluation.blocks import Job
 from thompsonlab.evaluation.plan import Block
-from thompsonlab.fingerprint import fingerprint
-from thompsonlab.storage import replacing
+from thompsonlab.runtime.fingerprint import fingerprint
+from thompsonlab.runtime.storage import replacing
 
 
 class KeptBlocks:

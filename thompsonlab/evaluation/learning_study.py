@@ -12,14 +12,14 @@ from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.reports import sequence_models
 from thompsonlab.evaluation.sequence_measures import sample_sequences
 from thompsonlab.evaluation.study import Appendix, Study
-from thompsonlab.fingerprint import fingerprint
-from thompsonlab.keys import root_key
 from thompsonlab.models.sequence.base import SequenceModel
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.models.sequence.saving import filled, read_weights, write_weights
 from thompsonlab.models.sequence.training import Trained, held_out, train
+from thompsonlab.runtime.fingerprint import fingerprint
+from thompsonlab.runtime.keys import root_key
+from thompsonlab.runtime.storage import cache_folder
 from thompsonlab.samplers.base import Sampler
-from thompsonlab.storage import cache_folder
 
 if TYPE_CHECKING:
     from thompsonlab.evaluation.comparison import Comparison

@@ -19,7 +19,7 @@ from thompsonlab.evaluation.result import Result, output_folder
 from thompsonlab.models.item_prior import ItemPrior, backtest_choices
 from thompsonlab.models.prior_fitting import Fit
 from thompsonlab.models.text_encoder import DEFAULT_ENCODER
-from thompsonlab.progress import notice
+from thompsonlab.runtime.progress import notice
 
 TEST_SHARE = 0.2
 

@@ -8,7 +8,6 @@ import jax
 import numpy as np
 
 from thompsonlab.agents.base import Agent
-from thompsonlab.compile_room import make_room
 from thompsonlab.data.events import Events, read_events
 from thompsonlab.data.table import Source, recorded_source
 from thompsonlab.errors import require_range
@@ -20,12 +19,13 @@ from thompsonlab.evaluation.offline.valuing import value_learner, value_policy
 from thompsonlab.evaluation.real_traffic import named_agent
 from thompsonlab.evaluation.result import output_folder
 from thompsonlab.evaluation.study import Lineup
-from thompsonlab.keys import root_key
 from thompsonlab.models.base import Model, Spec
 from thompsonlab.models.families import Gaussian
 from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.glm import GLM
-from thompsonlab.progress import progress_bar
+from thompsonlab.runtime.compile_room import make_room
+from thompsonlab.runtime.keys import root_key
+from thompsonlab.runtime.progress import progress_bar
 
 MOST_RUNS = 1000
 REFIT_HORIZON = 5000  # beyond this, agents that refit on all data are left out unless named

@@ -17,7 +17,7 @@ import xarray as xr
 
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.reports.page import Report, number
-from thompsonlab.storage import replacing
+from thompsonlab.runtime.storage import replacing
 
 FORMAT = 1
 

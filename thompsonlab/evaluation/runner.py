@@ -13,7 +13,7 @@ from thompsonlab.evaluation import pools
 from thompsonlab.evaluation.blocks import Job, Played, Player, join
 from thompsonlab.evaluation.kept_blocks import KeptBlocks, read_block, write_block
 from thompsonlab.evaluation.plan import Block, Plan
-from thompsonlab.progress import notice, progress_bar
+from thompsonlab.runtime.progress import notice, progress_bar
 
 MOST_WORKERS = 1024
 ATTEMPTS = 3  # for a job whose workers die

@@ -14,9 +14,9 @@ from thompsonlab.environments.base import Environment
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.evaluation.plan import Plan
 from thompsonlab.evaluation.reports.page import Section
-from thompsonlab.keys import root_key
 from thompsonlab.models.base import Model
 from thompsonlab.models.glm import GLM
+from thompsonlab.runtime.keys import root_key
 
 if TYPE_CHECKING:
     from thompsonlab.evaluation.comparison import Comparison

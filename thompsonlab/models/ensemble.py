@@ -6,10 +6,10 @@ import numpy as np
 import optax
 from jax import Array
 
-from thompsonlab.keys import root_key
 from thompsonlab.models.sequence.layers import Perceptron, Standardiser
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.models.sequence.training import Schedule, Trained, minimise
+from thompsonlab.runtime.keys import root_key
 
 
 class Ensemble(eqx.Module):

@@ -14,13 +14,13 @@ import pandas as pd
 from jax import Array
 
 from thompsonlab.errors import require_positive, require_range
-from thompsonlab.keys import root_key
 from thompsonlab.models.sequence.base import SequenceModel
 from thompsonlab.models.sequence.layers import split_trainable
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.models.sequence.training import Trained, sequence_loss
 from thompsonlab.models.text_encoder import BATCH_SIZE, POOLINGS, TextEncoder, by_length
-from thompsonlab.progress import progress_bar
+from thompsonlab.runtime.keys import root_key
+from thompsonlab.runtime.progress import progress_bar
 
 BATCH = 32
 SORTED_BATCHES = 16  # shuffled items are sorted by length this many batches at a time

@@ -24,7 +24,7 @@ from thompsonlab.models.sequence.layers import Fixed
 from thompsonlab.models.sequence.saving import load_model, save_model
 from thompsonlab.models.story import StoryModel
 from thompsonlab.models.text_encoder import TextEncoder
-from thompsonlab.storage import replacing
+from thompsonlab.runtime.storage import replacing
 
 FORMAT = 1
 GENERATED_CLICKS = 100  # expected in a draw, whose binomial noise is then a tenth of the rate

@@ -12,8 +12,8 @@ import numpy as np
 import safetensors
 
 from thompsonlab.errors import InputError, import_extra
-from thompsonlab.progress import progress_bar
-from thompsonlab.storage import cache_folder
+from thompsonlab.runtime.progress import progress_bar
+from thompsonlab.runtime.storage import cache_folder
 
 DEFAULT_ENCODER = "intfloat/e5-small-v2"
 PAPER_ENCODER = "distilbert/distilbert-base-uncased"

@@ -11,7 +11,7 @@ from tests.posteriors import logistic_quadrature
 from thompsonlab.evaluation.audit import audit
 from thompsonlab.evaluation.quality import problems, quadrature
 from thompsonlab.evaluation.quality.reference import find_reference
-from thompsonlab.keys import root_key
+from thompsonlab.runtime.keys import root_key
 
 X = np.linspace(-2, 2, 8)
 HARD = {  # a feature, successes and trials

@@ -10,7 +10,7 @@ import safetensors
 import safetensors.numpy
 
 from thompsonlab.errors import InputError
-from thompsonlab.storage import replacing
+from thompsonlab.runtime.storage import replacing
 
 FORMAT = 1
 FORMAT_KEY = "thompsonlab live agent"

@@ -17,8 +17,8 @@ from jax import Array
 from thompsonlab.agents.base import Agent, SamplerAgent, shares_of
 from thompsonlab.agents.live.features import crossed
 from thompsonlab.agents.live.ledger import FEATURES, REWARDS, SLOT, TRIALS
-from thompsonlab.compile_room import make_room
 from thompsonlab.models.base import Arms, Feedback, Spec
+from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.samplers.base import ParameterSampler, Sampler, State
 
 Leaves = list[Array]

@@ -17,8 +17,8 @@ from thompsonlab.agents.live.compiled import (
 )
 from thompsonlab.agents.live.ledger import SLOT, TRIALS, Ledger, thinned
 from thompsonlab.errors import InputError
-from thompsonlab.keys import root_key
 from thompsonlab.models.base import Spec
+from thompsonlab.runtime.keys import root_key
 
 FIRST_CAPACITY, GROWTH = 1024, 4
 BATCHES = 1, 32, 1024  # the only sizes of update that are compiled

@@ -28,7 +28,7 @@ from thompsonlab.agents.live.roster import Roster
 from thompsonlab.agents.live.standing import Standing
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Spec
-from thompsonlab.progress import notice
+from thompsonlab.runtime.progress import notice
 
 Arrays = dict[str, np.ndarray]
 

@@ -12,8 +12,8 @@ import numpy as np
 from thompsonlab.agents.base import Agent
 from thompsonlab.agents.live.compiled import Leaves, initial_state, placed
 from thompsonlab.errors import InputError
-from thompsonlab.keys import root_key
 from thompsonlab.models.base import Spec
+from thompsonlab.runtime.keys import root_key
 
 MOST_BYTES = 2**31
 

@@ -10,15 +10,15 @@ from jax import Array
 
 from thompsonlab.agents.horizon_aware import index
 from thompsonlab.agents.learned import learned_sampler
-from thompsonlab.compile_room import make_room
 from thompsonlab.data.click_log import ClickLog
 from thompsonlab.errors import InputError
-from thompsonlab.keys import root_key
 from thompsonlab.models.counts import Counts
 from thompsonlab.models.item_prior import ItemPrior
 from thompsonlab.models.sequence.base import SequenceModel
 from thompsonlab.models.sequence.mixture import MixtureModel
 from thompsonlab.models.shared_effect import Linked
+from thompsonlab.runtime.compile_room import make_room
+from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.shared_effect import SharedEffect
 
 DRAWS = 2000, 100_000  # the fewest and the most

@@ -16,12 +16,12 @@ from thompsonlab.data.click_log import ClickLog
 from thompsonlab.evaluation.calibration import equal_tailed
 from thompsonlab.evaluation.plan import LEVELS
 from thompsonlab.evaluation.statistics import Difference, paired_difference
-from thompsonlab.keys import root_key
 from thompsonlab.models.counts import Counts
 from thompsonlab.models.prior_fitting import Fit
 from thompsonlab.models.sequence.base import SequenceModel
 from thompsonlab.models.sequence.mixture import MixtureModel
 from thompsonlab.models.shared_effect import with_own_effect
+from thompsonlab.runtime.keys import root_key
 
 DRAWS = 199
 # In nats an item: about 1% of the variance. Two heads that read nothing useful can differ by a

@@ -7,7 +7,7 @@ from thompsonlab.errors import InputError, look_up, require_range
 from thompsonlab.models.fine_tuning import FineTuning
 from thompsonlab.models.prior_fitting import HEADS, Learner
 from thompsonlab.models.text_encoder import TextEncoder
-from thompsonlab.progress import notice
+from thompsonlab.runtime.progress import notice
 
 
 def learner_for(

@@ -10,7 +10,6 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.agents.base import Agent
-from thompsonlab.compile_room import make_room
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation import simulation
 from thompsonlab.evaluation.plan import Plan
@@ -20,10 +19,11 @@ from thompsonlab.evaluation.quality.problem import Problem, in_full_precision
 from thompsonlab.evaluation.quality.reference import find_reference
 from thompsonlab.evaluation.reports import checkpoints as pages
 from thompsonlab.evaluation.study import Appendix
-from thompsonlab.keys import root_key
 from thompsonlab.models.base import Arms, Feedback, Spec
 from thompsonlab.models.sequence.mixture import MixtureModel
-from thompsonlab.progress import progress_bar
+from thompsonlab.runtime.compile_room import make_room
+from thompsonlab.runtime.keys import root_key
+from thompsonlab.runtime.progress import progress_bar
 from thompsonlab.samplers.base import ParameterSampler, Sampler, State
 from thompsonlab.samplers.conjugate_beta import ConjugateBeta
 from thompsonlab.samplers.history import History

@@ -20,7 +20,7 @@ from thompsonlab.evaluation.quality.chains import (
 )
 from thompsonlab.evaluation.quality.own_draws import read_draws
 from thompsonlab.evaluation.quality.problem import Draws, Problem
-from thompsonlab.keys import root_key
+from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.base import Sampler
 
 # Names from the catalogue; or labels, each with a name, a Sampler, its class, or a function.

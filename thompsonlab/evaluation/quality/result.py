@@ -18,7 +18,7 @@ from thompsonlab.evaluation.quality.versions import inference_data
 from thompsonlab.evaluation.reports import audit as pages
 from thompsonlab.evaluation.reports.page import Report
 from thompsonlab.evaluation.result import FORMAT, Result, output_folder
-from thompsonlab.storage import replacing
+from thompsonlab.runtime.storage import replacing
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)

@@ -12,7 +12,7 @@ from thompsonlab.evaluation.reports.page import Figure, Section, Table, listed
 from thompsonlab.evaluation.reports.plots import canvas, styles
 from thompsonlab.evaluation.statistics import standard_error
 from thompsonlab.evaluation.study import Appendix
-from thompsonlab.keys import root_key
+from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.conjugate_beta import ConjugateBeta
 from thompsonlab.samplers.ps_ar import PSAR
 

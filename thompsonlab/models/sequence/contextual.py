@@ -9,7 +9,6 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.errors import InputError, require_range
-from thompsonlab.keys import root_key
 from thompsonlab.models.base import Spec
 from thompsonlab.models.sequence.layers import (
     Fixed,
@@ -19,6 +18,7 @@ from thompsonlab.models.sequence.layers import (
     uniform_weights,
 )
 from thompsonlab.models.sequence.past_arms import PastArms
+from thompsonlab.runtime.keys import root_key
 
 POOL = 2000  # past users' contexts that are kept, to stand for future ones
 POSITIONS = 32  # of a shuffled history, at which the loss is taken

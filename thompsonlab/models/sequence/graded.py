@@ -9,12 +9,12 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.errors import require_range
-from thompsonlab.keys import root_key
 from thompsonlab.models.beta_mixture import choose, log_multisets
 from thompsonlab.models.sequence.base import Prefix, SequenceModel
 from thompsonlab.models.sequence.layers import Fixed, Perceptron, Standardiser
 from thompsonlab.models.sequence.past_arms import PastArms, level_shares
 from thompsonlab.models.variates import binomial, log_gamma
+from thompsonlab.runtime.keys import root_key
 
 MOST_COMPONENTS = 256
 MOST_STRENGTH = 200.0  # of a starting Dirichlet, in outcomes

@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from thompsonlab.keys import root_key
 from thompsonlab.models.beta_mixture import BetaMixture
 from thompsonlab.models.counts import Counts
 from thompsonlab.models.empirical_bayes import fit_beta_mixture
@@ -23,6 +22,7 @@ from thompsonlab.models.sequence.mixture import MixtureModel
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.models.sequence.side_by_side import Columns, Lanes, generate_side_by_side
 from thompsonlab.models.variates import binomial
+from thompsonlab.runtime.keys import root_key
 
 STARTING_ARMS = 3000  # enough of the history to place a network's starting prior
 REPEATS = 10  # copies of the Flexible NN's two summaries of the outcomes

@@ -16,7 +16,7 @@ from thompsonlab.models.sequence.graded import GradedNN
 from thompsonlab.models.sequence.networks import BetaBernoulliNN, BetaMixtureNN, FlexibleNN
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.models.sequence.transformer import Transformer
-from thompsonlab.storage import replacing
+from thompsonlab.runtime.storage import replacing
 
 FORMAT = 1
 SIZES = {"levels": 2, "features": 0}  # and what they are for a network that has no say in them

@@ -14,12 +14,12 @@ import pandas as pd
 from jax import Array
 from scipy import special
 
-from thompsonlab.compile_room import make_room
 from thompsonlab.errors import InputError, require_positive, require_range
-from thompsonlab.keys import root_key
 from thompsonlab.models.sequence.layers import split_trainable
 from thompsonlab.models.sequence.past_arms import PastArms
-from thompsonlab.progress import progress_bar
+from thompsonlab.runtime.compile_room import make_room
+from thompsonlab.runtime.keys import root_key
+from thompsonlab.runtime.progress import progress_bar
 
 Network = TypeVar("Network")
 Loss = Callable[[Any, Any, Array], Array]  # (network, rows, key) to each row's loss

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from thompsonlab.errors import InputError, require_range
-from thompsonlab.keys import root_key
 from thompsonlab.models.sequence.base import Prefix, SequenceModel
 from thompsonlab.models.sequence.layers import (
     MOST_DEPTH,
@@ -18,6 +17,7 @@ from thompsonlab.models.sequence.layers import (
     uniform_weights,
 )
 from thompsonlab.models.sequence.past_arms import PastArms, level_shares
+from thompsonlab.runtime.keys import root_key
 
 
 class Cache(NamedTuple):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from thompsonlab import compile_room
 from thompsonlab.evaluation.compare import compare
+from thompsonlab.runtime import compile_room
 
 pytestmark = pytest.mark.skipif(
     not compile_room.MOST_MAPS.exists(), reason="only Linux limits maps"

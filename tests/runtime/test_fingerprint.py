@@ -1,10 +1,10 @@
 import jax.numpy as jnp
 
 from thompsonlab.agents.thompson import Thompson
-from thompsonlab.fingerprint import fingerprint
-from thompsonlab.keys import root_key
 from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.glm import GLM
+from thompsonlab.runtime.fingerprint import fingerprint
+from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.laplace import Laplace
 from thompsonlab.samplers.pg_gibbs import PGGibbs
 

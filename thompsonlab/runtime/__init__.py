@@ -1,0 +1,1 @@
+"""What every layer runs on: compiled programs and their cache, keys, files and progress."""
