@@ -1,6 +1,6 @@
 """`python -m thompsonlab` is the `thompsonlab` command."""
 
-from thompsonlab.cli.main import main
+from thompsonlab.cli.main import run
 
 if __name__ == "__main__":
-    main()
+    run()

@@ -1,5 +1,6 @@
 """The `thompsonlab` command. Commands import the library only when run, so help is quick."""
 
+import gc
 import sys
 
 import typer
@@ -12,6 +13,8 @@ from thompsonlab.cli.demo import demo
 from thompsonlab.cli.pretrain import pretrain
 from thompsonlab.cli.replay import replay
 from thompsonlab.errors import InputError
+
+COLLECT_EVERY = 200_000  # new objects; imports and tracing make millions, and few are garbage
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(compare)
@@ -27,6 +30,15 @@ app.command()(demo)
 @app.callback()
 def _about() -> None:
     """Thompson sampling you can check."""
+
+
+def run() -> None:
+    """The whole life of the process: `main`, with less time spent on collecting garbage."""
+    gc.set_threshold(COLLECT_EVERY)
+    try:
+        main()
+    finally:
+        gc.freeze()  # so that the interpreter's exit does not search all objects, several times
 
 
 def main() -> None:

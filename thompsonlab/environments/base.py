@@ -63,14 +63,24 @@ class Environment(eqx.Module):
     ) -> Spec:
         """A `Spec` with room for a whole run, in which at most `distinct` rows can differ."""
         rounds = horizon // self.trials
-        capacity = min(rounds, distinct or rounds)
-        single, repeats = self.trials == 1, capacity < rounds
+        single, repeats = self.trials == 1, (distinct or rounds) < rounds
+        capacity = distinct if distinct and repeats else _rounded_up(rounds)
         return Spec(arms, features, horizon, capacity, single=single, repeats=repeats, **others)
 
     def clicks(self, key: Array, arms: Arms, means: Array) -> Round:
         """The round in which each trial pays 1 with its arm's mean as the probability."""
         clicked = jax.random.uniform(key, (self.trials, len(means))) < means
         return Round(arms, means, clicked.sum(0, dtype=means.dtype))
+
+
+def _rounded_up(rows: int) -> int:
+    """One of a few sizes, so that runs of a similar length share their compiled programs.
+
+    They are powers of two up to 2,048, and from there at most an eighth apart.
+    """
+    power = 2 ** (rows - 1).bit_length()
+    step = max(power, 32) if rows <= 2048 else power // 16
+    return -(-rows // step) * step
 
 
 def all_available(features: Array) -> Arms:

@@ -23,6 +23,7 @@ from thompsonlab.evaluation.result import output_folder
 from thompsonlab.models.density import Density
 from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import root_key
+from thompsonlab.runtime.programs import forget_users_code
 from thompsonlab.runtime.progress import progress_bar
 
 MOST_NUMBERS = 20_000_000  # in one sampler's draws, before a slow chain is lengthened
@@ -85,6 +86,7 @@ def audit(
     require_range("chains", chains, 2, 1024)
     require_range("length", length, 20, MOST_NUMBERS)
     effort = Effort(chains, length, wanted_ess=max(chains * length / 2, LEAST_WANTED_ESS))
+    forget_users_code()
     with jax.enable_x64():
         posed = pose(problem, options)
         require_range("chains × length", chains * length, 1, MOST_NUMBERS // len(posed.names))

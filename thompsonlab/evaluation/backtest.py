@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from thompsonlab.data.click_log import Columns
 from thompsonlab.data.periods import open_log, split_by_time
@@ -20,6 +19,7 @@ from thompsonlab.evaluation.clicks.period_study import AGENTS, SLATE, Deal, deal
 from thompsonlab.evaluation.comparison import Comparison
 from thompsonlab.evaluation.contest import MOST_RUNS, contest
 from thompsonlab.evaluation.lineup import read_lineup
+from thompsonlab.evaluation.netcdf import Variables
 from thompsonlab.evaluation.plan import MOST_ROUNDS
 from thompsonlab.evaluation.pretrain import TEST_SHARE
 from thompsonlab.evaluation.reports import backtest as pages
@@ -217,8 +217,8 @@ class Backtest(Result):
         title = "What a learned prior would have saved"
         return Report(title, self.finding(), pages.sections(self), self.warnings())
 
-    def arrays(self) -> Mapping[str, xr.Dataset]:
-        return self.test.arrays()
+    def _variables(self) -> Mapping[str, Variables]:
+        return self.test._variables()
 
     def save(self, out: str | Path) -> Path:
         self.prior.save(output_folder(out) / "prior")

@@ -21,6 +21,7 @@ Player = Agent | AgentFactory
 
 CACHED_BYTES = 2**20  # of a block that stays in a processor's cache
 BLOCK_RUNS = 16, 128  # fewer runs waste time on overhead; more gain nothing
+SHORT_ROUNDS = 256  # up to here, padding a block to a power of two costs less than compiling anew
 MOST_BYTES = 2**29  # of a block's state and rounds; its working memory is a few times that
 
 
@@ -63,8 +64,10 @@ class Job:
         """Play the block that starts at this run. A compiled last block is padded to size."""
         simulator, numbers = self.compile(), first + np.arange(self.size)
         if isinstance(simulator, PythonLoop):
-            numbers = numbers[: self.runs - first]
-        return simulator.play(numbers, progress)._replace(compiling=self._compiling)
+            block = simulator.play(numbers[: self.runs - first], progress)
+        else:
+            block = simulator.play(numbers, self.runs - first, progress)
+        return block._replace(compiling=self._compiling)
 
 
 def join(blocks: Sequence[Block], runs: int) -> Played:
@@ -84,8 +87,7 @@ def join(blocks: Sequence[Block], runs: int) -> Played:
 
 
 def _block_size(agent: Agent, plan: Plan, runs: int) -> int:
-    shapes = eqx.filter_eval_shape(start, agent, plan, np.arange(1))
-    _, spec = eqx.filter_eval_shape(plan.task, 0)
+    shapes, spec = eqx.filter_eval_shape(start, agent, plan, np.arange(1)), plan.spec
     state = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
     size = state + 4 * (spec.arms * plan.draws + (spec.arms + plan.batch) * spec.features)
     if size > MOST_BYTES:
@@ -96,4 +98,7 @@ def _block_size(agent: Agent, plan: Plan, runs: int) -> int:
     if jax.default_backend() != "cpu":
         return math.ceil(runs / math.ceil(runs / (MOST_BYTES // size)))
     largest = min(int(np.clip(CACHED_BYTES // state, *BLOCK_RUNS)), MOST_BYTES // size)
-    return math.ceil(runs / (2 * math.ceil(runs / largest / 2)))  # an even number of equal blocks
+    equal = math.ceil(runs / (2 * math.ceil(runs / largest / 2)))  # an even number of equal blocks
+    if plan.rounds > SHORT_ROUNDS:
+        return equal
+    return min(max(2 ** (equal - 1).bit_length(), 4), largest)

@@ -17,7 +17,6 @@ from thompsonlab.evaluation.lineup import blaming, read_lineup
 from thompsonlab.evaluation.result import output_folder
 from thompsonlab.evaluation.runner import Runner
 from thompsonlab.evaluation.study import Lineup, Study, with_defaults
-from thompsonlab.evaluation.study_file import PARSERS, read_study_file
 from thompsonlab.models.gaussian_prior import GaussianPrior
 
 
@@ -66,8 +65,11 @@ def compare(
         **{"agents": agents, "prior": prior, "tune": tune, "tuning_runs": tuning_runs},
         **{"runs": runs, "horizon": horizon, "batch": batch, "seed": seed, "audit": audit},
     }
-    from_file = not isinstance(study, Study) and Path(study).suffix.lower() in PARSERS
-    chosen = read_study_file(Path(str(study))) if from_file else {"study": study, "options": {}}
+    chosen: dict[str, Any] = {"study": study, "options": {}}
+    if not isinstance(study, Study) and Path(study).suffix.lower() in (".toml", ".json"):
+        from thompsonlab.evaluation.study_file import read_study_file  # which loads pydantic
+
+        chosen = read_study_file(Path(study))
     chosen |= {key: value for key, value in given.items() if value is not None}
     options = chosen["options"] | {
         key: value for key, value in options.items() if value is not None

@@ -3,20 +3,23 @@
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from thompsonlab.agents.base import Agent
 from thompsonlab.evaluation.blocks import Played, Player
+from thompsonlab.evaluation.netcdf import Variables, dataset
 from thompsonlab.evaluation.plan import LEVELS
 from thompsonlab.evaluation.reports import comparison as pages
 from thompsonlab.evaluation.reports.page import Report
 from thompsonlab.evaluation.result import Result
 from thompsonlab.evaluation.statistics import paired_difference, standard_error, worst_mean
 from thompsonlab.evaluation.study import Appendix, Study
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 DIMENSIONS = {
     "regret": ("run", "trials"),
@@ -63,29 +66,12 @@ class Comparison(Result):
     agents: Mapping[str, Scored]
     settings: Mapping[str, Any]
     failures: Mapping[str, str] = field(default_factory=dict)
+    _settings_format: ClassVar[int] = 2  # which names the generator
 
     @functools.cached_property
-    def curves(self) -> xr.Dataset:
+    def curves(self) -> "xr.Dataset":
         """Cumulative regret and reward, and the intervals' coverage and width, for every run."""
-        plan = self.study.plan()
-        datasets = [
-            xr.Dataset(
-                {name: (DIMENSIONS[name], part) for name, part in agent.played.curves.items()}
-            )
-            for agent in self.agents.values()
-        ]
-        stacked = xr.concat(
-            datasets,
-            pd.Index(list(self.agents), name="agent", dtype=object),
-            data_vars="all",
-            join="exact",
-        )
-        return stacked.assign_coords(
-            run=np.arange(self.study.runs),
-            trials=plan.trials_before(plan.stride * (1 + np.arange(plan.points))),
-            checkpoint=plan.trials_before(np.array(plan.checkpoints, int)),
-            level=list(LEVELS),
-        )
+        return dataset(self._variables()["curves"])
 
     @functools.cached_property
     def appendix(self) -> Appendix:
@@ -150,5 +136,19 @@ class Comparison(Result):
             self.warnings(),
         )
 
-    def arrays(self) -> dict[str, xr.Dataset]:
-        return {"curves": self.curves}
+    def _variables(self) -> dict[str, Variables]:
+        plan, curves = self.study.plan(), [agent.played.curves for agent in self.agents.values()]
+        labels = {
+            "agent": np.array(list(self.agents), object),
+            "run": np.arange(self.study.runs),
+            "trials": plan.trials_at_points,
+            "checkpoint": plan.trials_at_checkpoints,
+            "level": np.array(LEVELS),
+        }
+        variables: dict[str, Any] = {}
+        for name, dimensions in DIMENSIONS.items():
+            if any(name in own for own in curves):
+                missing = np.full([len(labels[each]) for each in dimensions], np.nan)
+                values = np.stack([own.get(name, missing) for own in curves])
+                variables[name] = ("agent", *dimensions), values
+        return {"curves": variables | {name: ((name,), part) for name, part in labels.items()}}

@@ -10,6 +10,7 @@ from thompsonlab.evaluation.comparison import Comparison, Scored
 from thompsonlab.evaluation.lineup import Entry, blaming
 from thompsonlab.evaluation.runner import Runner
 from thompsonlab.evaluation.study import Study
+from thompsonlab.runtime.programs import forget_users_code
 
 MOST_RUNS = 100_000
 MOST_CURVES = 1_000_000  # runs of all agents, each of which keeps a few KiB
@@ -24,6 +25,7 @@ def contest(
 ) -> Comparison:
     """Score every entry. Mistakes are refused before any run; a failure spares the other agents."""
     require_range("runs", study.runs, 1, min(MOST_RUNS, MOST_CURVES // len(entries)))
+    forget_users_code()
     candidates = sum(len(entry.candidates) for entry in entries.values())
     runner, plan, jobs = runner or Runner(), study.plan(), {}
     if candidates > len(entries):

@@ -1,5 +1,6 @@
 """Studies whose agents learn from past arms first, and the cache of what they learn."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +18,6 @@ from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.models.sequence.saving import filled, read_weights, write_weights
 from thompsonlab.models.sequence.training import Trained, held_out, train
 from thompsonlab.runtime.fingerprint import fingerprint
-from thompsonlab.runtime.keys import root_key
 from thompsonlab.runtime.storage import cache_folder
 from thompsonlab.samplers.base import Sampler
 
@@ -59,7 +59,7 @@ class LearningStudy(Study):
 
     def history(self) -> tuple[Any, Any]:
         """The past arms and the validation arms. Neither is among those that agents play."""
-        key, arms = root_key(self.seed, "history"), self.past_arms + self.validation_arms
+        key, arms = self._key("history"), self.past_arms + self.validation_arms
         attributes, rewards, contexts = map(
             np.asarray, sample_sequences(self.environment, key, arms, self.outcomes)
         )
@@ -96,11 +96,11 @@ class LearningStudy(Study):
         untrained = build(past, seed=self.seed)
         schedule = {"epochs": self.epochs, "seed": self.seed, **schedule}
         stamp = fingerprint(fit, untrained, past, validation, schedule)
-        path = cache_folder("models") / f"{stamp}.safetensors"
-        result = _cached(path, untrained) or fit(untrained, past, validation, **schedule)
-        if stamp is not None:  # a user's own network has none, and is trained every time
-            stored = {"curve": result.curve.to_dict("list"), "epoch": result.epoch}
-            write_weights(result.model, path, stored)
+        # A user's own network has no stamp, and is trained every time.
+        if stamp is None or (result := _cached(stamp, untrained)) is None:
+            result = fit(untrained, past, validation, **schedule)
+            if stamp is not None:
+                _keep(stamp, result)
         self.training[name] = result
         return result.model
 
@@ -108,10 +108,20 @@ class LearningStudy(Study):
         return sequence_models.appendix(self, result)
 
 
-def _cached(path: Path, untrained: Any) -> Trained | None:
+def _path(stamp: str) -> Path:
+    return cache_folder("models") / f"{stamp}.safetensors"
+
+
+def _keep(stamp: str, trained: Trained) -> None:
+    stored = {"curve": trained.curve.to_dict("list"), "epoch": trained.epoch}
+    with contextlib.suppress(OSError):  # a full or read-only cache costs only training again
+        write_weights(trained.model, _path(stamp), stored)
+
+
+def _cached(stamp: str, untrained: Any) -> Trained | None:
     try:
-        stored, arrays = read_weights(path)
+        stored, arrays = read_weights(_path(stamp))
         curve = pd.DataFrame(stored["curve"], dtype=float).rename_axis("epoch")
         return Trained(filled(untrained, arrays), curve, stored["epoch"])
-    except (KeyError, ValueError):  # not there, or damaged
+    except (KeyError, ValueError, OSError):  # not there, or damaged
         return None

@@ -17,8 +17,23 @@ CURVE_POINTS = 200
 MOST_ROUNDS = 10_000_000
 
 
+class Tasks(NamedTuple):
+    """Every run's task and rounds. Keys are folded by run and round, so all agents are paired."""
+
+    environment: Environment
+    key: Array
+
+    def task(self, run: Array | int) -> Task:
+        """One run's hidden truth."""
+        return self.environment.init(fold(self.key, run, 0))
+
+    def round(self, run: Array | int, task: Task, number: Array) -> Round:
+        """One round of one run."""
+        return self.environment.round(fold(self.key, run, 1 + number), task)
+
+
 class Plan(eqx.Module):
-    """The tasks and the schedule. Keys are folded by run and round, so all agents are paired.
+    """The tasks and the schedule.
 
     Attributes:
         environment: Where tasks and rewards come from.
@@ -64,18 +79,35 @@ class Plan(eqx.Module):
     def points(self) -> int:
         return math.ceil(self.steps / self.stride)
 
+    @property
+    def trials_at_points(self) -> np.ndarray:
+        return self.trials_before(self.stride * (1 + np.arange(self.points)))
+
+    @property
+    def trials_at_checkpoints(self) -> np.ndarray:
+        return self.trials_before(np.array(self.checkpoints, int))
+
     def trials_before(self, steps: np.ndarray) -> np.ndarray:
         """The trials played before each of these steps."""
         return np.minimum(steps * self.batch * self.environment.trials, self.horizon)
 
+    @property
+    def tasks(self) -> Tasks:
+        return Tasks(self.environment, self.task_key)
+
+    @property
+    def spec(self) -> Spec:
+        """What agents are told, with a shape in place of the arms' attributes."""
+        return eqx.filter_eval_shape(self.task, 0)[1]
+
     def task(self, run: Array | int) -> tuple[Task, Spec]:
         """One run's hidden truth, and what the agent is told of it."""
-        task = self.environment.init(fold(self.task_key, run, 0))
+        task = self.tasks.task(run)
         return task, self.environment.spec(task, self.horizon)
 
     def round(self, run: Array | int, task: Task, number: Array) -> Round:
         """One round of one run."""
-        return self.environment.round(fold(self.task_key, run, 1 + number), task)
+        return self.tasks.round(run, task, number)
 
 
 def fold(key: Array, run: Array | int, number: Array | int) -> Array:

@@ -4,7 +4,6 @@ import itertools
 import time
 from collections.abc import Callable, Iterator
 
-import equinox as eqx
 import jax
 import numpy as np
 from jax import Array
@@ -13,6 +12,7 @@ from thompsonlab.agents.base import PlainAgent
 from thompsonlab.environments.base import Round, Task
 from thompsonlab.evaluation.plan import Block, Plan, fold
 from thompsonlab.models.base import Arms, Feedback, Spec
+from thompsonlab.runtime.programs import program, quick_program
 
 AgentFactory = Callable[[Spec, np.random.Generator], PlainAgent]
 
@@ -68,13 +68,13 @@ def _rounds(plan: Plan, run: int, task: Task) -> Iterator[Round]:
             yield Round(Arms(features[index], available[index]), means[index], rewards[index])
 
 
-@eqx.filter_jit
+@quick_program
 def _task(plan: Plan, run: Array | np.ndarray) -> tuple[Task, Spec, Array]:
     run = jax.numpy.asarray(run)
     return *plan.task(run), jax.random.bits(fold(plan.agent_key, run, 0), (4,))
 
 
-@eqx.filter_jit
+@program
 def _many_rounds(plan: Plan, run: np.ndarray, task: Task, numbers: np.ndarray) -> Round:
     with jax.default_matmul_precision("highest"):
         return jax.vmap(plan.round, (None, None, 0))(run, task, numbers)  # type: ignore[arg-type]

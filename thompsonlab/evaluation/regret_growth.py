@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from thompsonlab.evaluation.plan import Plan
+from thompsonlab.evaluation.plan import Plan, Tasks
 from thompsonlab.evaluation.statistics import standard_error
 from thompsonlab.models.categorical import Categorical
 from thompsonlab.models.families import Bernoulli
 from thompsonlab.models.glm import GLM
+from thompsonlab.runtime.programs import quick_program
 
 FITTED_FROM = 0.25  # the share of the horizon left out, since all regret starts by growing linearly
 SAMPLED_ROUNDS = 1024  # behind the estimate of the features' size
@@ -83,18 +83,18 @@ def regret_bound(plan: Plan) -> RegretBound | None:
     count = len(family.values)
     between = family.joint_prior(model.prior).between
     bend = np.trace(between @ (np.eye(count - 1) - 1 / count)) / 2
-    spec = eqx.filter_eval_shape(plan.task, 0)[1]
+    spec = plan.spec
     parameters = (spec.arms if model.per_arm else 1) * (count - 1) * spec.features
-    size = float(_largest_prior_variance(model, plan))
+    size = float(_largest_prior_variance(model, plan.tasks))
     return RegretBound(spec.arms, parameters, float(np.ptp(family.values)), float(bend * size))
 
 
-@eqx.filter_jit
-def _largest_prior_variance(model: GLM, plan: Plan) -> Array:
+@quick_program
+def _largest_prior_variance(model: GLM, tasks: Tasks) -> Array:
     """The mean over rounds of the largest xᵀ Σ x on offer."""
 
     def largest(run: Array) -> Array:
-        features = plan.round(run, plan.task(run)[0], jnp.zeros_like(run)).arms.features
+        features = tasks.round(run, tasks.task(run), jnp.zeros_like(run)).arms.features
         spread = jnp.asarray(model.prior.spread)
         scaled = features @ spread if spread.ndim == 2 else features * spread
         return (scaled**2).sum(1).max()

@@ -25,6 +25,7 @@ from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.glm import GLM
 from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import root_key
+from thompsonlab.runtime.programs import forget_users_code
 from thompsonlab.runtime.progress import progress_bar
 
 MOST_RUNS = 1000
@@ -60,6 +61,7 @@ def replay(
             names start with "context" or "user_feature".
     """
     require_range("runs", runs, 1, MOST_RUNS)
+    forget_users_code()
     key = root_key(seed, "replay")
     lineup = {} if agents is None else by_label(agents)
     fixed = {label: given for label, given in lineup.items() if policies.is_policy(given)}

@@ -9,15 +9,18 @@ import tempfile
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from thompsonlab.errors import InputError
+from thompsonlab.evaluation.netcdf import Variables, dataset, write_netcdf
 from thompsonlab.evaluation.reports.page import Report, number
 from thompsonlab.runtime.storage import replacing
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 FORMAT = 1
 
@@ -30,6 +33,7 @@ class Result(abc.ABC):
     """
 
     settings: Mapping[str, Any]
+    _settings_format: ClassVar[int] = FORMAT
 
     @abc.abstractmethod
     def summary(self) -> dict[str, Any]:
@@ -51,8 +55,11 @@ class Result(abc.ABC):
     def report(self) -> Report:
         """The page with the figures, tables and method."""
 
-    def arrays(self) -> Mapping[str, xr.Dataset]:
+    def arrays(self) -> Mapping[str, "xr.Dataset"]:
         """The full curves or draws, by the name of their NetCDF file."""
+        return {name: dataset(variables) for name, variables in self._variables().items()}
+
+    def _variables(self) -> Mapping[str, Variables]:
         return {}
 
     def save(self, out: str | Path) -> Path:
@@ -60,14 +67,14 @@ class Result(abc.ABC):
         folder = output_folder(out)
         versions = {name: version(name) for name in ("thompsonlab", "jax", "numpy")}
         versions["python"] = platform.python_version()
+        settings = {"format": self._settings_format, **self.settings, "versions": versions}
         texts = {
             "summary.json": to_json({"format": FORMAT, **self.summary()}),
-            "settings.json": to_json({"format": FORMAT, **self.settings, "versions": versions}),
+            "settings.json": to_json(settings),
             "report.html": self.report().html(),
         }
-        for name, dataset in self.arrays().items():
-            with replacing(folder / f"{name}.nc") as scratch:
-                dataset.assign_attrs(format=FORMAT).to_netcdf(scratch, engine="h5netcdf")
+        for name, variables in self._variables().items():
+            write_netcdf(folder / f"{name}.nc", variables, format=FORMAT)
         for name, text in texts.items():
             with replacing(folder / name) as scratch:
                 scratch.write_text(text, encoding="utf-8")

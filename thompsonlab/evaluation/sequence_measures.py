@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,6 +13,7 @@ from thompsonlab.environments.base import Environment, Task
 from thompsonlab.evaluation.calibration import coverage_and_width
 from thompsonlab.models.base import Feedback
 from thompsonlab.models.sequence.base import SequenceModel, attributes_of
+from thompsonlab.runtime.programs import program
 from thompsonlab.samplers.base import Sampler
 
 SIDE_BY_SIDE = 50  # arms measured at once, which bounds the memory used
@@ -28,7 +28,7 @@ class Sequences(NamedTuple):
     contexts: Array | None = None
 
 
-@eqx.filter_jit
+@program
 def sample_sequences(environment: Environment, key: Array, arms: int, length: int) -> Sequences:
     """New arms from an environment of fixed arms, each played `length` times."""
 
@@ -43,14 +43,14 @@ def sample_sequences(environment: Environment, key: Array, arms: int, length: in
     return jax.tree.map(lambda part: jax.lax.collapse(part, 0, 2)[:arms], jax.vmap(one_task)(keys))
 
 
-@eqx.filter_jit
+@program
 def held_out_loss(model: SequenceModel, arms: Sequences) -> Array:
     """(arms,) The sequence loss of each arm's rewards, in nats."""
 
     return -jax.lax.map(lambda arm: model.log_probability(*arm), arms[:2], batch_size=SIDE_BY_SIDE)
 
 
-@eqx.filter_jit
+@program
 def excess_loss(model: SequenceModel, truth: SequenceModel, arms: Sequences) -> Array:
     """(arms,) Terms whose mean estimates ℓ(model) − ℓ(truth), for arms that follow the truth.
 
@@ -65,7 +65,7 @@ def excess_loss(model: SequenceModel, truth: SequenceModel, arms: Sequences) -> 
     return jax.lax.map(one_arm, arms[:2], batch_size=SIDE_BY_SIDE)
 
 
-@eqx.filter_jit
+@program
 def order_sensitivity(model: SequenceModel, arms: Sequences, key: Array) -> Array:
     """The standard deviation of a sequence's log probability over orders of the same outcomes.
 
@@ -104,7 +104,7 @@ def coverage_after(
     )
 
 
-@eqx.filter_jit
+@program
 def _draws_after(
     sampler: Sampler,
     environment: Environment,

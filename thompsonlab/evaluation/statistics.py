@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+import scipy
 
 WORST_SHARE = 0.1
 
@@ -31,5 +31,5 @@ def worst_mean(values: np.ndarray) -> float:
 def paired_difference(first: np.ndarray, second: np.ndarray, level: float = 0.95) -> Difference:
     """The mean of first − second over the same tasks, with Student's interval."""
     gaps = first - second
-    margin = float(standard_error(gaps) * stats.t.ppf((1 + level) / 2, len(gaps) - 1))
+    margin = float(standard_error(gaps) * scipy.special.stdtrit(len(gaps) - 1, (1 + level) / 2))
     return Difference(float(gaps.mean()), float(gaps.mean() - margin), float(gaps.mean() + margin))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from jax import Array
 
 from thompsonlab.agents.base import Agent
 from thompsonlab.environments.base import Environment
@@ -16,7 +17,7 @@ from thompsonlab.evaluation.plan import Plan
 from thompsonlab.evaluation.reports.page import Section
 from thompsonlab.models.base import Model
 from thompsonlab.models.glm import GLM
-from thompsonlab.runtime.keys import root_key
+from thompsonlab.runtime.keys import Generator, root_key
 
 if TYPE_CHECKING:
     from thompsonlab.evaluation.comparison import Comparison
@@ -60,6 +61,7 @@ class Study:
         headline_coverage: Which checkpoint the summary's coverage is from.
         draws: Posterior draws behind each credible interval.
         audit: Also measure each agent's sampler against its exact posterior, at checkpoints.
+        generator: Of the random numbers: "splitmix64", or "philox4x32", which compiles slowly.
     """
 
     name: str
@@ -76,10 +78,12 @@ class Study:
     headline_coverage: Literal["first", "last"] = "last"
     draws: int = 199
     audit: bool = False
+    generator: Generator = "splitmix64"
 
     def shape(self) -> dict[str, Any]:
         """The settings that every study lets its user change."""
-        return {key: getattr(self, key) for key in ("runs", "horizon", "batch", "seed", "audit")}
+        names = "runs", "horizon", "batch", "seed", "generator", "audit"
+        return {name: getattr(self, name) for name in names}
 
     def plan(self, purpose: Literal["scoring", "tuning"] = "scoring") -> Plan:
         """The tasks and schedule. Tuning meets other tasks than scoring, and skips coverage."""
@@ -87,13 +91,16 @@ class Study:
         wanted = spread if self.checkpoints is None else self.checkpoints
         step = max(self.batch, 1) * self.environment.trials
         steps = sorted({math.ceil(trials / step) for trials in wanted if trials <= self.horizon})
-        keys = root_key(self.seed, f"{purpose} tasks"), root_key(self.seed, f"{purpose} agents")
+        keys = self._key(f"{purpose} tasks"), self._key(f"{purpose} agents")
         checkpoints = tuple(steps) if purpose == "scoring" else ()
         return Plan(self.environment, *keys, self.horizon, self.batch, checkpoints, self.draws)
 
     def appendix(self, result: "Comparison") -> Appendix:
         """What this kind of study has to add once the agents have played."""
         return Appendix()
+
+    def _key(self, purpose: str) -> Array:
+        return root_key(self.seed, purpose, self.generator)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import pydantic
 
 from thompsonlab.errors import InputError
+from thompsonlab.runtime.keys import PHILOX, Generator
 
 
 class _Strict(pydantic.BaseModel):
@@ -21,7 +22,7 @@ class _Prior(_Strict):
 
 
 class _StudyFile(_Strict):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
     study: str
     options: dict[str, Any] = {}
     agents: list[str] | dict[str, dict[str, Any]] | None = None
@@ -30,6 +31,7 @@ class _StudyFile(_Strict):
     horizon: int | None = None
     batch: int | None = None
     seed: int | None = None
+    generator: Generator | None = None
     audit: bool | None = None
     tune: bool | None = None
     tuning_runs: int | None = None
@@ -43,9 +45,7 @@ def read_study_file(path: Path) -> dict[str, Any]:
     """The settings that the file gives. A relative `data` path starts at the file's folder."""
     try:
         parsed = PARSERS[path.suffix.lower()](path.read_text(encoding="utf-8-sig"))
-        settings = _StudyFile.model_validate(parsed).model_dump(
-            exclude_none=True, exclude={"format"}
-        )
+        checked = _StudyFile.model_validate(parsed)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except pydantic.ValidationError as error:
@@ -59,6 +59,9 @@ def read_study_file(path: Path) -> dict[str, Any]:
         raise InputError(
             f"{path} is not valid {path.suffix[1:].upper()} in UTF-8: {error}."
         ) from error
+    settings = checked.model_dump(exclude_none=True, exclude={"format"})
+    if checked.format == 1 and checked.versions:  # a result's, from when there was one generator
+        settings.setdefault("generator", PHILOX)
     if isinstance(data := settings["options"].get("data"), str):
         settings["options"]["data"] = path.parent / Path(data).expanduser()
     return settings

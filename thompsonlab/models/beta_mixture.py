@@ -32,8 +32,8 @@ class BetaMixture(NamedTuple):
             raise InputError("alpha, beta and weights differ in length; give one for each Beta.")
         if not all((np.isfinite(part) & (part > 0)).all() for part in parts):
             raise InputError("A Beta's alpha, beta and weight must be finite numbers above 0.")
-        shares, first, second = map(jnp.asarray, np.broadcast_arrays(*parts))
-        return cls(jax.nn.log_softmax(jnp.log(shares)), first, second)
+        shares, first, second = np.broadcast_arrays(*parts)
+        return cls(*jax.device_put([np.log(shares / shares.sum(-1, keepdims=True)), first, second]))
 
     def mean(self) -> Array:
         """The expected rate, which is also the probability that the next trial pays."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, optimize, special
+import scipy
 
 from thompsonlab.data.click_log import ClickLog
 
@@ -40,7 +40,7 @@ def steady(log: ClickLog) -> Drift:
     """One level for all time."""
     least = 0.5 / (log["impressions"].sum() + 1)  # a part of a log may have no clicks at all
     rate = np.clip(np.average(log.rates, weights=_weights(log)), least, 1 - least)
-    return Drift([0.0], [float(special.logit(rate))], [0.0])
+    return Drift([0.0], [float(scipy.special.logit(rate))], [0.0])
 
 
 def fit_drift(log: ClickLog) -> Drift:
@@ -48,21 +48,24 @@ def fit_drift(log: ClickLog) -> Drift:
     flat = steady(log)
     if log.items["time"].nunique() < FEWEST_PERIODS:
         return flat
-    times, observed, stories = _periods(log, special.expit(flat.levels[0]))
+    times, observed, stories = _periods(log, scipy.special.expit(flat.levels[0]))
     elapsed, observed = (times - times[0]) / (times[-1] - times[0]), observed - flat.levels[0]
 
     def covariances(logs: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, bool]]:
         walk, noise = np.exp(logs)
         signal = 10 + walk * np.minimum.outer(elapsed, elapsed)  # 10: the start is all but unknown
-        return signal, linalg.cho_factor(signal + np.diag(noise / stories))
+        return signal, scipy.linalg.cho_factor(signal + np.diag(noise / stories))
 
     def loss(logs: np.ndarray) -> float:
         _, factor = covariances(logs)
-        return observed @ linalg.cho_solve(factor, observed) / 2 + np.log(np.diag(factor[0])).sum()
+        return (
+            observed @ scipy.linalg.cho_solve(factor, observed) / 2
+            + np.log(np.diag(factor[0])).sum()
+        )
 
-    signal, factor = covariances(optimize.minimize(loss, [-2, -1], bounds=[(-12, 3)] * 2).x)
-    levels = flat.levels[0] + signal @ linalg.cho_solve(factor, observed)
-    unknown = max(0, signal[-1, -1] - signal[-1] @ linalg.cho_solve(factor, signal[-1]))
+    signal, factor = covariances(scipy.optimize.minimize(loss, [-2, -1], bounds=[(-12, 3)] * 2).x)
+    levels = flat.levels[0] + signal @ scipy.linalg.cho_solve(factor, observed)
+    unknown = max(0, signal[-1, -1] - signal[-1] @ scipy.linalg.cho_solve(factor, signal[-1]))
     errors = np.sqrt(unknown + _changes(times, levels))
     return Drift(times.tolist(), levels.tolist(), errors.tolist())
 
@@ -95,4 +98,8 @@ def _periods(log: ClickLog, overall: float) -> tuple[np.ndarray, np.ndarray, np.
     )
     rates = (period["rate"].sum() + overall / 2) / (period["weight"].sum() + 1 / 2)  # never 0 or 1
     stories = np.minimum(period["story"].nunique(), period["weight"].sum() + 1)
-    return period["time"].max().to_numpy(), special.logit(rates.to_numpy()), stories.to_numpy()
+    return (
+        period["time"].max().to_numpy(),
+        scipy.special.logit(rates.to_numpy()),
+        stories.to_numpy(),
+    )

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from thompsonlab.data.click_log import USUAL_NAMES, ClickLog, Columns, read_items
 from thompsonlab.data.table import Source, open_table
@@ -57,7 +57,7 @@ class ItemPrior:
     @property
     def rate(self) -> float:
         """The mean click rate as the log ended."""
-        return float(expit(self.drift.levels[-1]))
+        return float(scipy.special.expit(self.drift.levels[-1]))
 
     @property
     def generated(self) -> int:

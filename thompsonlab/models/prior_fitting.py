@@ -9,7 +9,7 @@ from typing import Any
 
 import equinox as eqx
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from thompsonlab.data.click_log import ClickLog
 from thompsonlab.data.periods import split_at_random
@@ -140,7 +140,7 @@ def at_last_level(log: ClickLog, drift: Drift, attributes: np.ndarray) -> PastAr
 
     Each item's odds move by the change in level, and the precision of its logit stays.
     """
-    then, now = expit(drift.level(log["time"])), expit(drift.levels[-1])
+    then, now = scipy.special.expit(drift.level(log["time"])), scipy.special.expit(drift.levels[-1])
     clicks = log["clicks"] * (1 - then) / (1 - now)
     misses = (log["impressions"] - log["clicks"]) * then / now
     return PastArms.from_counts(clicks, clicks + misses, attributes)

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+import scipy
 from jax import Array
-from scipy import optimize
 
 from thompsonlab.models.counts import Counts
 from thompsonlab.models.sequence.layers import Fixed
@@ -16,6 +16,7 @@ from thompsonlab.models.sequence.networks import BetaMixtureNN
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.models.sequence.training import Schedule, minimise
 from thompsonlab.models.shared_effect import STORY_POINTS, effect_grid, given_effect
+from thompsonlab.runtime.programs import program
 
 VARIANTS_A_ROW = 6  # a larger story is trained on as several, which wastes a little information
 FEWEST_STORIES = 20  # with variants; fewer cannot tell the two spreads apart
@@ -70,7 +71,7 @@ def _fit_spreads(model: StoryModel, stories: PastArms) -> StoryModel:
         return float(value), np.asarray(slope, float)
 
     bounds, options = [(-2, 2), (-3, 3), (-3, 1.2)], {"maxfun": 25, "gtol": 0.01}
-    best = optimize.minimize(objective, np.zeros(3), jac=True, bounds=bounds, options=options)
+    best = scipy.optimize.minimize(objective, np.zeros(3), jac=True, bounds=bounds, options=options)
     return _changed(model, jnp.asarray(best.x))
 
 
@@ -80,7 +81,7 @@ def _changed(model: StoryModel, change: Array) -> StoryModel:
     return eqx.tree_at(lambda m: (m.head.anchor.value, m.sd.value), model, (anchor, sd))
 
 
-@eqx.filter_jit
+@program
 @functools.partial(jax.value_and_grad, has_aux=True)
 def _changed_loss(
     change: Array, model: StoryModel, stories: PastArms, baseline: Array

@@ -10,16 +10,19 @@ from pathlib import Path
 
 import jax
 
+from thompsonlab.runtime.programs import forget_all
+
 MAPS, MOST_MAPS = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
 
 _ONE_AT_A_TIME = threading.Lock()
 
 
 def make_room() -> None:
-    """Drop JAX's compiled programs if half the maps are gone. They compile again when needed."""
+    """Drop all compiled programs if half the maps are gone. They come back when needed."""
     if not MOST_MAPS.exists():  # other systems have no such limit
         return
     with _ONE_AT_A_TIME:
         if 2 * MAPS.read_bytes().count(b"\n") > int(MOST_MAPS.read_bytes()):
+            forget_all()
             jax.clear_caches()
             gc.collect()  # some programs are held in cycles

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import pickle
+import sys
 from importlib.metadata import version
 from pathlib import Path
 from types import FunctionType, SimpleNamespace
@@ -11,22 +12,31 @@ from typing import Any
 import jax
 import numpy as np
 
-KNOWN_CODE = {"builtins", "copyreg", "equinox", "jax", "jaxlib", "numpy", "thompsonlab"}
+LIBRARIES = "blackjax", "equinox", "jax", "jaxlib", "numpy", "numpyro", "optax", "scipy"
+KNOWN_CODE = {"builtins", "copyreg", "equinox", "jax", "jaxlib", "numpy", "optax", "thompsonlab"}
+
+installed_version = functools.cache(version)
 
 
 def fingerprint(*parts: Any) -> str | None:
-    """A digest of the parts' values and of this package's code.
+    """A digest of the parts' values, of this package's code and of its libraries' versions.
 
     None if they hold a user's class or function, whose code could change unseen.
     """
-    digest = hashlib.sha256(_code_digest())
+    versions = [sys.version, *map(installed_version, LIBRARIES)]
+    digest = hashlib.sha256(_IMPORTED_SOURCES)
     hasher = _Hasher(SimpleNamespace(write=digest.update))
     hasher.fast = True  # equal values digest alike, whether or not they are the same object
     try:
-        hasher.dump(parts)
-    except (pickle.PicklingError, AttributeError):
+        hasher.dump((versions, parts))
+    except (pickle.PicklingError, AttributeError, TypeError):
         return None
     return digest.hexdigest()
+
+
+def sources_are_as_imported() -> bool:
+    """False once the package's files have been edited or upgraded under a running process."""
+    return _sources() == _IMPORTED_SOURCES
 
 
 class _Hasher(pickle.Pickler):
@@ -38,15 +48,25 @@ class _Hasher(pickle.Pickler):
             return tuple, (
                 [str(part.dtype), np.asarray(jax.random.key_data(part) if is_key else part)],
             )
-        if (
-            isinstance(part, type | FunctionType)
-            and part.__module__.split(".")[0] not in KNOWN_CODE
-        ):
+        if isinstance(part, type | FunctionType) and not _is_known(part):
             raise pickle.PicklingError(part)
         return NotImplemented
 
 
-@functools.cache
-def _code_digest() -> bytes:
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
-    return hashlib.sha256(b"".join([version("jax").encode(), *sources])).digest()
+def _is_known(code: type | FunctionType) -> bool:
+    """Whether it is a library's or ours, with no method that a user has put in place of our own."""
+    package = code.__module__.split(".")[0]
+    if package != "thompsonlab" or not isinstance(code, type):
+        return package in KNOWN_CODE
+    members = (m for kind in code.__mro__ for name, m in vars(kind).items() if name[0] != "_")
+    methods = (getattr(member, "fget", member) for member in members)
+    homes = (m.__globals__.get("__name__", "") for m in methods if isinstance(m, FunctionType))
+    return all(home.split(".")[0] in KNOWN_CODE for home in homes)
+
+
+def _sources() -> bytes:
+    paths = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
+
+
+_IMPORTED_SOURCES = _sources()

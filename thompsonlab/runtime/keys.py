@@ -1,18 +1,30 @@
 """From a user's seed to JAX's random keys."""
 
 import zlib
+from typing import Any, Literal
 
 import jax
+import numpy as np
 from jax import Array
 
-from thompsonlab.errors import require_range
+from thompsonlab.errors import look_up, require_range
+from thompsonlab.runtime.programs import quick_program
+from thompsonlab.runtime.splitmix import SPLITMIX
+
+Generator = Literal["splitmix64", "philox4x32"]
+
+PHILOX: Generator = "philox4x32"
+GENERATORS: dict[str, Any] = {"splitmix64": SPLITMIX, PHILOX: PHILOX}
 
 
-def root_key(seed: int, purpose: str) -> Array:
-    """A key for one purpose, independent of the same seed's keys for other purposes.
-
-    Philox is used because on a CPU it is several times faster than JAX's default generator.
-    """
+def root_key(seed: int, purpose: str, generator: Generator = "splitmix64") -> Array:
+    """A key for one purpose, independent of the same seed's keys for other purposes."""
     require_range("seed", seed, 0, 2**32 - 1)
-    key = jax.random.fold_in(jax.random.key(0, impl="philox4x32"), seed)
-    return jax.random.fold_in(key, zlib.crc32(purpose.encode()))
+    look_up("generator", generator, GENERATORS)
+    return _folded(np.array([seed, zlib.crc32(purpose.encode())], np.uint32), generator)
+
+
+@quick_program
+def _folded(words: Array, generator: str) -> Array:
+    key = jax.random.fold_in(jax.random.key(0, impl=GENERATORS[generator]), words[0])
+    return jax.random.fold_in(key, words[1])

@@ -10,20 +10,24 @@ import platformdirs
 
 
 def cache_folder(topic: str) -> Path:
-    """The cache's folder for one topic, under `THOMPSONLAB_CACHE` or the user's cache folder."""
+    """The private folder for one topic, under `THOMPSONLAB_CACHE` or the user's cache folder."""
     root = os.environ.get("THOMPSONLAB_CACHE") or platformdirs.user_cache_dir("thompsonlab")
-    folder = Path(root) / topic
-    folder.mkdir(parents=True, exist_ok=True)
+    folder = Path(root).expanduser() / topic
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path to write, which takes the place of the file `path` only on success."""
+def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Yield a scratch path to write, which takes the place of the file `path` only on success.
+
+    Unless it is `durable`, a power cut may still leave the new file damaged.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as folder:
         scratch = Path(folder) / path.name
         yield scratch
-        with scratch.open("r+b") as written:
-            os.fsync(written.fileno())
+        if durable:
+            with scratch.open("r+b") as written:
+                os.fsync(written.fileno())
         scratch.replace(path)

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
-from polyagamma import random_polyagamma
 
 Floats = NDArray[np.float64]
 
@@ -43,6 +42,8 @@ def _draw(rng: np.random.Generator, h: Floats, z: Floats) -> Floats:
 
 
 def _summed(rng: np.random.Generator, h: Floats, z: Floats) -> Floats:
+    from polyagamma import random_polyagamma
+
     row = np.repeat(np.arange(len(h)), np.rint(h).astype(int))
     units = random_polyagamma(1, z[row], method="alternate", random_state=rng)
     return np.bincount(row, units, minlength=len(h)).astype(float)

@@ -17,10 +17,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jax import Array
 from numpy.typing import NDArray
-from scipy.interpolate import CubicSpline
-from scipy.special import ndtr, ndtri
 
 Floats = NDArray[np.float64]
 
@@ -64,7 +63,7 @@ def _fit(degrees: tuple[int, int, int, int]) -> Floats:
     """Least squares, weighted by the density so that errors count as they do in the CDF."""
     *highest, total = degrees
     scores = np.linspace(-5, 5, 41)
-    v = ndtr(scores) ** 0.25 - ndtr(-scores) ** 0.25
+    v = scipy.special.ndtr(scores) ** 0.25 - scipy.special.ndtr(-scores) ** 0.25
     tilts = np.r_[np.linspace(0.1, 8, 16), 2 / np.linspace(0.48, 0.01, 16) ** 2]
     trials = [1, 2, 3, 5, 10, 30, 200, 10_000] if highest[2] else [1]
     nodes = []
@@ -82,7 +81,9 @@ def _fit(degrees: tuple[int, int, int, int]) -> Floats:
     return coefficients
 
 
-def _log_quantile(h: float, z: float, spread: float, points: int = 2048) -> CubicSpline:
+def _log_quantile(
+    h: float, z: float, spread: float, points: int = 2048
+) -> "scipy.interpolate.CubicSpline":
     """log(ω / mean) / spread by normal score, from Gil-Pelaez's inversion summed by one FFT."""
 
     def log_cosh(x: Any) -> Any:
@@ -97,4 +98,6 @@ def _log_quantile(h: float, z: float, spread: float, points: int = 2048) -> Cubi
     summed = np.fft.fft(np.exp(h * exponent - 1j * frequency * low) / (index + 0.5))
     cdf = 0.5 - (summed * np.exp(-1j * np.pi * index / points)).imag / np.pi
     inside = (cdf > 1e-7) & (cdf < 1 - 1e-7)
-    return CubicSpline(ndtri(cdf[inside]), np.log(low + width * index[inside] / points) / spread)
+    return scipy.interpolate.CubicSpline(
+        scipy.special.ndtri(cdf[inside]), np.log(low + width * index[inside] / points) / spread
+    )

@@ -18,7 +18,8 @@ from thompsonlab.agents.live.compiled import (
 from thompsonlab.agents.live.ledger import SLOT, TRIALS, Ledger, thinned
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Spec
-from thompsonlab.runtime.keys import root_key
+from thompsonlab.runtime.keys import PHILOX, root_key
+from thompsonlab.runtime.programs import forget_users_code
 
 FIRST_CAPACITY, GROWTH = 1024, 4
 BATCHES = 1, 32, 1024  # the only sizes of update that are compiled
@@ -53,9 +54,11 @@ class Learner(NamedTuple):
     @classmethod
     def start(cls, agent: Agent, spec: Spec, seed: int, forgets: bool) -> Self:
         """Before any data."""
+        forget_users_code()
         keeps_rows = shapes.keeps_rows(agent, spec)
         ledger = Ledger(np.zeros((0, 3 + spec.features)), 0) if keeps_rows or forgets else None
-        key = np.asarray(jax.random.key_data(root_key(seed, "live")))
+        # A saved agent goes on with the stream that it began, so its generator never changes.
+        key = np.asarray(jax.random.key_data(root_key(seed, "live", PHILOX)))
         blank = _blank(agent, spec, seed)
         return cls(agent, spec, seed, *blank, key, 0, 0.0, keeps_rows, ledger)
 
@@ -67,14 +70,16 @@ class Learner(NamedTuple):
     def deciding(self, items: Any, *asked: Any, draws: int) -> tuple[np.ndarray, float, Self]:
         """Each slot's probability, given the context and which are available; a uniform number."""
         words = request(self.key, self.turn, *asked)
-        output, leaves = self.compiled.decide(self.settings, self.leaves, items, words, draws)
+        output, leaves = self.compiled.decide(self.settings, self.leaves, items, words, draws=draws)
         after = self._replace(leaves=leaves, turn=self.turn + 1)
         return output[:-1].astype(float), float(output[-1]), after
 
     def drawn(self, items: Any, *asked: Any, draws: int) -> np.ndarray:
         """(draws, slots) Plausible mean rewards."""
         words = request(self.key, self.turn, *asked)
-        return self.compiled.draw(self.settings, self.leaves, items, words, draws)[0].astype(float)
+        return self.compiled.draw(self.settings, self.leaves, items, words, draws=draws)[0].astype(
+            float
+        )
 
     def learning(self, rows: np.ndarray, keep: np.ndarray | None = None) -> Self:
         """After these rows, of whose trials only the share `keep` is still remembered."""
@@ -143,4 +148,4 @@ class Learner(NamedTuple):
 
 def _blank(agent: Agent, spec: Spec, seed: int) -> tuple[Compiled, Leaves, Leaves]:
     shapes.outline(agent, spec)
-    return compile_agent(agent, root_key(seed, "live start"), spec)
+    return compile_agent(agent, root_key(seed, "live start", PHILOX), spec)

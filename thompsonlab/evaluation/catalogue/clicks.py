@@ -19,7 +19,7 @@ def _ab_test(study: Study, share: float = 0.2) -> Agent:
 
 
 def _horizon_aware(study: Study, scale: float = DEFAULT_SCALE) -> Agent:
-    study.plan().task(0)[1].require_outcome("A model of clicks", "binary")
+    study.plan().spec.require_outcome("A model of clicks", "binary")
     model = BetaBernoulli()
     if isinstance(study, LearningStudy):
         model = study.trained("mixture", BetaMixtureNN)

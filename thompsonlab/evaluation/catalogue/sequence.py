@@ -38,7 +38,7 @@ def _learning(study: Study) -> LearningStudy:
 
 def _trained(study: Study, name: str, build: Any, *others: Any, **schedule: Any) -> Any:
     """A network for clicks, refused before any training if the study's rewards are not."""
-    study.plan().task(0)[1].require_outcome("A model of clicks", "binary")
+    study.plan().spec.require_outcome("A model of clicks", "binary")
     return _learning(study).trained(name, build, *others, **schedule)
 
 
@@ -111,7 +111,7 @@ def _squarecb(study: Study, gamma: float = 1000.0, power: float = 0.25) -> Agent
 
 
 def _dpt(study: Study) -> Agent:
-    network, arms = functools.partial(FlexibleNN, anchored=False), study.plan().task(0)[1].arms
+    network, arms = functools.partial(FlexibleNN, anchored=False), study.plan().spec.arms
     return DPT(_trained(study, "dpt", network, None, train_dpt, arms=arms, horizon=study.horizon))
 
 

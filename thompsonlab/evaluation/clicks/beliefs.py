@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -19,6 +18,7 @@ from thompsonlab.models.sequence.mixture import MixtureModel
 from thompsonlab.models.shared_effect import Linked
 from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import root_key
+from thompsonlab.runtime.programs import program
 from thompsonlab.samplers.shared_effect import SharedEffect
 
 DRAWS = 2000, 100_000  # the fewest and the most
@@ -61,7 +61,7 @@ def believe(prior: ItemPrior, items: ClickLog, seed: int) -> Belief:
     return Belief(np.asarray(mean, float), np.asarray(draws))
 
 
-@eqx.filter_jit
+@program
 def _exact(
     sampler: SharedEffect, attributes: Array, counts: Counts, stories: Array, keys: Array
 ) -> tuple[Array, Array]:
@@ -69,7 +69,7 @@ def _exact(
     return linked.marginal().mean(), jax.lax.map(linked.sample, keys, batch_size=200)
 
 
-@eqx.filter_jit
+@program
 def _generated(
     head: SequenceModel, attributes: Array, counts: Counts, keys: Array, count: int
 ) -> tuple[Array, Array]:

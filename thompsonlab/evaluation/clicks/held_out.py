@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jax import Array
-from scipy import special
 
 from thompsonlab.data.click_log import ClickLog
 from thompsonlab.evaluation.calibration import equal_tailed
@@ -22,6 +21,7 @@ from thompsonlab.models.sequence.base import SequenceModel
 from thompsonlab.models.sequence.mixture import MixtureModel
 from thompsonlab.models.shared_effect import with_own_effect
 from thompsonlab.runtime.keys import root_key
+from thompsonlab.runtime.programs import program
 
 DRAWS = 199
 # In nats an item: about 1% of the variance. Two heads that read nothing useful can differ by a
@@ -109,7 +109,7 @@ def hold_out(fit: Fit, later: ClickLog) -> HeldOut:
     }
     # Under the uniform prior, every number of clicks is equally likely.
     draws = generator.integers(impressions.astype(int)[:, None] + 1, size=(len(later), DRAWS))
-    loss = -special.betaln(clicks + 1, impressions - clicks + 1)
+    loss = -scipy.special.betaln(clicks + 1, impressions - clicks + 1)
     scores[UNIFORM] = _scored(later, generator, loss, np.full(len(later), 0.5), draws)
     return HeldOut(later, scores)
 
@@ -140,7 +140,7 @@ def _thinned(log: ClickLog, generator: np.random.Generator, items: int, most: in
     return dataclasses.replace(log, items=log.items.assign(**counts))
 
 
-@eqx.filter_jit
+@program
 def _predict(head: SequenceModel, items: Any) -> tuple[Array, ...]:
     """Each item's loss, expected rate, and draws of its clicks in as many impressions as it had."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from thompsonlab.data.events import Events
 
@@ -69,7 +69,7 @@ class Weighted:
         value, count = float(terms.mean()), len(terms)
         variance = terms.var() / max(count - 1, 1)
         if not self.events.binary:
-            quantile = stats.t.ppf((1 + LEVEL) / 2, self.effective_events - 1)
+            quantile = scipy.special.stdtrit(self.effective_events - 1, (1 + LEVEL) / 2)
             margin = float(quantile * math.sqrt(variance + added_variance))
             return Estimate(value, value - margin, value + margin)
         value, variance = min(max(value, 0.0), 1.0), variance + added_variance
@@ -89,7 +89,7 @@ def _score_interval(value: float, variance: float, growth: float) -> tuple[float
 
     With equal weights this is Wilson's interval, which stays wide when few events pay.
     """
-    square = float(stats.norm.ppf((1 + LEVEL) / 2)) ** 2
+    square = float(scipy.special.ndtri((1 + LEVEL) / 2)) ** 2
     lean, curve = square * growth * (1 - 2 * value) / 2, 1 + square * growth
     margin = math.sqrt(lean**2 + curve * square * variance)
     return value + min(lean - margin, 0) / curve, value + max(lean + margin, 0) / curve

@@ -18,6 +18,7 @@ from thompsonlab.agents.live.features import crossed
 from thompsonlab.data.events import Events
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms, Feedback, Outcome, Spec
+from thompsonlab.runtime.programs import program
 from thompsonlab.samplers.base import State
 
 MOST_CROSSED = 256  # features of items times features of users
@@ -88,7 +89,7 @@ def probabilities(agent: Agent, stream: Stream, spec: Spec, key: Array) -> np.nd
     return np.asarray(jax.lax.map(at, jnp.arange(len(stream.played))), float)
 
 
-@eqx.filter_jit
+@program
 def _choices(agent: Agent, stream: Stream, spec: Spec, key: Array) -> Array:
     init_key, keep_key, act_key = jax.random.split(key, 3)
     count = len(stream.played)

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
-import xarray as xr
 
 from thompsonlab.data.events import Events
+from thompsonlab.evaluation.netcdf import Variables
 from thompsonlab.evaluation.offline.estimators import Estimate
 from thompsonlab.evaluation.offline.valuing import Valued
 from thompsonlab.evaluation.reports import replay as pages
@@ -90,7 +91,11 @@ class Replayed(Result):
         title = "Agents replayed on logged traffic"
         return Report(title, self.finding(), pages.sections(self), self.warnings())
 
-    def arrays(self) -> dict[str, xr.Dataset]:
-        weights = [agent.weighted.weights for agent in self.agents.values()]
-        parts = {"weight": (("agent", "event"), weights), "reward": ("event", self.events.rewards)}
-        return {"weights": xr.Dataset(parts, {"agent": list(self.agents)})} if weights else {}
+    def _variables(self) -> dict[str, Variables]:
+        weights = np.array([agent.weighted.weights for agent in self.agents.values()])
+        variables: Variables = {
+            "weight": (("agent", "event"), weights),
+            "reward": (("event",), self.events.rewards),
+            "agent": (("agent",), np.array(list(self.agents), object)),
+        }
+        return {"weights": variables} if self.agents else {}

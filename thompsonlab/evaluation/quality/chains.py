@@ -14,6 +14,7 @@ from thompsonlab.errors import InputError
 from thompsonlab.evaluation.quality.mixing import mixing
 from thompsonlab.evaluation.quality.problem import Draws, Problem, in_full_precision
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
+from thompsonlab.runtime.programs import program, quick_program
 from thompsonlab.samplers.base import Info, ParameterSampler, Sampler, State
 from thompsonlab.samplers.history import History
 from thompsonlab.samplers.markov import MarkovSampler
@@ -156,7 +157,7 @@ def walk(
     return jax.lax.fori_loop(0, steps, move, start)
 
 
-@eqx.filter_jit
+@quick_program
 def _start(sampler: Sampler, keys: Array, spec: Spec, rows: Feedback) -> State:
     axes = _chain_axes(jax.eval_shape(lambda key: sampler.init(key, spec), keys[0]))
     states = jax.vmap(lambda key: sampler.observe(sampler.init(key, spec), rows), out_axes=axes)
@@ -164,7 +165,7 @@ def _start(sampler: Sampler, keys: Array, spec: Spec, rows: Feedback) -> State:
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, leaf.dtype), joined)  # not weak
 
 
-@eqx.filter_jit
+@program
 def _advance(
     sampler: Sampler, keys: Array, states: State, spec: Spec, size: int, *counts: Any
 ) -> tuple[State, Array, Info]:

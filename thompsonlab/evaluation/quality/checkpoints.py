@@ -3,7 +3,6 @@
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -23,6 +22,7 @@ from thompsonlab.models.base import Arms, Feedback, Spec
 from thompsonlab.models.sequence.mixture import MixtureModel
 from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import root_key
+from thompsonlab.runtime.programs import program
 from thompsonlab.runtime.progress import progress_bar
 from thompsonlab.samplers.base import ParameterSampler, Sampler, State
 from thompsonlab.samplers.conjugate_beta import ConjugateBeta
@@ -106,7 +106,7 @@ class _Recording(Agent):
         return self.agent.update(state[0], feedback), state[1].append(feedback)
 
 
-@eqx.filter_jit
+@program
 def _look(
     recording: _Recording, plan: Plan, runs: simulation.Run, number: Any, step: Any, key: Array
 ) -> tuple[Array, Arms, Spec, Feedback]:

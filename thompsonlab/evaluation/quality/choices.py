@@ -2,7 +2,6 @@
 
 import math
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +10,7 @@ from jax import Array
 from thompsonlab.evaluation.quality.gaps import FALSE_ALARM, TESTS, Gap
 from thompsonlab.evaluation.quality.problem import Draws, Problem
 from thompsonlab.models.base import Arms, Model
+from thompsonlab.runtime.programs import program
 
 CHOICE_TOLERANCE = 0.05
 
@@ -41,7 +41,7 @@ def total_variation(found: np.ndarray, exact: np.ndarray, noise: float) -> Gap:
     return Gap(float(error), float(bound) * math.sqrt(2 / math.pi), max(CHOICE_TOLERANCE, chance))
 
 
-@eqx.filter_jit
+@program
 def _on_slates(model: Model, parameters: Array, slates: Arms) -> Array:
     def one(arms: Arms) -> Array:
         return shares_won(jax.vmap(model.mean_reward, (0, None))(parameters, arms), arms.available)

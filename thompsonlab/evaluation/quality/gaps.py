@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, stats
+import scipy
 
 FALSE_ALARM = 0.01  # the most often that exact draws fail
 TESTS = 8  # which share it: the six gaps here, the choices, and R-hat
@@ -51,7 +51,7 @@ class Standard:
         self.names, self.mean, self.sd = list(names), reference.mean(0), reference.std(0)
         alone = self.alone(reference)
         correlation = alone.T @ alone / len(alone) + 1e-13 * np.eye(len(names))
-        inverse = linalg.solve_triangular(
+        inverse = scipy.linalg.solve_triangular(
             np.linalg.cholesky(correlation), np.eye(len(names)), lower=True
         )
         left = (alone @ inverse.T).std(0)
@@ -107,7 +107,7 @@ def _correlations(drawn: np.ndarray, true: np.ndarray, names: Sequence[str], noi
 
 def _distributions(drawn: np.ndarray, true: np.ndarray, names: Sequence[str], noise: float) -> Gap:
     """The largest Kolmogorov-Smirnov distance, with the Dvoretzky-Kiefer-Wolfowitz bound."""
-    distances = stats.ks_2samp(drawn, true, axis=0, method="asymp").statistic
+    distances = scipy.stats.ks_2samp(drawn, true, axis=0, method="asymp").statistic
 
     def reached(chance: float) -> float:
         return noise * math.sqrt(math.log(2 * len(names) / chance) / 2)
@@ -122,9 +122,9 @@ def _worst(
     """The largest error among those past their limits, or else among all."""
     count = len(errors)
     limits = np.maximum(
-        tolerance, stats.norm.isf(FALSE_ALARM / TESTS / count / 2) * standard_errors
+        tolerance, scipy.stats.norm.isf(FALSE_ALARM / TESTS / count / 2) * standard_errors
     )
     past = ~(np.abs(errors) <= limits)
     at = int(np.argmax(np.abs(errors) * past if past.any() else np.abs(errors)))
-    floor = stats.norm.ppf((1 + 0.5 ** (1 / count)) / 2) * standard_errors.mean()
+    floor = scipy.stats.norm.ppf((1 + 0.5 ** (1 / count)) / 2) * standard_errors.mean()
     return Gap(float(errors[at]), float(floor), float(limits[at]), names[at])

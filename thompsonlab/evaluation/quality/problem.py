@@ -12,6 +12,7 @@ from jax import Array
 
 from thompsonlab.errors import require_range
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
+from thompsonlab.runtime.programs import program, quick_program
 
 MOST_PARAMETERS = 500
 
@@ -111,16 +112,17 @@ def _log_density(model: Model, rows: Feedback, at: Array) -> Array:
     return model.log_prior(at) + model.log_likelihood(at, rows).sum()
 
 
-def _at_each(function: Callable[..., Array]) -> Callable[..., Array]:
-    """Compile a function of (model, rows, parameters) for many points, in bounded memory."""
-
-    @eqx.filter_jit
-    def mapped(model: Model, rows: Feedback, points: Array) -> Array:
-        batch = max(1, 2**20 // max(1, len(rows.trials)))
-        return jax.lax.map(lambda at: function(model, rows, at), points, batch_size=batch)
-
-    return mapped
+def _at_each(function: Callable[..., Array], model: Model, rows: Feedback, points: Array) -> Array:
+    """A function of (model, rows, parameters) at many points, in bounded memory."""
+    batch = max(1, 2**20 // max(1, len(rows.trials)))
+    return jax.lax.map(lambda at: function(model, rows, at), points, batch_size=batch)
 
 
-_log_densities = _at_each(_log_density)
-_gradients = _at_each(jax.grad(_log_density, argnums=2))
+@program
+def _log_densities(model: Model, rows: Feedback, points: Array) -> Array:
+    return _at_each(_log_density, model, rows, points)
+
+
+@quick_program
+def _gradients(model: Model, rows: Feedback, points: Array) -> Array:
+    return _at_each(jax.grad(_log_density, argnums=2), model, rows, points)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from thompsonlab.data.labelled import Labelled
 from thompsonlab.errors import look_up
@@ -104,7 +104,7 @@ def _simulated(
     name: str, maker: object, features: np.ndarray, sd: float, intercept: float, prior_sd: float
 ) -> Problem:
     rng = np.random.default_rng(2)
-    rates = expit(features @ rng.normal(0, sd, features.shape[1]) + intercept)
+    rates = scipy.special.expit(features @ rng.normal(0, sd, features.shape[1]) + intercept)
     return _logistic(name, maker, features, rng.random(len(rates)) < rates, prior_sd)
 
 

@@ -11,13 +11,14 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jax import Array
-from scipy import stats
 
 from thompsonlab.evaluation.quality.chains import walk
 from thompsonlab.evaluation.quality.gaps import FALSE_ALARM
 from thompsonlab.evaluation.quality.problem import Problem, in_full_precision
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
+from thompsonlab.runtime.programs import program
 from thompsonlab.samplers.base import ParameterSampler, Sampler
 
 SIMULATIONS = 200
@@ -50,7 +51,7 @@ class Ranks(NamedTuple):
     def band(self) -> tuple[np.ndarray, np.ndarray]:
         """An exact sampler's ECDFs all stay within these, but for the false-alarm rate."""
         count = len(self.ranks)
-        low, high = stats.binom.interval(1 - FALSE_ALARM / self.ecdf.size, count, self.levels)
+        low, high = scipy.stats.binom.interval(1 - FALSE_ALARM / self.ecdf.size, count, self.levels)
         return low / count, high / count
 
     @property
@@ -80,7 +81,7 @@ def simulate_ranks(
     return Ranks(ranks, [*problem.names, "the log likelihood"][: ranks.shape[1]])
 
 
-@eqx.filter_jit
+@program
 def _ranks(sampler: Sampler, model: Model, spec: Spec, rows: Feedback, keys: Array) -> Array:
     def one(key: Array) -> Array:
         truth_key, reward_key, init_key, walk_key = jax.random.split(key, 4)

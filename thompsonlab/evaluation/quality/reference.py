@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import numpy as np
 from jax import Array
@@ -16,6 +15,7 @@ from thompsonlab.evaluation.quality.problem import Draws, Problem
 from thompsonlab.evaluation.quality.quadrature import quadrature
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
 from thompsonlab.models.glm import GLM
+from thompsonlab.runtime.programs import quick_program
 from thompsonlab.samplers.conjugate_beta import ConjugateBeta
 from thompsonlab.samplers.conjugate_linear import ConjugateLinear
 from thompsonlab.samplers.conjugate_noise import ConjugateNoise
@@ -97,7 +97,7 @@ def _self_check(draws: Draws, effort: Effort) -> tuple[float, str | None]:
     return mixed.least_ess, None
 
 
-@eqx.filter_jit
+@quick_program
 def _laplace_frame(model: Model, spec: Spec, rows: Feedback) -> Frame:
     return Frame.of_prior(model, spec).refit(model, History.empty(spec).append(rows))
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from thompsonlab.errors import look_up
+from thompsonlab.evaluation.netcdf import Variables, dataset, write_netcdf
 from thompsonlab.evaluation.quality.problem import Draws, Problem
 from thompsonlab.evaluation.quality.reference import Reference
 from thompsonlab.evaluation.quality.verdict import Verdict
@@ -18,7 +18,6 @@ from thompsonlab.evaluation.quality.versions import inference_data
 from thompsonlab.evaluation.reports import audit as pages
 from thompsonlab.evaluation.reports.page import Report
 from thompsonlab.evaluation.result import FORMAT, Result, output_folder
-from thompsonlab.runtime.storage import replacing
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -49,9 +48,8 @@ class Audit(Result):
         It is an `InferenceData` under ArviZ 0.23, and a `DataTree` under 1.x. Its `posterior` has
         one variable, "value", with the dimensions chain, draw and parameter.
         """
-        return inference_data(
-            {"posterior": self._dataset(look_up("sampler", sampler, self._drawn))}
-        )
+        variables = self._posterior(look_up("sampler", sampler, self._drawn))
+        return inference_data({"posterior": dataset(variables)})
 
     def summary(self) -> dict[str, Any]:
         """The contents of `summary.json`, bar its format."""
@@ -115,11 +113,8 @@ class Audit(Result):
             while stem.casefold() in taken:
                 stem += "_"
             taken.add(stem.casefold())
-            posterior = self._dataset(draws).assign_attrs(format=FORMAT, sampler=name)
-            with replacing(folder / f"draws-{stem}.nc") as scratch:
-                xr.DataTree.from_dict({"posterior": posterior}).to_netcdf(
-                    scratch, engine="h5netcdf"
-                )
+            path = folder / f"draws-{stem}.nc"
+            write_netcdf(path, self._posterior(draws), "posterior", format=FORMAT, sampler=name)
         return super().save(folder)
 
     def __repr__(self) -> str:
@@ -132,11 +127,12 @@ class Audit(Result):
         own = {name: v.draws for name, v in self.verdicts.items() if v.draws is not None}
         return {"reference": self.reference.draws, **own}
 
-    def _dataset(self, draws: Draws) -> xr.Dataset:
+    def _posterior(self, draws: Draws) -> Variables:
         chains, length, _ = draws.values.shape
-        names = list(self.problem.names)
-        coordinates = {"chain": np.arange(chains), "draw": np.arange(length), "parameter": names}
-        return xr.Dataset({"value": (tuple(coordinates), draws.values)}, coordinates)
+        names = np.array(self.problem.names, object)
+        labels = {"chain": np.arange(chains), "draw": np.arange(length), "parameter": names}
+        values = {"value": (tuple(labels), np.asarray(draws.values))}
+        return values | {name: ((name,), part) for name, part in labels.items()}
 
 
 def _moments(draws: Draws) -> dict[str, list[float]]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from thompsonlab.evaluation.quality.choices import choice_probabilities, total_variation
 from thompsonlab.evaluation.quality.gaps import FALSE_ALARM, TESTS, Gap, Standard, gaps
@@ -118,7 +118,9 @@ class Judge:
             )
         # Among exact chains, 2 ESS (R-hat − 1) is about χ² on the number of half-chains less one.
         chance = FALSE_ALARM / TESTS / (2 * len(names))
-        by_chance = stats.chi2.isf(chance, 2 * len(draws.values) - 1) / (2 * max(ess, LEAST_ESS))
+        by_chance = scipy.stats.chi2.isf(chance, 2 * len(draws.values) - 1) / (
+            2 * max(ess, LEAST_ESS)
+        )
         if not mixed.rhat.max() <= max(MOST_RHAT, 1 + by_chance):
             worst = int(mixed.rhat.argmax())
             yield f"Its chains disagree on {names[worst]} (R-hat {mixed.rhat[worst]:.2f})."

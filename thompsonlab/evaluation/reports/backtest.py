@@ -8,6 +8,7 @@ import pandas as pd
 
 from thompsonlab.evaluation.reports import comparison_figures
 from thompsonlab.evaluation.reports import prior as prior_pages
+from thompsonlab.evaluation.reports.comparison import has_coverage
 from thompsonlab.evaluation.reports.page import Figure, Section, Table, listed, number
 from thompsonlab.evaluation.reports.plots import canvas
 from thompsonlab.evaluation.reports.prior import interval
@@ -97,7 +98,7 @@ def sections(result: "Backtest") -> list[Section]:
     figures = [comparison_figures.regret(test), comparison_figures.spread(test)]
     if result.sources():
         figures.insert(0, _sources(result))
-    if "coverage" in test.curves:
+    if has_coverage(test):
         figures.append(comparison_figures.coverage(test))
     caption = (
         f"Clicks lost are against always showing the slate's best item, in {horizon:,} "

@@ -46,12 +46,17 @@ def stand_in_warning(result: "Comparison") -> list[str]:
     """A caution, where coverage is of a stand-in because the true means are unknown."""
     plan = result.study.plan()
     offered = jax.eval_shape(lambda number: plan.round(0, plan.task(0)[0], number), 0)
-    if offered.truth is None or "coverage" not in result.curves:
+    if offered.truth is None or not has_coverage(result):
         return []
     return [
         "Coverage here is of the model's fit to the whole table, as no row's true mean is known. "
         "Where the model is wrong, even an exact sampler covers little; an audit judges samplers."
     ]
+
+
+def has_coverage(result: "Comparison") -> bool:
+    """Whether any agent's intervals were measured."""
+    return any("coverage" in agent.played.curves for agent in result.agents.values())
 
 
 def ranking(result: "Comparison") -> pd.DataFrame:
@@ -95,7 +100,7 @@ def sections(result: "Comparison") -> list[Section]:
         figures.cost(result),
     ]
     parts = [Section("Regret", figures=regret)]
-    if "coverage" in result.curves:
+    if has_coverage(result):
         parts.append(
             Section("Credible intervals", figures=[figures.coverage(result), figures.width(result)])
         )
@@ -133,7 +138,7 @@ def _method(result: "Comparison") -> Section:
         "leaves out compiling, training and the measuring of intervals.",
     ]
     blind = [name for name, agent in result.agents.items() if not agent.uses_features]
-    if blind and study.plan().task(0)[1].features:
+    if blind and study.plan().spec.features:
         paragraphs.append(
             f"This problem has features in each round, which {listed(blind)} ignored."
         )

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from thompsonlab.evaluation.plan import LEVELS
 from thompsonlab.evaluation.reports.page import Figure, listed
 from thompsonlab.evaluation.reports.plots import Canvas, canvas, shortened, styles
 from thompsonlab.evaluation.statistics import standard_error
@@ -20,7 +21,7 @@ def regret(result: "Comparison") -> Figure:
     with canvas("trials", f"cumulative regret ({result.study.unit})") as plot:
         for name, style in styles(result.agents).items():
             runs = np.pad(result.agents[name].played.curves["regret"], [(0, 0), (1, 0)])
-            trials = np.r_[0, result.curves.trials]
+            trials = np.r_[0, result.study.plan().trials_at_points]
             plot.curve(name, trials, runs.mean(0), standard_error(runs), **style)
         top = 1.15 * result.agents[shown[-1]].regret.mean()
         plot.axes.set(xlim=(0, result.study.horizon), ylim=(0, top or 1))
@@ -92,11 +93,11 @@ def width(result: "Comparison") -> Figure:
 
 
 def _by_checkpoint(plot: Canvas, result: "Comparison", measure: str) -> None:
-    checkpoints = result.curves.checkpoint.values
+    checkpoints = result.study.plan().trials_at_checkpoints
     places = np.arange(len(checkpoints))
     for name, style in styles(result.agents).items():
-        if measure in result.agents[name].played.curves:
-            runs = result.curves[measure].sel(agent=name, level=0.9).values
+        if measure in (curves := result.agents[name].played.curves):
+            runs = curves[measure][..., LEVELS.index(0.9)]
             plot.curve(name, places, runs.mean(0), standard_error(runs), marker=".", **style)
     plot.axes.set_xticks(places, [f"{trials:,}" for trials in checkpoints])
 

@@ -21,7 +21,7 @@ NO_BOUND = (
 
 def section(result: "Comparison") -> Section:
     """Each agent's fitted exponent, and the bound on exact Thompson sampling if it applies."""
-    trials, bound = result.curves.trials.values, regret_bound(result.study.plan())
+    trials, bound = result.study.plan().trials_at_points, regret_bound(result.study.plan())
     exponents = pd.DataFrame(
         [
             (name, *growth_exponent(trials, agent.played.curves["regret"]))
@@ -59,7 +59,7 @@ def _in_words(result: "Comparison", bound: RegretBound) -> str:
 
 
 def _figure(result: "Comparison", bound: RegretBound | None) -> Figure:
-    trials = result.curves.trials.values
+    trials = result.study.plan().trials_at_points
     with canvas("trials", f"cumulative regret ({result.study.unit})") as plot:
         for name, style in styles(result.agents).items():
             runs = result.agents[name].played.curves["regret"]

@@ -7,16 +7,15 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import matplotlib as mpl
-import matplotlib.figure
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.rcsetup import cycler
-from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from thompsonlab.evaluation.reports.page import Figure
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+    from matplotlib.axes import Axes
 
 # Eleven colours and four dashes share no factor, so 44 neighbours all differ in both.
 COLOURS = (
@@ -29,7 +28,6 @@ STYLE: Any = {
     "axes.axisbelow": True,
     "axes.spines.right": False,
     "axes.spines.top": False,
-    "axes.prop_cycle": cycler(color=COLOURS),
     "font.size": 10,
     "grid.color": "#e6eaf0",
     "svg.fonttype": "none",  # the browser sets the text, so every script has its glyphs
@@ -58,8 +56,8 @@ def styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
 class Canvas:
     """A figure being drawn. `axes` is its first panel, and `figure.axes` all of them."""
 
-    figure: matplotlib.figure.Figure
-    axes: Axes
+    figure: "matplotlib.figure.Figure"
+    axes: "Axes"
 
     def curve(
         self, label: str, x: np.ndarray, y: np.ndarray, error: np.ndarray, **style: Any
@@ -73,8 +71,8 @@ class Canvas:
         """Add a legend of the first panel's labels below the figure, and make the picture."""
         for axis in (axis for panel in self.figure.axes for axis in (panel.xaxis, panel.yaxis)):
             if axis.get_scale() in ("log", "symlog"):  # whose own labels are written as formulas
-                axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
-                axis.set_minor_formatter(NullFormatter())
+                axis.set_major_formatter(lambda value, _: f"{value:,g}")
+                axis.set_ticks([], minor=True)
         handles, labels = self.axes.get_legend_handles_labels()
         if handles:
             columns = 3 if max(map(len, labels)) < 16 else 2
@@ -97,8 +95,13 @@ def canvas(
     xlabel: str, ylabel: str = "", *, height: float = 3.4, panels: tuple[int, int] = (1, 1)
 ) -> Iterator[Canvas]:
     """A new figure in the reports' style. Finish it inside the block."""
-    with mpl.rc_context(STYLE):
-        figure = matplotlib.figure.Figure(figsize=(5.2, height), layout="constrained")
+    import matplotlib.figure
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
+    from matplotlib.rcsetup import cycler
+
+    with matplotlib.rc_context({**STYLE, "axes.prop_cycle": cycler(color=COLOURS)}):
+        figure = matplotlib.figure.Figure(figsize=(5.2, height), dpi=72, layout="constrained")
+        FigureCanvasSVG(figure)
         grid = figure.subplots(*panels, squeeze=False)
         grid[-1, 0].set_xlabel(xlabel)
         grid[0, 0].set_ylabel(ylabel)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+import scipy
 
 from thompsonlab.data.click_log import USUAL_NAMES
 from thompsonlab.evaluation.clicks.held_out import LEARNED, NO_TEXT, UNIFORM, HeldOut
@@ -147,7 +147,10 @@ def _coverage(held_out: HeldOut) -> Figure:
 
 
 def _level(fit: Fit) -> Figure:
-    times, rates = np.array(fit.prior.drift.times), 100 * expit(fit.prior.drift.levels)
+    times, rates = (
+        np.array(fit.prior.drift.times),
+        100 * scipy.special.expit(fit.prior.drift.levels),
+    )
     dated = times[0] > FIRST_DATE and times[-1] < LAST_DATE
     with canvas("time", "mean click rate (%)") as plot:
         plot.axes.plot(pd.to_datetime(times, unit="D") if dated else times, rates)

@@ -73,7 +73,7 @@ def _coverage(
     study: "LearningStudy", samplers: dict[str, Any], arms: int
 ) -> tuple[dict[str, Any], list[Section]]:
     seen = [count for count in study.seen if count < study.horizon]
-    key, tasks = root_key(study.seed, "coverage"), -(-arms // study.plan().task(0)[1].arms)
+    key, tasks = root_key(study.seed, "coverage"), -(-arms // study.plan().spec.arms)
     sizes = {"tasks": tasks, "horizon": study.horizon, "draws": DRAWS}
     measured = {
         name: measures.coverage_after(sampler, study.environment, key, seen, **sizes)
@@ -140,7 +140,7 @@ def _models(
     new = measures.sample_sequences(
         study.environment, root_key(study.seed, "new arms"), arms, study.horizon
     )
-    key, slate, rows = root_key(study.seed, "orders"), study.plan().task(0)[1].arms, {}
+    key, slate, rows = root_key(study.seed, "orders"), study.plan().spec.arms, {}
     for name, sampler in samplers.items():
         curves = result.agents[name].played.curves
         regret = curves["best_arm_reward"] - curves["reward"][:, -1]

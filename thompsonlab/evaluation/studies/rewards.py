@@ -1,6 +1,5 @@
 """Studies whose rewards are real numbers, counts or categories: synthetic, or from a table."""
 
-import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -18,6 +17,7 @@ from thompsonlab.models.categorical import Categorical
 from thompsonlab.models.families import Poisson
 from thompsonlab.models.glm import GLM
 from thompsonlab.models.unknown_noise import UnknownNoise
+from thompsonlab.runtime.programs import program
 from thompsonlab.samplers.history import History
 from thompsonlab.samplers.newton import fit_posterior
 
@@ -203,7 +203,7 @@ def _study(name: str, about: str, environment: ModelArms | ValuedRows, model: GL
     )
 
 
-@eqx.filter_jit
+@program
 def _fitted(model: GLM, outcome: Outcome, features: np.ndarray, values: np.ndarray) -> Array:
     """Each row's mean reward at the posterior's mode."""
     kept = slice(None, None, -(-len(values) // MOST_FITTED))

@@ -9,16 +9,16 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import pandas as pd
+import scipy
 from jax import Array
-from scipy import special
 
 from thompsonlab.errors import InputError, require_positive, require_range
 from thompsonlab.models.sequence.layers import split_trainable
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import root_key
+from thompsonlab.runtime.programs import forget_users_code, program
 from thompsonlab.runtime.progress import progress_bar
 
 Network = TypeVar("Network")
@@ -129,7 +129,10 @@ def minimise(
     loss: Loss, network: Network, rows: Any, validation: Any, schedule: Schedule
 ) -> Trained[Network]:
     """Train any network on any pytree of rows, stopping early on the validation rows."""
+    import optax
+
     make_room()
+    forget_users_code()
     weights, rest = split_trainable(network)
     rows, validation = jax.tree.map(jnp.asarray, (rows, validation))
     training_key, validation_key = jax.random.split(root_key(schedule.seed, "training"))
@@ -164,20 +167,23 @@ def _clearly_positive(gains: np.ndarray) -> bool:
     """By a one-sided t-test at 2.5%."""
     freedom = len(gains) - 1
     return (
-        freedom > 0 and gains.mean() * freedom**0.5 > special.stdtrit(freedom, 0.975) * gains.std()
+        freedom > 0
+        and gains.mean() * freedom**0.5 > scipy.special.stdtrit(freedom, 0.975) * gains.std()
     )
 
 
-@eqx.filter_jit
+@program
 def _losses(loss: Loss, weights: Any, rest: Any, rows: Any, key: Array) -> Array:
     return loss(eqx.combine(weights, rest), rows, key)
 
 
-@eqx.filter_jit
+@program
 def _epoch(
     loss: Loss, carried: Any, rest: Any, rows: Any, key: Array, rates: Array, batch: int
 ) -> tuple[Any, Array]:
     """One pass in a random order. `carried` is the weights, their average and AdamW's state."""
+    import optax
+
     count = len(jax.tree.leaves(rows)[0])
     steps, batch = max(count // batch, 1), min(batch, count)
     order_key, loss_key = jax.random.split(key)

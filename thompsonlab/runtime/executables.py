@@ -1,0 +1,128 @@
+"""From a lowered program to machine code: from memory, from the disk, or else from the compiler."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import platform
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.experimental.serialize_executable import deserialize_and_load, serialize
+
+from thompsonlab.runtime import program_cache
+from thompsonlab.runtime.fingerprint import installed_version
+from thompsonlab.runtime.lapack_guard import guard, may_deadlock
+
+# On a CPU, XLA's older code generator takes half as long, and its code is as fast.
+USUAL_OPTIONS = {"xla_cpu_use_fusion_emitters": False}
+# These compile three times sooner again, into code that is about four times slower.
+QUICK_OPTIONS = {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1}
+PROCESSOR_FACTS = b"vendor_id", b"cpu family", b"model", b"flags", b"Features", b"CPU "
+
+
+class Executable(NamedTuple):
+    """Machine code from a flat list of arrays to another.
+
+    Attributes:
+        compiled: JAX's object.
+        name: The digest of all that it was compiled from. None if it cannot be kept.
+        takes_turns: It could deadlock beside another such program.
+    """
+
+    compiled: Any
+    name: str | None
+    takes_turns: bool
+
+    def __call__(self, *arrays: Any) -> list[jax.Array]:
+        with guard(self.takes_turns):
+            outputs = self.compiled(*arrays)
+            if outputs:
+                outputs[0].block_until_ready()
+        return outputs
+
+
+LOADED: dict[tuple[str, Any], Executable] = {}  # by name and device
+
+
+def executable(lowered: jax.stages.Lowered, device: Any, quick: bool) -> Executable:
+    """The machine code of a program. It is found by its text, so it is never stale."""
+    text = lowered.as_text()
+    if "callback" in text or device is None:  # the code would point into this process
+        return Executable(lowered.compile(_options(device, quick)), None, may_deadlock(text))
+    types = [str(leaf) for leaf in jax.tree.leaves((lowered.in_avals, lowered.out_info))]
+    name = hashlib.sha256(repr((text, types, quick, machine(device))).encode()).hexdigest()
+    if (found := stored(name, device)) is None:
+        found = Executable(lowered.compile(_options(device, quick)), name, may_deadlock(text))
+        LOADED[name, device] = found
+        with contextlib.suppress(ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
+            entry = serialize(found.compiled), found.takes_turns, "@lapack_" in text
+            program_cache.write(name, pickle.dumps(entry))  # unless the backend cannot save code
+    return found
+
+
+def stored(name: str, device: Any) -> Executable | None:
+    """The executable of this name, if it has been compiled before and is still there."""
+    if (found := LOADED.get((name, device))) or (entry := program_cache.read(name)) is None:
+        return found
+    try:
+        serialized, takes_turns, uses_lapack = pickle.loads(entry)
+        compiled = deserialize_and_load(*serialized, device.client, [device])
+    except Exception:  # whatever keeps it from loading, compiling is the remedy
+        return None
+    if uses_lapack:
+        _link_lapack()
+    return LOADED.setdefault((name, device), Executable(compiled, name, takes_turns))
+
+
+def machine(device: Any) -> tuple[Any, ...]:
+    """All but the program itself that decides its machine code."""
+    settings = jax.config.values
+    efforts = [(key, str(settings[key])) for key in sorted(settings) if _sets_compiler(key)]
+    hardware = device.client.platform_version, device.device_kind, device.id, _processor()
+    versions = installed_version("jax"), installed_version("jaxlib")
+    return *hardware, *versions, os.environ.get("XLA_FLAGS"), efforts, USUAL_OPTIONS, QUICK_OPTIONS
+
+
+def _sets_compiler(setting: str) -> bool:
+    return any(word in setting for word in ("optimization", "memory_fitting", "_pass", "xla_"))
+
+
+@functools.cache
+def _processor() -> tuple[Any, ...]:
+    """Its model and instructions, and its cores, over which XLA splits large loops."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    try:
+        first = Path("/proc/cpuinfo").read_bytes().partition(b"\n\n")[0]
+    except OSError:  # with no list of instructions, the code stays on the computer that made it
+        return cores, platform.machine(), platform.node()
+    return cores, *(line for line in first.splitlines() if line.startswith(PROCESSOR_FACTS))
+
+
+def _options(device: Any, quick: bool) -> dict[str, Any] | None:
+    """Those that this XLA knows, and that the user has not set."""
+    if device is None or device.platform != "cpu":
+        return None
+    wanted, flags = (
+        USUAL_OPTIONS | (QUICK_OPTIONS if quick else {}),
+        os.environ.get("XLA_FLAGS", ""),
+    )
+    return {k: v for k, v in wanted.items() if k not in flags and _is_known(k, v)} or None
+
+
+@functools.cache
+def _is_known(option: str, value: Any) -> bool:
+    try:
+        jax.jit(lambda: ()).lower().compile({option: value})
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
+
+
+@functools.cache
+def _link_lapack() -> None:
+    """JAX finds LAPACK's routines when it first lowers a call of one. Loaded code skips that."""
+    jax.jit(jax.lax.linalg.cholesky).trace(np.eye(2)).lower(lowering_platforms=("cpu",))
