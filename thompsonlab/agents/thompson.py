@@ -46,4 +46,8 @@ class Thompson(SamplerAgent):
         return best_shares(scores, arms.available).mean(0), state
 
     def _scaled(self, drawn: Array, state: State, arms: Arms) -> Array:
-        return self.scale * drawn + (1 - self.scale) * self.sampler.estimate(state, arms)
+        def shrunk() -> Array:
+            return self.scale * drawn + (1 - self.scale) * self.sampler.estimate(state, arms)
+
+        # An estimate can cost as much as a draw, and at a scale of 1 it has no part in the score.
+        return jax.lax.cond(self.scale == 1, lambda: drawn.astype(float), shrunk)

@@ -16,12 +16,14 @@ from thompsonlab.evaluation.plan import Block, Plan
 from thompsonlab.evaluation.python_loop import AgentFactory, PythonLoop
 from thompsonlab.evaluation.simulation import Simulator, start
 from thompsonlab.runtime.compile_room import make_room
+from thompsonlab.runtime.executables import Optimisation
 
 Player = Agent | AgentFactory
 
 CACHED_BYTES = 2**20  # of a block that stays in a processor's cache
 BLOCK_RUNS = 16, 128  # fewer runs waste time on overhead; more gain nothing
 SHORT_ROUNDS = 256  # up to here, padding a block to a power of two costs less than compiling anew
+FEW_DECISIONS = 25_000  # in all runs; below this, faster code would not repay its compiling
 MOST_BYTES = 2**29  # of a block's state and rounds; its working memory is a few times that
 
 
@@ -44,6 +46,7 @@ class Job:
     def __init__(self, player: Player, plan: Plan, runs: int) -> None:
         self.player, self.plan, self.runs = player, plan, runs
         self.size = _block_size(player, plan, runs) if isinstance(player, Agent) else BLOCK_RUNS[0]
+        self.optimisation: Optimisation = "light" if runs * plan.rounds < FEW_DECISIONS else "full"
         self.firsts = range(0, runs, self.size)
         self._simulator: Simulator | PythonLoop | None = None
         self._compiling = 0.0
@@ -54,7 +57,7 @@ class Job:
             make_room()
             began = time.perf_counter()
             if isinstance(self.player, Agent):
-                self._simulator = Simulator(self.player, self.plan, self.size)
+                self._simulator = Simulator(self.player, self.plan, self.size, self.optimisation)
             else:
                 self._simulator = PythonLoop(self.player, self.plan)
             self._compiling = time.perf_counter() - began

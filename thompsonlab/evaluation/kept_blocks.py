@@ -25,7 +25,9 @@ class KeptBlocks:
         """Each block's file, by its first run. None for a user's own code, which may change."""
         if self.folder is None:
             return {}
-        digest = fingerprint(job.player, job.plan, job.size, jax.config.read("jax_enable_x64"))
+        digest = fingerprint(
+            job.player, job.plan, job.size, job.optimisation, jax.config.read("jax_enable_x64")
+        )
         paths = {first: self.folder / f"{digest}-{first}.block" for first in job.firsts if digest}
         self.used.update(paths.values())
         return paths

@@ -17,6 +17,7 @@ from thompsonlab.environments.base import Task
 from thompsonlab.evaluation.calibration import coverage_and_width
 from thompsonlab.evaluation.plan import CURVE_POINTS, Block, Plan, Tasks, fold
 from thompsonlab.models.base import Feedback
+from thompsonlab.runtime.executables import Optimisation
 from thompsonlab.runtime.programs import program, quick_program
 from thompsonlab.samplers.base import State
 
@@ -55,15 +56,17 @@ class Schedule(eqx.Module):
 class Simulator:
     """An agent and a plan, compiled for blocks of `size` runs."""
 
-    def __init__(self, agent: Agent, plan: Plan, size: int) -> None:
+    def __init__(self, agent: Agent, plan: Plan, size: int, level: Optimisation) -> None:
         self.agent, self.plan = agent, plan = _on_device((agent, plan))
         numbers, step, schedule = np.arange(size), np.asarray(0), Schedule.of(plan)
         self._start = functools.partial(start.compiled(agent, plan, numbers), agent, plan)
         given = agent, schedule, self._start(numbers), step
-        self._advance = functools.partial(_advance.compiled(*given, step), agent, schedule)
+        self._advance = functools.partial(
+            _advance.compiled(*given, step, level=level), agent, schedule
+        )
         self._measured = plan.checkpoints if agent.posterior is not None else ()
         if self._measured:
-            compiled = _posterior_draws.compiled(*given, plan.draws)
+            compiled = _posterior_draws.compiled(*given, plan.draws, level=level)
             self._draws = functools.partial(compiled, agent, schedule)
 
     def play(self, numbers: np.ndarray, real: int, progress: Callable[[float], None]) -> Block:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from thompsonlab.errors import InputError
 from thompsonlab.models.counts import Counts
+from thompsonlab.models.elementwise import in_one_loop
 from thompsonlab.models.variates import log_gamma
 
 
@@ -55,13 +56,15 @@ class BetaMixture(NamedTuple):
         """The exact posterior."""
         single = self.alpha.shape[-1] == 1
         alpha, beta = self.alpha + counts.rewards[..., None], self.beta + counts.failures[..., None]
-        weights = jnp.zeros_like(alpha) if single else jax.nn.log_softmax(self._joint(counts))
+        if single:
+            return BetaMixture(jnp.zeros_like(alpha), alpha, beta)
+        weights = jax.nn.log_softmax(in_one_loop(_joint, *self, *_by_component(counts)))
         return BetaMixture(weights, alpha, beta)
 
     def log_evidence(self, counts: Counts) -> Array:
         """The log probability of any one sequence of outcomes with these counts."""
         orders = log_multisets(counts.rewards + 1, counts.failures)
-        return jax.nn.logsumexp(self._joint(counts), axis=-1) - orders
+        return jax.nn.logsumexp(_joint(*self, *_by_component(counts)), axis=-1) - orders
 
     def sample_logit(self, key: Array) -> Array:
         """The logit of one draw of the rate."""
@@ -75,14 +78,19 @@ class BetaMixture(NamedTuple):
         """One draw of the rate."""
         return jax.nn.sigmoid(self.sample_logit(key))
 
-    def _joint(self, counts: Counts) -> Array:
-        """The log probability of each component together with the number of successes."""
-        return (
-            self.log_weights
-            + log_multisets(self.alpha, counts.rewards[..., None])
-            + log_multisets(self.beta, counts.failures[..., None])
-            - log_multisets(self.alpha + self.beta, counts.trials[..., None])
-        )
+
+def _by_component(counts: Counts) -> tuple[Array, Array]:
+    return counts.rewards[..., None], counts.trials[..., None]
+
+
+def _joint(log_weight: Array, alpha: Array, beta: Array, successes: Array, trials: Array) -> Array:
+    """The log probability of each component together with the number of successes."""
+    return (
+        log_weight
+        + log_multisets(alpha, successes)
+        + log_multisets(beta, trials - successes)
+        - log_multisets(alpha + beta, trials)
+    )
 
 
 def log_multisets(shape: Array, count: Array) -> Array:

@@ -4,6 +4,7 @@ The effect lives on an even grid. Given its value the arms are independent mixtu
 joint posterior under that discrete prior is exact.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.models.beta_mixture import BetaMixture, choose
+from thompsonlab.models.elementwise import in_one_loop
 
 # Neighbouring points must be closer than about twice the effect's posterior standard deviation.
 DRIFT_POINTS = 11
@@ -58,7 +60,7 @@ class Linked(NamedTuple):
     def of(cls, updated: BetaMixture, points: int, stories: Any = None) -> "Linked":
         """From `flattened(given_effect(...)).updated(counts)`. By default there is one story."""
         joint, alpha, beta = (part.reshape(len(part), points, -1) for part in updated)
-        evidence = jax.nn.logsumexp(joint, axis=-1)
+        evidence = in_one_loop(_log_of_sum, *jnp.moveaxis(joint, -1, 0))
         if stories is None:
             stories, pooled = np.zeros(len(joint), int), evidence.sum(0, keepdims=True)
         else:
@@ -76,6 +78,11 @@ class Linked(NamedTuple):
         effect_key, rate_key = jax.random.split(key)
         chosen = jnp.arange(len(self.stories)), choose(effect_key, self.log_weights)[self.stories]
         return BetaMixture(*(part[chosen] for part in self.conditional)).sample(rate_key)
+
+
+def _log_of_sum(*logs: Array) -> Array:
+    largest = functools.reduce(jnp.maximum, logs)
+    return largest + jnp.log(sum(jnp.exp(each - largest) for each in logs))
 
 
 def with_own_effect(prior: BetaMixture, sd: Array | float) -> BetaMixture:

@@ -7,7 +7,7 @@ import os
 import pickle
 import platform
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import numpy as np
@@ -17,10 +17,17 @@ from thompsonlab.runtime import program_cache
 from thompsonlab.runtime.fingerprint import installed_version
 from thompsonlab.runtime.lapack_guard import guard, may_deadlock
 
-# On a CPU, XLA's older code generator takes half as long, and its code is as fast.
-USUAL_OPTIONS = {"xla_cpu_use_fusion_emitters": False}
-# These compile three times sooner again, into code that is about four times slower.
-QUICK_OPTIONS = {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1}
+Optimisation = Literal["full", "light", "none"]
+
+# On a CPU, XLA's older code generator takes half as long, but does not vectorise exp and log. With
+# no optimisation it is three times sooner again, and the code about four times slower.
+_OLDER_GENERATOR = {"xla_cpu_use_fusion_emitters": False}
+OPTIONS: dict[Optimisation, dict[str, Any]] = {
+    "full": {},
+    "light": _OLDER_GENERATOR,
+    "none": _OLDER_GENERATOR
+    | {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1},
+}
 PROCESSOR_FACTS = b"vendor_id", b"cpu family", b"model", b"flags", b"Features", b"CPU "
 
 
@@ -48,15 +55,15 @@ class Executable(NamedTuple):
 LOADED: dict[tuple[str, Any], Executable] = {}  # by name and device
 
 
-def executable(lowered: jax.stages.Lowered, device: Any, quick: bool) -> Executable:
+def executable(lowered: jax.stages.Lowered, device: Any, level: Optimisation) -> Executable:
     """The machine code of a program. It is found by its text, so it is never stale."""
     text = lowered.as_text()
     if "callback" in text or device is None:  # the code would point into this process
-        return Executable(lowered.compile(_options(device, quick)), None, may_deadlock(text))
+        return Executable(lowered.compile(_options(device, level)), None, may_deadlock(text))
     types = [str(leaf) for leaf in jax.tree.leaves((lowered.in_avals, lowered.out_info))]
-    name = hashlib.sha256(repr((text, types, quick, machine(device))).encode()).hexdigest()
+    name = hashlib.sha256(repr((text, types, OPTIONS[level], machine(device))).encode()).hexdigest()
     if (found := stored(name, device)) is None:
-        found = Executable(lowered.compile(_options(device, quick)), name, may_deadlock(text))
+        found = Executable(lowered.compile(_options(device, level)), name, may_deadlock(text))
         LOADED[name, device] = found
         with contextlib.suppress(ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
             entry = serialize(found.compiled), found.takes_turns, "@lapack_" in text
@@ -84,7 +91,7 @@ def machine(device: Any) -> tuple[Any, ...]:
     efforts = [(key, str(settings[key])) for key in sorted(settings) if _sets_compiler(key)]
     hardware = device.client.platform_version, device.device_kind, device.id, _processor()
     versions = installed_version("jax"), installed_version("jaxlib")
-    return *hardware, *versions, os.environ.get("XLA_FLAGS"), efforts, USUAL_OPTIONS, QUICK_OPTIONS
+    return *hardware, *versions, os.environ.get("XLA_FLAGS"), efforts
 
 
 def _sets_compiler(setting: str) -> bool:
@@ -102,15 +109,12 @@ def _processor() -> tuple[Any, ...]:
     return cores, *(line for line in first.splitlines() if line.startswith(PROCESSOR_FACTS))
 
 
-def _options(device: Any, quick: bool) -> dict[str, Any] | None:
+def _options(device: Any, level: Optimisation) -> dict[str, Any] | None:
     """Those that this XLA knows, and that the user has not set."""
     if device is None or device.platform != "cpu":
         return None
-    wanted, flags = (
-        USUAL_OPTIONS | (QUICK_OPTIONS if quick else {}),
-        os.environ.get("XLA_FLAGS", ""),
-    )
-    return {k: v for k, v in wanted.items() if k not in flags and _is_known(k, v)} or None
+    flags = os.environ.get("XLA_FLAGS", "")
+    return {k: v for k, v in OPTIONS[level].items() if k not in flags and _is_known(k, v)} or None
 
 
 @functools.cache

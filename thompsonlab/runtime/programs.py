@@ -19,7 +19,7 @@ import jax
 import numpy as np
 
 from thompsonlab.runtime import executables, program_cache
-from thompsonlab.runtime.executables import Executable
+from thompsonlab.runtime.executables import Executable, Optimisation
 from thompsonlab.runtime.fingerprint import fingerprint, sources_are_as_imported
 
 T = TypeVar("T")
@@ -72,29 +72,29 @@ _SLOTS: dict[Any, _Slot] = {}
 class Program(Generic[T]):
     """A function of pytrees, given by position. It must stand at the top level of its module."""
 
-    def __init__(self, function: Callable[..., T], quick: bool = False) -> None:
-        self.function, self.quick = function, quick
+    def __init__(self, function: Callable[..., T], level: Optimisation = "full") -> None:
+        self.function, self.level = function, level
         functools.update_wrapper(self, function)
 
     def __call__(self, *arguments: Any) -> T:
         arrays, skeleton = taken_apart(arguments)
         if any(isinstance(array, jax.core.Tracer) for array in arrays):
             return self.function(*arguments)  # as a part of another program
-        compiled = self._compiled(arrays, skeleton, self.quick)
+        compiled = self._compiled(arrays, skeleton, self.level)
         return compiled.result.filled(compiled.flat(*arrays))
 
-    def compiled(self, *arguments: Any, quick: bool | None = None) -> Compiled:
+    def compiled(self, *arguments: Any, level: Optimisation | None = None) -> Compiled:
         """The program for arguments like these. Shapes may stand in for their arrays."""
-        return self._compiled(*taken_apart(arguments), self.quick if quick is None else quick)
+        return self._compiled(*taken_apart(arguments), level or self.level)
 
-    def _compiled(self, arrays: list[Any], skeleton: Skeleton, quick: bool) -> Compiled:
+    def _compiled(self, arrays: list[Any], skeleton: Skeleton, level: Optimisation) -> Compiled:
         settings, device = jax.config.values, _device(arrays)
         if any(settings[name] for name in DEBUGGING):
             return _traced(self.function, arrays, skeleton, lambda _, jitted: jitted)
         types = tuple(map(jax.typeof, arrays))
         shapes = tuple((kind.shape, str(kind.dtype), kind.weak_type) for kind in types)
         name = self.function.__module__, self.function.__qualname__
-        call = name, skeleton, shapes, quick, str(settings)
+        call = name, skeleton, shapes, level, str(settings)
         slot = _SLOTS.setdefault((self, call, device), _Slot())
         with slot.lock:
             if slot.compiled is None:
@@ -105,7 +105,7 @@ class Program(Generic[T]):
                     self.function,
                     arrays,
                     skeleton,
-                    lambda traced, _: executables.executable(traced.lower(), device, quick),
+                    lambda traced, _: executables.executable(traced.lower(), device, level),
                     digest,
                 )
             return slot.compiled
@@ -116,9 +116,14 @@ def program(function: Callable[..., T]) -> Program[T]:
     return Program(function)
 
 
+def light_program(function: Callable[..., T]) -> Program[T]:
+    """Compile a function that usually takes less time to run than to compile."""
+    return Program(function, "light")
+
+
 def quick_program(function: Callable[..., T]) -> Program[T]:
     """Compile a function that does so little work that the compiler's time is all that counts."""
-    return Program(function, quick=True)
+    return Program(function, "none")
 
 
 def forget_users_code() -> None:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from thompsonlab.models.base import Feedback, Model, Spec
+from thompsonlab.models.elementwise import largest_in_batch
 
 T = TypeVar("T")
 
@@ -78,7 +79,8 @@ class History(eqx.Module):
         zero = jax.tree.map(lambda part: jnp.full(part.shape, start, part.dtype), shapes)
         if chunks == 1:
             return add(jnp.zeros((), jnp.int32), zero)
-        return jax.lax.fori_loop(0, _largest_in_batch(-(-self.size // chunk)), add, zero)
+        # One counter for all the runs of a block keeps each slice from becoming a gather.
+        return jax.lax.fori_loop(0, largest_in_batch(-(-self.size // chunk)), add, zero)
 
     def rows(self) -> Feedback:
         """Every row, the unused ones as padding."""
@@ -111,14 +113,3 @@ def log_posterior(model: Model, history: History, parameters: Array) -> Array:
     fixed = jax.lax.stop_gradient(parameters)
     value, gradient = history.total(term)
     return model.log_prior(parameters) + value + jnp.vdot(gradient, parameters - fixed)
-
-
-@jax.custom_batching.custom_vmap
-def _largest_in_batch(count: Array) -> Array:
-    """`count`, or under `vmap` its largest value: one loop counter keeps slices from gathering."""
-    return count
-
-
-@_largest_in_batch.def_vmap
-def _(_size: int, _batched: list[bool], count: Array) -> tuple[Array, bool]:
-    return _largest_in_batch(count.max(0)), False

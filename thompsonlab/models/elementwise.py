@@ -1,0 +1,50 @@
+"""Arithmetic written so that a CPU does it for many numbers side by side.
+
+XLA vectorises only its innermost loop, over an array's last axis. With ten arms or three components
+there, most numbers are taken one at a time.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.experimental.scheduling_groups import xla_metadata_call
+
+T = TypeVar("T")
+
+
+def by_itself(function: Callable[..., T]) -> Callable[..., T]:
+    """The function in loops of its own, which XLA would otherwise give the shape of their users."""
+    return xla_metadata_call(function, inlineable="false")
+
+
+def in_one_loop(function: Callable[..., T], *arrays: Any) -> T:
+    """An elementwise function of arrays, run over all their axes and any of `vmap`'s as one.
+
+    The function must take all its arrays as arguments. It cannot be differentiated.
+    """
+
+    @jax.custom_batching.custom_vmap
+    def whole(*parts: Array) -> Any:
+        flat = by_itself(function)(*(part.ravel() for part in parts))
+        return jax.tree.map(lambda result: result.reshape(parts[0].shape), flat)
+
+    @whole.def_vmap
+    def _(_size: int, _batched: list[bool], *parts: Array) -> tuple[Any, Any]:
+        results = whole(*jnp.broadcast_arrays(*parts))
+        return results, jax.tree.map(lambda _: True, results)
+
+    return whole(*jnp.broadcast_arrays(*arrays))
+
+
+@jax.custom_batching.custom_vmap
+def largest_in_batch(value: Array) -> Array:
+    """`value`, or under `vmap` its largest. A loop that ends by it needs no mask for each lane."""
+    return value
+
+
+@largest_in_batch.def_vmap
+def _(_size: int, _batched: list[bool], value: Array) -> tuple[Array, bool]:
+    return largest_in_batch(value.max(0)), False
