@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from concurrent.futures import wait
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import jax
 import numpy as np
 
 from thompsonlab.errors import InputError, require_range
+from thompsonlab.evaluation import pools
 from thompsonlab.evaluation.lineup import blaming
 from thompsonlab.evaluation.quality.chains import Effort
 from thompsonlab.evaluation.quality.entrants import Entrant, Samplers, finished, read_samplers
@@ -117,7 +119,12 @@ def _judge_all(
 ) -> Audit:
     seed, verdicts = settings["seed"], {}
     with progress_bar("Auditing", 1 + len(entrants)) as advance:
-        judge = Judge(problem, find_reference(problem, root_key(seed, "audit's reference")))
+        make_room()
+        # The samplers compile beside the reference, and then run alone, as they are timed.
+        with pools.threads() as pool:
+            compiling = [pool.submit(_prepare, entrant) for entrant in entrants.values()]
+            judge = Judge(problem, find_reference(problem, root_key(seed, "audit's reference")))
+            wait(compiling)
         advance(1)
         for name, entrant in entrants.items():
             with blaming(name):
@@ -135,8 +142,13 @@ def _judge_all(
     return Audit(problem, judge.reference, ranked, settings)
 
 
+def _prepare(entrant: Entrant) -> None:
+    """An error here shows again when the sampler is run."""
+    with jax.enable_x64():
+        entrant.prepare()
+
+
 def _verdict(judge: Judge, entrant: Entrant) -> Verdict:
-    make_room()
     try:
         draws = entrant.run()
     except InputError:

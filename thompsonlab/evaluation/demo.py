@@ -46,7 +46,7 @@ def front_page(results: Mapping[str, Result]) -> Report:
     """Each result's question, finding and first two figures, by the name of its folder."""
     sections = []
     for name, result in results.items():
-        figures = [figure for section in result.report().sections for figure in section.figures]
+        figures = [figure for section in result._report.sections for figure in section.figures]
         finding = " ".join(result.finding())
         sections.append(
             Section(QUESTIONS[name], [finding], figures[:2], link=f"{name}/report.html")

@@ -1,15 +1,18 @@
 """Where blocks run: threads of this process, worker processes, or a Dask cluster."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
+import jax
 import loky
 from loky.backend import get_context
 
 from thompsonlab.errors import InputError, import_extra
+
+T = TypeVar("T")
 
 CONNECT_SECONDS = 20
 IDLE_SECONDS = 30  # after which a worker leaves, as it must if its parent was killed
@@ -23,6 +26,18 @@ def threads(count: int | None = None) -> Iterator[Executor]:
         yield pool
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def side_by_side(function: Callable[[Any], T], given: Mapping[str, Any]) -> dict[str, T]:
+    """The function of each value, worked out in threads at the caller's precision."""
+    double = jax.enable_x64.value
+
+    def call(value: Any) -> T:
+        with jax.enable_x64(double):
+            return function(value)
+
+    with threads() as pool:
+        return dict(zip(given, pool.map(call, given.values()), strict=True))
 
 
 @contextmanager

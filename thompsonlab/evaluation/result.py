@@ -1,6 +1,7 @@
 """What every command returns, and the folder that it writes."""
 
 import abc
+import functools
 import html
 import json
 import math
@@ -55,6 +56,11 @@ class Result(abc.ABC):
     def report(self) -> Report:
         """The page with the figures, tables and method."""
 
+    @functools.cached_property
+    def _report(self) -> Report:
+        """The report, drawn once however often it is saved and shown."""
+        return self.report()
+
     def arrays(self) -> Mapping[str, "xr.Dataset"]:
         """The full curves or draws, by the name of their NetCDF file."""
         return {name: dataset(variables) for name, variables in self._variables().items()}
@@ -71,7 +77,7 @@ class Result(abc.ABC):
         texts = {
             "summary.json": to_json({"format": FORMAT, **self.summary()}),
             "settings.json": to_json(settings),
-            "report.html": self.report().html(),
+            "report.html": self._report.html(),
         }
         for name, variables in self._variables().items():
             write_netcdf(folder / f"{name}.nc", variables, format=FORMAT)
@@ -85,7 +91,7 @@ class Result(abc.ABC):
         return "\n\n".join([table, " ".join(self.finding()), *self.warnings()])
 
     def _repr_html_(self) -> str:
-        page = html.escape(self.report().html())  # framed, so that the notebook's styles stay apart
+        page = html.escape(self._report.html())  # framed, so that the notebook's styles stay apart
         return f'<iframe srcdoc="{page}" style="width:100%;height:48rem;border:0"></iframe>'
 
 

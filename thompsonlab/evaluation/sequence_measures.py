@@ -13,7 +13,8 @@ from thompsonlab.environments.base import Environment, Task
 from thompsonlab.evaluation.calibration import coverage_and_width
 from thompsonlab.models.base import Feedback
 from thompsonlab.models.sequence.base import SequenceModel, attributes_of
-from thompsonlab.runtime.programs import program
+from thompsonlab.runtime.keys import split
+from thompsonlab.runtime.programs import light_program
 from thompsonlab.samplers.base import Sampler
 
 SIDE_BY_SIDE = 50  # arms measured at once, which bounds the memory used
@@ -28,7 +29,7 @@ class Sequences(NamedTuple):
     contexts: Array | None = None
 
 
-@program
+@light_program
 def sample_sequences(environment: Environment, key: Array, arms: int, length: int) -> Sequences:
     """New arms from an environment of fixed arms, each played `length` times."""
 
@@ -43,14 +44,14 @@ def sample_sequences(environment: Environment, key: Array, arms: int, length: in
     return jax.tree.map(lambda part: jax.lax.collapse(part, 0, 2)[:arms], jax.vmap(one_task)(keys))
 
 
-@program
+@light_program
 def held_out_loss(model: SequenceModel, arms: Sequences) -> Array:
     """(arms,) The sequence loss of each arm's rewards, in nats."""
 
     return -jax.lax.map(lambda arm: model.log_probability(*arm), arms[:2], batch_size=SIDE_BY_SIDE)
 
 
-@program
+@light_program
 def excess_loss(model: SequenceModel, truth: SequenceModel, arms: Sequences) -> Array:
     """(arms,) Terms whose mean estimates ℓ(model) − ℓ(truth), for arms that follow the truth.
 
@@ -65,7 +66,7 @@ def excess_loss(model: SequenceModel, truth: SequenceModel, arms: Sequences) -> 
     return jax.lax.map(one_arm, arms[:2], batch_size=SIDE_BY_SIDE)
 
 
-@program
+@light_program
 def order_sensitivity(model: SequenceModel, arms: Sequences, key: Array) -> Array:
     """The standard deviation of a sequence's log probability over orders of the same outcomes.
 
@@ -79,6 +80,15 @@ def order_sensitivity(model: SequenceModel, arms: Sequences, key: Array) -> Arra
 
     given = jax.random.split(key, len(arms.rewards)), *arms[:2]
     return jnp.sqrt(jax.lax.map(one_arm, given, batch_size=SIDE_BY_SIDE // ORDERS).mean())
+
+
+@light_program
+def losses(
+    model: SequenceModel, truth: SequenceModel | None, arms: Sequences, key: Array
+) -> tuple[Array, Array, Array | None]:
+    """The held-out loss, the order sensitivity and any excess loss, from one program."""
+    excess = None if truth is None else excess_loss(model, truth, arms)
+    return held_out_loss(model, arms), order_sensitivity(model, arms, key), excess
 
 
 def regret_bound(arms: int, horizon: int, excess: float) -> float:
@@ -97,14 +107,14 @@ def coverage_after(
     draws: int = 250,
 ) -> tuple[np.ndarray, np.ndarray]:
     """(tasks, seen, levels) each: coverage and width once every arm has so many outcomes."""
-    keys = jax.random.split(key, tasks)
+    keys = split(key, tasks)
     drawn, truth = _draws_after(sampler, environment, keys, tuple(seen), horizon, draws)
     return coverage_and_width(
         np.moveaxis(np.asarray(drawn), 2, 0), truth, np.ones(truth.shape, bool)
     )
 
 
-@program
+@light_program
 def _draws_after(
     sampler: Sampler,
     environment: Environment,

@@ -10,6 +10,8 @@ from jax import Array
 
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
+from thompsonlab.runtime.programs import light_program
+from thompsonlab.runtime.traced import Traced
 
 
 class Density(Model):
@@ -26,11 +28,17 @@ class Density(Model):
     peak: Array
 
     @classmethod
-    def around(cls, log_density: Callable[[Array], Array], centre: Array) -> "Density":
+    def around(cls, log_density: Callable[[Array], Array], centre: Array | np.ndarray) -> "Density":
         """Scatter starts within 2 of `centre`, as Stan does, and climb from the best of them."""
         from scipy import optimize
 
-        cost = jax.jit(jax.value_and_grad(lambda at: -log_density(at)))
+        traced = Traced(log_density, np.asarray(centre), twice_differentiated=True)
+        compiled = _cost.compiled(traced, np.asarray(centre))
+
+        def cost(at: np.ndarray) -> tuple[float, np.ndarray]:
+            value, slope = compiled(at)
+            return float(value), np.asarray(slope)
+
         tried = np.asarray(centre) + np.random.default_rng(0).uniform(-2, 2, (64, len(centre)))
         costs = np.array([value + 0 * slope.sum() for value, slope in map(cost, tried)])
         if not np.isfinite(costs).any():
@@ -41,7 +49,7 @@ class Density(Model):
         starts, best = tried[np.isfinite(costs)], tried[np.nanargmin(costs)]
         climbed = optimize.minimize(cost, best, jac=True, method="L-BFGS-B")
         peak = climbed.x if np.isfinite(climbed.fun) else best
-        return cls(log_density, jnp.asarray(starts), jnp.asarray(peak))
+        return cls(traced, *jax.device_put((starts, peak)))
 
     def prior_centre(self, spec: Spec) -> Array:
         return self.peak[None]
@@ -60,3 +68,8 @@ class Density(Model):
 
     def sample_reward(self, key: Array, parameters: Array, rows: Feedback) -> Array:
         raise InputError("A bare log density cannot simulate data; leave out calibrate.")
+
+
+@light_program
+def _cost(log_density: Traced, at: Array) -> tuple[Array, Array]:
+    return jax.value_and_grad(lambda at: -log_density(at))(at)

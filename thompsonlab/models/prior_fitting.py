@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import equinox as eqx
+import jax
 import numpy as np
 import scipy
 
@@ -117,7 +118,9 @@ def reading(head: Any, blocks: Sequence[tuple[int, bool]]) -> Any:
         [np.full(width, read / math.sqrt(width or 1)) for width, read in blocks]
     )
     return eqx.tree_at(
-        lambda h: h.standardiser.inverse_sd.value, head, replace_fn=lambda v: v * scales
+        lambda h: h.standardiser.inverse_sd.value,
+        head,
+        replace_fn=lambda v: jax.device_put(np.asarray(v) * scales),
     )
 
 

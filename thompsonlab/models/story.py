@@ -16,7 +16,7 @@ from thompsonlab.models.sequence.networks import BetaMixtureNN
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.models.sequence.training import Schedule, minimise
 from thompsonlab.models.shared_effect import STORY_POINTS, effect_grid, given_effect
-from thompsonlab.runtime.programs import program
+from thompsonlab.runtime.programs import program, quick_program
 
 VARIANTS_A_ROW = 6  # a larger story is trained on as several, which wastes a little information
 FEWEST_STORIES = 20  # with variants; fewer cannot tell the two spreads apart
@@ -57,24 +57,25 @@ def train_story(
 ) -> StoryModel:
     """Train an untrained head, and the two spreads before and after it."""
     some = stories.rows(slice(None, None, -(-stories.arms // SPREAD_ROWS)))
-    model = _fit_spreads(StoryModel(head, Fixed(jnp.asarray(0.4, float))), some)
+    model = _fit_spreads(StoryModel(head, Fixed(jax.device_put(np.asarray(0.4)))), some)
     return _fit_spreads(minimise(story_loss, model, stories, validation, schedule).model, some)
 
 
 def _fit_spreads(model: StoryModel, stories: PastArms) -> StoryModel:
     """Fit the level and both spreads, which start too far off for small steps to reach."""
-    stories = jax.tree.map(jnp.asarray, stories)
-    (_, baseline), _ = _changed_loss(jnp.zeros(3), model, stories, jnp.zeros(stories.arms))
+    stories = jax.device_put(stories)
+    (_, baseline), _ = _changed_loss(np.zeros(3), model, stories, np.zeros(stories.arms))
 
     def objective(change: np.ndarray) -> tuple[float, np.ndarray]:
-        (value, _), slope = _changed_loss(jnp.asarray(change), model, stories, baseline)
+        (value, _), slope = _changed_loss(change, model, stories, baseline)
         return float(value), np.asarray(slope, float)
 
     bounds, options = [(-2, 2), (-3, 3), (-3, 1.2)], {"maxfun": 25, "gtol": 0.01}
     best = scipy.optimize.minimize(objective, np.zeros(3), jac=True, bounds=bounds, options=options)
-    return _changed(model, jnp.asarray(best.x))
+    return _changed(model, best.x)
 
 
+@quick_program
 def _changed(model: StoryModel, change: Array) -> StoryModel:
     anchor = model.head.anchor.value.at[1:].add(change[:2, None])  # its logit, and log(α + β)
     sd = jnp.minimum(model.sd.value * jnp.exp(change[2]), 3)

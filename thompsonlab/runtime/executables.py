@@ -21,11 +21,15 @@ Optimisation = Literal["full", "light", "none"]
 
 # On a CPU, XLA's older code generator takes half as long, but does not vectorise exp and log. With
 # no optimisation it is three times sooner again, and the code about four times slower.
-_OLDER_GENERATOR = {"xla_cpu_use_fusion_emitters": False}
+_FOR_SMALL_WORK = {
+    "xla_cpu_use_fusion_emitters": False,
+    # Left to itself, XLA hands sums to a library too, whose overhead is more than a small sum.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+}
 OPTIONS: dict[Optimisation, dict[str, Any]] = {
     "full": {},
-    "light": _OLDER_GENERATOR,
-    "none": _OLDER_GENERATOR
+    "light": _FOR_SMALL_WORK,
+    "none": _FOR_SMALL_WORK
     | {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1},
 }
 PROCESSOR_FACTS = b"vendor_id", b"cpu family", b"model", b"flags", b"Features", b"CPU "

@@ -12,6 +12,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from thompsonlab.runtime.traced import Traced
+
 LIBRARIES = "blackjax", "equinox", "jax", "jaxlib", "numpy", "numpyro", "optax", "scipy"
 KNOWN_CODE = {"builtins", "copyreg", "equinox", "jax", "jaxlib", "numpy", "optax", "thompsonlab"}
 
@@ -48,6 +50,10 @@ class _Hasher(pickle.Pickler):
             return tuple, (
                 [str(part.dtype), np.asarray(jax.random.key_data(part) if is_key else part)],
             )
+        if isinstance(part, Traced):
+            if part.digest is None:
+                raise pickle.PicklingError(part)
+            return str, (part.digest,)
         if isinstance(part, type | FunctionType) and not _is_known(part):
             raise pickle.PicklingError(part)
         return NotImplemented

@@ -25,6 +25,12 @@ def root_key(seed: int, purpose: str, generator: Generator = "splitmix64") -> Ar
 
 
 @quick_program
+def split(key: Array, shape: int | tuple[int, ...]) -> Array:
+    """`jax.random.split` outside a program, where JAX would compile it in every process."""
+    return jax.random.split(key, shape)
+
+
+@quick_program
 def _folded(words: Array, generator: str) -> Array:
     key = jax.random.fold_in(jax.random.key(0, impl=GENERATORS[generator]), words[0])
     return jax.random.fold_in(key, words[1])

@@ -67,6 +67,7 @@ class _Slot:
 
 
 _SLOTS: dict[Any, _Slot] = {}
+_TRACING = threading.RLock()  # traced code need not be safe for threads, and NumPyro's is not
 
 
 class Program(Generic[T]):
@@ -173,7 +174,7 @@ def _traced(
 
     flat.__name__ = function.__name__
     jitted = jax.jit(flat, keep_unused=True)  # so that the text tells which argument is which
-    with jax.disable_jit(False):
+    with _TRACING, jax.disable_jit(False):
         traced = jitted.trace(*arrays)
     code, result = finish(traced, jitted), results[0]
     if digest and isinstance(code, Executable) and code.name and sources_are_as_imported():

@@ -1,10 +1,12 @@
 """Stein variational gradient descent (Liu and Wang 2016), by BlackJAX's kernel."""
 
+import math
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from thompsonlab.errors import require_range
@@ -13,6 +15,7 @@ from thompsonlab.samplers.base import Info, ParameterSampler
 from thompsonlab.samplers.frame import Frame
 from thompsonlab.samplers.history import History
 
+BISECTIONS = 18  # which leave the median within 0.01%, if it is above 2⁻³² of the largest
 LEARNING_RATE = 0.05  # Adam's, in the Laplace fit's standard deviations
 
 
@@ -61,7 +64,7 @@ class SVGD(ParameterSampler):
             return state.frame.gradient(self.model, state.history, white)
 
         def move(_: Array, moving: tuple[Array, Any]) -> tuple[Array, Any]:
-            swarm = svgd.update_median_heuristic(svgd.SVGDState(moving[0], {}, moving[1]))
+            swarm = svgd.SVGDState(moving[0], {"length_scale": bandwidth(moving[0])}, moving[1])
             swarm = svgd.build_kernel(_adam())(swarm, gradient, svgd.rbf_kernel)
             return swarm.particles, swarm.opt_state  # type: ignore[return-value]
 
@@ -74,6 +77,24 @@ class SVGD(ParameterSampler):
 
     def centre(self, state: Swarm) -> Array:
         return state.frame.parameters(state.white.mean(0))
+
+
+def bandwidth(particles: Array) -> Array:
+    """The median heuristic: the median squared distance between particles, over log(particles).
+
+    The median is found by bisection of its logarithm, since XLA's sort would be most of a step.
+    """
+    first, second = np.triu_indices(len(particles), 1)
+    flat = particles.reshape(len(particles), -1)
+    squares = ((flat[first] - flat[second]) ** 2).sum(1)
+
+    def halve(_: Array, search: tuple[Array, Array]) -> tuple[Array, Array]:
+        guess, factor = search
+        too_high = 2 * (squares <= guess).sum() >= len(squares)
+        return jnp.where(too_high, guess / factor, guess * factor), jnp.sqrt(factor)
+
+    start = squares.max() / 2**16, jnp.asarray(2**8, squares.dtype)
+    return jax.lax.fori_loop(0, BISECTIONS, halve, start)[0] / math.log(len(particles))
 
 
 def _adam() -> Any:

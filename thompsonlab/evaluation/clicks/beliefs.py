@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -17,7 +16,7 @@ from thompsonlab.models.sequence.base import SequenceModel
 from thompsonlab.models.sequence.mixture import MixtureModel
 from thompsonlab.models.shared_effect import Linked
 from thompsonlab.runtime.compile_room import make_room
-from thompsonlab.runtime.keys import root_key
+from thompsonlab.runtime.keys import root_key, split
 from thompsonlab.runtime.programs import program
 from thompsonlab.samplers.shared_effect import SharedEffect
 
@@ -42,21 +41,21 @@ def shares_stories(prior: ItemPrior, items: ClickLog) -> bool:
 def believe(prior: ItemPrior, items: ClickLog, seed: int) -> Belief:
     """The posterior given the counts so far."""
     make_room()
-    key, attributes = root_key(seed, "allocate"), jnp.asarray(prior.attributes(items))
-    counts = Counts(jnp.asarray(items["clicks"]), jnp.asarray(items["impressions"]))
+    key, attributes = root_key(seed, "allocate"), prior.attributes(items)
+    counts = Counts(*jax.device_put([items["clicks"], items["impressions"]]))
     if isinstance(prior.head, MixtureModel):
         variants = shares_stories(prior, items)
         sampler = learned_sampler(prior, items["time"], variants)
-        keys = jax.random.split(key, int(np.clip(CELLS // len(items), *DRAWS)))
+        keys = split(key, int(np.clip(CELLS // len(items), *DRAWS)))
         stories = items.stories if variants else np.zeros(len(items), int)
-        mean, draws = _exact(sampler, attributes, counts, jnp.asarray(stories), keys)
+        mean, draws = _exact(sampler, attributes, counts, stories, keys)
     elif len(items) * FLEXIBLE_DRAWS * prior.generated > FLEXIBLE_STEPS:
         raise InputError(
             f"A flexible head must generate {prior.generated:,} outcomes a draw, too many for "
             f"{len(items):,} items; run pretrain with --head beta-mixture."
         )
     else:
-        keys = jax.random.split(key, (FLEXIBLE_DRAWS, len(items)))
+        keys = split(key, (FLEXIBLE_DRAWS, len(items)))
         mean, draws = _generated(prior.head, attributes, counts, keys, prior.generated)
     return Belief(np.asarray(mean, float), np.asarray(draws))
 

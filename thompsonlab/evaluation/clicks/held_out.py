@@ -20,7 +20,7 @@ from thompsonlab.models.prior_fitting import Fit
 from thompsonlab.models.sequence.base import SequenceModel
 from thompsonlab.models.sequence.mixture import MixtureModel
 from thompsonlab.models.shared_effect import with_own_effect
-from thompsonlab.runtime.keys import root_key
+from thompsonlab.runtime.keys import root_key, split
 from thompsonlab.runtime.programs import program
 
 DRAWS = 199
@@ -98,8 +98,8 @@ def hold_out(fit: Fit, later: ClickLog) -> HeldOut:
     if prior.encoder is not None:
         heads[NO_TEXT] = fit.without_text.head
     clicks, impressions = later["clicks"], later["impressions"]
-    keys = jax.random.split(root_key(fit.learner.seed, "held out"), len(later))
-    counts = Counts(*jnp.array([clicks, impressions]))
+    keys = split(root_key(fit.learner.seed, "held out"), len(later))
+    counts = Counts(*jax.device_put([np.asarray(part, float) for part in (clicks, impressions)]))
     items = keys, prior.attributes(later), prior.drift.error(later["time"]), counts
     scores = {
         name: _scored(

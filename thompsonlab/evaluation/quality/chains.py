@@ -1,7 +1,9 @@
 """Running any sampler on a problem, for as long as it needs and no longer."""
 
 import dataclasses
+import itertools
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -14,7 +16,7 @@ from thompsonlab.errors import InputError
 from thompsonlab.evaluation.quality.mixing import mixing
 from thompsonlab.evaluation.quality.problem import Draws, Problem, in_full_precision
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
-from thompsonlab.runtime.programs import program, quick_program
+from thompsonlab.runtime.programs import program
 from thompsonlab.samplers.base import Info, ParameterSampler, Sampler, State
 from thompsonlab.samplers.history import History
 from thompsonlab.samplers.markov import MarkovSampler
@@ -22,6 +24,7 @@ from thompsonlab.samplers.markov import MarkovSampler
 MOST_GROWTH, MOST_KEPT = 32, 4  # times the first length: how long a chain gets, and stays unthinned
 MOST_WORK = 5e9  # in a chain: gradients or sweeps, times the numbers that each one reads
 ONE_CHUNK = 4096  # rows
+OVERHEAD = 5000  # a step over fewer numbers than this takes no less time
 
 
 class Effort(NamedTuple):
@@ -32,12 +35,14 @@ class Effort(NamedTuple):
         length: Draws from each, at first.
         warm_up: Steps thrown away first, on top of any that the sampler takes to tune itself.
         wanted_ess: The run is doubled until it is worth this many.
+        groups: The chains are shared evenly among so many threads.
     """
 
     chains: int = 4
     length: int = 1000
     warm_up: int = 200
     wanted_ess: float = 2000
+    groups: int = 1
 
 
 def one_step(kind: type[Sampler], model: Model) -> Sampler:
@@ -53,7 +58,7 @@ def one_step(kind: type[Sampler], model: Model) -> Sampler:
 
 def require_fit(sampler: Sampler, problem: Problem) -> None:
     """Refuse a sampler that cannot draw what the problem judges, without running it."""
-    state = eqx.filter_eval_shape(sampler.init, jax.random.key(0), problem.spec)
+    state = eqx.filter_eval_shape(lambda: sampler.init(jax.random.key(0), problem.spec))
     if isinstance(sampler, ParameterSampler):
         shape = eqx.filter_eval_shape(sampler.centre, state).shape
         if shape != problem.shape:
@@ -65,34 +70,66 @@ def require_fit(sampler: Sampler, problem: Problem) -> None:
         raise InputError("It draws mean rewards, not parameters; try it on two-peaked.")
 
 
+class Chains:
+    """A sampler's chains on one problem, compiled. Making them takes all the compiler's time."""
+
+    def __init__(self, sampler: Sampler, problem: Problem, key: Array, effort: Effort) -> None:
+        self.sampler, self.problem, self.effort = in_full_precision(sampler), problem, effort
+        self.half, self._key, self._calls = -(-effort.length // 2), key, itertools.count(1)
+        self._count, small = effort.chains // effort.groups, _numbers_read(problem) == OVERHEAD
+        with Stopwatch() as compiling:
+            given = self._given(0, 0), problem.spec, problem.rows
+            self._start = _start.compiled(*given, level="none" if small else "full")
+            counts = np.asarray(0), np.asarray(1)
+            given = self._given(0, 0), self._start(*given), problem.spec, self.half, *counts
+            self._advance = _advance.compiled(*given, level="light" if small else "full")
+            self._advance(*given)  # the first call of a program has costs of its own
+        self.compile_seconds = compiling.seconds
+
+    def start(self) -> list[State]:
+        """Each group's states, with all the data seen."""
+        data, groups = (self.problem.spec, self.problem.rows), range(self.effort.groups)
+        return [self._start(self._given(0, group), *data) for group in groups]
+
+    def advance(
+        self, states: list[State], steps: int, thinning: int
+    ) -> tuple[list[State], Any, Any]:
+        """The states after so many steps; each chain's kept draws and summed diagnostics."""
+        call, double = next(self._calls), jax.enable_x64.value
+        counts = self.problem.spec, np.asarray(steps), np.asarray(thinning)
+
+        def one(group: int) -> Any:
+            with jax.enable_x64(double):
+                return self._advance(self._given(call, group), states[group], *counts)
+
+        with ThreadPoolExecutor(len(states)) as pool:
+            moved = list(pool.map(one, range(len(states))))
+        kept, totals = jax.tree.map(lambda *parts: np.concatenate(parts), *(m[1:] for m in moved))
+        return [each[0] for each in moved], kept, totals
+
+    def _given(self, call: int, group: int) -> "_Group":
+        number = np.asarray(call * self.effort.groups + group)
+        return _Group(self.sampler, self._key, number, self._count)
+
+
 def run_chains(sampler: Sampler, problem: Problem, key: Array, effort: Effort) -> Draws:
+    """Compile the chains and run them."""
+    return sample(Chains(sampler, problem, key, effort))
+
+
+def sample(chains: Chains) -> Draws:
     """Warm up, and sample until the draws are worth the effort's ESS or plainly never will be."""
-    sampler, half = in_full_precision(sampler), -(-effort.length // 2)
-    start_key, key = jax.random.split(key)
-    start_keys = jax.random.split(start_key, effort.chains)
-    clock, calls = Stopwatch(), iter(range(2**31))
-
-    def start() -> State:
-        return _start(sampler, start_keys, problem.spec, problem.rows)
-
-    def advance(states: State, steps: int, thinning: int) -> tuple[State, Any, Any]:
-        keys = jax.random.split(jax.random.fold_in(key, next(calls)), effort.chains)
-        counts = np.asarray(steps), np.asarray(thinning)
-        return _advance(sampler, keys, states, problem.spec, half, *counts)
-
-    with Stopwatch() as compiling:
-        jax.block_until_ready(advance(start(), 0, 1))
+    sampler, problem, effort, half = chains.sampler, chains.problem, chains.effort, chains.half
+    clock = Stopwatch()
     with clock:
-        states = jax.block_until_ready(advance(start(), effort.warm_up, 1)[0])
-        states, kept, totals = jax.block_until_ready(advance(states, half, 1))
+        states = chains.advance(chains.start(), effort.warm_up, 1)[0]
+        states, kept, totals = chains.advance(states, half, 1)
     thinning, of_parameters = 1, isinstance(sampler, ParameterSampler)
     while True:
         blocks = [kept]
         for _ in range(kept.shape[1] // half):
             with clock:
-                states, more, added = jax.block_until_ready(
-                    advance(states, half * thinning, thinning)
-                )
+                states, more, added = chains.advance(states, half * thinning, thinning)
             blocks.append(more)
             totals = {name: np.add(totals[name], added[name]) for name in totals}
         kept = np.concatenate(blocks, axis=1)
@@ -107,13 +144,14 @@ def run_chains(sampler: Sampler, problem: Problem, key: Array, effort: Effort) -
         if kept.shape[1] >= MOST_KEPT * effort.length:
             kept, thinning = kept[:, 1::2], 2 * thinning
 
-    troubles = {name: int(np.sum(count)) for name, count in sampler.troubles(states).items()}
+    counted = [jax.device_get(sampler.troubles(each)) for each in states]
+    troubles = {name: int(sum(np.sum(each[name]) for each in counted)) for name in counted[0]}
     return Draws(
         values,
         parameters=kept if of_parameters else None,
         diverged=float(np.mean(totals.get("diverged", np.nan)) / steps),
         seconds=clock.seconds,
-        compile_seconds=compiling.seconds,
+        compile_seconds=chains.compile_seconds,
         thinning=thinning,
         troubles={} if "diverged" in totals else {k: n for k, n in troubles.items() if n},
     )
@@ -157,8 +195,21 @@ def walk(
     return jax.lax.fori_loop(0, steps, move, start)
 
 
-@quick_program
-def _start(sampler: Sampler, keys: Array, spec: Spec, rows: Feedback) -> State:
+class _Group(NamedTuple):
+    """Chains that move in one program, and the number of the call that moves them."""
+
+    sampler: Sampler
+    key: Array
+    call: Any
+    chains: int
+
+    def keys(self) -> Array:
+        return jax.random.split(jax.random.fold_in(self.key, self.call), self.chains)
+
+
+@program
+def _start(group: _Group, spec: Spec, rows: Feedback) -> State:
+    sampler, keys = group.sampler, group.keys()
     axes = _chain_axes(jax.eval_shape(lambda key: sampler.init(key, spec), keys[0]))
     states = jax.vmap(lambda key: sampler.observe(sampler.init(key, spec), rows), out_axes=axes)
     joined = jax.tree.map(_in_one_chunk, states(keys), is_leaf=_is_history)
@@ -167,13 +218,13 @@ def _start(sampler: Sampler, keys: Array, spec: Spec, rows: Feedback) -> State:
 
 @program
 def _advance(
-    sampler: Sampler, keys: Array, states: State, spec: Spec, size: int, *counts: Any
+    group: _Group, states: State, spec: Spec, size: int, *counts: Any
 ) -> tuple[State, Array, Info]:
     def one(key: Array, state: State) -> tuple[State, Array, Info]:
-        return walk(sampler, key, state, spec, size, *counts)
+        return walk(group.sampler, key, state, spec, size, *counts)
 
     axes = _chain_axes(states)
-    return jax.vmap(one, (0, axes), (axes, 0, 0))(keys, states)
+    return jax.vmap(one, (0, axes), (axes, 0, 0))(group.keys(), states)
 
 
 def _chain_axes(state: State) -> Any:
@@ -195,5 +246,5 @@ def _in_one_chunk(part: Any) -> Any:
 
 
 def _numbers_read(problem: Problem) -> float:
-    """By one gradient. Below some size, the time goes on overhead instead."""
-    return max(5000, len(problem.rows.trials) * len(problem.names))
+    """By one gradient."""
+    return max(OVERHEAD, len(problem.rows.trials) * len(problem.names))

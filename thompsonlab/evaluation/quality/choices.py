@@ -10,7 +10,7 @@ from jax import Array
 from thompsonlab.evaluation.quality.gaps import FALSE_ALARM, TESTS, Gap
 from thompsonlab.evaluation.quality.problem import Draws, Problem
 from thompsonlab.models.base import Arms, Model
-from thompsonlab.runtime.programs import program
+from thompsonlab.runtime.programs import program, quick_program
 
 CHOICE_TOLERANCE = 0.05
 
@@ -18,14 +18,15 @@ CHOICE_TOLERANCE = 0.05
 def choice_probabilities(problem: Problem, draws: Draws) -> np.ndarray | None:
     """(slates, arms) Thompson sampling's, under these draws. None if the problem has no arms."""
     if problem.slates is not None:
-        parameters = jnp.asarray(draws.pooled.reshape(-1, *problem.shape))
+        parameters = draws.pooled.reshape(-1, *problem.shape)
         return np.asarray(_on_slates(problem.model, parameters, problem.slates))
     if len(problem.arms):
-        means = jnp.asarray(draws.pooled[:, list(problem.arms)])
-        return np.asarray(shares_won(means, jnp.ones(len(problem.arms), bool)))[None]
+        means = draws.pooled[:, list(problem.arms)]
+        return np.asarray(shares_won(means, np.ones(len(problem.arms), bool)))[None]
     return None
 
 
+@quick_program
 def shares_won(means: Array, available: Array) -> Array:
     """(arms,) How often each available arm is best in (draws, arms). Ties are shared."""
     means = jnp.where(available, means, -jnp.inf)

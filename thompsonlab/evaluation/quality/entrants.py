@@ -1,6 +1,7 @@
 """From the samplers that a user names or brings to things that give draws."""
 
 import dataclasses
+import functools
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,11 +13,12 @@ from thompsonlab.evaluation.catalogue import SAMPLERS
 from thompsonlab.evaluation.lineup import blaming, by_label
 from thompsonlab.evaluation.quality import pymc_sampler
 from thompsonlab.evaluation.quality.chains import (
+    Chains,
     Effort,
     Stopwatch,
     one_step,
     require_fit,
-    run_chains,
+    sample,
 )
 from thompsonlab.evaluation.quality.own_draws import read_draws
 from thompsonlab.evaluation.quality.problem import Draws, Problem
@@ -32,11 +34,15 @@ ONLY_BY_NAME = "streaming-laplace", "shared-effect"
 
 
 class Entrant(NamedTuple):
-    """One line on what it is, how to get its draws, and its `Sampler` if it is one."""
+    """One line on what it is, how to get its draws, and its `Sampler` if it is one.
+
+    `prepare` does ahead of `run` the work that is not timed.
+    """
 
     about: str
     run: Callable[[], Draws]
     sampler: Sampler | None = None
+    prepare: Callable[[], object] = lambda: None
 
 
 def read_samplers(
@@ -78,7 +84,8 @@ def _entrant(label: str, given: Any, problem: Problem, seed: int, effort: Effort
         require_fit(given, problem)
         about = (type(given).__doc__ or OWN).strip().partition("\n")[0]
         key = root_key(seed, f"audit of {label}")
-        return Entrant(about, lambda: run_chains(given, problem, key, effort), given)
+        compiled = functools.cache(lambda: Chains(given, problem, key, effort))
+        return Entrant(about, lambda: sample(compiled()), given, compiled)
     if not callable(given):
         return finished(given, problem)
 

@@ -107,7 +107,7 @@ def _correlations(drawn: np.ndarray, true: np.ndarray, names: Sequence[str], noi
 
 def _distributions(drawn: np.ndarray, true: np.ndarray, names: Sequence[str], noise: float) -> Gap:
     """The largest Kolmogorov-Smirnov distance, with the Dvoretzky-Kiefer-Wolfowitz bound."""
-    distances = scipy.stats.ks_2samp(drawn, true, axis=0, method="asymp").statistic
+    distances = np.array([_largest_gap(*pair) for pair in zip(drawn.T, true.T, strict=True)])
 
     def reached(chance: float) -> float:
         return noise * math.sqrt(math.log(2 * len(names) / chance) / 2)
@@ -116,15 +116,22 @@ def _distributions(drawn: np.ndarray, true: np.ndarray, names: Sequence[str], no
     return Gap(float(distances.max()), reached(0.6), limit, names[int(distances.argmax())])
 
 
+def _largest_gap(first: np.ndarray, second: np.ndarray) -> float:
+    """Between two samples' distribution functions. SciPy's would cost a second to import."""
+    samples = np.sort(first), np.sort(second)
+    below = [part.searchsorted(np.concatenate(samples), "right") / len(part) for part in samples]
+    return np.abs(below[0] - below[1]).max()
+
+
 def _worst(
     errors: np.ndarray, standard_errors: np.ndarray, tolerance: float, names: Sequence[str]
 ) -> Gap:
     """The largest error among those past their limits, or else among all."""
     count = len(errors)
     limits = np.maximum(
-        tolerance, scipy.stats.norm.isf(FALSE_ALARM / TESTS / count / 2) * standard_errors
+        tolerance, -scipy.special.ndtri(FALSE_ALARM / TESTS / count / 2) * standard_errors
     )
     past = ~(np.abs(errors) <= limits)
     at = int(np.argmax(np.abs(errors) * past if past.any() else np.abs(errors)))
-    floor = scipy.stats.norm.ppf((1 + 0.5 ** (1 / count)) / 2) * standard_errors.mean()
+    floor = scipy.special.ndtri((1 + 0.5 ** (1 / count)) / 2) * standard_errors.mean()
     return Gap(float(errors[at]), float(floor), float(limits[at]), names[at])

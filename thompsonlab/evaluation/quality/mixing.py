@@ -1,10 +1,16 @@
-"""What chains can say of themselves, with no reference: ArviZ's diagnostics, guarded."""
+"""What chains can say of themselves (Vehtari, Gelman, Simpson, Carpenter and Bürkner 2021).
+
+The tests hold these to ArviZ's figures. ArviZ itself takes seconds to import, and credits
+a constant chain with a full effective sample size.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+import scipy
 
-from thompsonlab.evaluation.quality.versions import diagnose
+TAILS = 0.05, 0.95
 
 
 class Mixing(NamedTuple):
@@ -34,19 +40,63 @@ class Mixing(NamedTuple):
 def mixing(values: np.ndarray) -> Mixing:
     """The diagnostics of (chains, draws, quantities)."""
     stuck = (np.ptp(values, axis=1) == 0).any(0)
-    # ArviZ takes any range below 1e-15 for a constant, whatever the quantity's units.
-    spread = np.where(stuck, 1, values.std((0, 1)))
-    scaled = (values - values.mean((0, 1))) / spread
+    with np.errstate(all="ignore"):
+        *sizes, rhat, mcse = np.transpose([_diagnose(x) for x in np.moveaxis(values, -1, 0)])
+    bulk, tail, spread = np.where(stuck, 1.0, np.nan_to_num(sizes, nan=1.0))
+    return Mixing(bulk, tail, spread, rhat, mcse, stuck)
 
-    def ess(of: np.ndarray, **arguments: object) -> np.ndarray:
-        # ArviZ credits a constant chain with a full effective sample size.
-        return np.where(stuck, 1.0, np.nan_to_num(diagnose("ess", of, **arguments), nan=1.0))
 
-    return Mixing(
-        ess_bulk=ess(scaled, method="bulk"),
-        ess_tail=ess(scaled, method="tail", prob=(0.05, 0.95)),
-        ess_spread=ess(scaled**2, method="mean"),
-        rhat=diagnose("rhat", scaled, method="rank"),
-        mcse=diagnose("mcse", scaled, method="mean") * spread,
-        stuck=stuck,
-    )
+def least_bulk_ess(values: np.ndarray) -> float:
+    """The smallest effective sample size of the ranks of (chains, draws, quantities)."""
+    with np.errstate(all="ignore"):
+        sizes = [_ess(_normal_scores(_halves(x))) for x in np.moveaxis(values, -1, 0)]
+    return float(np.nan_to_num(sizes, nan=1.0).min())
+
+
+def ranks(draws: np.ndarray) -> np.ndarray:
+    """Each draw's rank among all, from 1. Ties share their mean rank."""
+    return pd.Series(draws.ravel()).rank().to_numpy().reshape(draws.shape)
+
+
+def _diagnose(draws: np.ndarray) -> tuple[float, ...]:
+    """One quantity's entries, from (chains, draws)."""
+    halves, sd = _halves(draws), draws.std(ddof=1)
+    scores, scaled = _normal_scores(halves), (halves - draws.mean()) / sd
+    tail = np.min([_ess(1.0 * (halves <= end)) for end in np.quantile(draws, TAILS)])
+    rhat = np.fmax(_rhat(scores), _rhat(_normal_scores(np.abs(halves - np.median(halves)))))
+    return _ess(scores), tail, _ess(scaled**2), rhat, sd / np.sqrt(_ess(scaled))
+
+
+def _halves(chains: np.ndarray) -> np.ndarray:
+    """Each chain as two, so that a trend within it shows as disagreement."""
+    length = chains.shape[1] // 2
+    return np.concatenate([chains[:, :length], chains[:, -length:]])
+
+
+def _normal_scores(chains: np.ndarray) -> np.ndarray:
+    return scipy.special.ndtri((ranks(chains) - 3 / 8) / (chains.size + 1 / 4))
+
+
+def _variances(chains: np.ndarray) -> tuple[float, float]:
+    """The variance within a chain, and the posterior's with the chains' disagreement added."""
+    return chains.var(1, ddof=1).mean(), chains.var(1).mean() + chains.mean(1).var(ddof=1)
+
+
+def _rhat(chains: np.ndarray) -> float:
+    within, whole = _variances(chains)
+    return np.sqrt(whole / within)
+
+
+def _ess(chains: np.ndarray) -> float:
+    """By Geyer's rule: sum pairs of autocorrelations, never rising, while they are positive."""
+    length, (within, whole) = chains.shape[1], _variances(chains)
+    if whole == 0:  # as for the indicator of a tail that one value fills
+        return chains.size
+    spectra = np.fft.rfft(chains - chains.mean(1, keepdims=True), 2 * length)
+    covariances = np.fft.irfft((np.abs(spectra) ** 2).mean(0))[:length] / length
+    correlations = np.r_[1, 1 - (within - covariances[1:]) / whole]
+    if not len(pairs := correlations[: (length - 1) // 2 * 2].reshape(-1, 2).sum(1)):
+        return np.nan
+    stop = np.argmax(np.r_[pairs[:-1] <= 0, True])
+    time = 2 * np.minimum.accumulate(pairs[:stop]).sum() - 1 + np.maximum(correlations[2 * stop], 0)
+    return chains.size / np.maximum(time, 1 / np.log10(chains.size))

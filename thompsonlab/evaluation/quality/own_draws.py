@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from thompsonlab.data.table import Source, open_table
 from thompsonlab.errors import InputError
@@ -14,11 +13,16 @@ from thompsonlab.evaluation.quality.own_models import element_names
 from thompsonlab.evaluation.quality.problem import Draws, Problem
 from thompsonlab.evaluation.quality.versions import group
 
+if TYPE_CHECKING:
+    import xarray as xr
+
 SHORTEST_CHAIN = 8
 
 
 def read_draws(given: Any, problem: Problem) -> Draws:
     """From an array, a dict of arrays, an ArviZ object, a DataFrame, or a NetCDF or table file."""
+    import xarray as xr
+
     if isinstance(given, str | Path) and Path(given).suffix.lower() == ".nc":
         given = _read_netcdf(Path(given).expanduser())
     diverged = np.nan
@@ -36,7 +40,9 @@ def read_draws(given: Any, problem: Problem) -> Draws:
     return Draws(values, values if problem.view is None else None, diverged)
 
 
-def _read_netcdf(path: Path) -> xr.DataTree:
+def _read_netcdf(path: Path) -> "xr.DataTree":
+    import xarray as xr
+
     try:
         with xr.open_datatree(path, engine="h5netcdf") as tree:
             return tree.load()

@@ -12,10 +12,11 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from thompsonlab.errors import InputError, look_up
-from thompsonlab.evaluation.quality.problem import Problem
+from thompsonlab.evaluation.quality.problem import Problem, at_each
 from thompsonlab.evaluation.quality.versions import pymc_bridge
 from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.models.density import Density
+from thompsonlab.runtime.traced import Traced
 
 
 def from_numpyro(model: Callable[[], Any], arms: str | None = None) -> Problem:
@@ -30,17 +31,23 @@ def from_numpyro(model: Callable[[], Any], arms: str | None = None) -> Problem:
         raise InputError(
             f"The model is {error}; bind its data first, as in functools.partial(model, x, y)."
         ) from error
-    feasible = handlers.substitute(handlers.seed(model, 0), substitute_fn=init_to_median)
-    sites = handlers.trace(feasible).get_trace()
-    latent = {
-        name: site
-        for name, site in sites.items()
-        if site["type"] == "sample" and not site["is_observed"]
-    }
-    _require_continuous(latent, [name for name in latent if latent[name]["fn"].is_discrete])
-    shown = _shown(latent, {name: site["value"] for name, site in sites.items()}, arms)
-    free = unconstrain_fn(model, (), {}, {name: site["value"] for name, site in latent.items()})
-    centre, unravel = ravel_pytree(free)
+    sites: dict[str, Any] = {}
+
+    def outline() -> Any:
+        """The unconstrained values. Only their shapes are needed, so nothing is compiled."""
+        feasible = handlers.substitute(handlers.seed(model, 0), substitute_fn=init_to_median)
+        sites.update(handlers.trace(feasible).get_trace())
+        latent = _latent(sites)
+        _require_continuous(latent, [name for name in latent if sites[name]["fn"].is_discrete])
+        return unconstrain_fn(model, (), {}, {name: sites[name]["value"] for name in latent})
+
+    free = jax.eval_shape(outline)
+    shown = _shown(_latent(sites), sites, arms)
+    ends = np.cumsum([part.size for part in free.values()])
+
+    def unravel(flat: Array) -> dict[str, Array]:
+        parts = zip(free.items(), jnp.split(flat, ends[:-1]), strict=True)
+        return {name: part.reshape(like.shape) for (name, like), part in parts}
 
     def log_density(flat: Array) -> Array:
         return -potential_energy(model, (), {}, unravel(flat))
@@ -49,7 +56,7 @@ def from_numpyro(model: Callable[[], Any], arms: str | None = None) -> Problem:
         named = constrain_fn(model, (), {}, unravel(flat), return_deterministic=True)
         return [named[name] for name in shown]
 
-    density = Density.around(log_density, jnp.zeros_like(centre))
+    density = Density.around(log_density, np.zeros(ends[-1]))
     return _problem("your NumPyro model", density, shown, values, arms)
 
 
@@ -72,6 +79,10 @@ def element_names(name: str, shape: tuple[int, ...]) -> list[str]:
     return [f"{name}{list(index) or ''}" for index in np.ndindex(*shape)]
 
 
+def _latent(sites: Mapping[str, Any]) -> list[str]:
+    return [n for n, site in sites.items() if site["type"] == "sample" and not site["is_observed"]]
+
+
 def _require_continuous(latent: Any, discrete: list[str]) -> None:
     if not latent:
         raise InputError("The model has no unobserved variable, so there is nothing to sample.")
@@ -92,7 +103,8 @@ def _shown(latent: Any, known: Mapping[str, Any], arms: str | None) -> list[str]
 def _problem(
     name: str, model: Density, shown: list[str], values: Callable[[Array], Any], arms: str | None
 ) -> Problem:
-    samples = dict(zip(shown, jax.vmap(values)(model.starts), strict=True))
+    values = Traced(values, model.peak)
+    samples = dict(zip(shown, jax.device_get(at_each(values, model.starts)), strict=True))
     elements = {key: element_names(key, part.shape[1:]) for key, part in samples.items()}
     table = np.hstack([np.reshape(part, (len(part), -1)) for part in samples.values()])
     free = np.flatnonzero(np.ptp(table, axis=0) != 0)  # not the zeros of a triangular matrix
@@ -102,7 +114,6 @@ def _problem(
     if arms is not None and (len(rewards) < 2 or not set(rewards) <= set(names)):
         raise InputError(f"{arms!r} must hold two or more uncertain mean rewards, one an arm.")
 
-    @jax.jit
     def view(parameters: Array) -> Array:
         return jnp.concatenate([jnp.ravel(part) for part in values(parameters[0])])[free]
 
@@ -112,8 +123,10 @@ def _problem(
         "quadrature, a peak far from there may be missed by it and by every sampler alike.",
         model=model,
         spec=Spec(arms=0, features=0, horizon=1, capacity=1),
-        rows=Feedback(jnp.zeros(1, jnp.int32), jnp.zeros((1, 0)), jnp.zeros(1), jnp.zeros(1)),
+        rows=jax.device_put(
+            Feedback(np.zeros(1, np.int32), np.zeros((1, 0)), np.zeros(1), np.zeros(1))
+        ),  # type: ignore[arg-type]
         names=names,
-        view=view,
+        view=Traced(view, np.asarray(model.peak)[None]),
         arms=[names.index(element) for element in rewards],
     )

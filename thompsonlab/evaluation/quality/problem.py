@@ -1,12 +1,12 @@
 """A posterior to audit samplers on, and draws from it."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -45,7 +45,7 @@ class Problem:
     def __post_init__(self) -> None:
         require_range("The number of parameters to audit", len(self.names), 1, MOST_PARAMETERS)
 
-    @property
+    @functools.cached_property
     def shape(self) -> tuple[int, ...]:
         """(blocks, size) Of one draw of the parameters."""
         return eqx.filter_eval_shape(self.model.prior_centre, self.spec).shape
@@ -54,7 +54,7 @@ class Problem:
         """(..., quantities) What is judged of these flattened parameters."""
         if self.view is None:
             return parameters
-        seen = jax.vmap(self.view)(jnp.asarray(self._points(parameters)))
+        seen = at_each(self.view, self._points(parameters))
         return np.asarray(seen).reshape(*parameters.shape[:-1], -1)
 
     def log_density(self, parameters: np.ndarray) -> np.ndarray:
@@ -101,18 +101,26 @@ class Draws:
 def in_full_precision(components: Any) -> Any:
     """Floats and arrays as JAX arrays of the widest type in force, so that they are traced."""
 
+    widest = jax.dtypes.canonicalize_dtype(float)
+
     def convert(leaf: Any) -> Any:
         inexact = isinstance(leaf, float) or eqx.is_inexact_array(leaf)
-        return jnp.asarray(leaf, float) if inexact else leaf
+        return jax.device_put(np.asarray(leaf, widest)) if inexact else leaf
 
     return jax.tree.map(convert, components)
+
+
+@quick_program
+def at_each(function: Callable[[Array], Any], points: Array) -> Any:
+    """A cheap function at each of many points."""
+    return jax.vmap(function)(points)
 
 
 def _log_density(model: Model, rows: Feedback, at: Array) -> Array:
     return model.log_prior(at) + model.log_likelihood(at, rows).sum()
 
 
-def _at_each(function: Callable[..., Array], model: Model, rows: Feedback, points: Array) -> Array:
+def _for_rows(function: Callable[..., Array], model: Model, rows: Feedback, points: Array) -> Array:
     """A function of (model, rows, parameters) at many points, in bounded memory."""
     batch = max(1, 2**20 // max(1, len(rows.trials)))
     return jax.lax.map(lambda at: function(model, rows, at), points, batch_size=batch)
@@ -120,9 +128,9 @@ def _at_each(function: Callable[..., Array], model: Model, rows: Feedback, point
 
 @program
 def _log_densities(model: Model, rows: Feedback, points: Array) -> Array:
-    return _at_each(_log_density, model, rows, points)
+    return _for_rows(_log_density, model, rows, points)
 
 
 @quick_program
 def _gradients(model: Model, rows: Feedback, points: Array) -> Array:
-    return _at_each(jax.grad(_log_density, argnums=2), model, rows, points)
+    return _for_rows(jax.grad(_log_density, argnums=2), model, rows, points)

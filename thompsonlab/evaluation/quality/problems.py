@@ -28,9 +28,7 @@ def regression(
     model = GLM(named.build(len(table.classes)), GaussianPrior(sd=prior_sd))
     count, features = table.features.shape
     single, arms = bool((table.trials <= 1).all()), min(SLATE_SIZE, count)
-    x, rewards, trials = (
-        jnp.asarray(part, float) for part in (table.features, table.rewards, table.trials)
-    )
+    columns = [np.asarray(part, float) for part in (table.features, table.rewards, table.trials)]
     rng = np.random.default_rng(0)
     offered = np.array([rng.choice(count, arms, replace=False) for _ in range(SLATES)])
     about += f" The family is {family}, and each weight's prior sd is {prior_sd:g}."
@@ -42,9 +40,9 @@ def regression(
         about=about,
         model=model,
         spec=Spec(arms, features, count, count, None, named.outcome, single, fixed_arms=False),
-        rows=Feedback(jnp.zeros(count, jnp.int32), x, rewards, trials, single=single),
+        rows=Feedback(*jax.device_put([np.zeros(count, np.int32), *columns]), single=single),  # type: ignore[misc]
         names=model.family.parameter_names(table.names),
-        slates=Arms(jnp.asarray(table.features[offered]), jnp.ones(offered.shape, bool)),
+        slates=Arms(*jax.device_put([table.features[offered], np.ones(offered.shape, bool)])),
     )
 
 

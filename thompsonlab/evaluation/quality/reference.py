@@ -24,7 +24,7 @@ from thompsonlab.samplers.hamiltonian import NUTS
 from thompsonlab.samplers.history import History
 
 CLOSED_FORMS = ConjugateLinear, ConjugateNoise, ConjugateBeta
-LONG = Effort(chains=8, length=2000, warm_up=100, wanted_ess=6000)
+LONG = Effort(chains=8, length=2000, warm_up=100, wanted_ess=6000, groups=2)
 MOST_DIVERGED = 0.001
 MOST_RHAT = 1.01
 
@@ -76,7 +76,9 @@ def _nuts_runs(problem: Problem, frame: Frame, key: Array, effort: Effort) -> It
     one_peak = isinstance(problem.model, GLM) and problem.view is None
     if one_peak:
         model = _Whitened(problem.model, frame)
-        problem = dataclasses.replace(problem, model=model, view=frame.parameters)
+        problem = dataclasses.replace(
+            problem, model=model, view=jax.tree_util.Partial(Frame.parameters, frame)
+        )
     for acceptance in (0.8, 0.98):
         sampler = NUTS(problem.model, steps=1, tuning=500, acceptance=acceptance)
         draws = run_chains(sampler, problem, key, effort)

@@ -10,12 +10,11 @@ import scipy
 
 from thompsonlab.evaluation.quality.choices import choice_probabilities, total_variation
 from thompsonlab.evaluation.quality.gaps import FALSE_ALARM, TESTS, Gap, Standard, gaps
-from thompsonlab.evaluation.quality.mixing import Mixing, mixing
+from thompsonlab.evaluation.quality.mixing import Mixing, least_bulk_ess, mixing
 from thompsonlab.evaluation.quality.problem import Draws, Problem
 from thompsonlab.evaluation.quality.ranks import Ranks
 from thompsonlab.evaluation.quality.reference import MOST_DIVERGED, MOST_RHAT, Reference
 from thompsonlab.evaluation.quality.stein import stein_discrepancy
-from thompsonlab.evaluation.quality.versions import diagnose
 
 LEAST_ESS = 400
 
@@ -79,7 +78,7 @@ class Judge:
         ess, found = min(mixed.least_ess, len(draws.pooled)), {}
         if self.reference.fault is None:
             joint = self._standard.jointly(draws.values)
-            ess = min(ess, np.nan_to_num(diagnose("ess", joint, method="bulk"), nan=1).min())
+            ess = min(ess, least_bulk_ess(joint))
             found = self._gaps(draws, math.sqrt(1 / ess + 1 / self.reference.ess))
         if draws.parameters is not None and not mixed.stuck.any():
             typical = None if self.reference.fault else self.reference.draws.parameters
@@ -118,7 +117,7 @@ class Judge:
             )
         # Among exact chains, 2 ESS (R-hat − 1) is about χ² on the number of half-chains less one.
         chance = FALSE_ALARM / TESTS / (2 * len(names))
-        by_chance = scipy.stats.chi2.isf(chance, 2 * len(draws.values) - 1) / (
+        by_chance = scipy.special.chdtri(2 * len(draws.values) - 1, chance) / (
             2 * max(ess, LEAST_ESS)
         )
         if not mixed.rhat.max() <= max(MOST_RHAT, 1 + by_chance):

@@ -6,11 +6,12 @@ import os
 import warnings
 from collections.abc import Mapping
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
-import numpy as np
-import xarray as xr
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 @functools.cache
@@ -20,22 +21,19 @@ def _arviz() -> ModuleType:
         return importlib.import_module("arviz")
 
 
-def diagnose(function: str, values: np.ndarray, **arguments: Any) -> np.ndarray:
-    """ArviZ's `ess`, `rhat` or `mcse` for each quantity of (chains, draws, quantities)."""
-    dataset = xr.Dataset({"values": (("chain", "draw", "quantity"), values)})
-    with np.errstate(all="ignore"):
-        return getattr(_arviz(), function)(dataset, **arguments)["values"].to_numpy()
-
-
-def inference_data(groups: Mapping[str, xr.Dataset]) -> Any:
+def inference_data(groups: Mapping[str, "xr.Dataset"]) -> Any:
     """What the installed ArviZ works on: an InferenceData before 1.0, and a DataTree since."""
+    import xarray as xr
+
     if _arviz().__version__.startswith("0."):
         return _arviz().InferenceData(**groups)
     return xr.DataTree.from_dict(dict(groups))
 
 
-def group(draws: Any, name: str) -> xr.Dataset | None:
+def group(draws: Any, name: str) -> "xr.Dataset | None":
     """One group of an InferenceData or a DataTree, if it is there."""
+    import xarray as xr
+
     found = getattr(draws, name, None)
     return found.to_dataset() if isinstance(found, xr.DataTree) else found
 

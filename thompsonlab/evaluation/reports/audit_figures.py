@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
-import scipy
 from matplotlib.axes import Axes
 
+from thompsonlab.evaluation.quality import mixing
 from thompsonlab.evaluation.quality.gaps import FALSE_ALARM, MEAN_TOLERANCE, SD_TOLERANCE
 from thompsonlab.evaluation.quality.ranks import Ranks
 from thompsonlab.evaluation.reports.page import Figure
@@ -47,10 +47,7 @@ def chains(result: "Audit") -> list[Figure]:
     with canvas("Draw", **size) as traces, canvas("Rank among all chains' draws", **size) as ranks:  # type: ignore[arg-type]
         panels = zip(slowest.items(), traces.figure.axes, ranks.figure.axes, strict=True)
         for (name, (at, values)), trace, rank in panels:
-            places = (
-                scipy.stats.rankdata(values[..., at]).reshape(values.shape[:2])
-                / values[..., 0].size
-            )
+            places = mixing.ranks(values[..., at]) / values[..., 0].size
             for chain, colour in enumerate(COLOURS[: min(SHOWN_CHAINS, len(values))]):
                 trace.plot(values[chain, :SHOWN_DRAWS, at], color=colour, linewidth=0.5)
                 rank.stairs(

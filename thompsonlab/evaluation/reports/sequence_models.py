@@ -2,10 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 import pandas as pd
 
 from thompsonlab.agents.thompson import Thompson
+from thompsonlab.evaluation import pools
 from thompsonlab.evaluation import sequence_measures as measures
 from thompsonlab.evaluation.plan import LEVELS
 from thompsonlab.evaluation.reports.page import Figure, Section, Table, listed
@@ -75,10 +77,9 @@ def _coverage(
     seen = [count for count in study.seen if count < study.horizon]
     key, tasks = root_key(study.seed, "coverage"), -(-arms // study.plan().spec.arms)
     sizes = {"tasks": tasks, "horizon": study.horizon, "draws": DRAWS}
-    measured = {
-        name: measures.coverage_after(sampler, study.environment, key, seen, **sizes)
-        for name, sampler in samplers.items()
-    }
+    measured = pools.side_by_side(
+        lambda each: measures.coverage_after(each, study.environment, key, seen, **sizes), samplers
+    )
     covered, widths = ({name: pair[part] for name, pair in measured.items()} for part in (0, 1))
     levels, ninety = np.array(LEVELS), LEVELS.index(0.9)
     before = {name: part[:, 0] for name, part in covered.items()}
@@ -141,19 +142,24 @@ def _models(
         study.environment, root_key(study.seed, "new arms"), arms, study.horizon
     )
     key, slate, rows = root_key(study.seed, "orders"), study.plan().spec.arms, {}
-    for name, sampler in samplers.items():
+    measured = pools.side_by_side(
+        lambda each: jax.device_get(measures.losses(each.model, study.truth, new, key)), samplers
+    )
+    for name, (loss, sensitivity, excess) in measured.items():
         curves = result.agents[name].played.curves
         regret = curves["best_arm_reward"] - curves["reward"][:, -1]
         row = rows[name] = {
-            "loss": float(measures.held_out_loss(sampler.model, new).mean()),
-            "order_sensitivity": float(measures.order_sensitivity(sampler.model, new, key)),
+            "loss": float(loss.mean()),
+            "order_sensitivity": float(sensitivity),
             "table_regret": float(regret.mean()),
             "table_regret_se": float(standard_error(regret)),
         }
-        if study.truth is not None:
-            excess = np.asarray(measures.excess_loss(sampler.model, study.truth, new), float)
+        if excess is not None:
+            excess = excess.astype(float)
             bound = study.horizon * measures.regret_bound(slate, study.horizon, excess.mean())
-            blind = curves["best_arm_reward"].mean() - float(new.rewards.mean()) * study.horizon
+            blind = (
+                curves["best_arm_reward"].mean() - np.mean(np.asarray(new.rewards)) * study.horizon
+            )
             row["excess_loss"], row["excess_loss_se"] = excess.mean(), float(standard_error(excess))
             row["bound"], row["vacuous"] = bound, bool(bound >= blind)
     return rows

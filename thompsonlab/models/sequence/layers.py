@@ -10,6 +10,7 @@ from jax import Array
 
 from thompsonlab.errors import require_range
 from thompsonlab.models.sequence.base import require_attributes
+from thompsonlab.runtime.programs import quick_program
 
 MOST_WIDTH, MOST_DEPTH = 4096, 32
 
@@ -30,8 +31,8 @@ class Standardiser(eqx.Module):
         table = np.asarray(attributes, float)
         centre, sd = table.mean(0), table.std(0)
         varies = sd > 1e-6 * np.maximum(np.abs(centre), np.median(sd) if sd.size else 0)
-        self.centre = Fixed(jnp.asarray(centre))
-        self.inverse_sd = Fixed(jnp.asarray(varies / np.where(varies, sd, 1)))
+        self.centre = Fixed(jax.device_put(centre))
+        self.inverse_sd = Fixed(jax.device_put(varies / np.where(varies, sd, 1)))
 
     def __call__(self, attributes: Array) -> Array:
         require_attributes(len(self.centre.value), len(attributes))
@@ -47,14 +48,7 @@ class Perceptron(eqx.Module):
     def __init__(self, key: Array, inputs: int, outputs: int, width: int, depth: int) -> None:
         require_range("width", width, 1, MOST_WIDTH)
         require_range("depth", depth, 0, MOST_DEPTH)
-        sizes = [inputs, *[width] * depth]
-        self.weights, self.biases = [], []
-        for layer, size in enumerate(sizes[:-1]):
-            drawn = uniform_weights(jax.random.fold_in(key, layer), size, (size + 1, width))
-            self.weights.append(drawn[1:])
-            self.biases.append(drawn[0])
-        self.weights.append(jnp.zeros((sizes[-1], outputs)))
-        self.biases.append(jnp.zeros(outputs))
+        self.weights, self.biases = _untrained(key, (inputs, *[width] * depth, outputs))
 
     def __call__(self, inputs: Array) -> Array:
         return self.finish(self.begin(inputs))
@@ -70,6 +64,18 @@ class Perceptron(eqx.Module):
         return hidden
 
 
+@quick_program
+def _untrained(key: Array, sizes: tuple[int, ...]) -> tuple[list[Array], list[Array]]:
+    """The weights and biases of layers of these sizes, the input's first."""
+    hidden = [
+        uniform_weights(jax.random.fold_in(key, layer), size, (size + 1, sizes[layer + 1]))
+        for layer, size in enumerate(sizes[:-2])
+    ]
+    layers = [*hidden, jnp.zeros((sizes[-2] + 1, sizes[-1]))]
+    return [layer[1:] for layer in layers], [layer[0] for layer in layers]
+
+
+@quick_program
 def uniform_weights(key: Array, inputs: int, shape: tuple[int, ...]) -> Array:
     """Starting weights for a layer with so many inputs."""
     return jax.random.uniform(key, shape, minval=-1) / max(inputs, 1) ** 0.5

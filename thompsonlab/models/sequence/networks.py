@@ -5,6 +5,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from thompsonlab.models.beta_mixture import BetaMixture
@@ -48,8 +49,9 @@ class BetaMixtureNN(MixtureModel):
     def __init__(
         self, past: PastArms, components: int = 4, width: int = 50, depth: int = 3, seed: int = 0
     ) -> None:
-        log_weights, alpha, beta = starting_prior(past, components)
-        self.anchor = Fixed(jnp.stack([log_weights, jnp.log(alpha / beta), jnp.log(alpha + beta)]))
+        log_weights, alpha, beta = jax.device_get(starting_prior(past, components))
+        anchor = np.stack([log_weights, np.log(alpha / beta), np.log(alpha + beta)])
+        self.anchor = Fixed(jax.device_put(anchor))
         self.standardiser = Standardiser(past.attributes)
         inputs = past.attributes.shape[1]
         self.network = Perceptron(root_key(seed, "weights"), inputs, 3 * components, width, depth)
@@ -92,8 +94,8 @@ class FlexibleNN(SequenceModel):
     def __init__(
         self, past: PastArms, width: int = 50, depth: int = 3, anchored: bool = True, seed: int = 0
     ) -> None:
-        _, (alpha,), (beta,) = starting_prior(past, 1)
-        self.anchor = Fixed(jnp.array([alpha, beta, anchored]))
+        _, (alpha,), (beta,) = jax.device_get(starting_prior(past, 1))
+        self.anchor = Fixed(jax.device_put(np.array([alpha, beta, anchored])))
         self.standardiser = Standardiser(past.attributes)
         network_key, summary_key = jax.random.split(root_key(seed, "weights"))
         inputs = past.attributes.shape[1]

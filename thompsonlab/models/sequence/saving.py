@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -90,7 +89,7 @@ def filled(network: Any, arrays: dict[str, np.ndarray]) -> Any:
     for name, leaf in _named(network).items():
         if arrays[name].shape != leaf.shape or not np.isfinite(arrays[name]).all():
             raise ValueError(f"{name} is not {leaf.shape} finite numbers")
-        leaves.append(jnp.asarray(arrays[name]))
+        leaves.append(jax.device_put(arrays[name]))
     return jax.tree.unflatten(jax.tree.structure(network), leaves)
 
 

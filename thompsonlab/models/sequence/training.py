@@ -18,7 +18,7 @@ from thompsonlab.models.sequence.layers import split_trainable
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import root_key
-from thompsonlab.runtime.programs import forget_users_code, program
+from thompsonlab.runtime.programs import forget_users_code, program, quick_program
 from thompsonlab.runtime.progress import progress_bar
 
 Network = TypeVar("Network")
@@ -129,26 +129,23 @@ def minimise(
     loss: Loss, network: Network, rows: Any, validation: Any, schedule: Schedule
 ) -> Trained[Network]:
     """Train any network on any pytree of rows, stopping early on the validation rows."""
-    import optax
-
     make_room()
     forget_users_code()
     weights, rest = split_trainable(network)
-    rows, validation = jax.tree.map(jnp.asarray, (rows, validation))
-    training_key, validation_key = jax.random.split(root_key(schedule.seed, "training"))
-    rates = jnp.array([schedule.learning_rate, schedule.weight_decay])
-    carried = weights, weights, optax.adamw(1.0).init(weights)
+    rows, validation = jax.device_put((rows, validation))
+    key, validation_key = (root_key(schedule.seed, use) for use in ("training", "validation"))
+    rates = np.array([schedule.learning_rate, schedule.weight_decay], float)
+    carried = _before_training(weights)
     best, kept = weights, 0
 
     def validated(weights: Any) -> float:
         # The same resamples every time, so that their noise cancels between epochs.
-        return float(np.mean(_losses(loss, weights, rest, validation, validation_key)))
+        return float(np.asarray(_losses(loss, weights, rest, validation, validation_key)).mean())
 
     curve = [(math.nan, validated(weights))]
     with progress_bar(f"Training {type(network).__name__}", schedule.epochs) as advance:
         for epoch in range(1, schedule.epochs + 1):
-            key = jax.random.fold_in(training_key, epoch)
-            carried, trained = _epoch(loss, carried, rest, rows, key, rates, schedule.batch)
+            carried, key, trained = _epoch(loss, carried, rest, rows, key, rates, schedule.batch)
             checked = validated(carried[1])
             curve.append((float(trained), checked))
             if checked < curve[kept][1]:
@@ -172,6 +169,13 @@ def _clearly_positive(gains: np.ndarray) -> bool:
     )
 
 
+@quick_program
+def _before_training(weights: Any) -> Any:
+    import optax
+
+    return weights, weights, optax.adamw(1.0).init(weights)
+
+
 @program
 def _losses(loss: Loss, weights: Any, rest: Any, rows: Any, key: Array) -> Array:
     return loss(eqx.combine(weights, rest), rows, key)
@@ -180,13 +184,16 @@ def _losses(loss: Loss, weights: Any, rest: Any, rows: Any, key: Array) -> Array
 @program
 def _epoch(
     loss: Loss, carried: Any, rest: Any, rows: Any, key: Array, rates: Array, batch: int
-) -> tuple[Any, Array]:
-    """One pass in a random order. `carried` is the weights, their average and AdamW's state."""
+) -> tuple[Any, Array, Array]:
+    """One pass in a random order. Gives `carried`, the next epoch's key and the mean loss.
+
+    `carried` is the weights, their average and AdamW's state.
+    """
     import optax
 
     count = len(jax.tree.leaves(rows)[0])
     steps, batch = max(count // batch, 1), min(batch, count)
-    order_key, loss_key = jax.random.split(key)
+    order_key, loss_key, next_key = jax.random.split(key, 3)
     batches = jax.random.permutation(order_key, count)[: steps * batch].reshape(steps, batch)
     optimiser = optax.adamw(rates[0], weight_decay=rates[1])
 
@@ -202,4 +209,4 @@ def _epoch(
         return (weights, average, moments), value
 
     carried, values = jax.lax.scan(step, carried, (batches, jax.random.split(loss_key, steps)))
-    return carried, values.mean()
+    return carried, next_key, values.mean()

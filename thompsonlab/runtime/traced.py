@@ -1,0 +1,51 @@
+"""A user's function, known by the arithmetic that it does."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax import Array
+
+
+class Traced:
+    """A function of one array, traced once. Two that do the same arithmetic are equal.
+
+    So a program that calls it is found in the cache as one of the package's own is, and any edit to
+    the function or to its data makes it another.
+
+    Args:
+        function: Its code.
+        example: An argument of the shape and type that it takes.
+        twice_differentiated: Its first two derivatives count too, as they may have rules of their
+            own that its values do not show.
+
+    Attributes:
+        digest: None if its arithmetic cannot be seen, as when it calls back into Python.
+    """
+
+    def __init__(
+        self, function: Callable[[Array], Any], example: Any, twice_differentiated: bool = False
+    ) -> None:
+        self._jitted = jitted = jax.jit(lambda at: function(at))  # a new lambda is traced afresh
+
+        def to_second_order(at: Array) -> Any:
+            return jax.jvp(jax.value_and_grad(jitted), (at,), (at,))
+
+        self.digest: str | None = None
+        try:
+            lowered = (jax.jit(to_second_order) if twice_differentiated else jitted).lower(example)
+        except (TypeError, ValueError, NotImplementedError):
+            return  # it lacks a derivative, and a sampler that needs one will say so
+        if "callback" not in (text := lowered.as_text()):
+            self.digest = hashlib.sha256(text.encode()).hexdigest()
+
+    def __call__(self, at: Array) -> Any:
+        return self._jitted(at)
+
+    def __eq__(self, other: object) -> bool:
+        same_digest = self.digest is not None and self.digest == getattr(other, "digest", None)
+        return self is other or (isinstance(other, Traced) and same_digest)
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
