@@ -141,18 +141,21 @@ def test_every_sampler_is_under_contract():
     assert set(SAMPLERS.values()) <= used
 
 
-def test_other_settings_and_seeds_compile_nothing_more(caplog):
+def test_other_settings_seeds_and_horizons_compile_nothing_more(caplog):
     def compiled(**settings):
         caplog.clear()
         jax.config.update("jax_log_compiles", True)  # the context manager would miss other threads
         try:
-            compare("logistic", runs=2, horizon=301, **settings)
+            compare("logistic", **{"runs": 2, "horizon": 301, "arms": 7} | settings)
         finally:
             jax.config.update("jax_log_compiles", False)
-        return sum("Compiling" in line and "_advance" in line for line in caplog.messages)
+        return sum(
+            "Finished XLA compilation" in line and "_advance" in line for line in caplog.messages
+        )
 
     assert compiled(agents=["linear-ts"]) == 1
     assert compiled(agents={"linear-ts": {"scale": 0.5, "noise_sd": 2}}, seed=1) == 0
+    assert compiled(agents=["linear-ts"], horizon=420) == 0
 
 
 @pytest.mark.slow

@@ -13,8 +13,8 @@ def maps():
     return len(compile_room.MAPS.read_bytes().splitlines())
 
 
-def regrets(horizon):
-    result = compare("logistic", agents=["greedy", "linear-ts"], runs=4, horizon=horizon)
+def regrets(arms):
+    result = compare("logistic", agents=["greedy", "linear-ts"], runs=4, horizon=20, arms=arms)
     return [agent.regret for agent in result.agents.values()]
 
 

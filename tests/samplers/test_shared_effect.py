@@ -8,7 +8,7 @@ from thompsonlab.environments.base import all_available
 from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.models.beta_bernoulli import BetaBernoulli
 from thompsonlab.models.beta_mixture import BetaMixture
-from thompsonlab.models.shared_effect import STORY_POINTS
+from thompsonlab.models.shared_effect import STORY_POINTS, moments
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.shared_effect import SharedEffect
 
@@ -35,8 +35,9 @@ def believed(sampler):
         arm, features, jnp.array([20, 45, 40, jnp.nan]), jnp.array([500.0, 2000, 1500, 0])
     )
     state = sampler.observe(state, rows)
-    own = sampler.marginal(state)
-    return own.mean(), own.variance(), sampler.draws(key, state, all_available(features[:3]), DRAWS)
+    return *moments(state.updated, sampler.points), sampler.draws(
+        key, state, all_available(features[:3]), DRAWS
+    )
 
 
 @pytest.mark.parametrize(("sd", "right"), [(SD, True), (SD / 2, False)])

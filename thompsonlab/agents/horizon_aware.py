@@ -8,6 +8,7 @@ from jax import Array
 from thompsonlab.agents.base import SamplerAgent, best_arm
 from thompsonlab.errors import require_range
 from thompsonlab.models.base import Arms
+from thompsonlab.models.shared_effect import moments
 from thompsonlab.samplers.shared_effect import Beliefs, SharedEffect
 
 DEFAULT_SCALE = 1.0
@@ -38,9 +39,9 @@ class HorizonAware(SamplerAgent):
         return self.sampler
 
     def act(self, key: Array, state: Beliefs, arms: Arms) -> tuple[Array, Beliefs]:
-        rates = self.sampler.marginal(state)
+        mean, variance = moments(state.updated, self.sampler.points)
         left = jnp.maximum(state.horizon - state.counts.trials.sum(), 0)
-        scores = index(rates.mean(), rates.variance(), left, self.scale)
+        scores = index(mean, variance, left, self.scale)
         return best_arm(key, scores, arms.available), state
 
 

@@ -89,6 +89,7 @@ def backtest(
         entries = {name: entry for name, entry in entries.items() if not idle.get(name)}
 
     shape: dict[str, Any] = {"groups": own_groups, "batch": batch, "horizon": horizon, "seed": seed}
+    shape["items"] = max(len(dealt.items) for dealt in deals)
     with Runner(workers, scheduler, out) as runner:
         few = min(runs, MOST_VALIDATION_RUNS)
         notice("Step 1 of 3: tuning and ranking the agents in the validation period.")

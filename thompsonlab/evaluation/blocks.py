@@ -24,6 +24,7 @@ CACHED_BYTES = 2**20  # of a block that stays in a processor's cache
 BLOCK_RUNS = 16, 128  # fewer runs waste time on overhead; more gain nothing
 SHORT_ROUNDS = 256  # up to here, padding a block to a power of two costs less than compiling anew
 FEW_DECISIONS = 25_000  # in all runs; below this, faster code would not repay its compiling
+MOST_PADDING = 0.05  # of longer runs
 MOST_BYTES = 2**29  # of a block's state and rounds; its working memory is a few times that
 
 
@@ -101,7 +102,20 @@ def _block_size(agent: Agent, plan: Plan, runs: int) -> int:
     if jax.default_backend() != "cpu":
         return math.ceil(runs / math.ceil(runs / (MOST_BYTES // size)))
     largest = min(int(np.clip(CACHED_BYTES // state, *BLOCK_RUNS)), MOST_BYTES // size)
-    equal = math.ceil(runs / (2 * math.ceil(runs / largest / 2)))  # an even number of equal blocks
-    if plan.rounds > SHORT_ROUNDS:
-        return equal
-    return min(max(2 ** (equal - 1).bit_length(), 4), largest)
+    return _shared_size(runs, largest, plan.rounds <= SHORT_ROUNDS, MOST_BYTES // size)
+
+
+def _shared_size(runs: int, largest: int, short: bool, most: int) -> int:
+    """The size of an even number of equal blocks.
+
+    It is a power of two, and so shares its programs with other numbers of runs, if the runs are
+    short or that leaves little padding.
+    """
+    equal = math.ceil(runs / (2 * math.ceil(runs / largest / 2)))
+    above = 2 ** (equal - 1).bit_length()
+    if short:
+        return min(max(above, 4), most)
+    for size in (above, above // 2):
+        if 0 < size <= most and 2 * size * math.ceil(runs / size / 2) <= (1 + MOST_PADDING) * runs:
+            return size
+    return equal

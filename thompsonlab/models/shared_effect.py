@@ -5,6 +5,7 @@ joint posterior under that discrete prior is exact.
 """
 
 import functools
+import itertools
 from typing import Any, NamedTuple
 
 import jax
@@ -78,6 +79,31 @@ class Linked(NamedTuple):
         effect_key, rate_key = jax.random.split(key)
         chosen = jnp.arange(len(self.stories)), choose(effect_key, self.log_weights)[self.stories]
         return BetaMixture(*(part[chosen] for part in self.conditional)).sample(rate_key)
+
+
+def moments(updated: BetaMixture, points: int) -> tuple[Array, Array]:
+    """(arms,) Each rate's mean and variance, as `Linked.of(updated, points).marginal()` has them.
+
+    It is quicker, since each arm's components are reduced before the effect is.
+    """
+    by_component = [jnp.moveaxis(part.reshape(len(part), points, -1), -1, 0) for part in updated]
+    evidence, means, variances = in_one_loop(_given_effect, *itertools.chain(*by_component))
+    weights = jax.nn.softmax(evidence.sum(0) + effect_grid(points)[1])
+    # Not matrix products, whose rounding differs from row to row: equal arms must tie.
+    mean = (weights * means).sum(1)
+    return mean, (weights * (variances + (means - mean[:, None]) ** 2)).sum(1)
+
+
+def _given_effect(*parts: Array) -> tuple[Array, Any, Any]:
+    """A mixture's log total weight, mean and variance, from all its log weights, α and then β."""
+    count = len(parts) // 3
+    logs, alphas, betas = parts[:count], parts[count:-count], parts[-count:]
+    evidence = _log_of_sum(*logs)
+    shares = [jnp.exp(each - evidence) for each in logs]
+    rates = [(a / (a + b), a + b + 1) for a, b in zip(alphas, betas, strict=True)]
+    mean = sum(share * rate for share, (rate, _) in zip(shares, rates, strict=True))
+    spreads = [rate * (1 - rate) / worth + (rate - mean) ** 2 for rate, worth in rates]
+    return evidence, mean, sum(map(jnp.multiply, shares, spreads))
 
 
 def _log_of_sum(*logs: Array) -> Array:

@@ -16,7 +16,7 @@ from thompsonlab.models.sequence.networks import BetaMixtureNN
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.models.sequence.training import Schedule, minimise
 from thompsonlab.models.shared_effect import STORY_POINTS, effect_grid, given_effect
-from thompsonlab.runtime.programs import program, quick_program
+from thompsonlab.runtime.programs import light_program, quick_program
 
 VARIANTS_A_ROW = 6  # a larger story is trained on as several, which wastes a little information
 FEWEST_STORIES = 20  # with variants; fewer cannot tell the two spreads apart
@@ -82,7 +82,7 @@ def _changed(model: StoryModel, change: Array) -> StoryModel:
     return eqx.tree_at(lambda m: (m.head.anchor.value, m.sd.value), model, (anchor, sd))
 
 
-@program
+@light_program
 @functools.partial(jax.value_and_grad, has_aux=True)
 def _changed_loss(
     change: Array, model: StoryModel, stories: PastArms, baseline: Array

@@ -14,7 +14,7 @@ from thompsonlab.models.beta_mixture import BetaMixture
 from thompsonlab.models.counts import Counts
 from thompsonlab.models.sequence.base import attributes_of
 from thompsonlab.models.sequence.mixture import MixtureModel
-from thompsonlab.models.shared_effect import DRIFT_POINTS, Linked, flattened, given_effect
+from thompsonlab.models.shared_effect import DRIFT_POINTS, Linked, flattened, given_effect, moments
 from thompsonlab.models.variates import binomial
 from thompsonlab.samplers.base import Sampler
 
@@ -81,8 +81,4 @@ class SharedEffect(Sampler):
         return binomial(count_key, generated, rates) / generated
 
     def estimate(self, state: Beliefs, arms: Arms) -> Array:
-        return self.marginal(state).mean()
-
-    def marginal(self, state: Beliefs) -> BetaMixture:
-        """Each arm's own posterior."""
-        return Linked.of(state.updated, self.points).marginal()
+        return moments(state.updated, self.points)[0]

@@ -21,7 +21,7 @@ from thompsonlab.models.sequence.base import SequenceModel
 from thompsonlab.models.sequence.mixture import MixtureModel
 from thompsonlab.models.shared_effect import with_own_effect
 from thompsonlab.runtime.keys import root_key, split
-from thompsonlab.runtime.programs import program
+from thompsonlab.runtime.programs import light_program
 
 DRAWS = 199
 # In nats an item: about 1% of the variance. Two heads that read nothing useful can differ by a
@@ -140,7 +140,7 @@ def _thinned(log: ClickLog, generator: np.random.Generator, items: int, most: in
     return dataclasses.replace(log, items=log.items.assign(**counts))
 
 
-@program
+@light_program
 def _predict(head: SequenceModel, items: Any) -> tuple[Array, ...]:
     """Each item's loss, expected rate, and draws of its clicks in as many impressions as it had."""
 

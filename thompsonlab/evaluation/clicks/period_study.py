@@ -77,9 +77,14 @@ class PeriodStudy(Study):
         return learned_sampler(prior, self.times, variants)
 
 
-def period_study(fit: Fit, dealt: Deal, groups: bool, batch: int, **shape: Any) -> PeriodStudy:
-    """The study in which each decision serves `batch` impressions."""
-    slates = Slates(fit.prior.attributes(dealt.items), dealt.rates, dealt.slates, trials=batch)
+def period_study(
+    fit: Fit, dealt: Deal, groups: bool, batch: int, items: int = 1, **shape: Any
+) -> PeriodStudy:
+    """The study in which each decision serves `batch` impressions, with room for `items`."""
+    # No slate holds the spare rows. They give both periods one shape, and so the same programs.
+    spare = 2 ** (max(items, len(dealt.items)) - 1).bit_length() - len(dealt.items)
+    attributes = np.pad(fit.prior.attributes(dealt.items), [(0, spare), (0, 0)])
+    slates = Slates(attributes, np.pad(dealt.rates, (0, spare)), dealt.slates, trials=batch)
     study = PeriodStudy(
         name="backtest", environment=slates, fit=fit, times=dealt.items["time"], groups=groups
     )

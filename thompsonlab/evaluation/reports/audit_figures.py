@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from thompsonlab.evaluation.quality import mixing
 from thompsonlab.evaluation.quality.gaps import FALSE_ALARM, MEAN_TOLERANCE, SD_TOLERANCE
@@ -13,6 +12,8 @@ from thompsonlab.evaluation.reports.page import Figure
 from thompsonlab.evaluation.reports.plots import COLOURS, canvas, shortened, styles
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from thompsonlab.evaluation.quality.result import Audit
 
 SHADE = "#dfe5ec"
@@ -150,7 +151,7 @@ def _choices(result: "Audit") -> Figure:
         )
 
 
-def _bars(axes: Axes, result: "Audit", lengths: dict[str, float]) -> None:
+def _bars(axes: "Axes", result: "Audit", lengths: dict[str, float]) -> None:
     looks = styles(result.verdicts)
     for place, (name, length) in enumerate(lengths.items()):
         colour, passed = looks[name]["color"], result.verdicts[name].passed

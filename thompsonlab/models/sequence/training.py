@@ -17,6 +17,7 @@ from thompsonlab.errors import InputError, require_positive, require_range
 from thompsonlab.models.sequence.layers import split_trainable
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.runtime.compile_room import make_room
+from thompsonlab.runtime.executables import Optimisation
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.runtime.programs import forget_users_code, program, quick_program
 from thompsonlab.runtime.progress import progress_bar
@@ -26,6 +27,7 @@ Loss = Callable[[Any, Any, Array], Array]  # (network, rows, key) to each row's 
 
 HELD_OUT = 0.2  # the share of arms that stops training, when no others are given
 FEW_ARMS = 30  # with fewer validation arms, the best of many epochs is often just the luckiest
+SMALL_WORK = 1e9  # epochs times rows times weights, below which compiling takes most of the time
 AVERAGED_STEPS = 50  # the weights kept are a moving average over about this many steps
 
 
@@ -137,15 +139,20 @@ def minimise(
     rates = np.array([schedule.learning_rate, schedule.weight_decay], float)
     carried = _before_training(weights)
     best, kept = weights, 0
+    sizes = len(jax.tree.leaves(rows)[0]), sum(part.size for part in jax.tree.leaves(weights))
+    level: Optimisation = "light" if schedule.epochs * math.prod(sizes) < SMALL_WORK else "full"
+    checking = rest, validation, validation_key
+    losses = _losses.compiled(loss, weights, *checking, level=level)
+    one_epoch = _epoch.compiled(loss, carried, rest, rows, key, rates, schedule.batch, level=level)
 
     def validated(weights: Any) -> float:
         # The same resamples every time, so that their noise cancels between epochs.
-        return float(np.asarray(_losses(loss, weights, rest, validation, validation_key)).mean())
+        return float(np.asarray(losses(loss, weights, *checking)).mean())
 
     curve = [(math.nan, validated(weights))]
     with progress_bar(f"Training {type(network).__name__}", schedule.epochs) as advance:
         for epoch in range(1, schedule.epochs + 1):
-            carried, key, trained = _epoch(loss, carried, rest, rows, key, rates, schedule.batch)
+            carried, key, trained = one_epoch(loss, carried, rest, rows, key, rates, schedule.batch)
             checked = validated(carried[1])
             curve.append((float(trained), checked))
             if checked < curve[kept][1]:
