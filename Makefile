@@ -4,15 +4,22 @@ EXTRAS ?= dev,pymc,cluster,text
 CONSTRAINTS ?= constraints.txt
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet $(addprefix --constraint ,$(CONSTRAINTS))
-# The tests mostly wait for the compiler, and these flags halve that. Only the pinned JAX has the last.
-QUICK_XLA := --xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_count=1
+# The tests mostly wait for the compiler, so it does little; tests/conftest.py makes the exceptions.
+QUICK_XLA := --xla_cpu_parallel_codegen_split_count=1
+# Only the pinned JAX has this flag.
 QUICK_XLA += $(if $(CONSTRAINTS),--xla_cpu_use_fusion_emitters=false)
-# Workers and the commands they start share each compiled program through JAX's cache on disk.
-SHARED := JAX_COMPILATION_CACHE_DIR='$(abspath $(VENV))/compiled' JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0
-SHARED += JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES=-1
-PYTEST := XLA_FLAGS='$(QUICK_XLA)' $(SHARED) $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+QUICK := XLA_FLAGS='$(QUICK_XLA)' JAX_DISABLE_MOST_OPTIMIZATIONS=1 JAX_TRACEBACK_IN_LOCATIONS_LIMIT=0
+# JAX's own cache also holds what the tests compile for themselves, and serves every Python version.
+QUICK += JAX_COMPILATION_CACHE_DIR='$(abspath .compiled_cache)' JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0
+QUICK += JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES=-1
+WORKERS := -q --numprocesses auto --maxprocesses 4
+PYTEST := $(QUICK) $(BIN)/pytest $(WORKERS) --dist loadfile
+# Without bytecode, every process that a test starts would compile the package's source again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test thorough notebooks lint reproduce
+.PHONY: install demo test thorough notebooks lint reproduce
+
+install: $(VENV)/.extras
 
 demo: $(VENV)/.base
 	$(BIN)/thompsonlab demo
@@ -24,7 +31,7 @@ thorough: $(VENV)/.extras
 	$(PYTEST) -m 'thorough and not slow'
 
 notebooks: $(VENV)/.extras
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 -m notebook tests/test_notebooks.py
+	$(BIN)/pytest $(WORKERS) -m notebook tests/test_notebooks.py
 
 lint: $(VENV)/.extras
 	$(BIN)/ruff check .

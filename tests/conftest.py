@@ -1,9 +1,18 @@
+import gc
 import os
 from pathlib import Path
 
+import jax
 import pytest
 
+from thompsonlab.cli.main import COLLECT_EVERY
 from thompsonlab.runtime.compile_room import make_room
+from thompsonlab.runtime.executables import OPTIONS
+
+gc.set_threshold(COLLECT_EVERY)
+if jax.config.values["jax_disable_most_optimizations"]:  # as `make test` sets it
+    # Unoptimised, a long simulation would lose more time in running than it saved in compiling.
+    OPTIONS["full"] = OPTIONS["light"] | {"xla_backend_optimization_level": 1}
 
 
 @pytest.fixture(scope="session")
@@ -20,7 +29,7 @@ def private_cache(tmp_path_factory):
         yield
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture(scope="module", autouse=True)
 def room_to_compile():
     """Many tests compile for themselves, and so pass none of the package's own calls of this."""
     make_room()

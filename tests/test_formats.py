@@ -1,4 +1,4 @@
-"""The promise that what a release stored still opens. Never write `format_1/` again.
+"""The promise that what a release stored still opens. Never write a `format_*/` again.
 
 If a test here fails, raise the format's number and translate the old one. The tests of the prior
 and the live agent in that folder stand with their own modules' tests.
@@ -13,6 +13,7 @@ import pytest
 import xarray as xr
 
 import thompsonlab as tl
+from thompsonlab.evaluation.study_file import read_study_file
 from thompsonlab.models.sequence.saving import KINDS
 
 STORED = Path(__file__).parent / "format_1"
@@ -47,8 +48,9 @@ def test_a_stored_model_predicts_as_it_did(kind):
     assert float(predict(model)) == pytest.approx(PREDICTED[kind], rel=1e-4)
 
 
-def test_stored_settings_repeat_their_run_into_a_folder_that_lacks_nothing(tmp_path):
-    old = STORED / "comparison"
+@pytest.mark.parametrize("folder", ["format_1", "format_2"])
+def test_stored_settings_repeat_their_run_into_a_folder_that_lacks_nothing(folder, tmp_path):
+    old = STORED.with_name(folder) / "comparison"
     tl.compare(old / "settings.json", out=tmp_path)
     before, now = (json.loads((each / "summary.json").read_text()) for each in (old, tmp_path))
     assert set(keys(before)) <= set(keys(now))
@@ -56,3 +58,5 @@ def test_stored_settings_repeat_their_run_into_a_folder_that_lacks_nothing(tmp_p
     before, now = (xr.load_dataset(each / "curves.nc") for each in (old, tmp_path))
     assert all(now[name].sizes == before[name].sizes for name in before.variables)
     xr.testing.assert_allclose(now.best_arm_reward, before.best_arm_reward)  # the same tasks
+    xr.testing.assert_allclose(now.regret.sel(agent="random"), before.regret.sel(agent="random"))
+    assert read_study_file(tmp_path / "settings.json") == read_study_file(old / "settings.json")

@@ -67,7 +67,7 @@ def test_the_true_prior_covers_at_every_length_of_history_and_a_wrong_one_does_n
 def test_a_study_trains_again_only_for_other_data_or_settings(monkeypatch):
     schedules, minimise = [], training.minimise
     monkeypatch.setattr(training, "minimise", lambda *a: schedules.append(a[-1]) or minimise(*a))
-    study = beta_mixture(past_arms=50, epochs=3)
+    study = beta_mixture(past_arms=1000, epochs=20)  # enough to improve on any seed
     first, again = (study.trained("beta", BetaBernoulliNN) for _ in range(2))
     np.testing.assert_array_equal(first.network.weights[-1], again.network.weights[-1])
     assert first.network.weights[-1].any()

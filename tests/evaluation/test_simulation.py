@@ -131,3 +131,30 @@ def test_statistics_agree_with_scipy():
     assert paired_difference(first, second)[1:] == pytest.approx(interval)
     assert standard_error(first) == pytest.approx(stats.sem(first))
     assert worst_mean(np.arange(20.0)) == 18.5
+
+
+@pytest.mark.parametrize("horizon", [100, 1000])
+def test_blocks_pad_long_runs_little_and_short_ones_to_few_sizes(horizon):
+    plan = Study(name="", environment=NewArms(2, 2), horizon=horizon).plan()
+    jobs = [Job(Random(), plan, runs) for runs in (1, 7, 9, 50, 100, 500, 700, 1000)]
+    if horizon == 100:
+        assert [job.size for job in jobs] == [4, 4, 8, 32, 64, 128, 128, 128]
+    else:
+        assert all(job.size * len(job.firsts) <= 1.05 * job.runs + 1 for job in jobs)
+
+
+def test_the_runs_that_pad_a_block_add_no_troubles():
+    class Troubled(Copycat):
+        def troubles(self, state):
+            return {"slips": jnp.ones(state.shape[:-1])}
+
+    plan = Study(name="", environment=NewArms(2, 2), horizon=5).plan()
+    assert play(Troubled(), plan, 5, "").troubles == {"slips": 5}
+
+
+def test_there_is_room_for_every_round_in_few_sizes():
+    horizons = np.arange(1, 40_000, 63)
+    room = np.array([NewArms().spec(None, int(horizon)).capacity for horizon in horizons])
+    assert (room >= horizons).all()
+    assert (room <= np.maximum(1.125 * horizons, 2048)).all()
+    assert len(set(room)) < 50

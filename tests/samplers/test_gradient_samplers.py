@@ -4,6 +4,7 @@ import equinox as eqx
 import jax
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 
 from tests.posteriors import (
     feedback,
@@ -22,7 +23,7 @@ from thompsonlab.samplers.hamiltonian import HMC, NUTS
 from thompsonlab.samplers.langevin import Langevin
 from thompsonlab.samplers.laplace import Laplace
 from thompsonlab.samplers.laplace_hmc import LaplaceHMC
-from thompsonlab.samplers.svgd import SVGD
+from thompsonlab.samplers.svgd import SVGD, bandwidth
 
 FALSE_ALARM = 1e-4
 KEY = root_key(0, "gradient samplers")
@@ -116,3 +117,11 @@ def test_tuning_stops_on_fixed_data_and_starts_again_in_proportion_to_new_data()
 def test_a_setting_out_of_range_is_refused_by_name(kind, settings):
     with pytest.raises(InputError, match=next(iter(settings))):
         kind(WIDE, **settings)
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1.0, 1e3])
+def test_svgd_finds_the_median_distance_beside_a_stray_particle(scale):
+    particles = scale * np.random.default_rng(0).normal(size=(31, 1, 3))
+    particles[0] *= 100
+    right = np.median(pdist(particles[:, 0])) ** 2 / np.log(31)
+    assert float(jax.jit(bandwidth)(particles)) == pytest.approx(right, rel=2e-4)

@@ -10,6 +10,8 @@ import pydantic
 from thompsonlab.errors import InputError
 from thompsonlab.runtime.keys import PHILOX, Generator
 
+FORMAT = 2
+
 
 class _Strict(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(extra="forbid", strict=True)
@@ -45,7 +47,13 @@ def read_study_file(path: Path) -> dict[str, Any]:
     """The settings that the file gives. A relative `data` path starts at the file's folder."""
     try:
         parsed = PARSERS[path.suffix.lower()](path.read_text(encoding="utf-8-sig"))
+        if isinstance(parsed, dict) and type(n := parsed.get("format")) is int and n > FORMAT:
+            raise InputError(
+                f"{path} has format {n}, and this version reads {FORMAT}; upgrade thompsonlab."
+            )
         checked = _StudyFile.model_validate(parsed)
+    except InputError:
+        raise
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except pydantic.ValidationError as error:

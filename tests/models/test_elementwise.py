@@ -1,0 +1,17 @@
+import jax
+import numpy as np
+
+from thompsonlab.models.elementwise import in_one_loop
+
+
+def test_one_loop_keeps_every_axis_of_nested_maps_in_its_place():
+    rng = np.random.default_rng(0)
+    by_run, by_draw, shared = rng.random((4, 3, 1)), rng.random((5, 2)), rng.random((3, 2))
+
+    def one(first, second):
+        return in_one_loop(lambda a, b, c: (a * b + c, a > b), first, second, shared)
+
+    sums, above = jax.jit(jax.vmap(jax.vmap(one, (None, 0)), (0, None)))(by_run, by_draw)
+    first, second = by_run[:, None], by_draw[:, None]
+    np.testing.assert_allclose(sums, first * second + shared, rtol=1e-6)
+    np.testing.assert_array_equal(above, first > second)
