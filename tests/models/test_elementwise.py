@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from thompsonlab.models.elementwise import in_one_loop
@@ -15,3 +16,11 @@ def test_one_loop_keeps_every_axis_of_nested_maps_in_its_place():
     first, second = by_run[:, None], by_draw[:, None]
     np.testing.assert_allclose(sums, first * second + shared, rtol=1e-6)
     np.testing.assert_array_equal(above, first > second)
+
+
+def test_it_can_be_differentiated_under_a_map():
+    def total(factors):
+        return jax.vmap(lambda factor: in_one_loop(jnp.multiply, factor, factor))(factors).sum()
+
+    factors = np.arange(6.0).reshape(2, 3)
+    np.testing.assert_allclose(jax.jit(jax.grad(total))(factors), 2 * factors)

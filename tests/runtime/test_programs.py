@@ -2,13 +2,16 @@
 
 import errno
 import os
+import shutil
 import subprocess
 import sys
+import threading
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
 import thompsonlab as tl
 from thompsonlab.agents.greedy import Random
@@ -42,11 +45,14 @@ def folder(tmp_path, monkeypatch):
     """An empty cache, in a process that has compiled nothing and has no cache of JAX's own."""
     theirs = jax.config.values["jax_compilation_cache_dir"]
     jax.config.update("jax_compilation_cache_dir", None)
+    reset_cache()
     monkeypatch.setenv("THOMPSONLAB_CACHE", str(tmp_path))
+    monkeypatch.setattr(executables, "_JAX_CACHE_SERVED", threading.Event())
     monkeypatch.setattr(programs, "_SLOTS", {})
     monkeypatch.setattr(executables, "LOADED", {})
     yield tmp_path / "programs"
     jax.config.update("jax_compilation_cache_dir", theirs)
+    reset_cache()
 
 
 @pytest.fixture
@@ -157,6 +163,21 @@ def test_a_cache_that_the_user_set_up_wins_and_no_setting_changes(work, folder, 
     jax.config.update("jax_compilation_cache_dir", str(tmp_path / "theirs"))
     assert [work(), work(4)] == ["compile", "compile"]
     assert sorted(folder.iterdir()) == kept
+
+
+def test_code_from_jaxs_cache_is_not_saved_again(work, folder, tmp_path):
+    least = jax.config.values["jax_persistent_cache_min_compile_time_secs"]
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path / "theirs"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    reset_cache()
+    try:
+        work()
+        jax.config.update("jax_compilation_cache_dir", None)  # which JAX does not notice
+        work()
+        shutil.rmtree(folder)
+        assert [work(), work()] == ["compile", "compile"]
+    finally:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", least)
 
 
 @pytest.mark.parametrize(

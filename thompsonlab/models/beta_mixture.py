@@ -93,6 +93,7 @@ def _joint(log_weight: Array, alpha: Array, beta: Array, successes: Array, trial
     )
 
 
+@jax.jit  # so that it is traced once for its many uses
 def log_multisets(shape: Array, count: Array) -> Array:
     """log Γ(shape + count) / (Γ(shape) count!), without the huge terms that would cancel.
 

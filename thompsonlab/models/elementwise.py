@@ -23,7 +23,7 @@ def by_itself(function: Callable[..., T]) -> Callable[..., T]:
 def in_one_loop(function: Callable[..., T], *arrays: Any) -> T:
     """An elementwise function of arrays, run over all their axes and any of `vmap`'s as one.
 
-    The function must take all its arrays as arguments. It cannot be differentiated.
+    The function must take all its arrays as arguments.
     """
 
     @jax.custom_batching.custom_vmap
@@ -36,7 +36,10 @@ def in_one_loop(function: Callable[..., T], *arrays: Any) -> T:
         results = whole(*jnp.broadcast_arrays(*parts))
         return results, jax.tree.map(lambda _: True, results)
 
-    return whole(*jnp.broadcast_arrays(*arrays))
+    # JAX cannot differentiate a custom rule for `vmap` backwards, so derivatives go the plain way.
+    smooth = jax.custom_jvp(whole)
+    smooth.defjvp(lambda parts, changes: jax.jvp(function, parts, changes))
+    return smooth(*jnp.broadcast_arrays(*arrays))
 
 
 @jax.custom_batching.custom_vmap

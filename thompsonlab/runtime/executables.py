@@ -1,13 +1,14 @@
 """From a lowered program to machine code: from memory, from the disk, or else from the compiler."""
 
-import contextlib
 import functools
 import hashlib
 import os
 import pickle
 import platform
+import threading
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -35,7 +36,8 @@ OPTIONS: dict[Optimisation, dict[str, Any]] = {
 PROCESSOR_FACTS = b"vendor_id", b"cpu family", b"model", b"flags", b"Features", b"CPU "
 
 
-class Executable(NamedTuple):
+@dataclass(frozen=True)
+class Executable:
     """Machine code from a flat list of arrays to another.
 
     Attributes:
@@ -58,6 +60,18 @@ class Executable(NamedTuple):
 
 LOADED: dict[tuple[str, Any], Executable] = {}  # by name and device
 
+# JAX's own cache stays in use after its folder is unset. Code that was loaded from it saves without
+# an error, but without its machine code too.
+_JAX_CACHE_SERVED = threading.Event()
+
+
+def _notice_hit(event: str, **_: Any) -> None:
+    if event == "/jax/compilation_cache/cache_hits":
+        _JAX_CACHE_SERVED.set()
+
+
+jax.monitoring.register_event_listener(_notice_hit)
+
 
 def executable(lowered: jax.stages.Lowered, device: Any, level: Optimisation) -> Executable:
     """The machine code of a program. It is found by its text, so it is never stale."""
@@ -69,10 +83,17 @@ def executable(lowered: jax.stages.Lowered, device: Any, level: Optimisation) ->
     if (found := stored(name, device)) is None:
         found = Executable(lowered.compile(_options(device, level)), name, may_deadlock(text))
         LOADED[name, device] = found
-        with contextlib.suppress(ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
-            entry = serialize(found.compiled), found.takes_turns, "@lapack_" in text
-            program_cache.write(name, pickle.dumps(entry))  # unless the backend cannot save code
+        if program_cache.in_use() and not _JAX_CACHE_SERVED.is_set():
+            _keep(found, name, uses_lapack="@lapack_" in text)
     return found
+
+
+def _keep(found: Executable, name: str, uses_lapack: bool) -> None:
+    try:
+        serialized = serialize(found.compiled)
+    except (ValueError, NotImplementedError, jax.errors.JaxRuntimeError):  # not every backend can
+        return
+    program_cache.write(name, pickle.dumps((serialized, found.takes_turns, uses_lapack)))
 
 
 def stored(name: str, device: Any) -> Executable | None:
@@ -81,7 +102,9 @@ def stored(name: str, device: Any) -> Executable | None:
         return found
     try:
         serialized, takes_turns, uses_lapack = pickle.loads(entry)
-        compiled = deserialize_and_load(*serialized, device.client, [device])
+        compiled = deserialize_and_load(
+            *serialized, backend=device.client, execution_devices=[device]
+        )  # type: ignore[misc]
     except Exception:  # whatever keeps it from loading, compiling is the remedy
         return None
     if uses_lapack:

@@ -19,6 +19,11 @@ LIMIT_SETTING, USUAL_LIMIT = "THOMPSONLAB_PROGRAM_CACHE_MB", 1024
 CHECKSUM_BYTES = 32
 
 
+def in_use() -> bool:
+    """Whether entries would be kept."""
+    return _folder() is not None
+
+
 def read(name: str) -> bytes | None:
     """The entry of this name, unless it is absent or damaged."""
     if (folder := _folder()) is None:

@@ -11,7 +11,7 @@ import functools
 import itertools
 import pickle
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -24,7 +24,7 @@ from thompsonlab.runtime.fingerprint import fingerprint, sources_are_as_imported
 
 T = TypeVar("T")
 
-ARRAYS = jax.Array, np.ndarray, np.generic, jax.ShapeDtypeStruct
+ARRAYS = jax.Array, np.ndarray, np.generic
 DEBUGGING = "jax_disable_jit", "jax_debug_nans", "jax_debug_infs"  # which only `jax.jit` honours
 
 
@@ -47,7 +47,8 @@ def taken_apart(tree: Any) -> tuple[list[Any], Skeleton]:
     return [leaf for leaf in leaves if isinstance(leaf, ARRAYS)], Skeleton(structure, others)
 
 
-class Compiled(NamedTuple):
+@dataclass(frozen=True)
+class Compiled:
     """A program for one kind of argument. `flat` takes just the arguments' arrays, in order."""
 
     flat: Callable[..., list[jax.Array]]
@@ -68,6 +69,18 @@ class _Slot:
 
 _SLOTS: dict[Any, _Slot] = {}
 _TRACING = threading.RLock()  # traced code need not be safe for threads, and NumPyro's is not
+_THIS_THREAD = threading.local()
+
+
+@contextlib.contextmanager
+def _tracing() -> Iterator[None]:
+    """Take the turn to trace. A thread that has it must not wait for a slot, so it inlines."""
+    with _TRACING, jax.disable_jit(False):
+        _THIS_THREAD.tracing = True
+        try:
+            yield
+        finally:
+            _THIS_THREAD.tracing = False
 
 
 class Program(Generic[T]):
@@ -79,13 +92,14 @@ class Program(Generic[T]):
 
     def __call__(self, *arguments: Any) -> T:
         arrays, skeleton = taken_apart(arguments)
-        if any(isinstance(array, jax.core.Tracer) for array in arrays):
+        traced = any(isinstance(array, jax.core.Tracer) for array in arrays)
+        if traced or getattr(_THIS_THREAD, "tracing", False):
             return self.function(*arguments)  # as a part of another program
         compiled = self._compiled(arrays, skeleton, self.level)
         return compiled.result.filled(compiled.flat(*arrays))
 
     def compiled(self, *arguments: Any, level: Optimisation | None = None) -> Compiled:
-        """The program for arguments like these. Shapes may stand in for their arrays."""
+        """The program for arguments like these."""
         return self._compiled(*taken_apart(arguments), level or self.level)
 
     def _compiled(self, arrays: list[Any], skeleton: Skeleton, level: Optimisation) -> Compiled:
@@ -174,7 +188,7 @@ def _traced(
 
     flat.__name__ = function.__name__
     jitted = jax.jit(flat, keep_unused=True)  # so that the text tells which argument is which
-    with _TRACING, jax.disable_jit(False):
+    with _tracing():
         traced = jitted.trace(*arrays)
     code, result = finish(traced, jitted), results[0]
     if digest and isinstance(code, Executable) and code.name and sources_are_as_imported():

@@ -78,7 +78,7 @@ class Chains:
         self.half, self._key, self._calls = -(-effort.length // 2), key, itertools.count(1)
         self._count, small = effort.chains // effort.groups, _numbers_read(problem) == OVERHEAD
         with Stopwatch() as compiling:
-            given = self._given(0, 0), problem.spec, problem.rows
+            given: tuple[Any, ...] = self._given(0, 0), problem.spec, problem.rows
             self._start = _start.compiled(*given, level="none" if small else "full")
             counts = np.asarray(0), np.asarray(1)
             given = self._given(0, 0), self._start(*given), problem.spec, self.half, *counts

@@ -117,15 +117,14 @@ def _problem(
     def view(parameters: Array) -> Array:
         return jnp.concatenate([jnp.ravel(part) for part in values(parameters[0])])[free]
 
+    no_rows = np.zeros(1, np.int32), np.zeros((1, 0)), np.zeros(1), np.zeros(1)
     return Problem(
         name=name,
         about="Chains start near the model's own starting point. Unless the reference is by "
         "quadrature, a peak far from there may be missed by it and by every sampler alike.",
         model=model,
         spec=Spec(arms=0, features=0, horizon=1, capacity=1),
-        rows=jax.device_put(
-            Feedback(np.zeros(1, np.int32), np.zeros((1, 0)), np.zeros(1), np.zeros(1))
-        ),  # type: ignore[arg-type]
+        rows=Feedback(*jax.device_put(no_rows)),
         names=names,
         view=Traced(view, np.asarray(model.peak)[None]),
         arms=[names.index(element) for element in rewards],
