@@ -74,8 +74,14 @@ def logistic_quadrature(rows, mean, covariance):
 
 
 def moments_p_value(draws, mean, covariance):
-    """A Bonferroni p-value for independent draws having these first and second moments."""
+    """A Bonferroni p-value for independent draws having these first and second moments.
+
+    Squares are so skewed that a plain t-test at 1e-4 rejects ten times too often, so the statistic
+    has Hall's (1992) correction.
+    """
     white = np.linalg.solve(np.linalg.cholesky(covariance), (np.asarray(draws, float) - mean).T).T
     second = white[:, :, None] * white[:, None] - np.eye(len(mean))
     errors = np.c_[white, second.reshape(len(white), -1)]
-    return stats.ttest_1samp(errors, 0).pvalue.min() * errors.shape[1]
+    shift, skew, count = errors.mean(0) / errors.std(0), stats.skew(errors), len(errors)
+    shift += skew * shift**2 / 3 + skew**2 * shift**3 / 27 + skew / (6 * count)
+    return 2 * stats.norm.sf(np.abs(shift).max() * np.sqrt(count)) * errors.shape[1]

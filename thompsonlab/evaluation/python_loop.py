@@ -12,7 +12,7 @@ from thompsonlab.agents.base import PlainAgent
 from thompsonlab.environments.base import Round, Task
 from thompsonlab.evaluation.plan import Block, Plan, fold
 from thompsonlab.models.base import Arms, Feedback, Spec
-from thompsonlab.runtime.programs import program, quick_program
+from thompsonlab.runtime.programs import light_program, quick_program
 
 AgentFactory = Callable[[Spec, np.random.Generator], PlainAgent]
 
@@ -74,7 +74,7 @@ def _task(plan: Plan, run: Array | np.ndarray) -> tuple[Task, Spec, Array]:
     return *plan.task(run), jax.random.bits(fold(plan.agent_key, run, 0), (4,))
 
 
-@program
+@light_program
 def _many_rounds(plan: Plan, run: np.ndarray, task: Task, numbers: np.ndarray) -> Round:
     with jax.default_matmul_precision("highest"):
         return jax.vmap(plan.round, (None, None, 0))(run, task, numbers)  # type: ignore[arg-type]
