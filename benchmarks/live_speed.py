@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from thompsonlab.evaluation.live import live
+from thompsonlab.commands.live import live
 
 ARMS, FEATURES, ROWS = 20, 10, 10_000
 RNG = np.random.default_rng(0)
@@ -84,7 +84,7 @@ def rival():
 
 
 def prior():
-    from thompsonlab.evaluation.pretrain import pretrain
+    from thompsonlab.commands.pretrain import pretrain
 
     def items(count):
         return pd.DataFrame(RNG.normal(size=(count, 8))).add_prefix("x")

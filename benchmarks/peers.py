@@ -22,15 +22,15 @@ import numpy as np
 import peer_settings
 
 import thompsonlab as tl
+from thompsonlab.commands.backtest import CUTS
 from thompsonlab.data.click_log import Columns
 from thompsonlab.data.periods import open_log, split_by_time
-from thompsonlab.evaluation.backtest import CUTS
-from thompsonlab.evaluation.catalogue import AGENTS, STUDIES
 from thompsonlab.evaluation.clicks import period_study
 from thompsonlab.evaluation.clicks.learning import learner_for
 from thompsonlab.evaluation.statistics import paired_difference, standard_error
 from thompsonlab.models.prior_fitting import Fit
 from thompsonlab.models.text_encoder import DEFAULT_ENCODER
+from thompsonlab.registry.names import AGENTS, STUDIES
 
 STAGES = "tune", "score", "final", "time", "rematch"
 RUNS = {  # A run of news is five times as long, and a slate's regret has a heavy tail.

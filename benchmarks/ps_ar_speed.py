@@ -13,8 +13,8 @@ import sys
 import time
 
 import thompsonlab as tl
-from thompsonlab.evaluation.studies.sequence import beta_mixture
 from thompsonlab.models.sequence.networks import BetaMixtureNN, FlexibleNN
+from thompsonlab.studies.sequence import beta_mixture
 
 ARMS, GENERATED = 10, 500
 

@@ -6,16 +6,16 @@ import re
 from pathlib import Path
 
 import thompsonlab as tl
-from thompsonlab.agents.live.journal import Decision
 from thompsonlab.data.click_log import Columns
-from thompsonlab.evaluation.comparison import Scored
+from thompsonlab.evaluation.comparison.result import Scored
 from thompsonlab.evaluation.quality.gaps import Gap
 from thompsonlab.evaluation.quality.verdict import Verdict
-from thompsonlab.evaluation.result import Result
 from thompsonlab.models.counts import Counts
 from thompsonlab.models.sequence.base import Prefix
 from thompsonlab.models.sequence.training import Schedule, Trained
+from thompsonlab.reports.result import Result
 from thompsonlab.samplers.markov import Chain
+from thompsonlab.serving.decision_log import Decision
 
 HEADINGS = {
     "evaluation": "Commands and studies",

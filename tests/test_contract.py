@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 
 from thompsonlab.agents.thompson import Thompson
+from thompsonlab.commands.compare import compare
 from thompsonlab.errors import InputError
-from thompsonlab.evaluation.catalogue import AGENTS, SAMPLERS, STUDIES
-from thompsonlab.evaluation.compare import compare
 from thompsonlab.models.base import Arms, Feedback
 from thompsonlab.models.categorical import Categorical
 from thompsonlab.models.glm import GLM
+from thompsonlab.registry.names import AGENTS, SAMPLERS, STUDIES
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.categorical_gibbs import CategoricalPGGibbs
 from thompsonlab.samplers.shared_effect import SharedEffect

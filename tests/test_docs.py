@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import thompsonlab
-from thompsonlab.evaluation.study_file import read_study_file
+from thompsonlab.studies.study_file import read_study_file
 
 ROOT = Path(__file__).parent.parent
 

@@ -13,8 +13,8 @@ import pytest
 import xarray as xr
 
 import thompsonlab as tl
-from thompsonlab.evaluation.study_file import read_study_file
 from thompsonlab.models.sequence.saving import KINDS
+from thompsonlab.studies.study_file import read_study_file
 
 STORED = Path(__file__).parent / "format_1"
 PREDICTED = {  # by each model as it was saved

@@ -11,7 +11,7 @@ import typer
 
 import thompsonlab as tl
 from thompsonlab.cli.main import app
-from thompsonlab.evaluation.catalogue import AGENTS, SAMPLERS, STUDIES
+from thompsonlab.registry.names import AGENTS, SAMPLERS, STUDIES
 
 API = runpy.run_path(Path(__file__).parents[1] / "docs" / "make_api.py")
 

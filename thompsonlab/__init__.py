@@ -9,18 +9,18 @@ from typing import Any
 
 _MODULES = {
     # The commands.
-    "evaluation.allocate": ["allocate"],
-    "evaluation.audit": ["audit"],
-    "evaluation.backtest": ["backtest"],
-    "evaluation.compare": ["compare"],
-    "evaluation.demo": ["demo"],
-    "evaluation.pretrain": ["pretrain"],
-    "evaluation.replay": ["replay"],
-    "evaluation.listing": ["catalogue"],
+    "commands.allocate": ["allocate"],
+    "commands.audit": ["audit"],
+    "commands.backtest": ["backtest"],
+    "commands.compare": ["compare"],
+    "commands.demo": ["demo"],
+    "commands.pretrain": ["pretrain"],
+    "commands.replay": ["replay"],
+    "commands.catalogue": ["catalogue"],
     "errors": ["InputError"],
     # Live use.
-    "agents.live.agent": ["LiveAgent"],
-    "evaluation.live": ["live"],
+    "serving.agent": ["LiveAgent"],
+    "commands.live": ["live"],
     # What is believed.
     "models.beta_bernoulli": ["BetaBernoulli"],
     "models.beta_mixture": ["BetaMixture"],
@@ -62,7 +62,7 @@ _MODULES = {
     # The protocols, for parts of your own.
     "agents.base": ["Agent", "PlainAgent"],
     "environments.base": ["Environment", "Round"],
-    "evaluation.study": ["Study"],
+    "evaluation.comparison.study": ["Study"],
     "models.base": ["Arms", "Feedback", "Model", "Spec"],
     "models.sequence.base": ["SequenceModel"],
     "samplers.base": ["ParameterSampler", "Sampler"],

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from thompsonlab.cli.main import main
-from thompsonlab.evaluation.catalogue import AGENTS, SAMPLERS, STUDIES
+from thompsonlab.registry.names import AGENTS, SAMPLERS, STUDIES
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ from thompsonlab.models.families import Bernoulli, Poisson
 from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.glm import GLM
 from thompsonlab.models.links import Log, Logit, Probit, Softplus
-from thompsonlab.models.named_families import FAMILIES
 from thompsonlab.models.unknown_noise import UnknownNoise
+from thompsonlab.registry.families import FAMILIES
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.laplace import Laplace
 

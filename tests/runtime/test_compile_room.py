@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from thompsonlab.evaluation.compare import compare
+from thompsonlab.commands.compare import compare
 from thompsonlab.runtime import compile_room
 
 pytestmark = pytest.mark.skipif(

@@ -16,11 +16,11 @@ from jax.experimental.compilation_cache.compilation_cache import reset_cache
 import thompsonlab as tl
 from thompsonlab.agents.greedy import Random
 from thompsonlab.environments.table import FixedRows
-from thompsonlab.evaluation.studies.sequence import beta_mixture
 from thompsonlab.runtime import executables, fingerprint, program_cache, programs
 from thompsonlab.runtime.keys import root_key, split
 from thompsonlab.runtime.programs import quick_program
 from thompsonlab.runtime.traced import Traced
+from thompsonlab.studies.sequence import beta_mixture
 
 # Prints what was compiled, which of the heavy libraries were imported, and the answers.
 JOBS = """

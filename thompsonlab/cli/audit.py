@@ -52,7 +52,7 @@ def audit(
     out: Out = None,
 ) -> None:
     """Which sampler can I trust on this posterior, and what does it cost?"""
-    from thompsonlab.evaluation.audit import audit
+    from thompsonlab.commands.audit import audit
 
     out = folder(out, "audit", table)
     result = audit(

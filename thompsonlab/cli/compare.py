@@ -59,7 +59,7 @@ def compare(
     scheduler: Scheduler = None,
 ) -> None:
     """Which agent loses least?"""
-    from thompsonlab.evaluation.compare import compare
+    from thompsonlab.commands.compare import compare
 
     out = folder(out, "compare", study)
     result = compare(
@@ -87,7 +87,7 @@ def compare(
 
 def list_names() -> None:
     """Which studies, agents and samplers exist?"""
-    from thompsonlab.evaluation.listing import catalogue
+    from thompsonlab.commands.catalogue import catalogue
 
     for kind, rows in catalogue().groupby("kind", sort=False):
         table = rich.table.Table(

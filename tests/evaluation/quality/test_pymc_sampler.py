@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from thompsonlab.data.labelled import Labelled
-from thompsonlab.evaluation.quality import problems
 from thompsonlab.evaluation.quality.pymc_sampler import pymc_model
-from thompsonlab.models.named_families import FAMILIES
+from thompsonlab.registry.families import FAMILIES
+from thompsonlab.studies import problems
 
 pytest.importorskip("pymc")
 

@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 
 from tests.posteriors import logistic_quadrature
-from thompsonlab.evaluation.audit import audit
-from thompsonlab.evaluation.quality import problems, quadrature
+from thompsonlab.commands.audit import audit
+from thompsonlab.evaluation.quality import quadrature
 from thompsonlab.evaluation.quality.reference import find_reference
 from thompsonlab.runtime.keys import root_key
+from thompsonlab.studies import problems
 
 X = np.linspace(-2, 2, 8)
 HARD = {  # a feature, successes and trials

@@ -12,10 +12,10 @@ from thompsonlab.evaluation.quality.choices import shares_won, total_variation
 from thompsonlab.evaluation.quality.gaps import FALSE_ALARM
 from thompsonlab.evaluation.quality.mixing import mixing
 from thompsonlab.evaluation.quality.problem import Draws
-from thompsonlab.evaluation.quality.problems import regression
 from thompsonlab.evaluation.quality.reference import Reference
 from thompsonlab.evaluation.quality.stein import discrepancy
 from thompsonlab.evaluation.quality.verdict import Judge
+from thompsonlab.studies.problems import regression
 
 NAMES = "a", "b", "c", "intercept"
 CORRELATION = np.array([[1, 0.99, 0, 0], [0.99, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])

@@ -12,8 +12,8 @@ import scipy
 from jax import Array
 
 from thompsonlab.data.click_log import ClickLog
-from thompsonlab.evaluation.calibration import equal_tailed
-from thompsonlab.evaluation.plan import LEVELS
+from thompsonlab.evaluation.simulation.coverage import equal_tailed
+from thompsonlab.evaluation.simulation.plan import LEVELS
 from thompsonlab.evaluation.statistics import Difference, paired_difference
 from thompsonlab.models.counts import Counts
 from thompsonlab.models.prior_fitting import Fit

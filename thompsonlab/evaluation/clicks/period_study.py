@@ -13,9 +13,9 @@ from thompsonlab.agents.thompson import Thompson
 from thompsonlab.data.click_log import ClickLog
 from thompsonlab.environments.slates import Slates, group_slates, random_slates
 from thompsonlab.errors import InputError
-from thompsonlab.evaluation.catalogue import clicks, sequence
-from thompsonlab.evaluation.study import Recipe, Study
+from thompsonlab.evaluation.comparison.study import Recipe, Study
 from thompsonlab.models.prior_fitting import Fit
+from thompsonlab.registry import clicks, sequence
 from thompsonlab.samplers.shared_effect import SharedEffect
 
 SLATE = 10

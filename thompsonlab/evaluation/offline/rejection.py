@@ -14,12 +14,12 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.agents.base import Agent, shares_of
-from thompsonlab.agents.live.features import crossed
 from thompsonlab.data.events import Events
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms, Feedback, Outcome, Spec
 from thompsonlab.runtime.programs import program
 from thompsonlab.samplers.base import State
+from thompsonlab.serving.features import crossed
 
 MOST_CROSSED = 256  # features of items times features of users
 MOST_BYTES = 2**30

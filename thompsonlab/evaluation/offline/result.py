@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.data.events import Events
-from thompsonlab.evaluation.netcdf import Variables
+from thompsonlab.evaluation.offline import report as pages
 from thompsonlab.evaluation.offline.estimators import Estimate
 from thompsonlab.evaluation.offline.valuing import Valued
-from thompsonlab.evaluation.reports import replay as pages
-from thompsonlab.evaluation.reports.page import Report
-from thompsonlab.evaluation.result import Result
+from thompsonlab.reports.netcdf import Variables
+from thompsonlab.reports.page import Report
+from thompsonlab.reports.result import Result
 
 
 @dataclass(frozen=True, repr=False)

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.errors import look_up
-from thompsonlab.evaluation.netcdf import Variables, dataset, write_netcdf
+from thompsonlab.evaluation.quality import report as pages
 from thompsonlab.evaluation.quality.problem import Draws, Problem
 from thompsonlab.evaluation.quality.reference import Reference
 from thompsonlab.evaluation.quality.verdict import Verdict
 from thompsonlab.evaluation.quality.versions import inference_data
-from thompsonlab.evaluation.reports import audit as pages
-from thompsonlab.evaluation.reports.page import Report
-from thompsonlab.evaluation.result import FORMAT, Result, output_folder
+from thompsonlab.reports.netcdf import Variables, dataset, write_netcdf
+from thompsonlab.reports.page import Report
+from thompsonlab.reports.result import FORMAT, Result, output_folder
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)

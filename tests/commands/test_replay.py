@@ -1,0 +1,204 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import expit, softmax
+from typer.testing import CliRunner
+
+from tests.summaries import assert_keys_are_kept
+from thompsonlab.cli.main import app
+from thompsonlab.commands.live import live
+from thompsonlab.commands.replay import replay
+from thompsonlab.data.events import Events, read_events
+from thompsonlab.errors import InputError
+from thompsonlab.evaluation.offline import rejection
+from thompsonlab.evaluation.offline.estimators import predicted_rewards
+from thompsonlab.evaluation.offline.valuing import value_learner, value_policy
+from thompsonlab.models.glm import GLM
+from thompsonlab.registry.real_traffic import named_agent
+from thompsonlab.runtime.keys import root_key
+
+ALARM = 1e-6
+SLOPES, LEVELS = np.array([1.0, -1.0, 0.0]), np.array([0.0, 0.3, -0.5])
+
+
+def simulated(rng, count, base=-1.0, binary=True, slopes=SLOPES):
+    """A log whose policy leans on the context, and every arm's true mean at every event."""
+    user = rng.choice([-1.0, 1.0], (count, 1))
+    means = expit(base + LEVELS + user * slopes)
+    logging = softmax([0.6, -0.6, 0] - 0.5 * user * SLOPES, axis=1)
+    played = (logging.cumsum(1) > rng.random((count, 1))).argmax(1)
+    rows = np.arange(count)
+    paid = rng.random(count) < means[rows, played]
+    rewards = paid * (1.0 if binary else rng.gamma(4, 1 / 4, count))
+    context, offers = np.column_stack([user, np.ones(count)]), np.ones((1, 3), bool)
+    parts = played, rewards, logging[rows, played], context, np.ones((3, 1)), offers, 0 * rows, rows
+    return Events(("a", "b", "c"), *parts, {}, {})
+
+
+def frame(events):
+    return pd.DataFrame(
+        {
+            "arm": np.array(events.arms)[events.played],
+            "reward": events.rewards,
+            "propensity": events.propensities,
+            "context_user": events.context[:, 0],
+        }
+    )
+
+
+def assert_coverage(label, covered, lowest=0.935, highest=0.98):
+    """The true coverage is about 95%: inside these bounds."""
+    hits, logs = int(np.sum(covered)), len(covered)
+    print(f"{label}: {hits / logs:.1%} of {logs}")
+    assert stats.binom.cdf(hits, logs, lowest) > ALARM, label
+    assert stats.binom.sf(hits - 1, logs, highest) > ALARM, label
+
+
+@pytest.mark.parametrize("logs", [300, pytest.param(2000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("base", "binary"), [(-1, True), (-5, True), (-1, False)])
+def test_intervals_of_a_fixed_policy_cover_its_known_value(base, binary, logs):
+    rng, covered, naive = np.random.default_rng(0), [], []
+    truth = expit(base + LEVELS[:2] + 1).mean()  # of the policy that plays each user's best arm
+    for _ in range(logs):
+        events = simulated(rng, 2000, base, binary)
+        policy = np.eye(3)[(events.context[:, 0] < 0).astype(int)]
+        valued = value_policy(events, policy, predicted_rewards(events))
+        covered.append({name: e.low <= truth <= e.high for name, e in valued.estimates.items()})
+        naive.append(events.rewards.mean())
+    for name, hits in pd.DataFrame(covered).items():
+        assert_coverage(f"{name}, base {base}, binary {binary}", hits)
+    assert stats.ttest_1samp(naive, truth).pvalue < ALARM  # so the weights are needed
+
+
+@pytest.mark.parametrize("logs", [60, pytest.param(500, marks=pytest.mark.slow)])
+def test_rejection_replay_covers_what_the_agent_earns_live(logs):
+    rng, agent = np.random.default_rng(0), named_agent("", "uniform-ts", GLM(), 1)[0]
+    rates, estimates = expit(LEVELS - 1), []
+    for number in range(logs):
+        events = simulated(rng, 1500, slopes=0)
+        stream, spec = rejection.prepare(events)
+        keys = [root_key(number, f"pass {each}") for each in range(4)]
+        passes = np.array([rejection.matches(agent, stream, spec, key) for key in keys])
+        estimates.append(value_learner(events, passes, False).estimate)
+
+    won, lost, earned, runs = np.ones((5000, 3)), np.ones((5000, 3)), 0, np.arange(5000)
+    for _ in range(spec.horizon):
+        arm = rng.beta(won, lost).argmax(1)
+        paid = rng.random(5000) < rates[arm]
+        won[runs, arm] += paid
+        lost[runs, arm] += ~paid
+        earned += rates[arm].mean() / spec.horizon
+    values, low, high = np.transpose(estimates)
+    assert_coverage("rejection replay", (low <= earned) & (earned <= high), 0.92, 0.99)
+    assert stats.ttest_1samp(values, earned).pvalue > ALARM
+    assert stats.ttest_1samp(values, rates.mean()).pvalue < ALARM  # it does learn
+
+
+def test_estimators_by_hand():
+    log = pd.DataFrame({"arm": list("aabb"), "reward": [2, 4, 1, 0], "pscore": [0.5, 0.25, 0.5, 1]})
+    split = pd.Series({"a": 0.75, "b": 0.25})
+    with pytest.raises(InputError, match="a label"):
+        replay(log, agents=split)
+    result = replay(log, agents={"split": split})
+    assert_keys_are_kept("replay", result.summary())
+    found = result.agents["split"]
+    assert found.estimates["inverse propensity"].value == pytest.approx((3 + 12 + 0.5) / 4)
+    assert found.estimates["self-normalised"].value == pytest.approx(15.5 / 5.25)
+    assert found.weighted.effective_events == pytest.approx(5.25**2 / (2.25 + 9 + 0.25 + 0.0625))
+
+
+@pytest.mark.parametrize("clicks", [0, 3, 120, 400])
+def test_equal_weights_give_wilsons_interval(clicks):
+    log = pd.DataFrame({"arm": "a", "reward": np.arange(400) < clicks, "propensity": 1})
+    wilson = stats.binomtest(clicks, 400).proportion_ci(method="wilson")
+    assert replay(log, agents="always:a").logged[1:] == pytest.approx(
+        tuple(wilson), rel=5e-3, abs=1e-9
+    )
+
+
+def test_a_clear_lead_is_reported_and_the_order_of_rows_does_not_matter():
+    log = frame(simulated(np.random.default_rng(0), 4000)).assign(time=np.arange(4000))
+    log["mine"] = np.where(log["context_user"] > 0, "a", "b")
+    agents = ["column:mine", "always:c", "uniform-ts"]
+    result = replay(log, agents=agents, runs=2)
+    assert "column:mine has the highest" in result.finding()[1]
+    assert "clearly ahead" in result.finding()[2]
+    assert not result.warnings()
+    assert "uniform-ts ignored" in result.report().html()
+    shuffled = replay(log.sample(frac=1, random_state=0), agents=["uniform-ts"], runs=2)
+    learned = [each.agents["uniform-ts"].estimate.value for each in (result, shuffled)]
+    assert learned[0] == pytest.approx(learned[1])
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        (np.nan, "row 2.*missing"),
+        (0, "row 2.*cannot be the propensity of an arm that was shown"),
+        (1.5, "row 2.*not a probability"),
+        (-0.1, "row 2.*not a probability"),
+        (1e-40, "row 2.*too small"),
+    ],
+)
+def test_impossible_propensities_are_named(value, message):
+    with pytest.raises(InputError, match=message):
+        read_events(pd.DataFrame({"arm": ["a", "b"], "reward": 1, "propensity": [0.5, value]}))
+
+
+def test_other_mistakes_are_named():
+    log = pd.DataFrame({"arm": ["a", "b"], "reward": [0, 1]})
+    assert read_events(log, propensity="uniform").propensities.tolist() == [0.5, 0.5]
+    with pytest.raises(InputError, match=r"no column of propensities.*--propensity uniform"):
+        replay(log)
+    log["propensity"] = 0.5
+    for table, options, message in [
+        (log.assign(eligible='["a"]'), {}, "row 2.*not in the row's 'eligible'"),
+        (log.assign(eligible="a b"), {}, "not a list of arms"),
+        (log, {"context": ["reward"]}, "not known before a decision"),
+        (log, {"agents": ["always:z"]}, "no arm called 'z'"),
+        (log, {"agents": {"mine": pd.Series({"a": 0.9})}}, "mine.*add up to 1"),
+        (log, {"items": pd.DataFrame({"arm": ["a"], "size": 1})}, "no row for the arm 'b'"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            replay(table, **options)
+
+
+def test_poor_overlap_and_wrong_propensities_are_warned_of():
+    log = frame(simulated(np.random.default_rng(0), 3000))
+    halved = replay(log.assign(propensity=log["propensity"] / 2), agents=["always:a"])
+    assert "propensities are wrong" in halved.warnings()[0]
+    untried = replay(log.assign(eligible='["a", "b", "c", "d"]'), agents=["random", "always:d"])
+    assert all("did not try" in line for line in untried.warnings()[:2])
+    assert np.isnan(untried.agents["always:d"].estimate.value)
+    assert "Poor overlap" in replay(log[:100], agents=["always:b"]).warnings()[0]
+
+
+def test_the_log_of_a_live_agent_replays_from_a_file(tmp_path):
+    rng, rates = np.random.default_rng(0), {"<b>=a</b>": 0.6, 'é, "b" $x$': 0.3, 7: 0.1}
+    agent = live(list(rates)[:2], explore=0.5)
+    for hour in range(15):
+        made = agent.choose_many(100, time=pd.Timestamp("2024-01-01") + pd.Timedelta(hours=hour))
+        agent.reward(made, [rng.random() < rates[each.arm] for each in made])
+        agent.add([7] if hour == 4 else [])
+    agent.log().to_csv(tmp_path / "log.csv")
+    result = replay(tmp_path / "log.csv", agents=["random", "always:<b>=a</b>"], out=tmp_path)
+    value, low, high = result.agents["random"].estimate
+    assert abs(value - (0.45 + 2 / 3) / 3) < (high - low) / 3.92 * stats.norm.isf(ALARM)
+    assert not result.warnings()
+    assert "<b>=a" not in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("policy", "clicks"), [("random", 46), ("bts", 69)])
+def test_open_bandit_reads_as_it_is_and_ranks_nothing(data_folder, tmp_path, policy, clicks):
+    events = data_folder / f"open_bandit_men_{policy}.csv.gz"
+    items = ["--items", data_folder / "open_bandit_men_items.csv"] * (policy == "bts")
+    options = ["--agents", "random,always:0,uniform-ts", "--runs", "2", "--out", tmp_path, *items]
+    output = CliRunner().invoke(app, [*map(str, ["replay", events, *options])]).stdout
+    assert f"10,000 events and {clicks} clicks" in output
+    assert "So few clicks cannot rank the agents" in (tmp_path / "report.html").read_text("utf-8")
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert summary["format"] == 1
+    assert all(a["low"] <= a["value"] < a["high"] for a in summary["agents"].values())

@@ -1,0 +1,166 @@
+"""Which sampler can I trust on this posterior, and what does it cost?"""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from concurrent.futures import wait
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from thompsonlab.errors import InputError, require_range
+from thompsonlab.evaluation.quality.audited import Entrant, Samplers, finished, read_samplers
+from thompsonlab.evaluation.quality.chains import Effort
+from thompsonlab.evaluation.quality.problem import Problem
+from thompsonlab.evaluation.quality.ranks import simulate_ranks
+from thompsonlab.evaluation.quality.reference import find_reference
+from thompsonlab.evaluation.quality.result import Audit
+from thompsonlab.evaluation.quality.verdict import Judge, Verdict
+from thompsonlab.evaluation.simulation import pools
+from thompsonlab.models.density import Density
+from thompsonlab.registry.lineup import blaming
+from thompsonlab.reports.result import output_folder
+from thompsonlab.runtime.compile_room import make_room
+from thompsonlab.runtime.keys import root_key
+from thompsonlab.runtime.programs import forget_users_code
+from thompsonlab.runtime.progress import progress_bar
+from thompsonlab.studies.given_problem import pose
+from thompsonlab.studies.problems import PROBLEMS
+
+MOST_NUMBERS = 20_000_000  # in one sampler's draws, before a slow chain is lengthened
+LEAST_WANTED_ESS = 1000  # from which the stated false-alarm rate holds
+
+
+def audit(
+    problem: Any,
+    *,
+    label: str | None = None,
+    trials: str | None = None,
+    positive: Any = None,
+    columns: Sequence[str] | None = None,
+    family: str | None = None,
+    prior_sd: float | None = None,
+    standardize: bool | None = None,
+    arms: str | None = None,
+    samplers: Samplers | None = None,
+    draws: Any = None,
+    calibrate: bool = False,
+    chains: int = 4,
+    length: int = 1000,
+    seed: int = 0,
+    out: str | Path | None = None,
+) -> Audit:
+    """Run samplers on one posterior, and judge each against a reference. All in double precision.
+
+    Args:
+        problem: A built-in problem's name; a table, as a path or DataFrame; a NumPyro model with
+            its data bound, as in `functools.partial(model, x, y)`; or a PyMC model.
+        label: The table's column of rewards.
+        trials: Its column of trials, if the label counts successes.
+        positive: The label's value that pays, if it is not 0 or 1.
+        columns: Its features. By default, all other columns. An intercept is added.
+        family: "bernoulli" (the default), "probit", "poisson", "gaussian" or "categorical".
+        prior_sd: Of each weight. By default 1, or the built-in problem's own.
+        standardize: Give the table's numeric features mean 0 and sd 1. By default, yes.
+        arms: In a NumPyro or PyMC model, the variable that holds the arms' mean rewards.
+        samplers: Names from the catalogue or "pymc"; or a dict from labels to any of: a name; a
+            `Sampler` or its class; a function of (problem, rng) that returns draws; draws. By
+            default, those of the catalogue that fit the model, or none if `draws` is given.
+        draws: Finished draws to judge: an array (chains, draws, parameters), a dict of arrays, an
+            ArviZ object, a DataFrame, or a NetCDF or CSV file. Their label is "draws".
+        calibrate: Also run simulation-based calibration of each `Sampler`, on a table or a
+            built-in problem. It takes about as long again.
+        chains: How many each sampler runs.
+        length: Draws from each chain, at first. A `Sampler` runs on, up to 32 times as long, until
+            its draws are worth half of `chains * length` independent ones, and at least 1,000.
+        seed: The root of all randomness.
+        out: A folder to save the result in.
+
+    Returns:
+        Each sampler's verdict and draws, and the one recommended.
+    """
+    options = {
+        **{"label": label, "trials": trials, "positive": positive, "columns": columns},
+        **{"family": family, "prior_sd": prior_sd, "standardize": standardize, "arms": arms},
+    }
+    options = {name: value for name, value in options.items() if value is not None}
+    require_range("chains", chains, 2, 1024)
+    require_range("length", length, 20, MOST_NUMBERS)
+    effort = Effort(chains, length, wanted_ess=max(chains * length / 2, LEAST_WANTED_ESS))
+    forget_users_code()
+    with jax.enable_x64():
+        posed = pose(problem, options)
+        require_range("chains × length", chains * length, 1, MOST_NUMBERS // len(posed.names))
+        if calibrate and isinstance(posed.model, Density):
+            raise InputError("Calibration needs a table or a built-in problem; leave it out.")
+        if samplers is None and draws is not None:
+            samplers = []
+        entrants = read_samplers(samplers, posed, seed, effort)
+        settings = {"problem": _recorded(problem), **options, "draws": _recorded(draws)}
+        settings |= {"samplers": list(entrants), "calibrate": calibrate}
+        settings |= {"chains": chains, "length": length, "seed": seed}
+        if draws is not None:
+            if "draws" in entrants:
+                raise InputError('"draws" is the label of the draws given; choose another.')
+            entrants["draws"] = finished(draws, posed)
+        if not entrants:
+            raise InputError("No sampler is named; `thompsonlab list` shows them.")
+        if out is not None:
+            output_folder(out)
+        result = _judge_all(posed, entrants, settings)
+    if out is not None:
+        result.save(out)
+    return result
+
+
+def _judge_all(
+    problem: Problem, entrants: Mapping[str, Entrant], settings: Mapping[str, Any]
+) -> Audit:
+    seed, verdicts = settings["seed"], {}
+    with progress_bar("Auditing", 1 + len(entrants)) as advance:
+        make_room()
+        # The samplers compile beside the reference, and then run alone, as they are timed.
+        with pools.threads() as pool:
+            compiling = [pool.submit(_prepare, entrant) for entrant in entrants.values()]
+            judge = Judge(problem, find_reference(problem, root_key(seed, "audit's reference")))
+            wait(compiling)
+        advance(1)
+        for name, entrant in entrants.items():
+            with blaming(name):
+                verdict = _verdict(judge, entrant)
+            ranks = None
+            if settings["calibrate"] and entrant.sampler is not None and verdict.draws is not None:
+                ranks = simulate_ranks(entrant.sampler, problem, root_key(seed, "calibration"))
+            verdicts[name] = dataclasses.replace(verdict, about=entrant.about, ranks=ranks)
+            advance(1)
+
+    def order(name: str) -> tuple[bool, float]:
+        return not verdicts[name].passed, -np.nan_to_num(verdicts[name].ess_per_second)
+
+    ranked = {name: verdicts[name] for name in sorted(verdicts, key=order)}
+    return Audit(problem, judge.reference, ranked, settings)
+
+
+def _prepare(entrant: Entrant) -> None:
+    """An error here shows again when the sampler is run."""
+    with jax.enable_x64():
+        entrant.prepare()
+
+
+def _verdict(judge: Judge, entrant: Entrant) -> Verdict:
+    try:
+        draws = entrant.run()
+    except InputError:
+        raise
+    except Exception as error:  # one sampler's failure spares the others
+        cause = str(error).strip().partition("\n")[0]
+        return Verdict([f"It stopped with {type(error).__name__}: {cause}"])
+    return judge(draws)
+
+
+def _recorded(given: Any) -> str | Path | None:
+    """A name or a path as `settings.json` holds it. Anything else has to be given again."""
+    if not isinstance(given, str | Path):
+        return None
+    return given if given in PROBLEMS else Path(given).expanduser().resolve()

@@ -1,0 +1,31 @@
+"""Which studies, agents and samplers exist?"""
+
+import inspect
+
+import pandas as pd
+
+from thompsonlab.evaluation.quality import pymc_sampler
+from thompsonlab.registry.names import AGENTS, SAMPLERS, STUDIES
+from thompsonlab.studies.problems import PROBLEMS
+
+
+def catalogue() -> pd.DataFrame:
+    """A row for each name: its kind, what it is, and its options or settings."""
+
+    def first_line(thing: object) -> str:
+        return (inspect.getdoc(thing) or "").partition("\n")[0]
+
+    rows = [
+        *(
+            ("study", name, first_line(build), ", ".join(inspect.signature(build).parameters))
+            for name, build in STUDIES.items()
+        ),
+        *(
+            ("agent", name, recipe.about, ", ".join(recipe.defaults()))
+            for name, recipe in AGENTS.items()
+        ),
+        *(("sampler", name, first_line(sampler), "") for name, sampler in SAMPLERS.items()),
+        ("sampler", "pymc", pymc_sampler.ABOUT, ""),
+        *(("problem to audit", name, first_line(build), "") for name, build in PROBLEMS.items()),
+    ]
+    return pd.DataFrame(rows, columns=["kind", "name", "about", "settings"])

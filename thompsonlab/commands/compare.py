@@ -1,0 +1,125 @@
+"""Which agent loses least?"""
+
+import dataclasses
+import inspect
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import equinox as eqx
+import pandas as pd
+
+from thompsonlab.errors import InputError, look_up
+from thompsonlab.evaluation.comparison.result import Comparison
+from thompsonlab.evaluation.comparison.scoring import contest
+from thompsonlab.evaluation.comparison.study import Lineup, Study, with_defaults
+from thompsonlab.evaluation.simulation.runner import Runner
+from thompsonlab.models.gaussian_prior import GaussianPrior
+from thompsonlab.registry.lineup import blaming, read_lineup
+from thompsonlab.registry.names import AGENTS, STUDIES
+from thompsonlab.reports.result import output_folder
+
+
+def compare(
+    study: str | Path | Study,
+    *,
+    agents: Lineup | None = None,
+    runs: int | None = None,
+    horizon: int | None = None,
+    batch: int | None = None,
+    prior: Mapping[str, Any] | GaussianPrior | None = None,
+    prior_sd: float | None = None,
+    tune: bool | None = None,
+    tuning_runs: int | None = None,
+    audit: bool | None = None,
+    seed: int | None = None,
+    out: str | Path | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+    **options: Any,
+) -> Comparison:
+    """Play agents on the same tasks, and rank them by regret.
+
+    An argument left out takes its value from the study file, and failing that from the study.
+
+    Args:
+        study: A built-in study's name, a TOML study file, a result's `settings.json`, or a `Study`.
+        agents: Names from the catalogue, or a dict from labels to any of: a name; settings, as in
+            `{"agent": "pg-ts", "scale": 0.5}`, where `"tune": {"scale": [0.5, 1]}` gives a grid;
+            an `Agent`; the class of a `PlainAgent`.
+        runs: Independent runs of each agent.
+        horizon: Trials in a run.
+        batch: Decisions between an agent's updates.
+        prior: The agents' prior on the weights: a `GaussianPrior`, or a dict of its arguments.
+        prior_sd: Sets that prior's sd on each weight, and keeps its mean.
+        tune: Choose each agent's open settings from its grid first, on separate seeds.
+        tuning_runs: Runs for each point of a grid. By default, half of `runs`.
+        audit: Also measure each agent's sampler against its exact posterior, at checkpoints.
+        seed: The root of all randomness.
+        out: A folder to save the result in. A stopped run goes on from what it finished there.
+        workers: Play in this many worker processes.
+        scheduler: Play on a Dask cluster: its scheduler's address, or a client.
+        **options: The study's own, such as `data` (a path or DataFrame) and `label`.
+    """
+    given = {
+        **{"agents": agents, "prior": prior, "tune": tune, "tuning_runs": tuning_runs},
+        **{"runs": runs, "horizon": horizon, "batch": batch, "seed": seed, "audit": audit},
+    }
+    chosen: dict[str, Any] = {"study": study, "options": {}}
+    if not isinstance(study, Study) and Path(study).suffix.lower() in (".toml", ".json"):
+        from thompsonlab.studies.study_file import read_study_file  # which loads pydantic
+
+        chosen = read_study_file(Path(study))
+    chosen |= {key: value for key, value in given.items() if value is not None}
+    options = chosen["options"] | {
+        key: value for key, value in options.items() if value is not None
+    }
+
+    built = _build(chosen["study"], options)
+    shape = {key: chosen[key] for key in built.shape() if key in chosen}
+    built = dataclasses.replace(built, **with_defaults("setting", built.shape(), shape))
+    settings = {"study": built.name, "options": {k: _recorded(k, v) for k, v in options.items()}}
+    if "prior" in chosen or prior_sd is not None:
+        prior = _prior(built, chosen.get("prior"), prior_sd)
+        model = eqx.tree_at(lambda model: model.prior, built.model, prior)
+        built, settings["prior"] = dataclasses.replace(built, model=model), prior.arguments()
+    entries = read_lineup(chosen.get("agents", built.agents), AGENTS, chosen.get("tune", False))
+    if out is not None:
+        output_folder(out)
+    tuning_runs = chosen.get("tuning_runs", -(-built.runs // 2))
+    with Runner(workers, scheduler, out) as runner:
+        result = contest(built, entries, tuning_runs, settings, runner)
+    if out is not None:
+        result.save(out)
+    return result
+
+
+def _build(study: str | Path | Study, options: Mapping[str, Any]) -> Study:
+    builder = (lambda: study) if isinstance(study, Study) else look_up("study", str(study), STUDIES)
+    defaults = {name: part.default for name, part in inspect.signature(builder).parameters.items()}
+    with blaming(study.name if isinstance(study, Study) else str(study)):
+        options = with_defaults("option", defaults, options)
+    return builder(**options)
+
+
+def _prior(study: Study, given: Any, sd: float | None) -> GaussianPrior:
+    """The prior that was given, or else the study's, with this sd if there is one."""
+    if not isinstance(own := getattr(study.model, "prior", None), GaussianPrior):
+        raise InputError(f"The model of {study.name} has no Gaussian prior to set; leave it out.")
+    if isinstance(given, Mapping):
+        for name in given:
+            look_up("setting of a prior", name, inspect.signature(GaussianPrior).parameters)
+        given = GaussianPrior(**given)
+    if not isinstance(prior := own if given is None else given, GaussianPrior):
+        raise InputError(
+            "Here prior is on a regression's weights; give a GaussianPrior or a dict of its "
+            "arguments. A prior learned from a log is for allocate and live."
+        )
+    return prior if sd is None else GaussianPrior(prior.location, sd)
+
+
+def _recorded(name: str, option: Any) -> Any:
+    """An option as `settings.json` holds it. A DataFrame has to be given again."""
+    if isinstance(option, pd.DataFrame):
+        return None
+    return Path(option).expanduser().resolve() if name == "data" else option

@@ -1,0 +1,54 @@
+"""A tour: three small studies that need no download, and one page that links their reports."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from thompsonlab.commands.audit import audit
+from thompsonlab.commands.compare import compare
+from thompsonlab.reports.page import Report, Section
+from thompsonlab.reports.result import Result, output_folder
+from thompsonlab.runtime.progress import notice
+from thompsonlab.runtime.storage import replacing
+
+QUESTIONS = {
+    "agents": "Which agent loses least on real data?",
+    "ps-ar": "How near does a learned prior come to the true one?",
+    "audit": "Which sampler can be trusted when clicks are rare?",
+}
+LOGISTIC_AGENTS = "pg-ts", "laplace-ts", "linear-ts", "laplace-ucb", "greedy", "random"
+ABOUT = (
+    "Three small studies, just run on this computer: logistic agents on the diabetes data, PS-AR "
+    "beside an oracle that knows the true prior, and three samplers beside a reference posterior."
+)
+
+
+def demo(out: str | Path, *, seed: int = 0) -> Path:
+    """Write three reports and their front page into the folder `out`, and give that page's path."""
+    folder, results = output_folder(out), dict[str, Result]()
+    notice(f"1 of 3. {QUESTIONS['agents']}")
+    results["agents"] = compare(
+        "diabetes", agents=LOGISTIC_AGENTS, runs=32, horizon=500, seed=seed, out=folder / "agents"
+    )
+    notice(f"2 of 3. {QUESTIONS['ps-ar']}")
+    agents = "oracle-ts", "ps-ar-mixture", "uniform-ts"
+    results["ps-ar"] = compare(
+        "beta-mixture", agents=agents, runs=150, seed=seed, out=folder / "ps-ar"
+    )
+    notice(f"3 of 3. {QUESTIONS['audit']}")
+    samplers = "laplace-hmc", "pg-gibbs", "laplace"
+    results["audit"] = audit("rare-clicks", samplers=samplers, seed=seed, out=folder / "audit")
+    with replacing(folder / "index.html") as scratch:
+        scratch.write_text(front_page(results).html(), encoding="utf-8")
+    return folder / "index.html"
+
+
+def front_page(results: Mapping[str, Result]) -> Report:
+    """Each result's question, finding and first two figures, by the name of its folder."""
+    sections = []
+    for name, result in results.items():
+        figures = [figure for section in result._report.sections for figure in section.figures]
+        finding = " ".join(result.finding())
+        sections.append(
+            Section(QUESTIONS[name], [finding], figures[:2], link=f"{name}/report.html")
+        )
+    return Report("thompsonlab: Thompson sampling that you can check", [ABOUT], sections)

@@ -1,9 +1,0 @@
-"""Every agent, sampler and study that has a name. Each family of methods lists its own."""
-
-from thompsonlab.evaluation.catalogue import clicks, gradient, regression, rewards, sequence
-
-_FAMILIES = regression, gradient, rewards, clicks, sequence
-
-AGENTS = {name: entry for family in _FAMILIES for name, entry in family.AGENTS.items()}
-SAMPLERS = {name: entry for family in _FAMILIES for name, entry in family.SAMPLERS.items()}
-STUDIES = {name: entry for family in _FAMILIES for name, entry in family.STUDIES.items()}

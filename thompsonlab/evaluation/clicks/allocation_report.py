@@ -1,0 +1,147 @@
+"""The words, figures and tables of a traffic split."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from thompsonlab.evaluation.clicks.beliefs import shares_stories
+from thompsonlab.models.sequence.mixture import MixtureModel
+from thompsonlab.reports.page import Figure, Section, Table, listed, number
+from thompsonlab.reports.plots import canvas, shortened
+
+if TYPE_CHECKING:
+    from thompsonlab.commands.allocate import Allocation
+
+PLOTTED = 20
+SHORTEST = 32  # characters of a label in a figure
+SURPRISE = 4  # today's overall rate is this many times the prior's, or this many times below
+
+
+def finding(result: "Allocation") -> list[str]:
+    """The leader, and what stopping now would lose."""
+    items, lost = result.items, f"{number(result.stopping_loss)} clicks per 10,000 impressions"
+    if (contests := result.contests.max() + 1) > 1:
+        return [
+            f"Traffic is split within each of {contests:,} groups.",
+            f"Stopping now, and showing only each group's leader, would lose {lost} on average.",
+        ]
+    leader = items.loc[place := items["expected_rate"].idxmax()]
+    sure = "" if leader["probability_best"] >= 0.95 else " The data cannot yet name a winner."
+    return [
+        f"“{_labels(result, 80)[place]}” leads, with an expected click rate of "
+        f"{leader['expected_rate']:.2%} and a {leader['probability_best']:.0%} chance of being "
+        f"best; give it {leader['share']:.0%} of the traffic.{sure}",
+        f"Stopping now, and showing only it, is expected to lose {lost}.",
+    ]
+
+
+def warnings(result: "Allocation") -> list[str]:
+    """Where today's table is not what the prior expects, or the split not the one recommended."""
+    prior, said = result.prior, []
+    clicks, impressions = result.items[["clicks", "impressions"]].sum()
+    expected = prior.rate * impressions
+    if result.today.columns.clicks is None:
+        said.append(
+            "The table has no column of clicks, so this split rests on the prior alone. If it has "
+            "counts under other names, give --clicks and --impressions."
+        )
+    elif max(clicks, expected) >= 30 and not expected / SURPRISE < clicks < expected * SURPRISE:
+        said.append(
+            f"Today's click rate is {clicks / impressions:.2%}, and the prior was learned at "
+            f"{prior.rate:.2%}. Check the counts, or learn the prior again from a recent log."
+        )
+    for name, values in prior.features.unseen(result.today.features).items():
+        shown = [f"“{shortened(value)}”" for value in values[:3]]
+        shown += [f"{len(values) - 3:,} more"] * (len(values) > 3)
+        said.append(f"The prior knows nothing of {listed(shown)} as “{name}”; check the spelling.")
+    if prior.recommended == "horizon-aware" and result.settings["horizon"] is None:
+        said.append(
+            "These shares are Thompson sampling's. The backtest recommended horizon-aware, which "
+            "explores less: for its shares, give the impressions left as --horizon."
+        )
+    return said
+
+
+def table(result: "Allocation", length: int) -> pd.DataFrame:
+    """The items, the largest share first, with labels cut to this length."""
+    items = result.items
+    frame = pd.DataFrame(
+        {
+            "item": _labels(result, length),
+            "share": items["share"].map("{:.1%}".format),
+            "expected rate": items["expected_rate"].map("{:.2%}".format),
+            f"{100 * result.settings['level']:g}% interval": [
+                f"{low:.2%} to {high:.2%}" for low, high in items[["low", "high"]].to_numpy()
+            ],
+            "chance best": items["probability_best"].map("{:.1%}".format),
+            "impressions": items["impressions"],
+            "clicks": items["clicks"],
+        }
+    )
+    if result.settings["per_group"]:
+        frame.insert(0, "group", [shortened(group, 24) for group in items["group"]])
+    return frame.iloc[_order(result)]
+
+
+def sections(result: "Allocation") -> list[Section]:
+    """The figures, the table and the method."""
+    settings, prior = result.settings, result.prior
+    inputs = ["text"] * (prior.encoder is not None) + [f"“{n}”" for n in prior.features.kinds]
+    origin = f"comes from the item's {listed(inputs)}" if inputs else "is that of any past item"
+    method = [
+        f"Each rate's prior {origin}, and is updated with its clicks so far. A rate is taken to "
+        "stay the same while its item runs."
+    ]
+    if not isinstance(prior.head, MixtureModel):
+        method.append(
+            f"This prior has a flexible head, so a draw is the mean of {prior.generated:,} "
+            "generated outcomes, and the intervals include their noise."
+        )
+    elif shares_stories(prior, result.today):
+        method.append("Variants in one group share an effect, so their clicks inform each other.")
+    else:
+        method.append("All items share any drift in the general rate since the prior's log ended.")
+    if settings["horizon"] is None:
+        method.append("Shares are Thompson sampling's: each item's probability of being best.")
+    else:
+        method.append(
+            f"Shares approximate the horizon-aware agent's next {settings['batch']:,} impressions "
+            f"out of {settings['horizon']:,} left. Split again once those have been served."
+        )
+    return [
+        Section("Rates and shares", [], _figures(result), [Table(table(result, 300))]),
+        Section("Method and assumptions", [" ".join(method)]),
+    ]
+
+
+def _order(result: "Allocation") -> np.ndarray:
+    return np.lexsort((-result.items["expected_rate"], -result.items["share"], result.contests))
+
+
+def _labels(result: "Allocation", length: int) -> list[str]:
+    """Each item's id and text. If two would look alike, all are numbered in the table's order."""
+    parts = result.items.reindex(columns=["item", "text"], fill_value="").to_numpy()
+    names = [": ".join(filter(None, part)) for part in parts]
+    if "" in names or len({shortened(name, SHORTEST) for name in names}) < len(names):
+        names = [f"#{place} {name}".strip() for place, name in enumerate(names, 1)]
+    return [shortened(name, length) for name in names]
+
+
+def _figures(result: "Allocation") -> list[Figure]:
+    rows, labels = _order(result)[:PLOTTED], _labels(result, SHORTEST)
+    items, places, figures = result.items.iloc[rows], np.arange(len(rows)), []
+    more = f" The first {PLOTTED} items are shown." if len(result.items) > PLOTTED else ""
+    for rates, axis in ((True, "click rate (%)"), (False, "share of traffic (%)")):
+        with canvas(axis, height=max(2.0, 0.9 + 0.28 * len(rows))) as plot:
+            if rates:
+                plot.axes.hlines(places, 100 * items["low"], 100 * items["high"], linewidth=2)
+                plot.axes.plot(100 * items["expected_rate"], places, "o")
+            else:
+                plot.axes.barh(places, 100 * items["share"], height=0.6)
+            plot.axes.set_yticks(places, [labels[row] for row in rows], fontsize=9)
+            plot.axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(0, None))
+            plot.axes.grid(axis="y", visible=False)
+            caption = "Expected rates and credible intervals." if rates else "The split to serve."
+            figures.append(plot.finish(caption + more))
+    return figures

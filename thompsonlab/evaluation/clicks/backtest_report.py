@@ -1,0 +1,168 @@
+"""The words, figures and tables of a backtest's report."""
+
+import dataclasses
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from thompsonlab.evaluation.clicks import prior_report as prior_pages
+from thompsonlab.evaluation.clicks.prior_report import interval
+from thompsonlab.evaluation.comparison import figures as comparison_figures
+from thompsonlab.evaluation.comparison.report import has_coverage
+from thompsonlab.reports.page import Figure, Section, Table, listed, number
+from thompsonlab.reports.plots import canvas
+
+if TYPE_CHECKING:
+    from thompsonlab.commands.backtest import Backtest
+
+BASELINES = ("even-split", "uniform-ts")
+SIMULATED = (
+    "Clicks are simulated from logged rates, which are noisy. Noise makes items look more "
+    "different than they are, so expect somewhat smaller gains on real traffic."
+)
+SOURCES = {
+    "history": "history",
+    "text": "text",
+    "story": "sharing within a story",
+    "exploring_less": "exploring less",
+}
+
+
+def finding(result: "Backtest") -> list[str]:
+    """The recommended agent and its gain, its rivals, and where gains come from."""
+    name = result.recommended
+    gains = [
+        f"{interval(gain)} over {over}"
+        for over in BASELINES
+        if over != name and (gain := result.gain(name, over))
+    ]
+    first = f"Run {name}, which lost least in the validation period"
+    if gains:
+        first += (
+            f"; in the test period it gained, in clicks per 10,000 impressions, {listed(gains)}"
+        )
+    sentences = [first, _rivals(result), _steps(result), _text(result)]
+    return [f"{sentence[0].upper()}{sentence[1:]}." for sentence in sentences if sentence]
+
+
+def _rivals(result: "Backtest") -> str:
+    name = result.recommended
+    gains = {rival: result.gain(name, rival) for rival in result.test.agents if rival != name}
+    parts = []
+    if ahead := [rival for rival, gain in gains.items() if gain and gain.high < 0]:
+        parts.append(f"there {listed(ahead)} did better")
+    if close := [rival for rival, gain in gains.items() if gain and gain.low <= 0 <= gain.high]:
+        parts.append(f"these runs cannot separate it from {listed(close)}")
+    return ", and ".join(parts)
+
+
+def _steps(result: "Backtest") -> str:
+    parts = [
+        f"{number(gain.mean)} from {SOURCES[source]}"
+        for source, gain in result.sources().items()
+        if source != "text" or result.text_helps
+    ]
+    return f"step by step from uniform-ts, learned agents gain {listed(parts)}" if parts else ""
+
+
+def _text(result: "Backtest") -> str:
+    if result.prior.encoder is None or result.text_helps:
+        return ""
+    gain = result.sources().get("text")
+    measured = f": {interval(gain)} clicks" if gain else ""
+    if result.held_out.text_helps:
+        return f"text improves the predictions, but these runs show no clear gain from it{measured}"
+    return f"text gives no gain to speak of{measured}"
+
+
+def ranking(result: "Backtest") -> pd.DataFrame:
+    """A row for each agent, the least regret in the test period first."""
+    rows = []
+    for name in result.test.agents:
+        own = result.test.figures(name)
+        gains = {
+            f"gain over {over}": interval(None if over == name else result.gain(name, over))
+            for over in BASELINES
+            if over in result.test.agents
+        }
+        covered = f"{own['coverage']['0.9']:.1%}" if own.get("coverage") else "–"
+        lost = {"clicks lost": own["regret"], "± se": own["regret_se"]}
+        rows.append({"agent": name, **lost, **gains, "90% coverage": covered})
+    return pd.DataFrame(rows)
+
+
+def sections(result: "Backtest") -> list[Section]:
+    """The gains, the choice, the prior and the method."""
+    test, horizon = result.test, result.test.study.horizon
+    figures = [comparison_figures.regret(test), comparison_figures.spread(test)]
+    if result.sources():
+        figures.insert(0, _sources(result))
+    if has_coverage(test):
+        figures.append(comparison_figures.coverage(test))
+    caption = (
+        f"Clicks lost are against always showing the slate's best item, in {horizon:,} "
+        "impressions. Gains are per 10,000 impressions, with 95% intervals. Coverage is of logged "
+        "rates, before any click."
+    )
+    chosen = "Settings were tuned on validation slates, and agents then ranked on fresh ones."
+    return [
+        Section("Clicks gained in the test period", [], figures, [Table(ranking(result), caption)]),
+        Section("The choice of agent", [_use(result)], tables=[Table(_choice(result), chosen)]),
+        *prior_pages.sections(result.fit, result.held_out),
+        _method(result),
+    ]
+
+
+def _sources(result: "Backtest") -> Figure:
+    sources = result.sources()
+    means, lows, highs = np.array(list(sources.values())).T
+    with canvas("clicks gained per 10,000 impressions") as plot:
+        labels = [SOURCES[source] for source in sources]
+        plot.axes.barh(labels, means, height=0.55, xerr=[means - lows, highs - means], capsize=3)
+        plot.axes.invert_yaxis()
+        plot.axes.grid(axis="y", visible=False)
+        return plot.finish(
+            "From uniform-ts, each step added to those above it, with 95% intervals. In another "
+            "order the parts would differ."
+        )
+
+
+def _use(result: "Backtest") -> str:
+    name, groups = result.recommended, result.settings["own_groups"]
+    if name == "ps-ar-mixture-no-text":
+        return "To use the recommended agent, learn the prior again with --encoder none."
+    flags = " --per-group" * groups + " --horizon IMPRESSIONS" * (name == "horizon-aware")
+    return (
+        f"To split traffic with the saved prior, run: thompsonlab allocate TODAY --prior FOLDER"
+        f"{flags}. To run the recommended agent in Python, with its tuned settings, call "
+        f"thompsonlab.live(items, {name!r}, prior=FOLDER{', variants=True' * groups})."
+    )
+
+
+def _choice(result: "Backtest") -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "agent": name,
+            "what it does": agent.about,
+            "clicks lost in validation": float(agent.regret.mean()),
+            "settings": ", ".join(f"{key} = {value}" for key, value in agent.settings.items()),
+        }
+        for name, agent in result.validation.agents.items()
+    )
+
+
+def _method(result: "Backtest") -> Section:
+    study, dealt, common = result.test.study, result.deals[1], prior_pages.method(result.fit)
+    slates = f"random slates of {dealt.slates.shape[1]}"
+    if result.settings["own_groups"]:
+        slates = f"the log's own {len(dealt.slates):,} groups"
+    played = (
+        "Agents were tuned and chosen on the 15% of the items before the held-out ones, with a "
+        f"prior from the first 65%. Each then played {study.runs:,} runs on {slates}, out of "
+        f"{dealt.played:,} held-out items with at least {dealt.floor:,} impressions. A run has "
+        f"{study.horizon:,} impressions, decided {study.environment.trials:,} at a time. All "
+        "agents met the same slates and outcomes. The intervals of gains cover the luck of the "
+        "simulation, not that of which items the log happens to hold."
+    )
+    return dataclasses.replace(common, paragraphs=[*common.paragraphs, played])

@@ -1,0 +1,186 @@
+"""The words, figures and tables that describe a learned prior."""
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from thompsonlab.data.click_log import USUAL_NAMES
+from thompsonlab.evaluation.clicks.held_out import LEARNED, NO_TEXT, UNIFORM, HeldOut
+from thompsonlab.evaluation.statistics import Difference
+from thompsonlab.models.prior_fitting import Fit
+from thompsonlab.reports.page import Figure, Section, Table, listed, number
+from thompsonlab.reports.plots import canvas, shortened
+
+FEW_STORIES = 30
+FIRST_DATE, LAST_DATE = 7_000, 25_000  # days since 1970 that are taken for dates on an axis
+
+
+def interval(gain: Difference | None) -> str:
+    """A mean and its interval, as "1.2 (0.9 to 1.5)"."""
+    return "–" if gain is None else "{} ({} to {})".format(*map(number, gain))
+
+
+def finding(held_out: HeldOut) -> list[str]:
+    """How the prior did against the uniform one, whether text helped, and its coverage."""
+    covered, gain = held_out.scores[LEARNED].coverage()["0.9"], held_out.gain(UNIFORM)
+    verdict = "better than" if gain.low > 0 else "not clearly better than"
+    if NO_TEXT not in held_out.scores:
+        text = "It uses no text."
+    else:
+        said = "Text helps" if held_out.text_helps else "Text gives no gain to speak of"
+        text = f"{said}: {interval(held_out.gain(NO_TEXT))} nats an item."
+    return [
+        f"On {len(held_out.items):,} held-out items, the learned prior predicted clicks {verdict} "
+        f"the uniform prior, by {interval(gain)} nats an item.",
+        text,
+        f"Its 90% intervals held {covered:.0%} of their logged rates.",
+    ]
+
+
+def warnings(fit: Fit, held_out: HeldOut) -> list[str]:
+    """What makes the check less than it seems."""
+    stories, said = held_out.items.stories.max() + 1, []
+    if fit.log.columns.time is None:
+        said.append(
+            "The log has no time column, so it was split at random and drift is not followed. "
+            "Later items may be harder to predict; name a column with --time."
+        )
+    if stories < FEW_STORIES:
+        said.append(f"Only {stories} independent items or groups were held out; results are rough.")
+    elif (covered := held_out.scores[LEARNED].coverage()["0.9"]) < 0.85 - 0.6 / np.sqrt(stories):
+        said.append(
+            f"The prior was overconfident: 90% intervals held only {covered:.0%} of later rates. "
+            "Those items differ from the earlier ones, so learn the prior again often."
+        )
+    return said
+
+
+def scores(held_out: HeldOut) -> pd.DataFrame:
+    """A row for each prior."""
+    return pd.DataFrame(
+        {
+            "prior": name,
+            "loss": f"{own.loss.mean():,.2f}",
+            "below uniform": interval(None if name == UNIFORM else held_out.gain(UNIFORM, name)),
+            "50% coverage": f"{own.coverage()['0.5']:.1%}",
+            "90% coverage": f"{own.coverage()['0.9']:.1%}",
+            "90% width": f"{own.width.mean():.2%}",
+        }
+        for name, own in held_out.scores.items()
+    )
+
+
+def sections(fit: Fit, held_out: HeldOut) -> list[Section]:
+    """The check on held-out items, and then the prior that was saved."""
+    caption = (
+        "Loss is the sequence loss of an item's clicks in nats, with 95% intervals that count a "
+        "group as one case. Intervals are for the logged rate, before any of the item's clicks."
+    )
+    figures = [_coverage(held_out)]
+    saved = [_level(fit)] if len(fit.prior.drift.times) > 1 else []
+    if fit.prior.encoder is not None or fit.prior.features.kinds:  # or else all items are alike
+        figures.insert(0, _calibration(held_out))
+        saved.append(_training(fit))
+    tables = [Table(scores(held_out), caption), *_examples(held_out)]
+    return [
+        Section("Predictions for held-out items", figures=figures, tables=tables),
+        Section("The saved prior", [_described(fit)], saved),
+    ]
+
+
+def method(fit: Fit) -> Section:
+    """How the log was read and split."""
+    columns = vars(fit.log.columns)
+    roles = {role: role for role in USUAL_NAMES} | {"within": "what compared variants share"}
+    used = [f"“{columns[role]}” as {said}" for role, said in roles.items() if columns[role]]
+    used += [f"“{name}” as a feature" for name in columns["features"] or ()]
+    paragraphs = [
+        f"The log has {len(fit.log):,} items and {fit.log['impressions'].sum():,.0f} impressions. "
+        f"It was read with {listed(used)}; other columns were ignored.",
+        "The last 20% of the items were held out, in whole groups and without any whose text had "
+        "run before. The prior that was checked on them saw none of their clicks, and held the "
+        "general click rate where it last knew it. The saved prior was then learned from all the "
+        "items. It assumes that an item's rate stays the same while it runs, and that new items "
+        "are made and shown as the old ones were.",
+    ]
+    return Section("Method and assumptions", paragraphs)
+
+
+def _described(fit: Fit) -> str:
+    prior, story = fit.prior, fit.with_story.story
+    text = "no text" if prior.encoder is None else f"text through {prior.encoder.name}"
+    if fit.tuned is not None:
+        text += ", fine-tuned" if fit.tuned.epoch else ", left frozen as fine-tuning did not help"
+    if others := [f"“{name}”" for name in prior.features.kinds]:
+        text += f", {'only' if prior.encoder is None else 'and also'} {listed(others)}"
+    said = (
+        f"A {fit.learner.head} head reads {text}. The mean click rate ended at {prior.rate:.2%}, "
+        f"so a PS-AR draw generates at least {prior.generated:,} outcomes."
+    )
+    if story is not None:
+        said += f" A story's variants share an effect with an sd of {story.sd.value:.2f} in logits."
+    return said
+
+
+def _calibration(held_out: HeldOut) -> Figure:
+    predicted, logged = 100 * held_out.scores[LEARNED].mean, 100 * held_out.items.rates
+    bins = np.array_split(np.argsort(predicted), min(10, len(predicted)))
+    x, y = (np.array([rates[rows].mean() for rows in bins]) for rates in (predicted, logged))
+    with canvas("predicted click rate (%)", "logged click rate (%)") as plot:
+        plot.axes.plot(x, y, "o")
+        ends = [0, 1.1 * max(x.max(), y.max())]
+        plot.axes.plot(ends, ends, color="#555555", linewidth=0.8)
+        return plot.finish(
+            "Held-out items in tenths, by prediction. Rising dots mean that the prior ranks "
+            "them; a gap from the diagonal means that the general rate moved."
+        )
+
+
+def _coverage(held_out: HeldOut) -> Figure:
+    levels = np.linspace(0, 1, 41)
+    with canvas("the interval's level", "share of logged rates inside") as plot:
+        for name, own in held_out.scores.items():
+            inside = (abs(own.rank - 0.5)[:, None] < levels / 2).mean(0)
+            plot.curve(name, levels, inside, 0 * inside)
+        plot.axes.plot([0, 1], [0, 1], color="#555555", linewidth=0.8)
+        return plot.finish("A calibrated prior follows the diagonal. Below it is overconfident.")
+
+
+def _level(fit: Fit) -> Figure:
+    times, rates = (
+        np.array(fit.prior.drift.times),
+        100 * scipy.special.expit(fit.prior.drift.levels),
+    )
+    dated = times[0] > FIRST_DATE and times[-1] < LAST_DATE
+    with canvas("time", "mean click rate (%)") as plot:
+        plot.axes.plot(pd.to_datetime(times, unit="D") if dated else times, rates)
+        plot.axes.set_ylim(bottom=0)
+        plot.axes.tick_params(axis="x", labelrotation=30)
+        return plot.finish(
+            "The general click rate, smoothed. The prior starts from its last value."
+        )
+
+
+def _training(fit: Fit) -> Figure:
+    curve = fit.trained.curve["validation"]
+    with canvas("epoch", "change in loss (nats an item)") as plot:
+        plot.axes.plot(curve - curve[0])
+        plot.axes.plot(fit.trained.epoch, curve[fit.trained.epoch] - curve[0], "o")
+        return plot.finish(
+            "The head's loss on items kept out of training. The dot is the epoch kept."
+        )
+
+
+def _examples(held_out: HeldOut) -> list[Table]:
+    if not held_out.text_helps:
+        return []
+    predicted, items = held_out.scores[LEARNED].mean, held_out.items
+    order = pd.Series(predicted).sort_values(ascending=False).index
+    order = order[~pd.Series(items["text"][order]).duplicated().to_numpy()]
+    rows = pd.unique(np.r_[order[:5], order[-5:]])
+    frame = {
+        "text": [shortened(text, 200) for text in items["text"][rows]],
+        "predicted (%)": 100 * predicted[rows],
+        "logged (%)": 100 * items.rates[rows],
+    }
+    return [Table(pd.DataFrame(frame), "The held-out texts predicted highest and lowest.")]

@@ -1,0 +1,1 @@
+"""Agents tuned and ranked by regret, with their calibration."""

@@ -1,0 +1,125 @@
+"""Sample quality beside regret and cost, in a comparison's report."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from thompsonlab.evaluation.comparison.study import Appendix
+from thompsonlab.reports.page import Figure, Section, Table
+from thompsonlab.reports.plots import canvas, shortened, styles
+
+if TYPE_CHECKING:
+    from thompsonlab.evaluation.comparison.checkpoints import Quality
+    from thompsonlab.evaluation.comparison.result import Comparison
+
+HEADING = "Sample quality"
+VARIATION, FLOOR, COST = "choice TV (%)", "noise floor (%)", "µs a decision"
+MARKERS = "osD^vP<>Xh"
+
+
+def appendix(
+    result: "Comparison",
+    measured: Mapping[str, "Quality"],
+    skipped: Mapping[str, str],
+    tries: int,
+    slates: int,
+) -> Appendix:
+    """The sentence, the section and the summary's "sample_quality"."""
+    notes = [f"{name} was not audited. {why}" for name, why in skipped.items()]
+    for name, quality in measured.items():
+        if missing := int(np.isnan(quality.variation).sum()):
+            notes.append(f"For {name}, {missing} checkpoint(s) could not be measured.")
+    measured = {name: q for name, q in measured.items() if np.isfinite(q.variation).any()}
+    if not measured:
+        return Appendix(sections=[Section(HEADING, notes)], summary={"sample_quality": {}})
+
+    table = pd.DataFrame(
+        {
+            "agent": name,
+            VARIATION: 100 * np.nanmean(quality.variation),
+            FLOOR: 100 * np.nanmean(quality.floor),
+            "regret": (own := result.figures(name))["regret"],
+            "± se": own["regret_se"],
+            COST: 1e6 * own["seconds_per_decision"],
+        }
+        for name, quality in measured.items()
+    )
+    method = (
+        f"The first {len(next(iter(measured.values())).variation)} runs were replayed. At each "
+        f"checkpoint the sampler made its next round's draw {tries:,} times from the state that it "
+        f"was in, for the arms of {slates} coming rounds, before any exploration scale. Choice TV "
+        "is the total variation between those choices and exact Thompson sampling's, under the "
+        "agent's own model and history: the share of decisions that differ. A short chain scores "
+        "badly when its next draw depends on its last, even if it is right in the long run."
+    )
+    figures = [
+        _against(result, table, VARIATION, "regret"),
+        _against(result, table, COST, VARIATION),
+        _against(result, table, COST, "regret"),
+        _over_time(measured),
+    ]
+    best, worst = table.loc[table[VARIATION].idxmin()], table.loc[table[VARIATION].idxmax()]
+    others = f", and {best['agent']} in {best[VARIATION]:.1f}%" * (len(table) > 1)
+    finding = (
+        f"{worst['agent']} departed from exact Thompson sampling in {worst[VARIATION]:.1f}% of "
+        f"decisions{others}; noise alone gives about {table[FLOOR].mean():.1f}%."
+    )
+    summary = {
+        name: {
+            "total_variation": float(np.nanmean(quality.variation)),
+            "noise_floor": float(np.nanmean(quality.floor)),
+            "trials": quality.trials,
+            "by_run_and_checkpoint": quality.variation,
+        }
+        for name, quality in measured.items()
+    }
+    section = Section(HEADING, [method, *notes], figures, [Table(table)])
+    return Appendix([finding], [section], {"sample_quality": summary})
+
+
+def _against(result: "Comparison", table: pd.DataFrame, x: str, y: str) -> Figure:
+    looks, rows = styles(result.agents), table.set_index("agent")
+    with canvas(x, y) as plot:
+        for place, (name, row) in enumerate(rows.iterrows()):
+            look = {"color": looks[str(name)]["color"], "marker": MARKERS[place % len(MARKERS)]}
+            plot.axes.plot(row[x], row[y], linestyle="", label=" " + shortened(str(name)), **look)
+            if y == "regret":
+                plot.axes.errorbar(row[x], row[y], row["± se"], color=look["color"], linewidth=1)
+        ladders = _ladders(result, list(rows.index))
+        for names in ladders:
+            plot.axes.plot(rows[x][names], rows[y][names], color="#9aa3b0", linewidth=1, zorder=1)
+        if x == COST:
+            plot.axes.set_xscale("log")
+            low, high = np.log10(rows[x].min() / 1.2), np.log10(rows[x].max() * 1.2)
+            plot.axes.set_xlim(10 ** np.floor(low), 10 ** np.ceil(high))
+        if VARIATION in (x, y):
+            mark = plot.axes.axvline if x == VARIATION else plot.axes.axhline
+            mark(rows[FLOOR].mean(), color="black", linestyle=":", linewidth=1, label="noise floor")
+        words = {VARIATION: "sampling error", COST: "cost", "regret": "regret"}
+        return plot.finish(
+            f"{words[y].capitalize()} against {words[x]}."
+            + " Bars are one standard error." * (y == "regret")
+            + " A grey line joins one method's numbers of steps a round." * bool(ladders)
+        )
+
+
+def _ladders(result: "Comparison", names: list[str]) -> list[list[str]]:
+    """Agents that differ only in their steps a round, each group in order of those."""
+    groups: dict[str, list[tuple[int, str]]] = {}
+    for name in names:
+        settings = dict(result.settings["agents"][name])
+        if (steps := settings.pop("steps", None)) is not None:
+            groups.setdefault(repr(settings), []).append((steps, name))
+    return [[name for _, name in sorted(group)] for group in groups.values() if len(group) > 1]
+
+
+def _over_time(measured: Mapping[str, "Quality"]) -> Figure:
+    looks = styles(measured)
+    with canvas("trials", VARIATION) as plot:
+        for name, quality in measured.items():
+            means = 100 * np.ma.masked_invalid(quality.variation).mean(0).filled(np.nan)
+            plot.curve(name, quality.trials, means, 0 * means, marker=".", **looks[name])
+        plot.axes.set_ylim(0, None)
+        return plot.finish("Sampling error as the history grows.")

@@ -1,0 +1,158 @@
+"""The words and tables of a comparison's report."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from thompsonlab.evaluation.comparison import figures
+from thompsonlab.evaluation.comparison import growth_report as growth
+from thompsonlab.evaluation.statistics import paired_difference
+from thompsonlab.reports.page import Section, Table, listed, number
+
+if TYPE_CHECKING:
+    from thompsonlab.evaluation.comparison.result import Comparison
+
+
+def finding(result: "Comparison") -> list[str]:
+    """Who lost least, and whom the runs cannot tell from the leader."""
+    study, (leader, *others) = result.study, result.agents
+    best = result.agents[leader].regret
+    lost = f"{number(float(best.mean()))} {study.unit} in {study.horizon:,} trials"
+    if study.runs == 1:
+        return [f"{leader} lost {lost}.", "One run cannot rank agents: raise --runs."]
+    error = number(result.figures(leader)["regret_se"])
+    lost = f"{lost}, on average over {study.runs:,} runs (standard error {error})."
+    if not others:
+        return [f"{leader} lost {lost}"]
+    # The leader was picked from all the agents, so the 5% is shared among their comparisons.
+    level = 1 - 0.05 / len(others)
+    gaps = {name: paired_difference(result.agents[name].regret, best, level) for name in others}
+    close = [name for name in others if not gaps[name].low > 0]
+    behind = [name for name in others if name not in close]
+    sentences = [f"{leader} lost least: {lost}"]
+    if close:
+        sentences.append(f"These runs cannot separate it from {listed(close)}.")
+    if behind:
+        who = listed(behind) if len(behind) < 3 else f"The other {len(behind)} agents"
+        margin = f"{'at least ' if behind[1:] else ''}{number(gaps[behind[0]].mean)} {study.unit}"
+        sentences.append(f"{who} clearly lost more, by {margin}.")
+    return sentences
+
+
+def stand_in_warning(result: "Comparison") -> list[str]:
+    """A caution, where coverage is of a stand-in because the true means are unknown."""
+    plan = result.study.plan()
+    offered = jax.eval_shape(lambda number: plan.round(0, plan.task(0)[0], number), 0)
+    if offered.truth is None or not has_coverage(result):
+        return []
+    return [
+        "Coverage here is of the model's fit to the whole table, as no row's true mean is known. "
+        "Where the model is wrong, even an exact sampler covers little; an audit judges samplers."
+    ]
+
+
+def has_coverage(result: "Comparison") -> bool:
+    """Whether any agent's intervals were measured."""
+    return any("coverage" in agent.played.curves for agent in result.agents.values())
+
+
+def ranking(result: "Comparison") -> pd.DataFrame:
+    """A row for each agent, the least regret first."""
+    rows: list[dict[str, Any]] = []
+    for name in result.agents:
+        own = result.figures(name)
+        gap, coverage = own["regret_over_best"], own.get("coverage", {})
+        interval = f"{number(gap['mean'])} ({number(gap['low'])} to {number(gap['high'])})"
+        rows.append(
+            {
+                "agent": name,
+                "regret": own["regret"],
+                "± se": own["regret_se"],
+                "over the leader": interval if rows else "–",
+                "worst tenth": own["regret_worst_tenth"],
+                "reward": f"{number(own['reward'])} ± {number(own['reward_se'])}",
+                "50% coverage": coverage.get("0.5", np.nan),
+                "90% coverage": coverage.get("0.9", np.nan),
+                "µs a decision": 1e6 * own["seconds_per_decision"],
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def sections(result: "Comparison") -> list[Section]:
+    """The figures, the tables, what the study adds, and the method."""
+    when = (
+        "before any outcome"
+        if result.study.headline_coverage == "first"
+        else "at the last checkpoint"
+    )
+    caption = (
+        f"Regret and reward are in {result.study.unit}. “Over the leader” is the paired difference "
+        f"in regret with its 95% interval. Coverage is {when}."
+    )
+    regret = [
+        figures.regret(result),
+        figures.differences(result),
+        figures.spread(result),
+        figures.cost(result),
+    ]
+    parts = [Section("Regret", figures=regret)]
+    if has_coverage(result):
+        parts.append(
+            Section("Credible intervals", figures=[figures.coverage(result), figures.width(result)])
+        )
+    parts.append(Section("Ranking", tables=[Table(ranking(result), caption), *_tuning(result)]))
+    return [*parts, growth.section(result), *result.appendix.sections, _method(result)]
+
+
+def _tuning(result: "Comparison") -> list[Table]:
+    rows = [
+        {
+            "agent": name,
+            "settings": _spelled(settings),
+            "tuning regret": regret,
+            "chosen": "yes" if settings == agent.settings else "",
+        }
+        for name, agent in result.agents.items()
+        for settings, regret in agent.tuning
+    ]
+    caption = "Settings were chosen on other tasks and seeds than those scored above."
+    return [Table(pd.DataFrame(rows), caption)] if rows else []
+
+
+def _method(result: "Comparison") -> Section:
+    study = result.study
+    paragraphs = [
+        study.about,
+        f"Each agent played the same {study.runs:,} tasks and met the same outcomes (seed "
+        f"{study.seed}), so differences are paired. Trials a decision: "
+        f"{study.environment.trials:,}. Decisions between updates: {study.batch:,}. "
+        "Regret adds up the gap between the best available arm's mean reward and the "
+        "chosen arm's. The opening sentences share a 5% error rate among the comparisons with the "
+        "leader; the intervals in the figures and tables are 95% each.",
+        f"Credible intervals are equal-tailed, from {study.draws} posterior draws for each arm on "
+        "offer, before any exploration scale. Time is wall time with many runs side by side; it "
+        "leaves out compiling, training and the measuring of intervals.",
+    ]
+    blind = [name for name, agent in result.agents.items() if not agent.uses_features]
+    if blind and study.plan().spec.features:
+        paragraphs.append(
+            f"This problem has features in each round, which {listed(blind)} ignored."
+        )
+    agents = pd.DataFrame(
+        {
+            "agent": name,
+            "what it does": agent.about,
+            "settings": _spelled(agent.settings),
+            "seconds compiling": agent.played.compile_seconds,
+        }
+        for name, agent in result.agents.items()
+    )
+    return Section("Method and assumptions", paragraphs, tables=[Table(agents)])
+
+
+def _spelled(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} = {value}" for name, value in settings.items())

@@ -1,0 +1,190 @@
+"""What a report says of learned priors: coverage of new arms, training, and the regret bound."""
+
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from thompsonlab.agents.thompson import Thompson
+from thompsonlab.evaluation.comparison import sequence_measures as measures
+from thompsonlab.evaluation.comparison.study import Appendix
+from thompsonlab.evaluation.simulation import pools
+from thompsonlab.evaluation.simulation.plan import LEVELS
+from thompsonlab.evaluation.statistics import standard_error
+from thompsonlab.reports.page import Figure, Section, Table, listed
+from thompsonlab.reports.plots import canvas, styles
+from thompsonlab.runtime.keys import root_key
+from thompsonlab.samplers.conjugate_beta import ConjugateBeta
+from thompsonlab.samplers.ps_ar import PSAR
+
+if TYPE_CHECKING:
+    from thompsonlab.evaluation.comparison.result import Comparison
+    from thompsonlab.studies.learning_study import LearningStudy
+
+MOST_NEW_ARMS = 1000  # measured on; a short study takes two for each run
+DRAWS = 250  # behind each interval
+
+THEORY = (
+    "The PS-AR paper's equation 4 counts regret against the best arm in the whole table of "
+    "outcomes, and not against mean rewards. Its Proposition 1 bounds that, for K arms and T "
+    "trials, by T·√(K ln K / 2T) + T·√(K·excess / 2). The excess is how much the model's sequence "
+    "loss over T outcomes passes the true model's. The proposition is about Algorithm 1 in full: "
+    "for truncated generation and for draws of the rate itself, the bound is only a guide."
+)
+
+
+def appendix(study: "LearningStudy", result: "Comparison") -> Appendix:
+    """Measures of every Thompson agent that rests on a sequence model."""
+    samplers = {
+        name: agent.player.sampler
+        for name, agent in result.agents.items()
+        if isinstance(agent.player, Thompson)
+        and type(agent.player.sampler) in (PSAR, ConjugateBeta)
+    }
+    if not samplers:
+        return Appendix(sections=training(study))
+    arms = min(2 * study.runs, MOST_NEW_ARMS)
+    rows = _models(study, result, samplers, arms)
+    intervals, coverage = _coverage(study, samplers, arms) if study.seen else ({}, [])
+    summary = {name: rows[name] | intervals.get(name, {}) for name in samplers}
+    sections = [*coverage, _theory(study, rows, arms), *training(study)]
+    return Appendix(sections=sections, summary={"sequence_models": summary})
+
+
+def training(study: "LearningStudy") -> list[Section]:
+    """The loss curves of the networks that the study trained."""
+    if not study.training:
+        return []
+    with canvas("epoch", "loss above its least (nats an arm)") as plot:
+        for name, trained in study.training.items():
+            above = trained.curve.validation - trained.curve.validation.min()
+            plot.curve(name, above.index.to_numpy(), above.to_numpy(), np.zeros(len(above)))
+        plot.axes.set_yscale("symlog", linthresh=0.01)
+        plot.axes.set_ylim(bottom=0)
+        figure = plot.finish("On validation arms. A network is kept where its curve touches zero.")
+    history = (
+        f"The history has {study.past_arms:,} training and {study.validation_arms:,} validation "
+        f"arms of {study.outcomes:,} outcomes each. Networks see only those outcomes, never an "
+        "arm's true mean, and are scored on other arms."
+    )
+    return [Section("Pre-training", [history], [figure])]
+
+
+def _coverage(
+    study: "LearningStudy", samplers: dict[str, Any], arms: int
+) -> tuple[dict[str, Any], list[Section]]:
+    seen = [count for count in study.seen if count < study.horizon]
+    key, tasks = root_key(study.seed, "coverage"), -(-arms // study.plan().spec.arms)
+    sizes = {"tasks": tasks, "horizon": study.horizon, "draws": DRAWS}
+    measured = pools.side_by_side(
+        lambda each: measures.coverage_after(each, study.environment, key, seen, **sizes), samplers
+    )
+    covered, widths = ({name: pair[part] for name, pair in measured.items()} for part in (0, 1))
+    levels, ninety = np.array(LEVELS), LEVELS.index(0.9)
+    before = {name: part[:, 0] for name, part in covered.items()}
+    figures = [
+        _lines(before, levels, "stated level", "coverage", "Before any outcome.", levels),
+        _lines(
+            {name: part[..., ninety] for name, part in covered.items()},
+            np.array(seen),
+            "outcomes of the arm",
+            "coverage of 90% intervals",
+            "As each arm's outcomes accrue.",
+            np.full(len(seen), 0.9),
+        ),
+        _lines(
+            {name: part[..., ninety] for name, part in widths.items()},
+            np.array(seen),
+            "outcomes of the arm",
+            "width of 90% intervals",
+            "Narrow is good only where intervals also cover.",
+        ),
+    ]
+    summary = {
+        name: {
+            measure: {
+                count: dict(zip(LEVELS, row, strict=True))
+                for count, row in zip(seen, parts[name].mean(0), strict=True)
+            }
+            for measure, parts in (("coverage_after", covered), ("width_after", widths))
+        }
+        for name in samplers
+    }
+    about = (
+        f"Here no agent chooses: each of {arms:,} new arms gets the same number of outcomes, and "
+        f"then an interval for its true mean from {DRAWS} draws."
+    )
+    return summary, [Section("Intervals for new arms", [about], figures)]
+
+
+def _lines(
+    runs: dict[str, np.ndarray],
+    x: np.ndarray,
+    xlabel: str,
+    ylabel: str,
+    caption: str,
+    ideal: np.ndarray | None = None,
+) -> Figure:
+    with canvas(xlabel, ylabel) as plot:
+        for name, style in styles(runs).items():
+            plot.curve(name, x, runs[name].mean(0), standard_error(runs[name]), marker=".", **style)
+        if ideal is not None:
+            plot.axes.plot(x, ideal, color="#555555", linewidth=0.8)
+            caption += " A calibrated model stays on the thin line."
+        return plot.finish(caption)
+
+
+def _models(
+    study: "LearningStudy", result: "Comparison", samplers: dict[str, Any], arms: int
+) -> dict[str, dict[str, Any]]:
+    new = measures.sample_sequences(
+        study.environment, root_key(study.seed, "new arms"), arms, study.horizon
+    )
+    key, slate, rows = root_key(study.seed, "orders"), study.plan().spec.arms, {}
+    measured = pools.side_by_side(
+        lambda each: jax.device_get(measures.losses(each.model, study.truth, new, key)), samplers
+    )
+    for name, (loss, sensitivity, excess) in measured.items():
+        curves = result.agents[name].played.curves
+        regret = curves["best_arm_reward"] - curves["reward"][:, -1]
+        row = rows[name] = {
+            "loss": float(loss.mean()),
+            "order_sensitivity": float(sensitivity),
+            "table_regret": float(regret.mean()),
+            "table_regret_se": float(standard_error(regret)),
+        }
+        if excess is not None:
+            excess = excess.astype(float)
+            bound = study.horizon * measures.regret_bound(slate, study.horizon, excess.mean())
+            blind = (
+                curves["best_arm_reward"].mean() - np.mean(np.asarray(new.rewards)) * study.horizon
+            )
+            row["excess_loss"], row["excess_loss_se"] = excess.mean(), float(standard_error(excess))
+            row["bound"], row["vacuous"] = bound, bool(bound >= blind)
+    return rows
+
+
+def _theory(study: "LearningStudy", rows: dict[str, dict[str, Any]], arms: int) -> Section:
+    headings = {
+        "loss": "loss",
+        "excess_loss": "excess loss",
+        "order_sensitivity": "order sensitivity",
+        "table_regret": "regret by equation 4",
+        "table_regret_se": "± se",
+        "bound": "bound",
+    }
+    frame = pd.DataFrame.from_dict(rows, orient="index").filter(headings).rename(columns=headings)
+    frame["order sensitivity"] = frame["order sensitivity"].round(3)
+    caption = (
+        f"Losses are in nats an arm, over {study.horizon:,} outcomes of {arms:,} new arms. Order "
+        "sensitivity is the standard deviation of that loss over orders of the same outcomes: "
+        f"zero for an exchangeable model. Regret and its bound are in {study.unit}."
+    )
+    paragraphs = [THEORY] if study.truth is not None else []
+    if vacuous := [name for name, row in rows.items() if row.get("vacuous")]:
+        paragraphs.append(
+            f"The bound is vacuous for {listed(vacuous)}: playing at random would also meet it."
+        )
+    table = Table(frame.reset_index(names="agent"), caption)
+    return Section("Sequence loss and regret", paragraphs, tables=[table])

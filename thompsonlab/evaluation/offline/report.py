@@ -1,0 +1,156 @@
+"""The words, figures and tables of a replay's report."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from thompsonlab.evaluation.offline.estimators import FOLDS, Estimate
+from thompsonlab.evaluation.offline.rejection import crosses
+from thompsonlab.reports.page import Figure, Section, Table, listed, number
+from thompsonlab.reports.plots import canvas, shortened, styles
+
+if TYPE_CHECKING:
+    from thompsonlab.evaluation.offline.result import Replayed
+
+FEW_CLICKS = 200
+SHORT_HORIZON = 20  # rewards for each arm
+
+
+def finding(result: "Replayed") -> list[str]:
+    """What the log earned, and whether it can tell the leader from the others."""
+    events, ranked = result.events, result.ranked()
+    clicks = round(events.rewards.sum())
+    held = f"{len(events.rewards):,} events" + f" and {clicks:,} clicks" * events.binary
+    sentences = [f"The log holds {held}, and earned {_spelled(result.logged)} an event."]
+    known = [name for name in ranked if not math.isnan(ranked[name].estimate.value)]
+    if not known:
+        return [*sentences, "It gives no estimate for any agent."]
+    leader, *others = known
+    best = ranked[leader].estimate
+    if not others:
+        return [*sentences, f"{leader} would have earned {_spelled(best)}."]
+    close = [name for name in others if not ranked[name].estimate.high < best.low]
+    if len(close) == len(others):
+        cause = "So few clicks" if events.binary and clicks < FEW_CLICKS else "This log"
+        verdict = f"{cause} cannot rank the agents: every interval overlaps the highest one."
+        return [*sentences, verdict]
+    sentences.append(f"{leader} has the highest estimate, {_spelled(best)}.")
+    if ranked[leader].poor_overlap:
+        return [*sentences, "Its overlap with the log is too poor for that lead to be trusted."]
+    if close:
+        return [*sentences, f"The log cannot separate it from {listed(close)}."]
+    return [*sentences, f"It is clearly ahead of {listed(others)}."]
+
+
+def warnings(result: "Replayed") -> list[str]:
+    """Poor overlap, doubtful propensities, and too little to learn from."""
+    lines = [f"{name} failed, and is left out: {why}." for name, why in result.failures.items()]
+    events, thin = result.events, []
+    for name, agent in result.ranked().items():
+        mean = float(agent.weighted.weights.mean())
+        if agent.weighted.unbalanced:
+            cause = "it plays arms that the log did not try, or " * (mean < 1)
+            lines.append(
+                f"Poor overlap for {name}: its weights average {number(mean)} and should average "
+                f"1, so {cause}the propensities are wrong. Its estimate may be biased."
+            )
+        elif agent.poor_overlap:
+            thin.append(f"{name} ({agent.weighted.effective_events:,.0f})")
+    if thin:
+        lines.append(
+            f"Poor overlap: of {len(events.rewards):,} events, only a few count in effect for "
+            f"{listed(thin)}. The intervals may be too narrow; log more traffic, or explore more."
+        )
+    learners = any(agent.learns for agent in result.agents.values())
+    if learners and result.horizon < SHORT_HORIZON * len(events.arms):
+        lines.append(
+            f"Agents could learn from only {result.horizon:,} of the events, for "
+            f"{len(events.arms):,} arms, since the smallest propensity is "
+            f"{number(float(events.propensities.min()))}. Their figures are those of beginners."
+        )
+    return lines
+
+
+def sections(result: "Replayed") -> list[Section]:
+    """The figures, the tables and the method."""
+    rows = [
+        {
+            "agent": name,
+            "estimator": "rejection replay" if agent.learns else method,
+            **estimate._asdict(),
+            "effective events": round(agent.weighted.effective_events),
+            "mean weight": float(agent.weighted.weights.mean()),
+            "largest weight": float(agent.weighted.weights.max()),
+        }
+        for name, agent in result.ranked().items()
+        for method, estimate in agent.estimates.items()
+    ]
+    caption = "Mean reward for one event, with 95% intervals. An agent's first row is its headline."
+    figures, tables = [_intervals(result), _overlap(result)], [Table(pd.DataFrame(rows), caption)]
+    return [Section("Estimates", figures=figures, tables=tables), _method(result)]
+
+
+def _intervals(result: "Replayed") -> Figure:
+    ranked, logged = result.ranked(), result.logged
+    with canvas("mean reward for one event", height=1.4 + 0.35 * len(ranked)) as plot:
+        plot.axes.axvspan(logged.low, logged.high, color="#7f7f7f", alpha=0.18, lw=0)
+        for place, (name, style) in enumerate(styles(ranked).items()):
+            value, low, high = ranked[name].estimate
+            plot.axes.plot([low, high], [place, place], color=style["color"], linewidth=2)
+            plot.axes.plot(value, place, "o", color=style["color"])
+        plot.axes.set_yticks(range(len(ranked)), [shortened(name, 24) for name in ranked])
+        plot.axes.locator_params("x", nbins=5)
+        plot.axes.set_ylim(len(ranked) - 0.4, -0.6)
+        return plot.finish("Estimates and 95% intervals. The grey band is what the log earned.")
+
+
+def _overlap(result: "Replayed") -> Figure:
+    count = len(result.events.rewards)
+    ranks = np.unique(np.geomspace(1, count, 100).round().astype(int))
+    with canvas("events, the heaviest first", "share of the weight", height=2.8) as plot:
+        for name, style in styles(result.ranked()).items():
+            weights = np.sort(result.agents[name].weighted.weights)[::-1].cumsum()
+            shares = weights[ranks - 1] / (weights[-1] or 1)
+            plot.curve(name, ranks, shares, np.zeros(len(ranks)), **style)
+        plot.axes.set_xscale("log")
+        return plot.finish("A curve that rises early means that a few events carry the estimate.")
+
+
+def _method(result: "Replayed") -> Section:
+    columns = result.events.columns
+    used = [f"“{name}” as {role}" for role, name in columns.items() if name and role != "context"]
+    context = list(columns["context"] or ())
+    used.append(
+        f"{listed([f'“{name}”' for name in context])} as context" if context else "no context"
+    )
+    passes = "once" if (runs := result.settings["runs"]) == 1 else f"{runs:,} times"
+    paragraphs = [
+        f"The log was read with {listed(used)}. An event's "
+        "weight is the agent's probability of the logged arm, over the logged propensity. The "
+        "estimates assume that the propensities are true, that every eligible arm had a chance, "
+        "and that a reward depends only on its own event. A position on the page is ignored "
+        "unless it is named as context.",
+        "A fixed policy gets three estimates. The doubly robust one corrects a ridge regression "
+        f"for each arm, fitted in {FOLDS} folds so that no event predicts itself. For rewards of 0 "
+        "or 1, intervals extend Wilson's to weighted events; otherwise they are Student's. "
+        "Two agents count as separated only if their intervals do not overlap.",
+        f"An agent that learns passed through the log {passes}, in the "
+        "order of time and from its prior. Where it picked the logged arm, it learned the reward "
+        "with probability (smallest propensity) / (this one), which gives it the history that it "
+        f"would have had live. Its value is its mean reward over its first {result.horizon:,} "
+        "decisions, not over the log's length. Numeric context is standardised, and rewards other "
+        "than 0 and 1 set the model's scale, over the whole log.",
+    ]
+    blind = [name for name, agent in result.agents.items() if not agent.uses_features]
+    if not crosses(result.events):
+        paragraphs.append("Context times item features is too wide, so agents saw only the items.")
+    elif blind and context:
+        paragraphs.append(f"The log has context, which {listed(blind)} ignored.")
+    return Section("Method and assumptions", paragraphs)
+
+
+def _spelled(estimate: Estimate) -> str:
+    value, low, high = map(number, estimate)
+    return f"{value} (95% interval {low} to {high})"

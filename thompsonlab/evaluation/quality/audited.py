@@ -1,0 +1,98 @@
+"""From the samplers that a user names or brings to things that give draws."""
+
+import dataclasses
+import functools
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from thompsonlab.errors import InputError, look_up
+from thompsonlab.evaluation.quality import pymc_sampler
+from thompsonlab.evaluation.quality.chains import (
+    Chains,
+    Effort,
+    Stopwatch,
+    one_step,
+    require_fit,
+    sample,
+)
+from thompsonlab.evaluation.quality.own_draws import read_draws
+from thompsonlab.evaluation.quality.problem import Draws, Problem
+from thompsonlab.registry.lineup import blaming, by_label
+from thompsonlab.registry.names import SAMPLERS
+from thompsonlab.runtime.keys import root_key
+from thompsonlab.samplers.base import Sampler
+
+# Names from the catalogue; or labels, each with a name, a Sampler, its class, or a function.
+Samplers = Sequence[str] | Mapping[str, Any]
+OWN = "Your own sampler."
+# In an audit these are `laplace` and `conjugate-beta` again: the data come at once, and no effect
+# is shared. A pass would say nothing of what sets them apart.
+ONLY_BY_NAME = "streaming-laplace", "shared-effect"
+
+
+class Entrant(NamedTuple):
+    """One line on what it is, how to get its draws, and its `Sampler` if it is one.
+
+    `prepare` does ahead of `run` the work that is not timed.
+    """
+
+    about: str
+    run: Callable[[], Draws]
+    sampler: Sampler | None = None
+    prepare: Callable[[], object] = lambda: None
+
+
+def read_samplers(
+    samplers: Samplers | None, problem: Problem, seed: int, effort: Effort
+) -> dict[str, Entrant]:
+    """Check each against the problem. By default, those of the catalogue that fit it."""
+    usual = [name for name in SAMPLERS if name not in ONLY_BY_NAME]
+    labelled = by_label(usual if samplers is None else samplers, "sampler")
+    entrants = {}
+    for label, given in labelled.items():
+        if not isinstance(label, str) or label == "reference":
+            raise InputError(f'A sampler cannot be labelled {label!r}; use text, not "reference".')
+        if isinstance(given, str):
+            given = look_up("sampler", given, {**SAMPLERS, "pymc": "pymc"})
+        try:
+            with blaming(label):
+                entrants[label] = _entrant(label, given, problem, seed, effort)
+        except InputError:
+            if samplers is not None:
+                raise
+    return entrants
+
+
+def finished(draws: Any, problem: Problem) -> Entrant:
+    """Draws made elsewhere. They are read at once, so that a mistake in them stops no long run."""
+    read = read_draws(draws, problem)
+    return Entrant("Your own draws.", lambda: read)
+
+
+def _entrant(label: str, given: Any, problem: Problem, seed: int, effort: Effort) -> Entrant:
+    if isinstance(given, str):
+        stated = pymc_sampler.pymc_model(problem)
+        return Entrant(
+            pymc_sampler.ABOUT, lambda: pymc_sampler.run_pymc(stated, problem, seed, effort)
+        )
+    if isinstance(given, type) and issubclass(given, Sampler):
+        given = one_step(given, problem.model)
+    if isinstance(given, Sampler):
+        require_fit(given, problem)
+        about = (type(given).__doc__ or OWN).strip().partition("\n")[0]
+        key = root_key(seed, f"audit of {label}")
+        compiled = functools.cache(lambda: Chains(given, problem, key, effort))
+        return Entrant(about, lambda: sample(compiled()), given, compiled)
+    if not callable(given):
+        return finished(given, problem)
+
+    def run() -> Draws:
+        rng = np.random.default_rng([seed, zlib.crc32(label.encode())])
+        with Stopwatch() as clock:
+            made = given(problem, rng)
+        return dataclasses.replace(read_draws(made, problem), seconds=clock.seconds)
+
+    return Entrant(OWN, run)

@@ -1,0 +1,160 @@
+"""The figures of an audit's report."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from thompsonlab.evaluation.quality import mixing
+from thompsonlab.evaluation.quality.gaps import FALSE_ALARM, MEAN_TOLERANCE, SD_TOLERANCE
+from thompsonlab.evaluation.quality.ranks import Ranks
+from thompsonlab.reports.page import Figure
+from thompsonlab.reports.plots import COLOURS, canvas, shortened, styles
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from thompsonlab.evaluation.quality.result import Audit
+
+SHADE = "#dfe5ec"
+SHOWN_CHAINS, SHOWN_DRAWS, RANK_BINS = 4, 250, 10
+
+
+def accuracy(result: "Audit") -> list[Figure]:
+    """How right each sampler is, and how fast."""
+    drawn = _finite_draws(result)
+    speed = [_speed(result)] if any(v.ess_per_second > 0 for v in result.verdicts.values()) else []
+    if not drawn or result.reference.fault is not None:
+        return speed
+    chosen = any("choice" in verdict.errors for verdict in result.verdicts.values())
+    return [
+        _errors(result, drawn),
+        _marginal(result, drawn),
+        *speed,
+        *([_choices(result)] if chosen else []),
+    ]
+
+
+def chains(result: "Audit") -> list[Figure]:
+    """Trace and rank plots of each sampler's slowest parameter."""
+    slowest = {
+        name: (int(v.mixing.ess_bulk.argmin()), v.draws.values)
+        for name, v in result.verdicts.items()
+        if v.mixing is not None and v.draws is not None
+    }
+    if not slowest:
+        return []
+    size = {"height": 0.6 + 0.85 * len(slowest), "panels": (len(slowest), 1)}
+    with canvas("Draw", **size) as traces, canvas("Rank among all chains' draws", **size) as ranks:  # type: ignore[arg-type]
+        panels = zip(slowest.items(), traces.figure.axes, ranks.figure.axes, strict=True)
+        for (name, (at, values)), trace, rank in panels:
+            places = mixing.ranks(values[..., at]) / values[..., 0].size
+            for chain, colour in enumerate(COLOURS[: min(SHOWN_CHAINS, len(values))]):
+                trace.plot(values[chain, :SHOWN_DRAWS, at], color=colour, linewidth=0.5)
+                rank.stairs(
+                    *np.histogram(places[chain], RANK_BINS, (0, 1), True),
+                    baseline=None,
+                    color=colour,
+                )
+            rank.set_ylim(0, max(2, rank.get_ylim()[1]))
+            title = f"{shortened(name)}: {shortened(result.problem.names[at])}"
+            for panel in (trace, rank):
+                panel.set_title(title, fontsize=9, loc="left", pad=2)
+                panel.tick_params(labelsize=8, labelbottom=name == list(slowest)[-1])
+        return [
+            traces.finish("The first draws of each sampler's slowest parameter, a colour a chain."),
+            ranks.finish(
+                "Rank plots of the same parameters. Chains that mix give flat lines at 1."
+            ),
+        ]
+
+
+def calibration(result: "Audit", ranked: Mapping[str, Ranks]) -> Figure:
+    """Each sampler's worst ECDF of ranks, less the uniform one."""
+    looks = styles(result.verdicts)
+    with canvas("Rank of the truth, as a share", "ECDF minus uniform") as plot:
+        some = max(ranked.values(), key=lambda found: len(found.names))
+        levels = np.r_[0, some.levels, 1]
+        plot.axes.fill_between(levels, *(np.r_[0, e, 1] - levels for e in some.band), color=SHADE)
+        for name, found in ranked.items():
+            error = np.r_[0, found.ecdf[found.worst], 1] - levels
+            plot.curve(name, levels, error, 0 * error, **looks[name])
+        return plot.finish(
+            "Each sampler's worst quantity, among the parameters and the log likelihood. An exact "
+            f"sampler stays in the band at least {1 - FALSE_ALARM:.0%} of the time."
+        )
+
+
+def _finite_draws(result: "Audit") -> dict[str, np.ndarray]:
+    verdicts = result.verdicts.items()
+    return {name: v.draws.pooled for name, v in verdicts if v.draws and v.mixing is not None}
+
+
+def _errors(result: "Audit", drawn: dict[str, np.ndarray]) -> Figure:
+    truth, looks = result.reference.draws.pooled, styles(result.verdicts)
+    mean, sd = truth.mean(0), truth.std(0)
+    with canvas("Error of the mean, in sds", panels=(1, 2)) as plot:
+        means, sds = plot.figure.axes
+        for place, (name, values) in enumerate(drawn.items()):
+            heights = place + np.linspace(-0.25, 0.25, len(mean) + 2)[1:-1]
+            look = {"s": 9, "color": looks[name]["color"], "linewidths": 0, "zorder": 3}
+            means.scatter((values.mean(0) - mean) / sd, heights, **look)
+            sds.scatter(values.std(0) / sd - 1, heights, **look)
+        for panel, tolerance in ((means, MEAN_TOLERANCE), (sds, SD_TOLERANCE)):
+            panel.axvspan(-tolerance, tolerance, color=SHADE)
+            panel.set_yticks(
+                range(len(drawn)), [shortened(n, 20) * (panel is means) for n in drawn]
+            )
+            panel.set_ylim(len(drawn) - 0.5, -0.5)
+        sds.set_xlabel("Relative error of the sd")
+        return plot.finish("A dot for each parameter. The band is the tolerance.")
+
+
+def _marginal(result: "Audit", drawn: dict[str, np.ndarray]) -> Figure:
+    worst = max(
+        (result.verdicts[name].errors["distribution"] for name in drawn), key=lambda g: g.error
+    )
+    at, looks = list(result.problem.names).index(worst.where), styles(result.verdicts)
+    truth = result.reference.draws.pooled[:, at]
+    low, high = np.quantile(truth, [0.002, 0.998])
+    edges = np.linspace(low - (high - low) / 8, high + (high - low) / 8, 33)
+    middles = (edges[1:] + edges[:-1]) / 2
+
+    def density(values: np.ndarray) -> np.ndarray:
+        return np.histogram(values, edges)[0] / len(values) / np.diff(edges)
+
+    with canvas(shortened(worst.where), "Density") as plot:
+        plot.axes.fill_between(middles, density(truth), color=SHADE, label="reference")
+        for name, values in drawn.items():
+            plot.curve(name, middles, density(values[:, at]), 0 * middles, **looks[name])
+        plot.axes.set_ylim(0, min(plot.axes.get_ylim()[1], 2.5 * density(truth).max()))
+        return plot.finish("The parameter on which some sampler is furthest from the reference.")
+
+
+def _speed(result: "Audit") -> Figure:
+    speeds = {n: v.ess_per_second for n, v in result.verdicts.items() if v.ess_per_second > 0}
+    with canvas("Smallest effective sample size a second") as plot:
+        _bars(plot.axes, result, speeds)
+        plot.axes.set_xscale("log")
+        plot.axes.set_xlim(10 ** np.floor(np.log10(min(speeds.values())) - 0.2), None)
+        return plot.finish("Speed, with warm-up. A hollow bar failed, so its speed buys nothing.")
+
+
+def _choices(result: "Audit") -> Figure:
+    gaps = {name: v.errors["choice"] for name, v in result.verdicts.items() if "choice" in v.errors}
+    with canvas("Decisions unlike exact Thompson sampling (%)") as plot:
+        _bars(plot.axes, result, {name: 100 * gap.error for name, gap in gaps.items()})
+        floors = [100 * gap.noise_floor for gap in gaps.values()]
+        plot.axes.plot(floors, range(len(gaps)), "k|", markersize=14, label="noise floor")
+        return plot.finish(
+            "The total variation between a sampler's arm probabilities and the exact ones."
+        )
+
+
+def _bars(axes: "Axes", result: "Audit", lengths: dict[str, float]) -> None:
+    looks = styles(result.verdicts)
+    for place, (name, length) in enumerate(lengths.items()):
+        colour, passed = looks[name]["color"], result.verdicts[name].passed
+        axes.barh(place, length, 0.6, color=colour, edgecolor=colour, fill=passed, linewidth=1.4)
+    axes.set_yticks(range(len(lengths)), [shortened(name, 20) for name in lengths])
+    axes.set_ylim(len(lengths) - 0.5, -0.5)

@@ -1,0 +1,178 @@
+"""The compiled simulator: a loop over rounds, vectorised over runs."""
+
+import functools
+import itertools
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from thompsonlab.agents.base import Agent
+from thompsonlab.environments.base import Task
+from thompsonlab.evaluation.simulation.coverage import coverage_and_width
+from thompsonlab.evaluation.simulation.plan import CURVE_POINTS, Block, Plan, Tasks, fold
+from thompsonlab.models.base import Feedback
+from thompsonlab.runtime.executables import Optimisation
+from thompsonlab.runtime.programs import program, quick_program
+from thompsonlab.samplers.base import State
+
+PAUSES = 10  # how often a block stops to move the progress bar
+INVALID_CHOICE = "chose an arm that was not on offer, or had a score of NaN"
+
+
+class Run(NamedTuple):
+    """One run in progress. `regret` and `reward` are totals for each stretch of the curve."""
+
+    number: Array
+    task: Task
+    state: State
+    regret: Array
+    reward: Array
+    arm_rewards: Array
+    valid: Array
+
+
+class Schedule(eqx.Module):
+    """A plan as the compiled loop takes it. Its lengths are traced, so any horizon will do."""
+
+    tasks: Tasks
+    agent_key: Array
+    rounds: Array
+    steps: Array
+    stride: Array
+    batch: int = eqx.field(static=True)
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Schedule":
+        lengths = jax.device_put([np.asarray(n) for n in (plan.rounds, plan.steps, plan.stride)])
+        return cls(plan.tasks, plan.agent_key, *lengths, batch=plan.batch)  # type: ignore[misc]
+
+
+class Simulator:
+    """An agent and a plan, compiled for blocks of `size` runs."""
+
+    def __init__(self, agent: Agent, plan: Plan, size: int, level: Optimisation) -> None:
+        self.agent, self.plan = agent, plan = _on_device((agent, plan))
+        numbers, step, schedule = np.arange(size), np.asarray(0), Schedule.of(plan)
+        self._start = functools.partial(start.compiled(agent, plan, numbers), agent, plan)
+        given = agent, schedule, self._start(numbers), step
+        self._advance = functools.partial(
+            _advance.compiled(*given, step, level=level), agent, schedule
+        )
+        self._measured = plan.checkpoints if agent.posterior is not None else ()
+        if self._measured:
+            compiled = _posterior_draws.compiled(*given, plan.draws, level=level)
+            self._draws = functools.partial(compiled, agent, schedule)
+
+    def play(self, numbers: np.ndarray, real: int, progress: Callable[[float], None]) -> Block:
+        """Play the runs with these numbers. `progress` is told each further share of the work.
+
+        Those past the first `real` only fill the block, and their troubles are not counted.
+        """
+        began, measuring, intervals, steps = time.time(), 0.0, [], self.plan.steps
+        runs = self._start(numbers)
+        pauses = np.linspace(0, steps, PAUSES + 1, dtype=int).tolist()
+        for first, last in itertools.pairwise([0, *sorted({*pauses, *self._measured})]):
+            runs = self._advance(runs, np.asarray(first), np.asarray(last))
+            if not np.asarray(runs.valid).all():
+                raise FloatingPointError(INVALID_CHOICE)
+            if last in self._measured:
+                paused = time.time()
+                draws, truth, counted = jax.device_get(self._draws(runs, np.asarray(last)))
+                intervals.append(coverage_and_width(draws.swapaxes(0, 1), truth, counted))
+                measuring += time.time() - paused
+            progress((last - first) / steps)
+        ended = time.time()
+        curves = {
+            "regret": np.asarray(runs.regret, float)[:, : self.plan.points].cumsum(1),
+            "reward": np.asarray(runs.reward, float)[:, : self.plan.points].cumsum(1),
+            "best_arm_reward": np.asarray(runs.arm_rewards, float).max(1),
+        }
+        if intervals:
+            curves["coverage"], curves["width"] = np.stack(intervals, axis=2)
+        troubles = jax.device_get(self.agent.troubles(runs.state))
+        counts = {name: int(np.atleast_1d(count)[:real].sum()) for name, count in troubles.items()}
+        return Block(curves, counts, began, ended, ended - began - measuring)
+
+
+def _on_device(components: Any) -> Any:
+    """Make float settings arrays, so that they are traced, and copy tables over just once."""
+    return jax.tree.map(
+        lambda leaf: jax.device_put(leaf) if isinstance(leaf, float | np.ndarray) else leaf,
+        components,
+    )
+
+
+def _over_runs(one_run: Callable[..., Any]) -> Callable[..., Any]:
+    """A function of (agent, plan or schedule, one run, ...), for a block of runs."""
+
+    @functools.wraps(one_run)
+    def block(agent: Agent, plan: Plan | Schedule, runs: Any, *others: Any) -> Any:
+        with jax.default_matmul_precision("highest"):  # a GPU would keep only three digits
+            return jax.vmap(lambda run: one_run(agent, plan, run, *others))(runs)
+
+    return block
+
+
+@quick_program
+@_over_runs
+def start(agent: Agent, plan: Plan, number: Array) -> Run:
+    """The runs with these numbers, before their first round."""
+    task, spec = plan.task(number)
+    state = agent.init(fold(plan.agent_key, number, 0), spec)
+    curve = jnp.zeros(CURVE_POINTS)
+    run = Run(number, task, state, curve, curve, jnp.zeros(spec.arms), jnp.ones((), bool))
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), run)  # not weak
+
+
+def advance(agent: Agent, plan: Plan, runs: Run, first: int, last: int) -> Run:
+    """The runs after the steps from `first` up to `last`."""
+    return _advance(agent, Schedule.of(plan), runs, np.asarray(first), np.asarray(last))
+
+
+@program
+@_over_runs
+def _advance(agent: Agent, plan: Schedule, run: Run, first: Array, last: Array) -> Run:
+    return jax.lax.fori_loop(first, last, functools.partial(_step, agent, plan), run)
+
+
+def _step(agent: Agent, plan: Schedule, step: Array, run: Run) -> Run:
+    """A batch of decisions, and then one update."""
+
+    def decide(run: Run, number: Array) -> tuple[Run, Feedback]:
+        offered = plan.tasks.round(run.number, run.task, number)
+        arms, live = offered.arms, number < plan.rounds
+        arm, state = agent.act(fold(plan.agent_key, run.number, 1 + number), run.state, arms)
+        trials = jnp.asarray(live * plan.tasks.environment.trials, offered.means.dtype)
+        rewards = jnp.where(live, offered.rewards, 0)
+        best = offered.means.max(where=arms.available, initial=-jnp.inf)
+        run = run._replace(
+            state=state,
+            regret=run.regret.at[step // plan.stride].add(trials * (best - offered.means[arm])),
+            reward=run.reward.at[step // plan.stride].add(rewards[arm]),
+            arm_rewards=run.arm_rewards + rewards * arms.available,
+            valid=run.valid & (arm >= 0) & (arm < len(rewards)) & arms.available[arm],
+        )
+        single = plan.tasks.environment.trials == 1
+        return run, Feedback(arm, arms.features[arm], rewards[arm], trials, single=single)
+
+    run, feedback = jax.lax.scan(decide, run, step * plan.batch + jnp.arange(plan.batch))
+    return run._replace(state=agent.update(run.state, feedback))
+
+
+@program
+@_over_runs
+def _posterior_draws(
+    agent: Agent, plan: Schedule, run: Run, step: Array, count: int
+) -> tuple[Array, Array, Array]:
+    """Draws for the next round's arms, the truth, and which arms count."""
+    assert agent.posterior is not None
+    offered = plan.tasks.round(run.number, run.task, step * plan.batch)
+    key = fold(plan.agent_key, run.number, 1 + plan.steps * plan.batch + step)
+    draws = agent.posterior.draws(key, run.state, offered.arms, count)
+    return draws, offered.means if offered.truth is None else offered.truth, offered.arms.available

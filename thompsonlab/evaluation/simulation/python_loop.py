@@ -1,0 +1,80 @@
+"""The same tasks and measures as the compiled simulator, for agents that JAX cannot trace."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterator
+
+import jax
+import numpy as np
+from jax import Array
+
+from thompsonlab.agents.base import PlainAgent
+from thompsonlab.environments.base import Round, Task
+from thompsonlab.evaluation.simulation.plan import Block, Plan, fold
+from thompsonlab.models.base import Arms, Feedback, Spec
+from thompsonlab.runtime.programs import light_program, quick_program
+
+AgentFactory = Callable[[Spec, np.random.Generator], PlainAgent]
+
+ROUNDS_AT_ONCE = 250
+
+
+class PythonLoop:
+    """A plain agent's factory and a plan, whose environment is compiled."""
+
+    def __init__(self, factory: AgentFactory, plan: Plan) -> None:
+        self.factory, self.plan = factory, plan
+        next(_rounds(plan, 0, _task(plan, np.asarray(0))[0]))
+
+    def play(self, numbers: np.ndarray, progress: Callable[[float], None]) -> Block:
+        """Play the runs with these numbers, one after another."""
+        began, runs = time.time(), []
+        for number in numbers:
+            runs.append(_play(self.factory, self.plan, number))
+            progress(1 / len(numbers))
+        ended = time.time()
+        curves = {name: np.stack([run[name] for run in runs]) for name in runs[0]}
+        return Block(curves, {}, began, ended, ended - began)
+
+
+def _play(factory: AgentFactory, plan: Plan, number: int) -> dict[str, np.ndarray]:
+    task, spec, seed = _task(plan, np.asarray(number))
+    agent = factory(jax.device_get(spec), np.random.default_rng(np.asarray(seed)))
+    regret, reward, arm_rewards = np.zeros(plan.points), np.zeros(plan.points), np.zeros(spec.arms)
+    rounds, trials = _rounds(plan, number, task), float(plan.environment.trials)
+    for step in range(plan.steps):
+        rows = []
+        for arms, means, rewards, _ in itertools.islice(rounds, plan.batch):
+            arm = agent.act(arms)
+            if not (0 <= arm < spec.arms and arms.available[arm]):
+                raise ValueError(f"chose arm {arm}, which was not on offer")
+            regret[step // plan.stride] += trials * (means[arms.available].max() - means[arm])
+            reward[step // plan.stride] += rewards[arm]
+            arm_rewards += rewards * arms.available
+            rows.append((arm, arms.features[arm], rewards[arm], trials))
+        agent.update(Feedback(*map(np.array, zip(*rows, strict=True)), single=trials == 1))  # type: ignore[arg-type,misc]
+    best = arm_rewards.max()
+    return {"regret": regret.cumsum(), "reward": reward.cumsum(), "best_arm_reward": best}
+
+
+def _rounds(plan: Plan, run: int, task: Task) -> Iterator[Round]:
+    for first in range(0, plan.rounds, ROUNDS_AT_ONCE):
+        numbers = first + np.arange(ROUNDS_AT_ONCE)
+        (features, available), means, rewards, _ = jax.device_get(
+            _many_rounds(plan, np.asarray(run), task, numbers)
+        )
+        features, means, rewards = (part.astype(float) for part in (features, means, rewards))
+        for index in range(min(ROUNDS_AT_ONCE, plan.rounds - first)):
+            yield Round(Arms(features[index], available[index]), means[index], rewards[index])
+
+
+@quick_program
+def _task(plan: Plan, run: Array | np.ndarray) -> tuple[Task, Spec, Array]:
+    run = jax.numpy.asarray(run)
+    return *plan.task(run), jax.random.bits(fold(plan.agent_key, run, 0), (4,))
+
+
+@light_program
+def _many_rounds(plan: Plan, run: np.ndarray, task: Task, numbers: np.ndarray) -> Round:
+    with jax.default_matmul_precision("highest"):
+        return jax.vmap(plan.round, (None, None, 0))(run, task, numbers)  # type: ignore[arg-type]

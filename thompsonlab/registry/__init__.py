@@ -1,0 +1,1 @@
+"""From names to agents, samplers and families of rewards."""

@@ -1,0 +1,86 @@
+"""From the agents that a user names to players, tuned on separate seeds where asked."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from thompsonlab.agents.base import Agent
+from thompsonlab.errors import InputError, look_up, require_range
+from thompsonlab.evaluation.comparison.study import Lineup, Recipe, Study
+from thompsonlab.evaluation.simulation.blocks import Player
+
+MOST_CANDIDATES = 1000
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One agent of a comparison.
+
+    Attributes:
+        recipe: How it is made.
+        name: Its name in the catalogue, unless it is the user's own.
+        candidates: The full settings to choose among: just one, unless it is to be tuned.
+    """
+
+    recipe: Recipe
+    name: str | None = None
+    candidates: Sequence[dict[str, Any]] = field(default_factory=lambda: [{}])
+
+    def build(self, study: Study, settings: Mapping[str, Any]) -> Player:
+        """The player with these settings."""
+        return self.recipe.build(study, **settings)
+
+
+@contextmanager
+def blaming(label: str) -> Iterator[None]:
+    """Put an agent's label in front of any refusal raised in the block."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{label}: {error}") from error
+
+
+def by_label(given: Lineup, kind: str = "agent") -> dict[str, Any]:
+    """Agents or samplers as a dict. A name is its own label, and anything else needs one."""
+    if isinstance(given, Mapping):
+        return dict(given)
+    if isinstance(given, str):
+        given = [name.strip() for name in given.split(",") if name.strip()]
+    names = list(given) if isinstance(given, Iterable) else [given]
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f'Give {kind}s as a list of names, or as {{"a label": your_{kind}}}.')
+    return {name: name for name in names}
+
+
+def read_lineup(agents: Lineup, catalogue: Mapping[str, Recipe], tune: bool) -> dict[str, Entry]:
+    """Check every name and setting. With `tune`, settings left open take their recipe's grid."""
+    if not (labelled := by_label(agents)):
+        raise InputError("No agent is named; `thompsonlab list` shows them.")
+    return {label: _entry(label, given, catalogue, tune) for label, given in labelled.items()}
+
+
+def _entry(label: str, given: Any, catalogue: Mapping[str, Recipe], tune: bool) -> Entry:
+    if isinstance(given, Agent) or callable(given):
+        return Entry(Recipe(lambda _study: given, "Your own agent."))
+    if not isinstance(given, str | Mapping):
+        raise InputError(
+            f"{label}: give a name, a dict of settings, an Agent, or a class made with (spec, rng)."
+        )
+    settings: dict[str, Any] = {"agent": given} if isinstance(given, str) else dict(given)
+    chosen = settings.pop("agent", label)
+    name = None if isinstance(chosen, Recipe) else chosen
+    recipe: Recipe = chosen if name is None else look_up("agent", name, catalogue)
+    grid = settings.pop("tune", tune)
+    if isinstance(grid, bool):
+        grid = {key: values for key, values in recipe.grid.items() if grid and key not in settings}
+    with blaming(label):
+        if not isinstance(grid, Mapping) or not all(
+            isinstance(v, list | tuple) for v in grid.values()
+        ):
+            raise InputError("tune must be true, false, or a list of values for each setting.")
+        points = list(itertools.islice(itertools.product(*grid.values()), MOST_CANDIDATES + 1))
+        require_range("The number of settings to tune over", len(points), 1, MOST_CANDIDATES)
+        varied = [settings | dict(zip(grid, point, strict=True)) for point in points]
+        return Entry(recipe, name, [recipe.resolve(candidate) for candidate in varied])

@@ -1,0 +1,121 @@
+"""Agents, samplers and studies built on the study's explicit model."""
+
+from collections.abc import Callable
+from typing import Any
+
+from thompsonlab.agents.base import Agent
+from thompsonlab.agents.glm_ucb import GLMUCB
+from thompsonlab.agents.greedy import Greedy, Random
+from thompsonlab.agents.laplace_ucb import LaplaceUCB
+from thompsonlab.agents.thompson import Thompson
+from thompsonlab.errors import InputError
+from thompsonlab.evaluation.comparison.study import Recipe, Study
+from thompsonlab.models.categorical import Categorical
+from thompsonlab.models.families import Gaussian
+from thompsonlab.models.glm import GLM
+from thompsonlab.samplers.base import Sampler
+from thompsonlab.samplers.categorical_gibbs import CategoricalPGGibbs
+from thompsonlab.samplers.conjugate_linear import ConjugateLinear
+from thompsonlab.samplers.laplace import Laplace
+from thompsonlab.samplers.pg_gibbs import PGGibbs
+from thompsonlab.samplers.streaming_laplace import StreamingLaplace
+from thompsonlab.studies import logistic
+
+SCALES = {"scale": (0.1, 0.25, 0.5, 0.75, 1.0)}
+
+
+def _pg_ts(study: Study, scale: float = 1.0, steps: int = 100, source: Any = "compiled") -> Agent:
+    model = regression_of(study)
+    gibbs = CategoricalPGGibbs if isinstance(model.family, Categorical) else PGGibbs
+    return Thompson(gibbs(model, steps, source), scale)
+
+
+def _pg_ts_stream(study: Study, scale: float = 1.0, source: Any = "compiled") -> Agent:
+    return _pg_ts(study, scale, 1, source)
+
+
+def _laplace_ts(study: Study, scale: float = 1.0) -> Agent:
+    return Thompson(Laplace(study.model), scale)
+
+
+def _laplace_ts_stream(study: Study, scale: float = 1.0) -> Agent:
+    return Thompson(StreamingLaplace(study.model), scale)
+
+
+def _laplace_ts_diagonal(study: Study, scale: float = 1.0) -> Agent:
+    return Thompson(StreamingLaplace(study.model, diagonal=True), scale)
+
+
+def _linear_ts(study: Study, scale: float = 1.0, noise_sd: float = 0.5) -> Agent:
+    model = regression_of(study)
+    return Thompson(ConjugateLinear(GLM(Gaussian(noise_sd), model.prior, model.per_arm)), scale)
+
+
+def _glm_ucb(study: Study, scale: float = 0.1) -> Agent:
+    return GLMUCB(regression_of(study), scale)
+
+
+def _laplace_ucb(study: Study, scale: float = 1.0) -> Agent:
+    return LaplaceUCB(regression_of(study), scale)
+
+
+def _epsilon_greedy(study: Study, epsilon: float = 0.05) -> Agent:
+    return Greedy(Laplace(study.model), epsilon)
+
+
+def regression_of(study: Study) -> GLM:
+    """The study's model, for an agent that needs it to be a regression."""
+    if not isinstance(study.model, GLM):
+        raise InputError(f"It needs a regression model, which {study.name} does not have.")
+    return study.model
+
+
+AGENTS = {
+    "pg-ts": Recipe(_pg_ts, "Thompson sampling with 100 Pólya-Gamma Gibbs sweeps a round.", SCALES),
+    "pg-ts-stream": Recipe(
+        _pg_ts_stream, "Thompson sampling with one Pólya-Gamma Gibbs sweep a round.", SCALES
+    ),
+    "laplace-ts": Recipe(_laplace_ts, "Thompson sampling from a Laplace fit to all data.", SCALES),
+    "laplace-ts-diagonal": Recipe(
+        _laplace_ts_diagonal,
+        "Thompson sampling from a diagonal Laplace fit that keeps no data.",
+        SCALES,
+    ),
+    "linear-ts": Recipe(_linear_ts, "Thompson sampling with linear regression.", SCALES),
+    "glm-ucb": Recipe(
+        _glm_ucb,
+        "The fitted mean plus a bonus for unfamiliar features.",
+        {"scale": (0.01, 0.03, 0.1, 0.3, 1.0)},
+    ),
+    "greedy": Recipe(lambda study: Greedy(Laplace(study.model)), "The best arm at the mode."),
+    "epsilon-greedy": Recipe(
+        _epsilon_greedy,
+        "Greedy, with a random arm now and then.",
+        {"epsilon": (0.003, 0.01, 0.03, 0.1, 0.2)},
+    ),
+    "random": Recipe(lambda study: Random(), "Every arm equally often."),
+    "laplace-ucb": Recipe(
+        _laplace_ucb,
+        "An upper credible bound on a Laplace fit, which falls to the mean at the horizon.",
+        {"scale": (0.1, 0.3, 0.6, 1.0, 1.5)},
+    ),
+    "laplace-ts-stream": Recipe(
+        _laplace_ts_stream, "Thompson sampling from a full Laplace fit that keeps no data.", SCALES
+    ),
+}
+
+SAMPLERS: dict[str, type[Sampler]] = {
+    "pg-gibbs": PGGibbs,
+    "streaming-laplace": StreamingLaplace,
+    "laplace": Laplace,
+    "conjugate-linear": ConjugateLinear,
+}
+
+STUDIES: dict[str, Callable[..., Study]] = {
+    "logistic": logistic.logistic,
+    "news": logistic.news,
+    "covertype": logistic.covertype,
+    "covertype-clusters": logistic.covertype_clusters,
+    "diabetes": logistic.diabetes,
+    "table": logistic.table,
+}

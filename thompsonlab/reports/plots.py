@@ -1,0 +1,114 @@
+"""Figures in one style, in which an agent or a sampler always looks the same."""
+
+import base64
+import io
+import itertools
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from thompsonlab.reports.page import Figure
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+    from matplotlib.axes import Axes
+
+# Eleven colours and four dashes share no factor, so 44 neighbours all differ in both.
+COLOURS = (
+    *("#0072b2", "#e69f00", "#009e73", "#d55e00", "#7b52ab", "#56b4e9"),
+    *("#8c564b", "#cc79a7", "#7f7f7f", "#9aa500", "#222222"),
+)
+DASHES = "-", (0, (5, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (1.2, 1.2))
+STYLE: Any = {
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "font.size": 10,
+    "grid.color": "#e6eaf0",
+    "svg.fonttype": "none",  # the browser sets the text, so every script has its glyphs
+    "svg.hashsalt": "thompsonlab",
+    "text.parse_math": False,  # a "$" in a user's text is a dollar sign
+}
+
+
+def styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """A colour and dash for each name: fixed for the catalogue's, and spare ones for others."""
+    from thompsonlab.registry.names import AGENTS, SAMPLERS  # whose studies draw figures
+
+    places = {name: place for known in (SAMPLERS, AGENTS) for place, name in enumerate(known)}
+    names = list(names)
+    taken = {places[name] % len(COLOURS) for name in names if name in places}
+    unused = [place for place in range(len(COLOURS)) if place not in taken]
+    spare = itertools.chain(unused, itertools.count(len(places)))
+    chosen = {name: places[name] if name in places else next(spare) for name in names}
+    return {
+        name: {"color": COLOURS[place % len(COLOURS)], "linestyle": DASHES[place % len(DASHES)]}
+        for name, place in chosen.items()
+    }
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """A figure being drawn. `axes` is its first panel, and `figure.axes` all of them."""
+
+    figure: "matplotlib.figure.Figure"
+    axes: "Axes"
+
+    def curve(
+        self, label: str, x: np.ndarray, y: np.ndarray, error: np.ndarray, **style: Any
+    ) -> None:
+        """A line with a band of ± `error`."""
+        (line,) = self.axes.plot(x, y, linewidth=1.8, **style)
+        line.set_label(" " + shortened(label))  # a legend would skip a label that starts with "_"
+        self.axes.fill_between(x, y - error, y + error, color=line.get_color(), alpha=0.13, lw=0)
+
+    def finish(self, caption: str) -> Figure:
+        """Add a legend of the first panel's labels below the figure, and make the picture."""
+        for axis in (axis for panel in self.figure.axes for axis in (panel.xaxis, panel.yaxis)):
+            if axis.get_scale() in ("log", "symlog"):  # whose own labels are written as formulas
+                axis.set_major_formatter(lambda value, _: f"{value:,g}")
+                axis.set_ticks([], minor=True)
+        handles, labels = self.axes.get_legend_handles_labels()
+        if handles:
+            columns = 3 if max(map(len, labels)) < 16 else 2
+            self.figure.set_figheight(
+                self.figure.get_figheight() + 0.2 * -(-len(labels) // columns)
+            )
+            look: Any = {"frameon": False, "fontsize": 9, "handlelength": 2.8, "columnspacing": 1}
+            self.figure.legend(handles, labels, loc="outside lower center", ncols=columns, **look)
+        picture = io.BytesIO()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing from")
+            self.figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
+        return Figure(
+            f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}", caption
+        )
+
+
+@contextmanager
+def canvas(
+    xlabel: str, ylabel: str = "", *, height: float = 3.4, panels: tuple[int, int] = (1, 1)
+) -> Iterator[Canvas]:
+    """A new figure in the reports' style. Finish it inside the block."""
+    import matplotlib.figure
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
+    from matplotlib.rcsetup import cycler
+
+    with matplotlib.rc_context({**STYLE, "axes.prop_cycle": cycler(color=COLOURS)}):
+        figure = matplotlib.figure.Figure(figsize=(5.2, height), dpi=72, layout="constrained")
+        FigureCanvasSVG(figure)
+        grid = figure.subplots(*panels, squeeze=False)
+        grid[-1, 0].set_xlabel(xlabel)
+        grid[0, 0].set_ylabel(ylabel)
+        yield Canvas(figure, grid[0, 0])
+
+
+def shortened(text: str, length: int = 34) -> str:
+    """A user's text on one line, short enough to be a label."""
+    line = "".join(character if character.isprintable() else " " for character in text)
+    return line if len(line) <= length else line[: length - 1] + "…"

@@ -1,0 +1,125 @@
+"""What every command returns, and the folder that it writes."""
+
+import abc
+import functools
+import html
+import json
+import math
+import platform
+import tempfile
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from thompsonlab.errors import InputError
+from thompsonlab.reports.netcdf import Variables, dataset, write_netcdf
+from thompsonlab.reports.page import Report, number
+from thompsonlab.runtime.storage import replacing
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+FORMAT = 1
+
+
+class Result(abc.ABC):
+    """A result that prints as a table, shows its report in Jupyter, and saves as a folder.
+
+    Attributes:
+        settings: The resolved settings, from which the run can be repeated.
+    """
+
+    settings: Mapping[str, Any]
+    _settings_format: ClassVar[int] = FORMAT
+
+    @abc.abstractmethod
+    def summary(self) -> dict[str, Any]:
+        """The figures that scripts rely on: the contents of `summary.json`, bar its format."""
+
+    @abc.abstractmethod
+    def table(self) -> pd.DataFrame:
+        """The main table, as it is printed."""
+
+    @abc.abstractmethod
+    def finding(self) -> list[str]:
+        """What was found, in two or three plain sentences."""
+
+    def warnings(self) -> list[str]:
+        """What a reader must know before trusting the finding."""
+        return []
+
+    @abc.abstractmethod
+    def report(self) -> Report:
+        """The page with the figures, tables and method."""
+
+    @functools.cached_property
+    def _report(self) -> Report:
+        """The report, drawn once however often it is saved and shown."""
+        return self.report()
+
+    def arrays(self) -> Mapping[str, "xr.Dataset"]:
+        """The full curves or draws, by the name of their NetCDF file."""
+        return {name: dataset(variables) for name, variables in self._variables().items()}
+
+    def _variables(self) -> Mapping[str, Variables]:
+        return {}
+
+    def save(self, out: str | Path) -> Path:
+        """Write the folder, and give the path of its report."""
+        folder = output_folder(out)
+        versions = {name: version(name) for name in ("thompsonlab", "jax", "numpy")}
+        versions["python"] = platform.python_version()
+        settings = {"format": self._settings_format, **self.settings, "versions": versions}
+        texts = {
+            "summary.json": to_json({"format": FORMAT, **self.summary()}),
+            "settings.json": to_json(settings),
+            "report.html": self._report.html(),
+        }
+        for name, variables in self._variables().items():
+            write_netcdf(folder / f"{name}.nc", variables, format=FORMAT)
+        for name, text in texts.items():
+            with replacing(folder / name) as scratch:
+                scratch.write_text(text, encoding="utf-8")
+        return folder / "report.html"
+
+    def __repr__(self) -> str:
+        table = self.table().to_string(index=False, float_format=number, na_rep="–")
+        return "\n\n".join([table, " ".join(self.finding()), *self.warnings()])
+
+    def _repr_html_(self) -> str:
+        page = html.escape(self._report.html())  # framed, so that the notebook's styles stay apart
+        return f'<iframe srcdoc="{page}" style="width:100%;height:48rem;border:0"></iframe>'
+
+
+def output_folder(out: str | Path) -> Path:
+    """Make the folder and try it. Commands call this before their work, to refuse at once."""
+    folder = Path(out).expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {folder} ({error.strerror}); choose another --out."
+        ) from error
+    return folder
+
+
+def to_json(value: Any) -> str:
+    """Strict JSON: NumPy's values become Python's, and NaN becomes null."""
+
+    def plain(part: Any) -> Any:
+        if isinstance(part, np.ndarray | np.generic):
+            return plain(part.tolist())
+        if isinstance(part, Mapping):
+            return {str(key): plain(item) for key, item in part.items()}
+        if isinstance(part, list | tuple):
+            return [plain(item) for item in part]
+        if isinstance(part, float) and not math.isfinite(part):
+            return None
+        return str(part) if isinstance(part, Path) else part
+
+    return json.dumps(plain(value), indent=2, ensure_ascii=False) + "\n"

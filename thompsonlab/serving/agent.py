@@ -1,0 +1,299 @@
+"""Any agent as one stateful object, for real traffic."""
+
+import functools
+import math
+import threading
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from thompsonlab.agents.base import Agent
+from thompsonlab.errors import InputError, require_range
+from thompsonlab.models.base import Outcome
+from thompsonlab.models.item_prior import ItemPrior
+from thompsonlab.serving import saving
+from thompsonlab.serving.clock import Clock
+from thompsonlab.serving.decision_log import Decision, Entry, Journal
+from thompsonlab.serving.features import ArmId, Context, arm_table, numbers, several
+from thompsonlab.serving.learner import Learner
+from thompsonlab.serving.options import Describe, Problem, checked_rewards, first_spec
+from thompsonlab.serving.priors import PriorDescriber
+from thompsonlab.serving.slots import Roster
+from thompsonlab.serving.state import Standing
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+MOST_DRAWS = 100_000
+MOST_USERS = 1_000_000
+USUAL_HORIZON = 10_000  # in the spec of an agent that does not need one
+
+
+def _locked(
+    method: Callable[Concatenate["LiveAgent", P], T],
+) -> Callable[Concatenate["LiveAgent", P], T]:
+    @functools.wraps(method)
+    def call(self: "LiveAgent", /, *arguments: P.args, **options: P.kwargs) -> T:
+        with self._lock:
+            return method(self, *arguments, **options)
+
+    return call
+
+
+class LiveAgent:
+    """Chooses arms and learns from their rewards. `thompsonlab.live` makes one by name.
+
+    Threads may share it, and a call that raises `InputError` has changed nothing.
+
+    Args:
+        agent: Any `Agent`, such as the winner of a comparison.
+        arms: A list of ids, which are strings or whole numbers. With features: a dict from id to
+            numbers, a DataFrame indexed by id, or a matrix whose rows are arms 0, 1 and so on.
+        context: What each call will say of the user: a count of numbers, their names, or a dict
+            from names to `float` or to lists of categories.
+        outcome: The kind of reward. By default, the widest that the agent takes.
+        half_life: The time, a number or a timedelta, in which half of the data is forgotten.
+        explore: A share of traffic to spread evenly, which makes the log fit to judge any policy.
+        draws: How many draws estimate a decision's probabilities. By default, up to 64.
+        horizon: The number of trials planned. An agent that stops exploring by then needs it.
+        keep_waiting: How many decisions may wait for a reward.
+        keep_log: How many rewarded decisions `log` holds.
+        describe: Turns a table of arms into the attributes that a sequence model takes.
+        seed: The root of all randomness.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        arms: Any,
+        *,
+        context: int | Sequence[str] | Mapping[str, Any] = 0,
+        outcome: Outcome | None = None,
+        half_life: Any = None,
+        explore: float = 0.0,
+        draws: int | None = None,
+        horizon: int | None = None,
+        keep_waiting: int = 100_000,
+        keep_log: int = 10_000,
+        describe: Describe | None = None,
+        seed: int = 0,
+    ) -> None:
+        if not isinstance(agent, Agent):
+            raise InputError("LiveAgent wraps an Agent; to make one by name, use thompsonlab.live.")
+        require_range("explore", explore, 0, 1)
+        require_range("draws", 1 if draws is None else draws, 1, MOST_DRAWS)
+        if horizon is None and agent.needs_horizon:
+            raise InputError(
+                "This agent stops exploring as the traffic runs out; give horizon, the number of "
+                "trials that you expect in all."
+            )
+        horizon = USUAL_HORIZON if horizon is None else horizon
+        require_range("horizon", horizon, 1, 10**9)
+        require_range("keep_waiting", keep_waiting, 1)
+        require_range("keep_log", keep_log, 0)
+        table, clock, users = arm_table(arms), Clock.start(half_life), Context.declared(context)
+        require_range("The number of arms", len(table), 1)
+        as_features = agent.uses_features and describe is None
+        draws = None if draws is None else int(draws)
+        problem = Problem(users, list(table.columns), as_features, float(explore), draws)
+        descriptions = problem.descriptions(table, describe)
+        roster, _ = Roster({}, {}, descriptions[:0]).adding(list(table.index), descriptions)
+        spec = first_spec(agent, problem, roster.descriptions, int(horizon), outcome)
+        learner = Learner.start(agent, spec, int(seed), forgets=half_life is not None)
+        if users.columns and not agent.uses_features:
+            warnings.warn("This agent ignores the context, which is only logged.", stacklevel=2)
+        standing = Standing.of(problem, roster, learner, clock)
+        self._open(standing, Journal(int(keep_waiting), int(keep_log)), describe)
+
+    def _open(self, standing: Standing, journal: Journal, describe: Describe | None) -> None:
+        self._standing, self._journal, self._describe = standing, journal, describe
+        self._lock = threading.RLock()
+
+    @property
+    def arms(self) -> list[ArmId]:
+        """The ids of the arms that have been added and not retired."""
+        return list(self._standing.roster.slots)
+
+    def choose(
+        self, context: Any = None, *, eligible: Any = None, features: Any = None, time: Any = None
+    ) -> Decision:
+        """Choose an arm for one user.
+
+        Args:
+            context: The user, as declared: a list of numbers, a dict, or a row of a DataFrame.
+            eligible: The ids of the arms that may be shown. By default, all.
+            features: A row for each eligible arm, in place of its own features, for this decision.
+            time: A number or a datetime. An agent with a half-life needs it.
+        """
+        return self.choose_top(1, context, eligible=eligible, features=features, time=time)[0]
+
+    def choose_top(
+        self,
+        k: int,
+        context: Any = None,
+        *,
+        eligible: Any = None,
+        features: Any = None,
+        time: Any = None,
+    ) -> list[Decision]:
+        """Choose k different arms, in order. Each propensity is given the arms above it."""
+        return self._decide(self._standing.one_user(context), k, eligible, features, time)
+
+    def choose_many(self, users: Any, *, eligible: Any = None, time: Any = None) -> list[Decision]:
+        """Choose for each row of a table of contexts, or for a number of users if there is none."""
+        counted = isinstance(users, int | np.integer)
+        contexts = self._standing.problem.context.rows(None if counted else users)
+        require_range("The number of users", users if counted else len(contexts), 0, MOST_USERS)
+        return self._decide(contexts.repeat(users if counted else 1, 0), 1, eligible, None, time)
+
+    @_locked
+    def _decide(
+        self, contexts: np.ndarray, k: int, eligible: Any, features: Any, time: Any
+    ) -> list[Decision]:
+        moment, standing = self._standing.at(time)
+        offer, entries = standing.offer(eligible, features), list[Entry]()
+        require_range("k", k, 1, len(offer.ids))
+        for context in contexts:
+            above: tuple[ArmId, ...] = ()
+            for _ in range(k):
+                arm, propensity, item, standing = standing.choosing(offer, context, above)
+                number = self._journal.made + len(entries)
+                entries.append(
+                    Entry(number, arm, propensity, moment, offer.ids, above, context, item)
+                )
+                above += (arm,)
+        self._standing = standing
+        self._journal.open(entries)
+        return [Decision(*entry[:3]) for entry in entries]
+
+    @_locked
+    def reward(self, decision: Any, reward: Any) -> None:
+        """Learn what a decision, given itself or by its id, paid. Both may be lists.
+
+        Rewards may come late and in any order. A second one for the same decision is refused.
+        """
+        entries = self._journal.find(several(decision))
+        outcome = self._standing.learner.spec.outcome
+        rewards = checked_rewards(reward, np.ones(len(entries)), outcome)
+        self._standing = self._standing.rewarded(entries, rewards)
+        self._journal.close(entries, rewards)
+
+    @_locked
+    def expire(self, before: Any = None, reward: float = 0.0) -> int:
+        """Give a reward to all that still wait, or those made before a time. Gives their number."""
+        moment = None if before is None else self._standing.clock.read(before)[0]
+        waiting = self._journal.waiting.values()
+        if moment is not None and any(math.isnan(entry.time) for entry in waiting):
+            raise InputError(
+                "Some waiting decisions were made with no time, so before cannot place them; give "
+                "time to choose, or leave out before."
+            )
+        due = [entry.id for entry in waiting if moment is None or entry.time < moment]
+        self.reward(due, [reward] * len(due))
+        return len(due)
+
+    @_locked
+    def record(
+        self, arm: Any, rewards: Any, trials: Any = 1, *, context: Any = None, time: Any = None
+    ) -> None:
+        """Learn from counts or from history: an arm's total reward in so many new trials.
+
+        All but `time` may be lists or columns. These rows have no propensity, and are not logged.
+        """
+        moment, standing = self._standing.at(time)
+        arms, counts = several(arm), numbers("trials", trials).ravel()
+        contexts = standing.problem.context.rows(context)
+        if {len(counts), len(contexts)} - {1, len(arms)} or ((counts < 0) | (counts % 1 > 0)).any():
+            raise InputError(
+                "Give one context and one whole number of trials, or one for each row."
+            )
+        counts = np.broadcast_to(counts, len(arms))
+        totals = checked_rewards(rewards, counts, standing.learner.spec.outcome)
+        self._standing = standing.recorded(arms, totals, counts, contexts, moment)
+
+    @_locked
+    def add(self, arms: Any) -> None:
+        """Add arms, described as the first ones were. They start from the prior."""
+        if len(table := arm_table(arms)):
+            descriptions = self._standing.problem.descriptions(table, self._describe)
+            self._standing = self._standing.adding(list(table.index), descriptions)
+
+    @_locked
+    def retire(self, arms: Any) -> None:
+        """Stop offering an arm, or a list of them. Their late rewards are still accepted."""
+        self._standing = self._standing._replace(roster=self._standing.roster.retiring(arms))
+
+    @_locked
+    def advance(self, time: Any) -> None:
+        """Move the clock on, and forget accordingly."""
+        self._standing = self._standing.at(time)[1]
+
+    def probabilities(
+        self, context: Any = None, *, eligible: Any = None, features: Any = None, draws: int = 2000
+    ) -> pd.Series:
+        """Each eligible arm's share of traffic now. Reading changes nothing."""
+        require_range("draws", draws, 1, MOST_DRAWS)
+        return self._standing.probabilities(context, eligible, features, draws)
+
+    def beliefs(
+        self,
+        context: Any = None,
+        *,
+        eligible: Any = None,
+        features: Any = None,
+        level: float = 0.9,
+        draws: int = 2000,
+    ) -> pd.DataFrame:
+        """Each arm's mean reward, credible interval and probability of being best, from draws."""
+        require_range("level", level, 0, 1)
+        require_range("draws", draws, 1, MOST_DRAWS)
+        return self._standing.beliefs(context, eligible, features, level, draws)
+
+    def troubles(self) -> dict[str, int]:
+        """How often each thing has gone wrong, such as a fit that did not converge."""
+        learner = self._standing.learner
+        return {name: int(n.sum()) for name, n in learner.agent.troubles(learner.state).items()}
+
+    @_locked
+    def log(self, clear: bool = False) -> pd.DataFrame:
+        """The rewarded decisions, as a table that `replay` reads. `clear` starts a new one."""
+        standing = self._standing
+        table = self._journal.table(standing.problem.context.names, bool(standing.clock.dates))
+        if clear:
+            self._journal.rewarded.clear()
+        return table
+
+    @_locked
+    def save(self, path: str | Path) -> None:
+        """Write everything to one file. An interruption leaves the earlier file whole."""
+        saving.save(Path(path).expanduser(), self._standing, self._journal, self._describe)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | Path,
+        *,
+        agent: Agent | None = None,
+        prior: ItemPrior | str | Path | None = None,
+        describe: Describe | None = None,
+    ) -> Self:
+        """Carry on from a file, with the very decisions that would have followed without a break.
+
+        The file holds no code, so an `agent` or a `describe` of your own must be given again.
+        Give the `prior` only to add arms once its folder has moved.
+        """
+        describe = describe if prior is None else PriorDescriber.of(prior)
+        loaded = cls.__new__(cls)
+        loaded._open(*saving.load(Path(path).expanduser(), agent, describe))
+        return loaded
+
+    def __repr__(self) -> str:
+        kind, journal = type(self._standing.learner.agent).__name__, self._journal
+        return (
+            f"<LiveAgent: {kind}, {len(self.arms):,} arms, {journal.made:,} decisions, "
+            f"{len(journal.waiting):,} waiting for a reward>"
+        )

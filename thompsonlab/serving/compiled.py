@@ -1,0 +1,198 @@
+"""An agent's methods, compiled to take flat lists of arrays.
+
+One live decision is so little arithmetic that taking pytrees apart would cost more than all of it.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from thompsonlab.agents.base import Agent, SamplerAgent, shares_of
+from thompsonlab.models.base import Arms, Feedback, Spec
+from thompsonlab.runtime.compile_room import make_room
+from thompsonlab.runtime.keys import PHILOX
+from thompsonlab.runtime.programs import (
+    Program,
+    Skeleton,
+    program,
+    quick_program,
+    taken_apart,
+)
+from thompsonlab.samplers.base import ParameterSampler, Sampler, State
+from thompsonlab.serving.features import crossed
+from thompsonlab.serving.feedback_rows import FEATURES, REWARDS, SLOT, TRIALS
+
+Leaves = list[Array]
+Method = Callable[..., tuple[np.ndarray, Leaves]]
+
+SETTLING_STEPS = 100
+
+
+@functools.cache
+def _device() -> Any:
+    """A processor on which small programs run in the calling thread.
+
+    JAX's own hands each call to another thread, and waking that one takes longer than the work.
+    Its setting for this is global, so live agents get a client of their own.
+    """
+    try:
+        from jaxlib.xla_client import make_cpu_client
+
+        client: Any = make_cpu_client(asynchronous=False)
+        return client.devices()[0]
+    except (ImportError, TypeError):  # jaxlib does not promise to keep it; this is only slower
+        return jax.devices("cpu")[0]
+
+
+def placed(array: Any) -> Array:
+    """The array where live agents compute."""
+    return jax.device_put(jax.device_get(array), _device())
+
+
+def sampler_of(agent: Agent) -> Sampler | None:
+    """What reads the agent's state as a belief, whether or not the agent draws from it."""
+    return agent.sampler if isinstance(agent, SamplerAgent) else agent.posterior
+
+
+@quick_program
+def initial_state(agent: Agent, key: Array, spec: Spec) -> State:
+    """The state before any data."""
+    with jax.default_matmul_precision("highest"):
+        return _firm(agent.init(key, spec))
+
+
+def compile_agent(agent: Agent, key: Array, spec: Spec) -> tuple["Compiled", Leaves, Leaves]:
+    """The methods, which agents of one structure share; this one's settings; its first state."""
+    make_room()
+    first, layout = jax.tree.flatten(initial_state(agent, key, spec))
+    traced = jax.tree.map(lambda leaf: placed(leaf) if isinstance(leaf, float) else leaf, agent)
+    settings, skeleton = taken_apart(traced)
+    compiled = Compiled(_Form(skeleton, layout, spec.single))
+    return compiled, [*map(placed, settings)], [*map(placed, first)]
+
+
+@dataclass(frozen=True)
+class _Form:
+    """What turns flat lists back into an agent and its state."""
+
+    agent: Skeleton
+    state: Any
+    single: bool
+
+
+class Compiled:
+    """Each method takes the agent's settings and its state's leaves first.
+
+    It gives a NumPy array and the next state's leaves. Only those that changed are copied.
+    """
+
+    def __init__(self, form: _Form) -> None:
+        self.structure = form.state
+        self.decide, self.draw, self.learn, self.settle = (
+            _method(each, form) for each in (_decide, _draw, _learn, _settle)
+        )
+
+
+def _method(flat: Program[Any], form: _Form) -> Method:
+    ready: dict[Any, Any] = {}  # the state's shapes never change, so the other arguments decide
+
+    def call(
+        settings: Leaves, leaves: Leaves, *arrays: Any, **static: int
+    ) -> tuple[np.ndarray, Leaves]:
+        kind = jax.enable_x64.value, *static.values(), *[(type(a), a.shape) for a in arrays]
+        if (compiled := ready.get(kind)) is None:
+            compiled = ready[kind] = flat.compiled(form, settings, leaves, arrays, static)
+        output, changed = compiled.result.filled(compiled.flat(*settings, *leaves, *arrays))
+        pairs = zip(leaves, changed, strict=True)
+        return np.asarray(output), [old if new is None else new for old, new in pairs]
+
+    return call
+
+
+def _on_leaves(method: Callable[..., tuple[Array, State]]) -> Program[Any]:
+    """Compile a function of (agent, state, whether rows are single trials, ...) for flat lists."""
+
+    @functools.wraps(method)
+    def flat(form: _Form, settings: Leaves, leaves: Leaves, arrays: Any, static: Any) -> Any:
+        agent, state = form.agent.filled(settings), form.state.unflatten(leaves)
+        output, state = method(agent, state, form.single, *arrays, **static)
+        pairs = zip(leaves, jax.tree.leaves(_firm(state)), strict=True)
+        return output, [None if new is old else new for old, new in pairs]
+
+    return program(flat)
+
+
+@_on_leaves
+def _decide(agent: Agent, state: State, _: bool, *asked: Array, draws: int) -> tuple[Array, State]:
+    """Every slot's probability, with one uniform number after them."""
+    (agent_key, pick_key), arms = _round(*asked)
+    probabilities, state = shares_of(agent, agent_key, state, arms, draws)
+    return jnp.concatenate([probabilities, jax.random.uniform(pick_key, (1,))]), state
+
+
+@_on_leaves
+def _draw(agent: Agent, state: State, _: bool, *asked: Array, draws: int) -> tuple[Array, State]:
+    """(draws, slots) Plausible mean rewards."""
+    (step_key, draw_key), arms = _round(*asked)
+    sampler = sampler_of(agent)
+    assert sampler is not None
+    return sampler.draws(draw_key, sampler.step(step_key, state)[0], arms, draws), state
+
+
+@_on_leaves
+def _learn(agent: Agent, state: State, single: bool, rows: Array) -> tuple[Array, State]:
+    """Whether the model allows the rewards, and every array that was finite still is."""
+    columns = rows[:, SLOT].astype(int), rows[:, FEATURES], rows[:, REWARDS], rows[:, TRIALS]
+    feedback, sampler = Feedback(*columns, single=single), sampler_of(agent)
+    after, sound = _firm(agent.update(state, feedback)), jnp.ones((), bool)
+    if isinstance(sampler, ParameterSampler):  # a chain would only fail at its next step
+        sound = ~jnp.isnan(sampler.model.log_likelihood(sampler.centre(state), feedback)).any()
+    for old, new in zip(jax.tree.leaves(state), jax.tree.leaves(after), strict=True):
+        if new is not old and jnp.issubdtype(new.dtype, jnp.floating):
+            sound &= (jnp.isfinite(new) | ~jnp.isfinite(old)).all()
+    return sound, after
+
+
+@_on_leaves
+def _settle(agent: Agent, state: State, _: bool, words: Array) -> tuple[Array, State]:
+    """Give a chain time to follow much new data."""
+    sampler, key = sampler_of(agent), _key(words)
+    assert sampler is not None
+
+    def step(index: Array, state: State) -> State:
+        return sampler.step(jax.random.fold_in(key, index), state)[0]
+
+    return words, jax.lax.fori_loop(0, SETTLING_STEPS, step, state)
+
+
+def request(key: np.ndarray, turn: int, context: Any = (), available: Any = ()) -> np.ndarray:
+    """What a method is asked, as the words of one array: each further array costs a transfer."""
+    features = np.array([*context, 1], np.float32).view(np.uint32)
+    parts = key, [turn % 2**32], features, available
+    return np.concatenate(parts, dtype=np.uint32, casting="unsafe")
+
+
+def _key(words: Array) -> Array:
+    return jax.random.fold_in(jax.random.wrap_key_data(words[:2], impl=PHILOX), words[2])
+
+
+def _round(items: Array, words: Array) -> tuple[Array, Arms]:
+    context = jax.lax.bitcast_convert_type(words[3 : -len(items)], jnp.float32)
+    arms = Arms(crossed(items, context), words[-len(items) :] > 0)
+    return jax.random.split(_key(words)), arms
+
+
+def _firm(state: State) -> State:
+    """No weak types, so that a state from a file compiles as one that never left memory."""
+
+    def firm(leaf: Any) -> Array:
+        leaf = jnp.asarray(leaf)
+        return jax.lax.convert_element_type(leaf, leaf.dtype) if leaf.weak_type else leaf
+
+    return jax.tree.map(firm, state)

@@ -1,0 +1,111 @@
+"""What stays the same through a live agent's life, and the spec that follows from it."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from thompsonlab.agents.base import Agent
+from thompsonlab.errors import InputError, look_up, require_range
+from thompsonlab.models.base import OUTCOMES, Outcome, Spec
+from thompsonlab.serving.compiled import sampler_of
+from thompsonlab.serving.features import MOST_FEATURES, Context, numbers, with_ones
+from thompsonlab.serving.learner import FIRST_CAPACITY
+from thompsonlab.serving.shapes import outline
+
+Describe = Callable[[pd.DataFrame], np.ndarray]
+
+WIDEST_FIRST: tuple[Outcome, ...] = "real", "unit", "count", "category", "binary"
+USUAL_DRAWS = 64
+DECISION_CELLS = 2**15  # draws times arms, unless the user sets the draws
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The user's settings.
+
+    Attributes:
+        context: What is known of a user.
+        columns: The columns that describe an arm.
+        as_features: An arm's numbers are features of every round, and not its fixed attributes.
+        explore: The share of traffic that is spread evenly.
+        draws: The draws behind a decision, if the user set them.
+    """
+
+    context: Context
+    columns: list[str]
+    as_features: bool
+    explore: float
+    draws: int | None
+
+    def descriptions(self, table: pd.DataFrame, describe: Describe | None) -> np.ndarray:
+        """(arms, any) The numbers for these arms."""
+        if describe is not None:
+            return numbers("arms' descriptions", describe(table))
+        if set(table.columns) == set(self.columns):
+            table = table[self.columns]
+        elif list(table.columns) != [str(place) for place in range(len(self.columns))]:
+            wanted = ", ".join(self.columns) or "no features"
+            raise InputError(f"The first arms had {wanted}; describe these in the same way.")
+        if any(isinstance(cell, str) for cell in table.to_numpy()[:1].ravel()):
+            raise InputError("The arms' features must be numbers; for texts, give a prior folder.")
+        return numbers("arms' features", table)
+
+    def items(self, descriptions: np.ndarray) -> np.ndarray:
+        """The arms' side of a round's features."""
+        return with_ones(descriptions if self.as_features else descriptions[:, :0])
+
+    def sized(self, spec: Spec, descriptions: np.ndarray) -> Spec:
+        """The spec for these slots."""
+        described = descriptions.shape[1] and not self.as_features
+        attributes = jnp.asarray(descriptions) if described else None
+        return dataclasses.replace(spec, arms=len(descriptions), attributes=attributes)
+
+    def decision_draws(self, agent: Agent, slots: int) -> int:
+        """How many draws a decision's probabilities are estimated from."""
+        sampler = sampler_of(agent)
+        quick = USUAL_DRAWS if sampler is None else sampler.quick_draws
+        return self.draws or max(1, min(quick, DECISION_CELLS // slots))
+
+
+def first_spec(
+    agent: Agent, problem: Problem, descriptions: np.ndarray, horizon: int, outcome: Any
+) -> Spec:
+    """The spec for this kind of reward, or with None for the widest kind that the agent takes."""
+    if outcome is not None:
+        look_up("outcome", outcome, dict.fromkeys(WIDEST_FIRST))
+    width = problem.items(descriptions[:1]).shape[1] * (len(problem.context.names) + 1)
+    require_range("The number of features", width, 1, MOST_FEATURES)
+    refusals = []
+    for kind in [outcome] if outcome else WIDEST_FIRST:
+        blank = Spec(0, width, horizon, FIRST_CAPACITY, outcome=kind, single=True)
+        try:
+            outline(agent, spec := problem.sized(blank, descriptions))
+        except InputError as error:
+            refusals.append((kind, error))
+        else:
+            return spec
+    # A refusal that speaks of a kind of reward which was only tried is not the one to report.
+    telling = (error for kind, error in refusals if OUTCOMES[kind][0] not in str(error))
+    raise next(telling, refusals[0][1])
+
+
+def checked_rewards(rewards: Any, trials: np.ndarray, outcome: Outcome) -> np.ndarray:
+    """A total reward for each row, which so many trials could have given."""
+    totals = numbers("rewards", rewards).ravel()
+    if len(totals) != len(trials):
+        raise InputError(f"There are {len(totals)} rewards for {len(trials)} rows; give one each.")
+    bounded, whole = outcome in ("binary", "unit"), outcome in ("binary", "count")
+    for total, count in zip(totals.tolist(), trials.tolist(), strict=True):
+        impossible = (bounded and total > count) or (whole and total % 1) or (total and not count)
+        if impossible or (total < 0 and (bounded or whole)):
+            raise InputError(
+                f"A reward of {total:g} in {count:g} trial(s) is impossible, as this agent's "
+                f"rewards are {OUTCOMES[outcome][0]}; correct it, or make an agent for other "
+                "rewards with outcome='real'."
+            )
+    return totals

@@ -1,0 +1,146 @@
+"""A live agent's file: what goes into it, and making the agent again.
+
+The state is stored by the paths of its arrays. If a later version lays a state out otherwise, it is
+made again from the stored feedback. An agent that keeps none has no such way back, so a test pins
+the layouts of those.
+"""
+
+import dataclasses
+import math
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from thompsonlab.agents.base import Agent
+from thompsonlab.errors import InputError
+from thompsonlab.models.base import Spec
+from thompsonlab.runtime.progress import notice
+from thompsonlab.serving import components
+from thompsonlab.serving.archive import read_archive, write_archive
+from thompsonlab.serving.clock import Clock
+from thompsonlab.serving.compiled import placed
+from thompsonlab.serving.decision_log import Entry, Journal
+from thompsonlab.serving.features import Context
+from thompsonlab.serving.feedback_rows import Ledger
+from thompsonlab.serving.learner import Learner
+from thompsonlab.serving.options import Describe, Problem
+from thompsonlab.serving.priors import PriorDescriber
+from thompsonlab.serving.slots import Roster
+from thompsonlab.serving.state import Standing
+
+Arrays = dict[str, np.ndarray]
+
+SPEC_FIELDS = "features", "horizon", "capacity", "outcome", "single"
+
+
+def save(path: Path, standing: Standing, journal: Journal, describe: Describe | None) -> None:
+    """Write the file."""
+    learner, roster = standing.learner, standing.roster
+    arrays = {name: np.asarray(leaf) for name, leaf in named_state(learner.state).items()}
+    arrays["descriptions"] = roster.descriptions
+    if learner.ledger is not None:
+        arrays["ledger"] = learner.ledger.rows
+    try:
+        agent = components.described(learner.agent, arrays, "agent")
+    except components.Foreign:
+        agent = None
+    body = {
+        "agent": agent,
+        "spec": {name: getattr(learner.spec, name) for name in SPEC_FIELDS},
+        "learner": {"seed": learner.seed, "turn": learner.turn, "trials": learner.trials},
+        "problem": dataclasses.asdict(standing.problem),
+        "clock": standing.clock._asdict(),
+        "slots": list(roster.slots.items()),
+        "retired": list(roster.retired.items()),
+        "described": describe is not None,
+        "prior": [describe.folder, describe.stamp]
+        if isinstance(describe, PriorDescriber)
+        else None,
+        "journal": _stored_journal(journal, arrays),
+    }
+    write_archive(path, body, arrays)
+
+
+def load(
+    path: Path, agent: Agent | None, describe: Describe | None
+) -> tuple[Standing, Journal, Describe | None]:
+    """Read the file."""
+    body, arrays = read_archive(path)
+    try:
+        if agent is None and body["agent"] is None:
+            raise InputError("its agent is your own, and no code is stored; pass it as agent.")
+        agent = agent or components.rebuilt(body["agent"], arrays)
+        context = Context(**body["problem"]["context"])
+        problem, clock = Problem(**body["problem"] | {"context": context}), Clock(**body["clock"])
+        roster = Roster(dict(body["slots"]), dict(body["retired"]), arrays["descriptions"])
+        spec = problem.sized(Spec(arms=0, **body["spec"]), roster.descriptions)
+        learner = _learner(path, agent, spec, body["learner"], arrays)
+        if describe is None and body["described"]:
+            describe = PriorDescriber(*body["prior"]) if body["prior"] else _not_given
+        elif isinstance(describe, PriorDescriber) and describe.stamp not in (body["prior"] or ()):
+            raise InputError("it was not made with this prior; pass its own, or none.")
+        journal = _journal(body["journal"], arrays)
+    except InputError as error:
+        raise InputError(f"Cannot load {path}: {error}") from error
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{path} is damaged ({error!r}); restore it from a copy.") from error
+    return Standing.of(problem, roster, learner, clock), journal, describe
+
+
+def named_state(state: Any) -> dict[str, Any]:
+    """A state's arrays, by their paths."""
+    return {
+        "state." + jax.tree_util.keystr(path, simple=True, separator="."): leaf
+        for path, leaf in jax.tree.leaves_with_path(state)
+    }
+
+
+def _learner(path: Path, agent: Agent, spec: Spec, stored: Any, arrays: Arrays) -> Learner:
+    rows = arrays.get("ledger")
+    learner = Learner.start(agent, spec, stored["seed"], rows is not None)._replace(**stored)
+    blank = named_state(learner.state)
+    found = {name: array.shape for name, array in arrays.items() if name.startswith("state.")}
+    if found == {name: leaf.shape for name, leaf in blank.items()}:
+        leaves = [placed(arrays[name].astype(leaf.dtype)) for name, leaf in blank.items()]
+        ledger = None if rows is None else Ledger(rows, len(rows))
+        return learner._replace(leaves=leaves, ledger=ledger)
+    if rows is None:
+        raise InputError("its state does not fit this agent; pass the one that was saved.")
+    notice(f"The state in {path} has another layout, and is made again from its feedback.")
+    return learner.rebuilt(spec, rows)
+
+
+def _not_given(_: Any) -> np.ndarray:
+    raise InputError("New arms need the describe that this agent was made with; pass it to load.")
+
+
+def _stored_journal(journal: Journal, arrays: Arrays) -> dict[str, Any]:
+    entries = [*journal.rewarded, *journal.waiting.values()]
+    offers: dict[Any, int] = {}
+    distinct = {id(entry.eligible): entry.eligible for entry in entries}
+    places = {key: offers.setdefault(ids, len(offers)) for key, ids in distinct.items()}
+    for field in ("propensity", "time", "context", "item", "reward"):
+        arrays[f"journal.{field}"] = np.array([getattr(entry, field) for entry in entries], float)
+    return {
+        "keep": [journal.keep_waiting, journal.keep_log],
+        "made": journal.made,
+        "offers": list(offers),
+        "entries": [(e.id, e.arm, places[id(e.eligible)], e.above) for e in entries],
+    }
+
+
+def _journal(stored: Any, arrays: Arrays) -> Journal:
+    journal, offers = Journal(*stored["keep"]), list(map(tuple, stored["offers"]))
+    journal.made = stored["made"]
+    for row, (number, arm, offer, above) in enumerate(stored["entries"]):
+        scalars = {f: float(arrays[f"journal.{f}"][row]) for f in ("propensity", "time", "reward")}
+        vectors = {f: arrays[f"journal.{f}"][row] for f in ("context", "item")}
+        fields: Any = scalars | vectors
+        entry = Entry(number, arm, eligible=offers[offer], above=tuple(above), **fields)
+        if math.isnan(entry.reward):
+            journal.waiting[number] = entry
+        else:
+            journal.rewarded.append(entry)
+    return journal

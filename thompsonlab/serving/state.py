@@ -1,0 +1,179 @@
+"""Where a live agent stands: its arms, state and clock, as one value that calls replace whole."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from thompsonlab.errors import InputError
+from thompsonlab.serving import shapes
+from thompsonlab.serving.clock import Clock
+from thompsonlab.serving.compiled import placed, sampler_of
+from thompsonlab.serving.decision_log import Entry
+from thompsonlab.serving.features import ArmId, crossed, numbers, with_ones
+from thompsonlab.serving.feedback_rows import FEATURES, REWARDS, SLOT, TRIALS
+from thompsonlab.serving.learner import Learner
+from thompsonlab.serving.options import Problem
+from thompsonlab.serving.slots import Roster
+
+READING_CELLS = 5_000_000  # draws times arms at once
+
+
+class Offer(NamedTuple):
+    """The eligible arms' ids and slots, and every slot's features on the host and as sent."""
+
+    ids: tuple[ArmId, ...]
+    slots: np.ndarray
+    items: np.ndarray
+    sent: Array | np.ndarray
+
+    def arms(self, context: np.ndarray, slots: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
+        """What a compiled method takes, with these slots available."""
+        available = np.zeros(len(self.items), bool)
+        available[slots] = True
+        return self.sent, context, available
+
+
+class Standing(NamedTuple):
+    """`items` and `sent` hold the arms' side of the features, on the host and on the device."""
+
+    problem: Problem
+    roster: Roster
+    learner: Learner
+    clock: Clock
+    items: np.ndarray
+    sent: Array
+
+    @classmethod
+    def of(cls, problem: Problem, roster: Roster, learner: Learner, clock: Clock) -> Self:
+        """From its parts."""
+        items = problem.items(roster.descriptions)
+        return cls(problem, roster, learner, clock, items, placed(items))
+
+    def at(self, time: Any) -> tuple[float, Self]:
+        """The time as a number, and the standing once the clock has reached it."""
+        moment, clock = self.clock.read(time)
+        if clock is self.clock:
+            return moment, self
+        keep = None if self.clock.now is None else clock.keep(self.clock.now)
+        learner = self.learner if keep is None or keep == 1 else self.learner.forgetting(keep)
+        return moment, self._replace(learner=learner, clock=clock)
+
+    def one_user(self, context: Any) -> np.ndarray:
+        """(1, numbers) A context that must be one user's."""
+        if len(rows := self.problem.context.rows(context)) != 1:
+            raise InputError(f"The context has {len(rows)} users; give one, or use choose_many.")
+        return rows
+
+    def offer(self, eligible: Any, features: Any) -> Offer:
+        """The arms on offer, with these features in place of their own."""
+        ids, slots = self.roster.find(eligible)
+        if not ids or (eligible is not None and len(set(ids)) < len(ids)):
+            raise InputError("At least one arm must be eligible, and none may be listed twice.")
+        if features is None:
+            return Offer(ids, slots, self.items, self.sent)
+        if isinstance(features, pd.DataFrame):
+            rows = features.loc[list(ids)] if set(ids) <= set(features.index) else features
+            features = self.problem.descriptions(rows.rename(columns=str), None)
+        values, items = numbers("features", features), self.items.copy()
+        if values.shape != (shape := (len(ids), items.shape[1] - 1)):
+            raise InputError(f"features has the shape {values.shape}; these arms take {shape}.")
+        items[slots, :-1] = values
+        return Offer(ids, slots, items, items)
+
+    def choosing(
+        self, offer: Offer, context: np.ndarray, above: Sequence[ArmId]
+    ) -> tuple[ArmId, float, np.ndarray, Self]:
+        """An arm not among those above, its propensity and its features."""
+        places = np.arange(len(offer.ids))
+        if above:
+            places = places[~np.isin(offer.slots, self.roster.find(above)[1])]
+        slots = offer.slots[places]
+        draws = self.problem.decision_draws(self.learner.agent, len(self.items))
+        shares, uniform, learner = self.learner.deciding(*offer.arms(context, slots), draws=draws)
+        shares = self._explored(shares[slots])
+        passed = shares.cumsum()
+        pick = passed.searchsorted(uniform * passed[-1], "right")
+        arm, item = offer.ids[places[pick]], offer.items[slots[pick]].copy()
+        return arm, min(float(shares[pick]), 1.0), item, self._replace(learner=learner)
+
+    def rewarded(self, entries: Sequence[Entry], rewards: np.ndarray) -> Self:
+        """After these decisions' rewards."""
+        if not entries:
+            return self
+        slots, retired = self.roster.slots, self.roster.retired
+        places = [slots.get(entry.arm, retired.get(entry.arm, -1)) for entry in entries]
+        trials = np.ones(len(entries))
+        # An arm whose slot has been cleared can still inform weights that all arms share.
+        if -1 in places and any(shapes.arm_axes(self.learner.agent, self.learner.spec)):
+            trials = trials * np.not_equal(places, -1)
+        items = np.array([entry.item for entry in entries])
+        contexts = np.array([entry.context for entry in entries])
+        times = [entry.time for entry in entries]
+        return self._learning(np.maximum(places, 0), rewards, trials, items, contexts, times)
+
+    def recorded(
+        self, arms: Any, rewards: np.ndarray, trials: np.ndarray, contexts: np.ndarray, time: float
+    ) -> Self:
+        """After rows of counts."""
+        _, slots = self.roster.find(arms, retired=True)
+        items, times = self.items[slots], np.full(len(slots), time)
+        return self._learning(slots, rewards, trials, items, contexts, times) if arms else self
+
+    def adding(self, ids: Sequence[ArmId], descriptions: np.ndarray) -> Self:
+        """With these arms too."""
+        if descriptions.shape != (len(ids), self.roster.descriptions.shape[1]):
+            raise InputError("These arms are described otherwise than the first; do so alike.")
+        roster, stands = self.roster.adding(ids, descriptions)
+        learner, spec = self.learner, self.problem.sized(self.learner.spec, roster.descriptions)
+        if spec.attributes is not None:
+            stands[roster.find(ids)[1]] = False
+        if not stands.all():
+            learner = learner.reshaped(spec, stands)
+        return self.of(self.problem, roster, learner, self.clock)
+
+    def probabilities(self, context: Any, eligible: Any, features: Any, draws: int) -> pd.Series:
+        """Each eligible arm's probability of being chosen."""
+        offer, index, arms, draws = self._reading(context, eligible, features, draws)
+        shares = self.learner.deciding(*arms, draws=draws)[0][offer.slots]
+        return pd.Series(self._explored(shares), index, name="probability")
+
+    def beliefs(
+        self, context: Any, eligible: Any, features: Any, level: float, draws: int
+    ) -> pd.DataFrame:
+        """Each eligible arm's posterior."""
+        if sampler_of(self.learner.agent) is None:
+            raise InputError("This agent has no posterior; read its probabilities() instead.")
+        offer, index, arms, draws = self._reading(context, eligible, features, draws)
+        drawn = self.learner.drawn(*arms, draws=draws)[:, offer.slots]
+        low, high = np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], axis=0)
+        tied = drawn == drawn.max(1, keepdims=True)
+        best = (tied / tied.sum(1, keepdims=True)).mean(0)
+        columns = {"mean": drawn.mean(0), "low": low, "high": high, "probability_best": best}
+        return pd.DataFrame(columns, index)
+
+    def _reading(
+        self, context: Any, eligible: Any, features: Any, draws: int
+    ) -> tuple[Offer, pd.Index, tuple[Any, ...], int]:
+        offer = self.offer(eligible, features)
+        arms = offer.arms(self.one_user(context)[0], offer.slots)
+        affordable = max(1, min(int(draws), READING_CELLS // len(self.items)))
+        return offer, pd.Index(offer.ids, name="arm"), arms, affordable
+
+    def _explored(self, shares: np.ndarray) -> np.ndarray:
+        explore, total = self.problem.explore, float(shares.sum())
+        if not abs(total - 1) < 0.01:
+            raise FloatingPointError("The agent had a score of NaN; rescale the features.")
+        return shares * ((1 - explore) / total) + explore / len(shares)
+
+    def _learning(
+        self, slots: Any, rewards: Any, trials: Any, items: Any, contexts: Any, times: Any
+    ) -> Self:
+        rows = np.empty((len(slots), 3 + self.learner.spec.features))
+        rows[:, SLOT], rows[:, REWARDS], rows[:, TRIALS] = slots, rewards, trials
+        rows[:, FEATURES] = crossed(items, with_ones(contexts))
+        keep, real = self.clock.keep(times), trials > 0
+        learner = self.learner.learning(rows[real], None if keep is None else keep[real])
+        return self._replace(learner=learner)

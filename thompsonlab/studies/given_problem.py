@@ -1,0 +1,75 @@
+"""From whatever a user gives `audit` to a problem."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from thompsonlab.data.labelled import read_labelled
+from thompsonlab.errors import InputError, look_up
+from thompsonlab.evaluation.quality import own_models
+from thompsonlab.evaluation.quality.problem import Problem
+from thompsonlab.registry.families import FAMILIES
+from thompsonlab.studies.problems import PROBLEMS, regression
+
+
+def pose(given: Any, options: Mapping[str, Any]) -> Problem:
+    """Build the problem, and refuse any option that it would ignore."""
+    build = _builder(given, labelled="label" in options)
+    if ignored := [name for name in options if name not in inspect.signature(build).parameters]:
+        raise InputError(f"{ignored[0]} does not apply to this problem; leave it out.")
+    return build(**options)
+
+
+def _builder(given: Any, labelled: bool) -> Callable[..., Problem]:
+    if isinstance(given, Problem):
+        return lambda: given
+    if isinstance(given, str) and not labelled and _is_a_name(given):
+        return look_up("built-in problem", given, PROBLEMS)
+    if isinstance(given, str | Path | pd.DataFrame):
+        return functools.partial(_from_table, given)
+    if hasattr(given, "free_RVs"):
+        return functools.partial(own_models.from_pymc, given)
+    if callable(given):
+        return functools.partial(own_models.from_numpyro, given)
+    raise InputError(
+        f"Cannot audit a {type(given).__name__}; give a table, a built-in problem's name, or a "
+        "NumPyro or PyMC model."
+    )
+
+
+def _is_a_name(text: str) -> bool:
+    return text in PROBLEMS or not (Path(text).suffix or Path(text).is_file())
+
+
+def _from_table(
+    source: Any,
+    label: str | None = None,
+    trials: str | None = None,
+    positive: Any = None,
+    columns: Sequence[str] | None = None,
+    family: str = "bernoulli",
+    prior_sd: float = 1.0,
+    standardize: bool = True,
+) -> Problem:
+    if label is None:
+        raise InputError("A table needs --label COLUMN, the column of rewards.")
+    table = read_labelled(
+        source,
+        label,
+        trials=trials,
+        positive=positive,
+        columns=columns,
+        standardize=standardize,
+        outcome=look_up("family", family, FAMILIES).outcome,
+    )
+    name = "your table" if isinstance(source, pd.DataFrame) else Path(source).name
+    about = (
+        f"A regression of “{label}” on {len(table.names) - 1:,} "
+        f"{'standardised ' * standardize}feature(s) and an intercept, in "
+        f"{len(table.trials):,} rows."
+    )
+    return regression(name, about, table, prior_sd, family)
