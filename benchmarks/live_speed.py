@@ -118,7 +118,7 @@ def flat():
             seconds = timed(round_, 10_000, time.process_time)
             round_.agent.save(path := Path(folder) / "agent")
             tenths.append((1e6 * seconds, resident_megabytes(), path.stat().st_size))
-    print(f"{name}, each tenth of 100,000 updates; troubles: {round_.agent.troubles()}")
+    print(f"{name}, each tenth of 100,000 updates; diagnostics: {round_.agent.diagnostics()}")
     for unit, values in zip(("CPU µs", "MiB", "file bytes"), np.transpose(tenths), strict=True):
         print(f"  {unit:10}", *(f"{value:5.0f}" for value in values))
 

@@ -18,7 +18,9 @@ from thompsonlab.samplers.markov import Chain
 from thompsonlab.serving.decision_log import Decision
 
 HEADINGS = {
-    "evaluation": "Commands and studies",
+    "commands": "Commands",
+    "evaluation": "Studies",
+    "serving": "Live agents",
     "agents": "Agents",
     "samplers": "Samplers",
     "models": "Models",
@@ -44,7 +46,7 @@ SOME = {
 # Records that a program meets but never makes: where it meets each, and the public attributes.
 RECORDS = {
     Decision: ("From `LiveAgent.choose`", "id arm propensity"),
-    Scored: ("In `Comparison.agents`", "player settings regret"),
+    Scored: ("In `Comparison.agents`", "agent player settings regret"),
     Verdict: ("In `Audit.verdicts`", "reasons errors"),
     Gap: ("In a verdict's `errors`", "error noise_floor limit where"),
     Trained: ("From `train`", "model curve epoch"),
@@ -99,6 +101,8 @@ def entry(name, thing):
 
 def page():
     things, parts = {name: getattr(tl, name) for name in tl.__all__}, [TOP.strip()]
+    if unlisted := {thing.__module__.split(".")[1] for thing in things.values()} - set(HEADINGS):
+        raise KeyError(f"HEADINGS lacks {unlisted}, whose names would be left out")
     for package, heading in HEADINGS.items():
         parts.append(f"## {heading}")
         parts += [entry(n, t) for n, t in things.items() if t.__module__.split(".")[1] == package]

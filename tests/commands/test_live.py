@@ -26,7 +26,7 @@ def test_whatever_a_backtest_recommends_goes_live_with_its_tuned_settings(name):
     tuned = {"horizon-aware": 0.5, "uniform-ts-tuned": 0.1, "ps-ar-mixture-tuned": 0.35}
     settings = {name: {"scale": scale} for name, scale in tuned.items()}
     prior = dataclasses.replace(ItemPrior.load(SAVED_PRIOR), settings=settings)
-    agent = live(items, name, prior=prior, horizon=1000)._standing.learner.agent
+    agent = live(items, name, prior=prior, horizon=1000)._state.learner.agent
     assert getattr(agent, "scale", 1) == tuned.get(name, 1)
     assert isinstance(getattr(agent, "sampler", None), SharedEffect) == (
         "ps-ar" in name or name == "horizon-aware"
@@ -76,7 +76,7 @@ def test_a_stated_beta_prior_is_used_exactly():
 @pytest.mark.parametrize("name", ["linear-ts", "laplace-ts-stream", "pg-ts", "greedy"])
 def test_a_regression_takes_the_stated_model(name):
     agent = live(["a"], name, model=GLM(prior=GaussianPrior(-3), per_arm=True))
-    assert agent._standing.learner.agent.sampler.model.prior.location == -3
+    assert agent._state.learner.agent.sampler.model.prior.location == -3
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def test_newton_converges_from_far_away(start):
     state = eqx.filter_jit(sampler.observe)(state, rows)
     mode, _ = logistic_mode(rows, np.zeros(2), 1e4 * np.eye(2))
     np.testing.assert_allclose(state.mode[0], mode, atol=1e-3)
-    assert sampler.troubles(state) == {UNCONVERGED: 0}
+    assert sampler.diagnostics(state) == {UNCONVERGED: 0}
 
 
 def test_newton_reports_a_density_with_no_mode():

@@ -24,7 +24,7 @@ ARMS = ["a", "b", "c"]
 
 def counts(agent):
     """What an agent of Beta posteriors has seen: {arm: (successes, trials)}."""
-    seen, slots = agent._standing.learner.state.counts, agent._standing.roster.slots
+    seen, slots = agent._state.learner.state.counts, agent._state.arm_slots.slots
     return {arm: (int(seen.rewards[slot]), int(seen.trials[slot])) for arm, slot in slots.items()}
 
 
@@ -151,7 +151,7 @@ def test_late_arms_start_from_the_prior_and_retired_slots_are_used_again():
         agent.retire([f"new {day - 1}"] if day else [])
     agent.reward(late, 1)
     assert counts(agent) == {"a": (90, 100), "c": (10, 100), "new 11": (1, 7)}
-    assert agent._standing.learner.spec.arms <= 8  # of the 15 that there have been
+    assert agent._state.learner.spec.arms <= 8  # of the 15 that there have been
     assert agent.log()["arm"].tolist() == ["b"]
 
 
@@ -166,8 +166,8 @@ def test_growing_and_retiring_keep_the_exact_fit_of_shared_weights():
     agent.add({"d": [1.0]})
     design = [[*sizes[arm], 1] for arm in arms]
     truth = LogisticRegression(fit_intercept=False, tol=1e-8).fit(design, clicks).coef_
-    assert agent._standing.learner.spec.capacity > 1024
-    np.testing.assert_allclose(agent._standing.learner.state.mode, truth, atol=2e-3)
+    assert agent._state.learner.spec.capacity > 1024
+    np.testing.assert_allclose(agent._state.learner.state.mode, truth, atol=2e-3)
 
 
 def test_forgetting_follows_the_clock_and_ends_at_the_prior():
@@ -207,7 +207,7 @@ def test_features_given_for_one_decision_are_those_learned_from():
     agent.reward(made, 2.5)
     row = np.array([3.0, 1.0])
     truth = np.linalg.solve(np.eye(2) + np.outer(row, row) / 0.25, row * 2.5 / 0.25)
-    np.testing.assert_allclose(agent._standing.learner.state.mean[0], truth, rtol=1e-3)
+    np.testing.assert_allclose(agent._state.learner.state.mean[0], truth, rtol=1e-3)
 
 
 def test_threads_lose_and_repeat_nothing():

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from thompsonlab.serving.feedback_rows import REWARDS, SLOT, TRIALS, Ledger, thinned
+from thompsonlab.serving.feedback_rows import REWARDS, SLOT, TRIALS, FeedbackRows, thinned
 
 ROWS = st.lists(st.tuples(st.integers(0, 2), st.integers(0, 10**6), st.integers(0, 3)), max_size=30)
 
@@ -19,8 +19,8 @@ def test_thinning_keeps_whole_counts_within_one_of_their_share(drawn, keep, seed
         assert abs(after[TRIALS] - keep * before[TRIALS]) <= 2
 
 
-def test_adding_leaves_the_earlier_ledger_as_it_was():
-    first = Ledger(np.zeros((0, 3)), 0).adding(np.ones((2, 3)))
+def test_adding_leaves_the_earlier_rows_as_they_were():
+    first = FeedbackRows(np.zeros((0, 3)), 0).adding(np.ones((2, 3)))
     first.adding(np.full((1, 3), 9))
     assert first.adding(np.full((1, 3), 2)).rows[:, 0].tolist() == [1, 1, 2]
     assert first.rows[:, 0].tolist() == [1, 1]

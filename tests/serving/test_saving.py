@@ -141,7 +141,7 @@ def test_a_file_of_the_first_format_still_opens():
 def state_layout(name):
     """The arrays of an agent that keeps no feedback, and so cannot be made again from it."""
     outcome = "real" if "noise" in name else "binary"
-    learner = live(np.zeros((3, 1)), name, outcome=outcome, horizon=1000)._standing.learner
+    learner = live(np.zeros((3, 1)), name, outcome=outcome, horizon=1000)._state.learner
     return {path: list(leaf.shape) for path, leaf in named_state(learner.state).items()}
 
 
@@ -205,10 +205,10 @@ def test_a_kill_during_a_save_never_loses_the_previous_state(kills, tmp_path):
             time.sleep(rng.uniform(0, 0.003))
             os.kill(child, signal.SIGKILL)
             finished = max([now, *map(int, iter(saver.stdout.readline, "dead\n"))])
-            loaded = LiveAgent.load(path)._standing
+            loaded = LiveAgent.load(path)._state
             now = int(loaded.clock.now)
             assert now in (finished, finished + 1)
-            assert (loaded.roster.descriptions == agent._standing.roster.descriptions).all()
+            assert (loaded.arm_slots.descriptions == agent._state.arm_slots.descriptions).all()
             for scratch in tmp_path.glob(".writing-*"):
                 shutil.rmtree(scratch)
                 inside += 1

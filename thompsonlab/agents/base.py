@@ -1,7 +1,7 @@
 """The agent protocol, and the choice that ends nearly every decision."""
 
 import abc
-from typing import Protocol
+from typing import Any, Protocol
 
 import equinox as eqx
 import jax
@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from thompsonlab.models.base import Arms, Feedback, Spec
+from thompsonlab.runtime.aliases import share_method
 from thompsonlab.samplers.base import Info, Sampler, State
 
 
@@ -54,9 +55,17 @@ class Agent(eqx.Module):
         shares = jnp.zeros(len(arms.available)).at[chosen].add(1) / draws
         return jnp.where((chosen < 0).any(), jnp.nan, shares), self.act(keys[0], state, arms)[1]
 
-    def troubles(self, state: State) -> Info:
+    def diagnostics(self, state: State) -> Info:
         """How often each thing has gone wrong so far, under a name that a report can print."""
         return {}
+
+    def troubles(self, state: State) -> Info:
+        """Another name for `diagnostics`. A subclass may define either."""
+        return {}
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        share_method(cls, "diagnostics", "troubles")
 
 
 class SamplerAgent(Agent):
@@ -74,8 +83,8 @@ class SamplerAgent(Agent):
     def update(self, state: State, feedback: Feedback) -> State:
         return self.sampler.observe(state, feedback)
 
-    def troubles(self, state: State) -> Info:
-        return self.sampler.troubles(state)
+    def diagnostics(self, state: State) -> Info:
+        return self.sampler.diagnostics(state)
 
 
 class PlainAgent(Protocol):

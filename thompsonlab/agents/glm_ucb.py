@@ -57,5 +57,5 @@ class GLMUCB(Agent):
         fit = Laplace(self.model).observe(state.fit, rows)
         return GLMUCBState(fit, state.design + added, state.trials + rows.trials.sum())
 
-    def troubles(self, state: GLMUCBState) -> Info:
-        return Laplace(self.model).troubles(state.fit)
+    def diagnostics(self, state: GLMUCBState) -> Info:
+        return Laplace(self.model).diagnostics(state.fit)

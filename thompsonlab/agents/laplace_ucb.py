@@ -60,5 +60,5 @@ class LaplaceUCB(Agent):
         fit = Laplace(self.model).observe(state.fit, feedback)
         return state._replace(fit=fit, trials=state.trials + feedback.cleaned().trials.sum())
 
-    def troubles(self, state: LaplaceUCBState) -> Info:
-        return Laplace(self.model).troubles(state.fit)
+    def diagnostics(self, state: LaplaceUCBState) -> Info:
+        return Laplace(self.model).diagnostics(state.fit)

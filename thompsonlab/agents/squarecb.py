@@ -59,5 +59,5 @@ class SquareCB(RandomisedAgent):
         belief = self.sampler.observe(state.belief, feedback)
         return Clocked(belief, state.trials + feedback.trials.sum())
 
-    def troubles(self, state: Clocked) -> Info:
-        return self.sampler.troubles(state.belief)
+    def diagnostics(self, state: Clocked) -> Info:
+        return self.sampler.diagnostics(state.belief)

@@ -34,5 +34,5 @@ class TopCategory(Agent):
         best = jnp.asarray(feedback.rewards == self.value, float)
         return self.agent.update(state, eqx.tree_at(lambda rows: rows.rewards, feedback, best))
 
-    def troubles(self, state: State) -> Info:
-        return self.agent.troubles(state)
+    def diagnostics(self, state: State) -> Info:
+        return self.agent.diagnostics(state)

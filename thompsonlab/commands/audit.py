@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from thompsonlab.errors import InputError, require_range
-from thompsonlab.evaluation.quality.audited import Entrant, Samplers, finished, read_samplers
+from thompsonlab.evaluation.quality.audited import AuditedSampler, Samplers, finished, read_samplers
 from thompsonlab.evaluation.quality.chains import Effort
 from thompsonlab.evaluation.quality.problem import Problem
 from thompsonlab.evaluation.quality.ranks import simulate_ranks
@@ -96,43 +96,43 @@ def audit(
             raise InputError("Calibration needs a table or a built-in problem; leave it out.")
         if samplers is None and draws is not None:
             samplers = []
-        entrants = read_samplers(samplers, posed, seed, effort)
+        lineup = read_samplers(samplers, posed, seed, effort)
         settings = {"problem": _recorded(problem), **options, "draws": _recorded(draws)}
-        settings |= {"samplers": list(entrants), "calibrate": calibrate}
+        settings |= {"samplers": list(lineup), "calibrate": calibrate}
         settings |= {"chains": chains, "length": length, "seed": seed}
         if draws is not None:
-            if "draws" in entrants:
+            if "draws" in lineup:
                 raise InputError('"draws" is the label of the draws given; choose another.')
-            entrants["draws"] = finished(draws, posed)
-        if not entrants:
+            lineup["draws"] = finished(draws, posed)
+        if not lineup:
             raise InputError("No sampler is named; `thompsonlab list` shows them.")
         if out is not None:
             output_folder(out)
-        result = _judge_all(posed, entrants, settings)
+        result = _judge_all(posed, lineup, settings)
     if out is not None:
         result.save(out)
     return result
 
 
 def _judge_all(
-    problem: Problem, entrants: Mapping[str, Entrant], settings: Mapping[str, Any]
+    problem: Problem, lineup: Mapping[str, AuditedSampler], settings: Mapping[str, Any]
 ) -> Audit:
     seed, verdicts = settings["seed"], {}
-    with progress_bar("Auditing", 1 + len(entrants)) as advance:
+    with progress_bar("Auditing", 1 + len(lineup)) as advance:
         make_room()
         # The samplers compile beside the reference, and then run alone, as they are timed.
         with pools.threads() as pool:
-            compiling = [pool.submit(_prepare, entrant) for entrant in entrants.values()]
+            compiling = [pool.submit(_prepare, audited) for audited in lineup.values()]
             judge = Judge(problem, find_reference(problem, root_key(seed, "audit's reference")))
             wait(compiling)
         advance(1)
-        for name, entrant in entrants.items():
+        for name, audited in lineup.items():
             with blaming(name):
-                verdict = _verdict(judge, entrant)
+                verdict = _verdict(judge, audited)
             ranks = None
-            if settings["calibrate"] and entrant.sampler is not None and verdict.draws is not None:
-                ranks = simulate_ranks(entrant.sampler, problem, root_key(seed, "calibration"))
-            verdicts[name] = dataclasses.replace(verdict, about=entrant.about, ranks=ranks)
+            if settings["calibrate"] and audited.sampler is not None and verdict.draws is not None:
+                ranks = simulate_ranks(audited.sampler, problem, root_key(seed, "calibration"))
+            verdicts[name] = dataclasses.replace(verdict, about=audited.about, ranks=ranks)
             advance(1)
 
     def order(name: str) -> tuple[bool, float]:
@@ -142,15 +142,15 @@ def _judge_all(
     return Audit(problem, judge.reference, ranked, settings)
 
 
-def _prepare(entrant: Entrant) -> None:
+def _prepare(audited: AuditedSampler) -> None:
     """An error here shows again when the sampler is run."""
     with jax.enable_x64():
-        entrant.prepare()
+        audited.prepare()
 
 
-def _verdict(judge: Judge, entrant: Entrant) -> Verdict:
+def _verdict(judge: Judge, audited: AuditedSampler) -> Verdict:
     try:
-        draws = entrant.run()
+        draws = audited.run()
     except InputError:
         raise
     except Exception as error:  # one sampler's failure spares the others

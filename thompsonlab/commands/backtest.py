@@ -206,12 +206,12 @@ class Backtest(Result):
 
     def warnings(self) -> list[str]:
         relaxed = [dealt.notice for dealt in self.deals if dealt.notice]
-        troubles = dict.fromkeys(self.validation.warnings() + self.test.warnings())
+        diagnostics = dict.fromkeys(self.validation.warnings() + self.test.warnings())
         return [
             pages.SIMULATED,
             *relaxed,
             *prior_pages.warnings(self.fit, self.held_out),
-            *troubles,
+            *diagnostics,
         ]
 
     def report(self) -> Report:

@@ -68,7 +68,7 @@ def replay(
     log = read_events(events, **columns, items=items, picks=policies.columns_of(fixed))
     stream, spec = rejection.prepare(log)
     others = {label: given for label, given in lineup.items() if label not in fixed}
-    players, recorded = _players(others if lineup else _usual(spec), log, spec, model, seed)
+    built, recorded = _built(others if lineup else _usual(spec), log, spec, model, seed)
     if out is not None:
         output_folder(out)
 
@@ -77,7 +77,7 @@ def replay(
         with blaming(label):
             valued[label] = value_policy(log, policies.probabilities_of(policy, log), predicted)
         recorded[label] = policy if isinstance(policy, str) else None
-    for label, (agent, learns) in players.items():
+    for label, (agent, learns) in built.items():
         try:
             if learns:
                 passes = _passes(label, agent, stream, spec, jax.random.split(key, runs))
@@ -103,16 +103,16 @@ def _usual(spec: Spec) -> dict[str, str]:
     return {name: name for name in names}
 
 
-def _players(
+def _built(
     lineup: Mapping[str, Any], log: Events, spec: Spec, model: Model | None, seed: int
 ) -> tuple[dict[str, tuple[Agent, bool]], dict[str, Any]]:
     """Each agent and whether it learns, and the settings that would make them again."""
-    players, recorded, model = {}, {}, model or _usual_model(log)
+    built, recorded, model = {}, {}, model or _usual_model(log)
     for label, given in lineup.items():
         agent, recorded[label] = named_agent(label, given, model, spec.horizon)
         with blaming(label):
-            players[label] = agent, rejection.check(agent, spec, root_key(seed, "check"))
-    return players, recorded
+            built[label] = agent, rejection.check(agent, spec, root_key(seed, "check"))
+    return built, recorded
 
 
 def _usual_model(log: Events) -> Model:

@@ -1,1 +1,1 @@
-"""Simulation, measures, studies and reports."""
+"""Measures. Each folder holds one kind, with its report."""

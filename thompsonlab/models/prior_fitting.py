@@ -36,7 +36,7 @@ LONGEST_SEQUENCE = 10_000
 
 
 @dataclass(frozen=True)
-class Learner:
+class PriorLearner:
     """How priors are learned.
 
     Attributes:
@@ -57,7 +57,7 @@ class Learner:
 class Fit:
     """One log's prior, and its rivals. Each model is trained when it is first asked for."""
 
-    def __init__(self, learner: Learner, log: ClickLog) -> None:
+    def __init__(self, learner: PriorLearner, log: ClickLog) -> None:
         self.learner, self.log = learner, log
         self._make = look_up("head", learner.head, HEADS)
         self._split = split_at_random(log, 1 - HELD_OUT)

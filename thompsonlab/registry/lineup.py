@@ -1,4 +1,4 @@
-"""From the agents that a user names to players, tuned on separate seeds where asked."""
+"""From the agents that a user names to their recipes, and the settings to tune over."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,7 +9,7 @@ from typing import Any
 from thompsonlab.agents.base import Agent
 from thompsonlab.errors import InputError, look_up, require_range
 from thompsonlab.evaluation.comparison.study import Lineup, Recipe, Study
-from thompsonlab.evaluation.simulation.blocks import Player
+from thompsonlab.evaluation.simulation.blocks import AnyAgent
 
 MOST_CANDIDATES = 1000
 
@@ -28,8 +28,8 @@ class Entry:
     name: str | None = None
     candidates: Sequence[dict[str, Any]] = field(default_factory=lambda: [{}])
 
-    def build(self, study: Study, settings: Mapping[str, Any]) -> Player:
-        """The player with these settings."""
+    def build(self, study: Study, settings: Mapping[str, Any]) -> AnyAgent:
+        """The agent with these settings."""
         return self.recipe.build(study, **settings)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 
 @dataclass(frozen=True)
-class Figure:
+class ReportFigure:
     """A picture, as a data URI from `plots.Canvas.finish`, and how to read it."""
 
     image: str
@@ -18,7 +18,7 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     """A table, whose index is left out, and how to read it."""
 
     frame: pd.DataFrame
@@ -31,8 +31,8 @@ class Section:
 
     heading: str
     paragraphs: Sequence[str] = ()
-    figures: Sequence[Figure] = ()
-    tables: Sequence[Table] = ()
+    figures: Sequence[ReportFigure] = ()
+    tables: Sequence[ReportTable] = ()
     link: str = ""
 
 

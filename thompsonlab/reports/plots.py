@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thompsonlab.reports.page import Figure
+from thompsonlab.reports.page import ReportFigure
 
 if TYPE_CHECKING:
     import matplotlib.figure
@@ -67,7 +67,7 @@ class Canvas:
         line.set_label(" " + shortened(label))  # a legend would skip a label that starts with "_"
         self.axes.fill_between(x, y - error, y + error, color=line.get_color(), alpha=0.13, lw=0)
 
-    def finish(self, caption: str) -> Figure:
+    def finish(self, caption: str) -> ReportFigure:
         """Add a legend of the first panel's labels below the figure, and make the picture."""
         for axis in (axis for panel in self.figure.axes for axis in (panel.xaxis, panel.yaxis)):
             if axis.get_scale() in ("log", "symlog"):  # whose own labels are written as formulas
@@ -85,7 +85,7 @@ class Canvas:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing from")
             self.figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
-        return Figure(
+        return ReportFigure(
             f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}", caption
         )
 

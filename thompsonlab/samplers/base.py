@@ -8,6 +8,7 @@ import jax
 from jax import Array
 
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
+from thompsonlab.runtime.aliases import share_method
 
 State = Any  # a pytree of arrays whose shapes never change
 Info = dict[str, Array]  # a step's diagnostics, such as "diverged" or "converged"
@@ -55,9 +56,17 @@ class Sampler(eqx.Module):
         """(count, arms) Many draws from the same belief, which stays as it is."""
         return jax.vmap(lambda key: self.draw(key, state, arms))(jax.random.split(key, count))
 
-    def troubles(self, state: State) -> Info:
+    def diagnostics(self, state: State) -> Info:
         """How often each thing has gone wrong so far, under a name that a report can print."""
         return {}
+
+    def troubles(self, state: State) -> Info:
+        """Another name for `diagnostics`. A subclass may define either."""
+        return {}
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        share_method(cls, "diagnostics", "troubles")
 
 
 class ParameterSampler(Sampler):

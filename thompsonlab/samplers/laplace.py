@@ -45,5 +45,5 @@ class Laplace(ParameterSampler):
     def centre(self, state: LaplaceState) -> Array:
         return state.mode
 
-    def troubles(self, state: LaplaceState) -> Info:
+    def diagnostics(self, state: LaplaceState) -> Info:
         return {UNCONVERGED: state.failures}

@@ -22,8 +22,8 @@ from thompsonlab.samplers.markov import Chain
 from thompsonlab.samplers.self_tuning import SelfTuningSampler, Tuning
 
 QUARTER_TURN = math.pi / 2
-LONGEST_STEP = 1.0  # a quarter turn in one leap ignores the gradient, and sticks in heavy tails
-MOST_LEAPS = 256
+LONGEST_STEP = 1.0  # a quarter turn in one step ignores the gradient, and sticks in heavy tails
+MOST_LEAPFROG_STEPS = 256
 
 
 class Point(NamedTuple):
@@ -88,11 +88,13 @@ class LaplaceHMC(SelfTuningSampler):
         # A posterior much wider than its fit takes longer to cross.
         duration = QUARTER_TURN * jnp.sqrt(jnp.maximum(spread, 1))
         step_size = jnp.exp(kernel.log_step)
-        leaps = jnp.minimum(jnp.ceil(duration / step_size), MOST_LEAPS).astype(int)
-        angle = jnp.minimum(duration / leaps, step_size) * (0.85 + 0.3 * jitter)
+        leapfrog_steps = jnp.minimum(jnp.ceil(duration / step_size), MOST_LEAPFROG_STEPS).astype(
+            int
+        )
+        angle = jnp.minimum(duration / leapfrog_steps, step_size) * (0.85 + 0.3 * jitter)
         cosine, sine = jnp.cos(angle), jnp.sin(angle)
 
-        def leap(_: Array, moving: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        def leapfrog(_: Array, moving: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             # Tamed kicks still depend on the position alone, so the map stays reversible.
             white, speed, force = moving
             speed += tamed(angle / 2 * force)
@@ -101,7 +103,7 @@ class LaplaceHMC(SelfTuningSampler):
             return white, speed + tamed(angle / 2 * force), force
 
         white, speed, force = jax.lax.fori_loop(
-            0, leaps, leap, (point.white, momentum, point.force)
+            0, leapfrog_steps, leapfrog, (point.white, momentum, point.force)
         )
         proposal = Point(white, self._value(frame, history, white), force)
         gain = proposal.value - point.value + (jnp.sum(momentum**2) - jnp.sum(speed**2)) / 2
@@ -117,7 +119,7 @@ class LaplaceHMC(SelfTuningSampler):
         )
         # A chain at a NaN cannot move, and an agent must not act on it as if all were well.
         position = frame.parameters(point.white) + 0 * point.value
-        info = {"diverged": jnp.isnan(gain), "gradients": leaps + 1}
+        info = {"diverged": jnp.isnan(gain), "gradients": leapfrog_steps + 1}
         return chain._replace(position=position, kernel=kernel), info
 
     def _point(self, frame: Frame, history: History, white: Array) -> Point:

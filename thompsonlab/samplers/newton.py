@@ -17,7 +17,7 @@ MOST_EVALUATIONS = 300
 TOLERANCE = 1e-4  # on the squared distance left to the mode, in posterior standard deviations
 
 
-class Fit(NamedTuple):
+class NewtonFit(NamedTuple):
     """A mode (blocks, size), the Cholesky factor of the precision there, and whether it was met."""
 
     mode: Array
@@ -35,7 +35,7 @@ class _Search(NamedTuple):
     evaluations: Array
 
 
-def newton(expand: Callable[[Array], Expansion], start: Array) -> Fit:
+def newton(expand: Callable[[Array], Expansion], start: Array) -> NewtonFit:
     """Maximise a concave log density from `start`, halving any step that lowers it."""
 
     def unfinished(search: _Search) -> Array:
@@ -59,7 +59,7 @@ def newton(expand: Callable[[Array], Expansion], start: Array) -> Fit:
     first = _Search(start, -far, factor, jnp.zeros_like(start), far, jnp.ones(()), jnp.int32(0))
     found = jax.lax.while_loop(unfinished, attempt, first)
     converged = found.distance <= TOLERANCE
-    return Fit(found.point + converged * found.direction, found.factor, converged)
+    return NewtonFit(found.point + converged * found.direction, found.factor, converged)
 
 
 def expand_likelihood(model: Model, parameters: Array, rows: Feedback) -> Expansion:
@@ -67,7 +67,7 @@ def expand_likelihood(model: Model, parameters: Array, rows: Feedback) -> Expans
     return model.log_likelihood(parameters, rows).sum(), *model.curvature(parameters, rows)
 
 
-def fit_posterior(model: Model, history: History, start: Array) -> Fit:
+def fit_posterior(model: Model, history: History, start: Array) -> NewtonFit:
     """The mode and precision of the posterior given all of the history."""
 
     def expand(at: Array) -> Expansion:

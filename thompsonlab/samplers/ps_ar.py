@@ -18,7 +18,7 @@ from thompsonlab.samplers.base import Sampler
 MOST_GENERATED = 10**9
 
 
-class Table(NamedTuple):
+class OutcomeTable(NamedTuple):
     """What is known of the table of outcomes: every arm's prefix, and the length of a row."""
 
     prefixes: Prefix
@@ -60,15 +60,15 @@ class PSAR(Sampler):
     def needs_horizon(self) -> bool:
         return self.generated is None
 
-    def init(self, key: Array, spec: Spec) -> Table:
+    def init(self, key: Array, spec: Spec) -> OutcomeTable:
         self.model.check(spec)
         length = spec.horizon + (self.generated or 0)
         prefixes = jax.vmap(lambda arm: self.model.start(arm, length))(attributes_of(spec))
         if jax.tree.leaves(prefixes.memory):
             spec.require_single(type(self.model).__name__, "a model of counts (BetaMixtureNN)")
-        return Table(prefixes, jnp.asarray(float(spec.horizon)))
+        return OutcomeTable(prefixes, jnp.asarray(float(spec.horizon)))
 
-    def observe(self, state: Table, feedback: Feedback) -> Table:
+    def observe(self, state: OutcomeTable, feedback: Feedback) -> OutcomeTable:
         prefixes = state.prefixes
         if not jax.tree.leaves(prefixes.memory):
             return state._replace(prefixes=prefixes._replace(counts=prefixes.counts.add(feedback)))
@@ -82,7 +82,7 @@ class PSAR(Sampler):
 
         return state._replace(prefixes=jax.lax.scan(read, prefixes, feedback.cleaned())[0])
 
-    def draw(self, key: Array, state: Table, arms: Arms) -> Array:
+    def draw(self, key: Array, state: OutcomeTable, arms: Arms) -> Array:
         def one_arm(key: Array, prefix: Prefix) -> Array:
             if self.generated is not None:
                 return self.model.generate(key, prefix, self.generated) / self.generated
@@ -92,13 +92,13 @@ class PSAR(Sampler):
 
         return jax.vmap(one_arm)(jax.random.split(key, len(arms.available)), state.prefixes)
 
-    def draws(self, key: Array, state: Table, arms: Arms, count: int) -> Array:
+    def draws(self, key: Array, state: OutcomeTable, arms: Arms, count: int) -> Array:
         if not jax.tree.leaves(state.prefixes.memory):
             return super().draws(key, state, arms, count)
         # Every draw extends a copy of the memory, so they are made in turn.
         return jax.lax.map(lambda key: self.draw(key, state, arms), jax.random.split(key, count))
 
-    def estimate(self, state: Table, arms: Arms) -> Array:
+    def estimate(self, state: OutcomeTable, arms: Arms) -> Array:
         return jax.vmap(self.model.next_mean)(state.prefixes)
 
 
@@ -111,7 +111,7 @@ class IndependentDraws(PSAR):
 
     generated: int = eqx.field(static=True, default=500)
 
-    def draw(self, key: Array, state: Table, arms: Arms) -> Array:
+    def draw(self, key: Array, state: OutcomeTable, arms: Arms) -> Array:
         return (
             binomial(key, jnp.asarray(self.generated), self.estimate(state, arms)) / self.generated
         )

@@ -79,7 +79,7 @@ class SelfTuningSampler(MarkovSampler):
         kernel = kernel._replace(divergences=divergences)
         return Chain(state.history, position, centre, kernel), totals
 
-    def troubles(self, state: Chain) -> Info:
+    def diagnostics(self, state: Chain) -> Info:
         return {DIVERGED: state.kernel.divergences}
 
     def _warming(self, kernel: Tuning) -> Array:

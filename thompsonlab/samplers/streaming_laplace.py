@@ -55,7 +55,7 @@ class StreamingLaplace(ParameterSampler):
     def centre(self, state: StreamingState) -> Array:
         return state.mean
 
-    def troubles(self, state: StreamingState) -> Info:
+    def diagnostics(self, state: StreamingState) -> Info:
         return {UNCONVERGED: state.failures}
 
     def _kept(self, precision: Array) -> Array:

@@ -17,13 +17,13 @@ from thompsonlab.models.base import Outcome
 from thompsonlab.models.item_prior import ItemPrior
 from thompsonlab.serving import saving
 from thompsonlab.serving.clock import Clock
-from thompsonlab.serving.decision_log import Decision, Entry, Journal
+from thompsonlab.serving.decision_log import Decision, DecisionLog, LoggedDecision
 from thompsonlab.serving.features import ArmId, Context, arm_table, numbers, several
 from thompsonlab.serving.learner import Learner
-from thompsonlab.serving.options import Describe, Problem, checked_rewards, first_spec
+from thompsonlab.serving.options import Describe, Options, checked_rewards, first_spec
 from thompsonlab.serving.priors import PriorDescriber
-from thompsonlab.serving.slots import Roster
-from thompsonlab.serving.state import Standing
+from thompsonlab.serving.slots import ArmSlots
+from thompsonlab.serving.state import LiveState
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -99,24 +99,24 @@ class LiveAgent:
         require_range("The number of arms", len(table), 1)
         as_features = agent.uses_features and describe is None
         draws = None if draws is None else int(draws)
-        problem = Problem(users, list(table.columns), as_features, float(explore), draws)
-        descriptions = problem.descriptions(table, describe)
-        roster, _ = Roster({}, {}, descriptions[:0]).adding(list(table.index), descriptions)
-        spec = first_spec(agent, problem, roster.descriptions, int(horizon), outcome)
+        options = Options(users, list(table.columns), as_features, float(explore), draws)
+        descriptions = options.descriptions(table, describe)
+        arm_slots, _ = ArmSlots({}, {}, descriptions[:0]).adding(list(table.index), descriptions)
+        spec = first_spec(agent, options, arm_slots.descriptions, int(horizon), outcome)
         learner = Learner.start(agent, spec, int(seed), forgets=half_life is not None)
         if users.columns and not agent.uses_features:
             warnings.warn("This agent ignores the context, which is only logged.", stacklevel=2)
-        standing = Standing.of(problem, roster, learner, clock)
-        self._open(standing, Journal(int(keep_waiting), int(keep_log)), describe)
+        state = LiveState.of(options, arm_slots, learner, clock)
+        self._open(state, DecisionLog(int(keep_waiting), int(keep_log)), describe)
 
-    def _open(self, standing: Standing, journal: Journal, describe: Describe | None) -> None:
-        self._standing, self._journal, self._describe = standing, journal, describe
+    def _open(self, state: LiveState, decisions: DecisionLog, describe: Describe | None) -> None:
+        self._state, self._decisions, self._describe = state, decisions, describe
         self._lock = threading.RLock()
 
     @property
     def arms(self) -> list[ArmId]:
         """The ids of the arms that have been added and not retired."""
-        return list(self._standing.roster.slots)
+        return list(self._state.arm_slots.slots)
 
     def choose(
         self, context: Any = None, *, eligible: Any = None, features: Any = None, time: Any = None
@@ -141,12 +141,12 @@ class LiveAgent:
         time: Any = None,
     ) -> list[Decision]:
         """Choose k different arms, in order. Each propensity is given the arms above it."""
-        return self._decide(self._standing.one_user(context), k, eligible, features, time)
+        return self._decide(self._state.one_user(context), k, eligible, features, time)
 
     def choose_many(self, users: Any, *, eligible: Any = None, time: Any = None) -> list[Decision]:
         """Choose for each row of a table of contexts, or for a number of users if there is none."""
         counted = isinstance(users, int | np.integer)
-        contexts = self._standing.problem.context.rows(None if counted else users)
+        contexts = self._state.options.context.rows(None if counted else users)
         require_range("The number of users", users if counted else len(contexts), 0, MOST_USERS)
         return self._decide(contexts.repeat(users if counted else 1, 0), 1, eligible, None, time)
 
@@ -154,20 +154,20 @@ class LiveAgent:
     def _decide(
         self, contexts: np.ndarray, k: int, eligible: Any, features: Any, time: Any
     ) -> list[Decision]:
-        moment, standing = self._standing.at(time)
-        offer, entries = standing.offer(eligible, features), list[Entry]()
+        moment, state = self._state.at(time)
+        offer, entries = state.offer(eligible, features), list[LoggedDecision]()
         require_range("k", k, 1, len(offer.ids))
         for context in contexts:
             above: tuple[ArmId, ...] = ()
             for _ in range(k):
-                arm, propensity, item, standing = standing.choosing(offer, context, above)
-                number = self._journal.made + len(entries)
+                arm, propensity, item, state = state.choosing(offer, context, above)
+                number = self._decisions.made + len(entries)
                 entries.append(
-                    Entry(number, arm, propensity, moment, offer.ids, above, context, item)
+                    LoggedDecision(number, arm, propensity, moment, offer.ids, above, context, item)
                 )
                 above += (arm,)
-        self._standing = standing
-        self._journal.open(entries)
+        self._state = state
+        self._decisions.open(entries)
         return [Decision(*entry[:3]) for entry in entries]
 
     @_locked
@@ -176,17 +176,17 @@ class LiveAgent:
 
         Rewards may come late and in any order. A second one for the same decision is refused.
         """
-        entries = self._journal.find(several(decision))
-        outcome = self._standing.learner.spec.outcome
+        entries = self._decisions.find(several(decision))
+        outcome = self._state.learner.spec.outcome
         rewards = checked_rewards(reward, np.ones(len(entries)), outcome)
-        self._standing = self._standing.rewarded(entries, rewards)
-        self._journal.close(entries, rewards)
+        self._state = self._state.rewarded(entries, rewards)
+        self._decisions.close(entries, rewards)
 
     @_locked
     def expire(self, before: Any = None, reward: float = 0.0) -> int:
         """Give a reward to all that still wait, or those made before a time. Gives their number."""
-        moment = None if before is None else self._standing.clock.read(before)[0]
-        waiting = self._journal.waiting.values()
+        moment = None if before is None else self._state.clock.read(before)[0]
+        waiting = self._decisions.waiting.values()
         if moment is not None and any(math.isnan(entry.time) for entry in waiting):
             raise InputError(
                 "Some waiting decisions were made with no time, so before cannot place them; give "
@@ -204,40 +204,40 @@ class LiveAgent:
 
         All but `time` may be lists or columns. These rows have no propensity, and are not logged.
         """
-        moment, standing = self._standing.at(time)
+        moment, state = self._state.at(time)
         arms, counts = several(arm), numbers("trials", trials).ravel()
-        contexts = standing.problem.context.rows(context)
+        contexts = state.options.context.rows(context)
         if {len(counts), len(contexts)} - {1, len(arms)} or ((counts < 0) | (counts % 1 > 0)).any():
             raise InputError(
                 "Give one context and one whole number of trials, or one for each row."
             )
         counts = np.broadcast_to(counts, len(arms))
-        totals = checked_rewards(rewards, counts, standing.learner.spec.outcome)
-        self._standing = standing.recorded(arms, totals, counts, contexts, moment)
+        totals = checked_rewards(rewards, counts, state.learner.spec.outcome)
+        self._state = state.recorded(arms, totals, counts, contexts, moment)
 
     @_locked
     def add(self, arms: Any) -> None:
         """Add arms, described as the first ones were. They start from the prior."""
         if len(table := arm_table(arms)):
-            descriptions = self._standing.problem.descriptions(table, self._describe)
-            self._standing = self._standing.adding(list(table.index), descriptions)
+            descriptions = self._state.options.descriptions(table, self._describe)
+            self._state = self._state.adding(list(table.index), descriptions)
 
     @_locked
     def retire(self, arms: Any) -> None:
         """Stop offering an arm, or a list of them. Their late rewards are still accepted."""
-        self._standing = self._standing._replace(roster=self._standing.roster.retiring(arms))
+        self._state = self._state._replace(arm_slots=self._state.arm_slots.retiring(arms))
 
     @_locked
     def advance(self, time: Any) -> None:
         """Move the clock on, and forget accordingly."""
-        self._standing = self._standing.at(time)[1]
+        self._state = self._state.at(time)[1]
 
     def probabilities(
         self, context: Any = None, *, eligible: Any = None, features: Any = None, draws: int = 2000
     ) -> pd.Series:
         """Each eligible arm's share of traffic now. Reading changes nothing."""
         require_range("draws", draws, 1, MOST_DRAWS)
-        return self._standing.probabilities(context, eligible, features, draws)
+        return self._state.probabilities(context, eligible, features, draws)
 
     def beliefs(
         self,
@@ -251,26 +251,30 @@ class LiveAgent:
         """Each arm's mean reward, credible interval and probability of being best, from draws."""
         require_range("level", level, 0, 1)
         require_range("draws", draws, 1, MOST_DRAWS)
-        return self._standing.beliefs(context, eligible, features, level, draws)
+        return self._state.beliefs(context, eligible, features, level, draws)
+
+    def diagnostics(self) -> dict[str, int]:
+        """How often each thing has gone wrong, such as a fit that did not converge."""
+        learner = self._state.learner
+        return {name: int(n.sum()) for name, n in learner.agent.diagnostics(learner.state).items()}
 
     def troubles(self) -> dict[str, int]:
-        """How often each thing has gone wrong, such as a fit that did not converge."""
-        learner = self._standing.learner
-        return {name: int(n.sum()) for name, n in learner.agent.troubles(learner.state).items()}
+        """Another name for `diagnostics`."""
+        return self.diagnostics()
 
     @_locked
     def log(self, clear: bool = False) -> pd.DataFrame:
         """The rewarded decisions, as a table that `replay` reads. `clear` starts a new one."""
-        standing = self._standing
-        table = self._journal.table(standing.problem.context.names, bool(standing.clock.dates))
+        state = self._state
+        table = self._decisions.table(state.options.context.names, bool(state.clock.dates))
         if clear:
-            self._journal.rewarded.clear()
+            self._decisions.rewarded.clear()
         return table
 
     @_locked
     def save(self, path: str | Path) -> None:
         """Write everything to one file. An interruption leaves the earlier file whole."""
-        saving.save(Path(path).expanduser(), self._standing, self._journal, self._describe)
+        saving.save(Path(path).expanduser(), self._state, self._decisions, self._describe)
 
     @classmethod
     def load(
@@ -292,8 +296,8 @@ class LiveAgent:
         return loaded
 
     def __repr__(self) -> str:
-        kind, journal = type(self._standing.learner.agent).__name__, self._journal
+        kind, decisions = type(self._state.learner.agent).__name__, self._decisions
         return (
-            f"<LiveAgent: {kind}, {len(self.arms):,} arms, {journal.made:,} decisions, "
-            f"{len(journal.waiting):,} waiting for a reward>"
+            f"<LiveAgent: {kind}, {len(self.arms):,} arms, {decisions.made:,} decisions, "
+            f"{len(decisions.waiting):,} waiting for a reward>"
         )

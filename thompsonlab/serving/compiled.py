@@ -67,13 +67,13 @@ def initial_state(agent: Agent, key: Array, spec: Spec) -> State:
         return _firm(agent.init(key, spec))
 
 
-def compile_agent(agent: Agent, key: Array, spec: Spec) -> tuple["Compiled", Leaves, Leaves]:
+def compile_agent(agent: Agent, key: Array, spec: Spec) -> tuple["CompiledAgent", Leaves, Leaves]:
     """The methods, which agents of one structure share; this one's settings; its first state."""
     make_room()
     first, layout = jax.tree.flatten(initial_state(agent, key, spec))
     traced = jax.tree.map(lambda leaf: placed(leaf) if isinstance(leaf, float) else leaf, agent)
     settings, skeleton = taken_apart(traced)
-    compiled = Compiled(_Form(skeleton, layout, spec.single))
+    compiled = CompiledAgent(_Form(skeleton, layout, spec.single))
     return compiled, [*map(placed, settings)], [*map(placed, first)]
 
 
@@ -86,7 +86,7 @@ class _Form:
     single: bool
 
 
-class Compiled:
+class CompiledAgent:
     """Each method takes the agent's settings and its state's leaves first.
 
     It gives a NumPy array and the next state's leaves. Only those that changed are copied.

@@ -29,7 +29,7 @@ class Decision:
     propensity: float
 
 
-class Entry(NamedTuple):
+class LoggedDecision(NamedTuple):
     """All that is kept of a decision. `above` holds the arms before it in a top list."""
 
     id: int
@@ -43,16 +43,16 @@ class Entry(NamedTuple):
     reward: float = np.nan
 
 
-class Journal:
+class DecisionLog:
     """Both records are bounded: past its limit each drops its oldest, and says so once."""
 
     def __init__(self, keep_waiting: int, keep_log: int) -> None:
         self.keep_waiting, self.keep_log, self.made = keep_waiting, keep_log, 0
-        self.waiting: OrderedDict[int, Entry] = OrderedDict()
-        self.rewarded: deque[Entry] = deque(maxlen=keep_log)
+        self.waiting: OrderedDict[int, LoggedDecision] = OrderedDict()
+        self.rewarded: deque[LoggedDecision] = deque(maxlen=keep_log)
         self._said: set[str] = set()
 
-    def open(self, entries: Sequence[Entry]) -> None:
+    def open(self, entries: Sequence[LoggedDecision]) -> None:
         """Start waiting for these decisions' rewards."""
         self.made += len(entries)
         self.waiting.update((entry.id, entry) for entry in entries)
@@ -64,9 +64,9 @@ class Journal:
                 "can; call expire(), or raise keep_waiting."
             )
 
-    def find(self, decisions: Sequence[Any]) -> list[Entry]:
+    def find(self, decisions: Sequence[Any]) -> list[LoggedDecision]:
         """The entries of these decisions or ids, each of which must be waiting."""
-        found: dict[int, Entry] = {}
+        found: dict[int, LoggedDecision] = {}
         for given in decisions:
             number = given.id if isinstance(given, Decision) else given
             if not (isinstance(number, int | np.integer) and 0 <= number < self.made):
@@ -81,7 +81,7 @@ class Journal:
             found[entry.id] = entry
         return list(found.values())
 
-    def close(self, entries: Sequence[Entry], rewards: np.ndarray) -> None:
+    def close(self, entries: Sequence[LoggedDecision], rewards: np.ndarray) -> None:
         """Move these decisions to the log."""
         overflows = 0 < self.keep_log < len(self.rewarded) + len(entries)
         for entry, reward in zip(entries, rewards.tolist(), strict=True):
@@ -97,7 +97,7 @@ class Journal:
         entries = sorted(self.rewarded, key=lambda entry: entry.id)
         lists: dict[Any, str] = {}
 
-        def offered(entry: Entry) -> str:
+        def offered(entry: LoggedDecision) -> str:
             key = id(entry.eligible), entry.above
             if key not in lists:
                 ids = [each for each in entry.eligible if each not in entry.above]

@@ -9,8 +9,8 @@ from thompsonlab.models.base import Outcome
 SLOT, REWARDS, TRIALS, FEATURES = 0, 1, 2, slice(3, None)  # the columns of a matrix of rows
 
 
-class Ledger(NamedTuple):
-    """Rows that grow in constant time. A ledger shares its room with those made from it."""
+class FeedbackRows(NamedTuple):
+    """Rows that grow in constant time. They share their room with those made from them."""
 
     room: np.ndarray
     size: int
@@ -21,7 +21,7 @@ class Ledger(NamedTuple):
         return self.room[: self.size]
 
     def adding(self, rows: np.ndarray) -> Self:
-        """A ledger with these rows too. This one's own rows stay as they are."""
+        """A longer view of the same room, so that this one's rows stay as they are."""
         room, size = self.room, self.size + len(rows)
         if size > len(room):
             room = np.pad(self.rows, [(0, 2 * size - self.size), (0, 0)])

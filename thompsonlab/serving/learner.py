@@ -13,13 +13,13 @@ from thompsonlab.runtime.keys import PHILOX, root_key
 from thompsonlab.runtime.programs import forget_users_code
 from thompsonlab.serving import shapes
 from thompsonlab.serving.compiled import (
-    Compiled,
+    CompiledAgent,
     Leaves,
     compile_agent,
     request,
     sampler_of,
 )
-from thompsonlab.serving.feedback_rows import SLOT, TRIALS, Ledger, thinned
+from thompsonlab.serving.feedback_rows import SLOT, TRIALS, FeedbackRows, thinned
 
 FIRST_CAPACITY, GROWTH = 1024, 4
 BATCHES = 1, 32, 1024  # the only sizes of update that are compiled
@@ -36,31 +36,33 @@ class Learner(NamedTuple):
         turn: How many keys have been used.
         trials: How many trials the state has learned from.
         keeps_rows: The state's size follows the spec's capacity.
-        ledger: The feedback, if the agent keeps it anyway or has to forget it.
+        feedback: Its rows, if the agent keeps it anyway or has to forget it.
     """
 
     agent: Agent
     spec: Spec
     seed: int
-    compiled: Compiled
+    compiled: CompiledAgent
     settings: Leaves
     leaves: Leaves
     key: np.ndarray
     turn: int
     trials: float
     keeps_rows: bool
-    ledger: Ledger | None
+    feedback: FeedbackRows | None
 
     @classmethod
     def start(cls, agent: Agent, spec: Spec, seed: int, forgets: bool) -> Self:
         """Before any data."""
         forget_users_code()
         keeps_rows = shapes.keeps_rows(agent, spec)
-        ledger = Ledger(np.zeros((0, 3 + spec.features)), 0) if keeps_rows or forgets else None
+        feedback = (
+            FeedbackRows(np.zeros((0, 3 + spec.features)), 0) if keeps_rows or forgets else None
+        )
         # A saved agent goes on with the stream that it began, so its generator never changes.
         key = np.asarray(jax.random.key_data(root_key(seed, "live", PHILOX)))
         blank = _blank(agent, spec, seed)
-        return cls(agent, spec, seed, *blank, key, 0, 0.0, keeps_rows, ledger)
+        return cls(agent, spec, seed, *blank, key, 0, 0.0, keeps_rows, feedback)
 
     @property
     def state(self) -> Any:
@@ -89,24 +91,24 @@ class Learner(NamedTuple):
         if self.spec.single and rows[:, TRIALS].sum() > len(rows):
             spec = dataclasses.replace(self.spec, single=False)
             learner = self.reshaped(spec, np.ones(spec.arms, bool))
-        if learner.ledger is not None:
-            ledger = learner.ledger.adding(rows)
-            if learner.keeps_rows and ledger.size > learner.spec.capacity:
-                return learner.rebuilt(learner.spec, ledger.rows)
-            learner = learner._replace(ledger=ledger)
+        if learner.feedback is not None:
+            feedback = learner.feedback.adding(rows)
+            if learner.keeps_rows and feedback.size > learner.spec.capacity:
+                return learner.rebuilt(learner.spec, feedback.rows)
+            learner = learner._replace(feedback=feedback)
         return learner._fed(rows)
 
     def forgetting(self, keep: float) -> Self:
         """With only this share of the trials so far."""
-        assert self.ledger is not None
-        rows = self._thinned(self.ledger.rows, keep)
-        return self._next().rebuilt(self.spec, rows) if self.ledger.size else self
+        assert self.feedback is not None
+        rows = self._thinned(self.feedback.rows, keep)
+        return self._next().rebuilt(self.spec, rows) if self.feedback.size else self
 
     def reshaped(self, spec: Spec, stands: np.ndarray) -> Self:
         """For another spec, in which the slots that do not stand start from the prior."""
         axes = shapes.arm_axes(self.agent, spec)
-        if self.ledger is not None:
-            rows = self.ledger.rows
+        if self.feedback is not None:
+            rows = self.feedback.rows
             # Where all weights are shared, a retired arm's rows still inform them.
             return self.rebuilt(spec, rows[stands[rows[:, SLOT].astype(int)] | (not any(axes))])
         compiled, settings, fresh = _blank(self.agent, spec, self.seed)
@@ -119,7 +121,9 @@ class Learner(NamedTuple):
             spec = dataclasses.replace(spec, capacity=GROWTH * spec.capacity)
         compiled, settings, leaves = _blank(self.agent, spec, self.seed)
         learner = self._replace(spec=spec, compiled=compiled, settings=settings, leaves=leaves)
-        return learner._replace(trials=0.0, ledger=Ledger(rows.copy(), len(rows)))._fed(rows)
+        return learner._replace(trials=0.0, feedback=FeedbackRows(rows.copy(), len(rows)))._fed(
+            rows
+        )
 
     def _fed(self, rows: np.ndarray) -> Self:
         leaves, turn = self.leaves, self.turn
@@ -146,6 +150,6 @@ class Learner(NamedTuple):
         return self._replace(turn=self.turn + 1)
 
 
-def _blank(agent: Agent, spec: Spec, seed: int) -> tuple[Compiled, Leaves, Leaves]:
+def _blank(agent: Agent, spec: Spec, seed: int) -> tuple[CompiledAgent, Leaves, Leaves]:
     shapes.outline(agent, spec)
     return compile_agent(agent, root_key(seed, "live start", PHILOX), spec)

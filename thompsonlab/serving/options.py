@@ -25,7 +25,7 @@ DECISION_CELLS = 2**15  # draws times arms, unless the user sets the draws
 
 
 @dataclass(frozen=True)
-class Problem:
+class Options:
     """The user's settings.
 
     Attributes:
@@ -73,18 +73,18 @@ class Problem:
 
 
 def first_spec(
-    agent: Agent, problem: Problem, descriptions: np.ndarray, horizon: int, outcome: Any
+    agent: Agent, options: Options, descriptions: np.ndarray, horizon: int, outcome: Any
 ) -> Spec:
     """The spec for this kind of reward, or with None for the widest kind that the agent takes."""
     if outcome is not None:
         look_up("outcome", outcome, dict.fromkeys(WIDEST_FIRST))
-    width = problem.items(descriptions[:1]).shape[1] * (len(problem.context.names) + 1)
+    width = options.items(descriptions[:1]).shape[1] * (len(options.context.names) + 1)
     require_range("The number of features", width, 1, MOST_FEATURES)
     refusals = []
     for kind in [outcome] if outcome else WIDEST_FIRST:
         blank = Spec(0, width, horizon, FIRST_CAPACITY, outcome=kind, single=True)
         try:
-            outline(agent, spec := problem.sized(blank, descriptions))
+            outline(agent, spec := options.sized(blank, descriptions))
         except InputError as error:
             refusals.append((kind, error))
         else:

@@ -21,27 +21,27 @@ from thompsonlab.serving import components
 from thompsonlab.serving.archive import read_archive, write_archive
 from thompsonlab.serving.clock import Clock
 from thompsonlab.serving.compiled import placed
-from thompsonlab.serving.decision_log import Entry, Journal
+from thompsonlab.serving.decision_log import DecisionLog, LoggedDecision
 from thompsonlab.serving.features import Context
-from thompsonlab.serving.feedback_rows import Ledger
+from thompsonlab.serving.feedback_rows import FeedbackRows
 from thompsonlab.serving.learner import Learner
-from thompsonlab.serving.options import Describe, Problem
+from thompsonlab.serving.options import Describe, Options
 from thompsonlab.serving.priors import PriorDescriber
-from thompsonlab.serving.slots import Roster
-from thompsonlab.serving.state import Standing
+from thompsonlab.serving.slots import ArmSlots
+from thompsonlab.serving.state import LiveState
 
 Arrays = dict[str, np.ndarray]
 
 SPEC_FIELDS = "features", "horizon", "capacity", "outcome", "single"
 
 
-def save(path: Path, standing: Standing, journal: Journal, describe: Describe | None) -> None:
+def save(path: Path, state: LiveState, decisions: DecisionLog, describe: Describe | None) -> None:
     """Write the file."""
-    learner, roster = standing.learner, standing.roster
+    learner, arm_slots = state.learner, state.arm_slots
     arrays = {name: np.asarray(leaf) for name, leaf in named_state(learner.state).items()}
-    arrays["descriptions"] = roster.descriptions
-    if learner.ledger is not None:
-        arrays["ledger"] = learner.ledger.rows
+    arrays["descriptions"] = arm_slots.descriptions
+    if learner.feedback is not None:
+        arrays["ledger"] = learner.feedback.rows
     try:
         agent = components.described(learner.agent, arrays, "agent")
     except components.Foreign:
@@ -50,22 +50,22 @@ def save(path: Path, standing: Standing, journal: Journal, describe: Describe | 
         "agent": agent,
         "spec": {name: getattr(learner.spec, name) for name in SPEC_FIELDS},
         "learner": {"seed": learner.seed, "turn": learner.turn, "trials": learner.trials},
-        "problem": dataclasses.asdict(standing.problem),
-        "clock": standing.clock._asdict(),
-        "slots": list(roster.slots.items()),
-        "retired": list(roster.retired.items()),
+        "problem": dataclasses.asdict(state.options),
+        "clock": state.clock._asdict(),
+        "slots": list(arm_slots.slots.items()),
+        "retired": list(arm_slots.retired.items()),
         "described": describe is not None,
         "prior": [describe.folder, describe.stamp]
         if isinstance(describe, PriorDescriber)
         else None,
-        "journal": _stored_journal(journal, arrays),
+        "journal": _stored_decisions(decisions, arrays),
     }
     write_archive(path, body, arrays)
 
 
 def load(
     path: Path, agent: Agent | None, describe: Describe | None
-) -> tuple[Standing, Journal, Describe | None]:
+) -> tuple[LiveState, DecisionLog, Describe | None]:
     """Read the file."""
     body, arrays = read_archive(path)
     try:
@@ -73,20 +73,20 @@ def load(
             raise InputError("its agent is your own, and no code is stored; pass it as agent.")
         agent = agent or components.rebuilt(body["agent"], arrays)
         context = Context(**body["problem"]["context"])
-        problem, clock = Problem(**body["problem"] | {"context": context}), Clock(**body["clock"])
-        roster = Roster(dict(body["slots"]), dict(body["retired"]), arrays["descriptions"])
-        spec = problem.sized(Spec(arms=0, **body["spec"]), roster.descriptions)
+        options, clock = Options(**body["problem"] | {"context": context}), Clock(**body["clock"])
+        arm_slots = ArmSlots(dict(body["slots"]), dict(body["retired"]), arrays["descriptions"])
+        spec = options.sized(Spec(arms=0, **body["spec"]), arm_slots.descriptions)
         learner = _learner(path, agent, spec, body["learner"], arrays)
         if describe is None and body["described"]:
             describe = PriorDescriber(*body["prior"]) if body["prior"] else _not_given
         elif isinstance(describe, PriorDescriber) and describe.stamp not in (body["prior"] or ()):
             raise InputError("it was not made with this prior; pass its own, or none.")
-        journal = _journal(body["journal"], arrays)
+        decisions = _decision_log(body["journal"], arrays)
     except InputError as error:
         raise InputError(f"Cannot load {path}: {error}") from error
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path} is damaged ({error!r}); restore it from a copy.") from error
-    return Standing.of(problem, roster, learner, clock), journal, describe
+    return LiveState.of(options, arm_slots, learner, clock), decisions, describe
 
 
 def named_state(state: Any) -> dict[str, Any]:
@@ -104,8 +104,8 @@ def _learner(path: Path, agent: Agent, spec: Spec, stored: Any, arrays: Arrays) 
     found = {name: array.shape for name, array in arrays.items() if name.startswith("state.")}
     if found == {name: leaf.shape for name, leaf in blank.items()}:
         leaves = [placed(arrays[name].astype(leaf.dtype)) for name, leaf in blank.items()]
-        ledger = None if rows is None else Ledger(rows, len(rows))
-        return learner._replace(leaves=leaves, ledger=ledger)
+        feedback = None if rows is None else FeedbackRows(rows, len(rows))
+        return learner._replace(leaves=leaves, feedback=feedback)
     if rows is None:
         raise InputError("its state does not fit this agent; pass the one that was saved.")
     notice(f"The state in {path} has another layout, and is made again from its feedback.")
@@ -116,31 +116,31 @@ def _not_given(_: Any) -> np.ndarray:
     raise InputError("New arms need the describe that this agent was made with; pass it to load.")
 
 
-def _stored_journal(journal: Journal, arrays: Arrays) -> dict[str, Any]:
-    entries = [*journal.rewarded, *journal.waiting.values()]
+def _stored_decisions(decisions: DecisionLog, arrays: Arrays) -> dict[str, Any]:
+    entries = [*decisions.rewarded, *decisions.waiting.values()]
     offers: dict[Any, int] = {}
     distinct = {id(entry.eligible): entry.eligible for entry in entries}
     places = {key: offers.setdefault(ids, len(offers)) for key, ids in distinct.items()}
     for field in ("propensity", "time", "context", "item", "reward"):
         arrays[f"journal.{field}"] = np.array([getattr(entry, field) for entry in entries], float)
     return {
-        "keep": [journal.keep_waiting, journal.keep_log],
-        "made": journal.made,
+        "keep": [decisions.keep_waiting, decisions.keep_log],
+        "made": decisions.made,
         "offers": list(offers),
         "entries": [(e.id, e.arm, places[id(e.eligible)], e.above) for e in entries],
     }
 
 
-def _journal(stored: Any, arrays: Arrays) -> Journal:
-    journal, offers = Journal(*stored["keep"]), list(map(tuple, stored["offers"]))
-    journal.made = stored["made"]
+def _decision_log(stored: Any, arrays: Arrays) -> DecisionLog:
+    decisions, offers = DecisionLog(*stored["keep"]), list(map(tuple, stored["offers"]))
+    decisions.made = stored["made"]
     for row, (number, arm, offer, above) in enumerate(stored["entries"]):
         scalars = {f: float(arrays[f"journal.{f}"][row]) for f in ("propensity", "time", "reward")}
         vectors = {f: arrays[f"journal.{f}"][row] for f in ("context", "item")}
         fields: Any = scalars | vectors
-        entry = Entry(number, arm, eligible=offers[offer], above=tuple(above), **fields)
+        entry = LoggedDecision(number, arm, eligible=offers[offer], above=tuple(above), **fields)
         if math.isnan(entry.reward):
-            journal.waiting[number] = entry
+            decisions.waiting[number] = entry
         else:
-            journal.rewarded.append(entry)
-    return journal
+            decisions.rewarded.append(entry)
+    return decisions

@@ -14,7 +14,7 @@ MOST_ARMS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Roster:
+class ArmSlots:
     """An arm keeps its slot for life, so that a state may refer to it.
 
     Attributes:
@@ -44,7 +44,7 @@ class Roster:
         return ids, np.array([known[each] for each in ids], int)
 
     def adding(self, ids: Sequence[ArmId], descriptions: np.ndarray) -> tuple[Self, np.ndarray]:
-        """The roster with these arms too, and for each slot whether what it holds still stands."""
+        """The slots with these arms placed, and whether what each slot held still stands."""
         spelled = {str(each).strip() for each in self.slots}  # as a decision log shows them
         for each in ids:
             if str(each).strip() in spelled:
@@ -66,7 +66,7 @@ class Roster:
         return replace(self, slots=slots, retired=retired, descriptions=table), stands
 
     def retiring(self, given: Any) -> Self:
-        """The roster without these arms. Their slots stay theirs until room is needed."""
+        """Take these arms off offer. Their slots stay theirs until room is needed."""
         leaving = {each: self.slots[each] for each in self.find(several(given))[0]}
         slots = {each: slot for each, slot in self.slots.items() if each not in leaving}
         return replace(self, slots=slots, retired=self.retired | leaving)

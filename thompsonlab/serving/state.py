@@ -1,4 +1,4 @@
-"""Where a live agent stands: its arms, state and clock, as one value that calls replace whole."""
+"""A live agent's arms, beliefs and clock, as one value that each call replaces whole."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -11,12 +11,12 @@ from thompsonlab.errors import InputError
 from thompsonlab.serving import shapes
 from thompsonlab.serving.clock import Clock
 from thompsonlab.serving.compiled import placed, sampler_of
-from thompsonlab.serving.decision_log import Entry
+from thompsonlab.serving.decision_log import LoggedDecision
 from thompsonlab.serving.features import ArmId, crossed, numbers, with_ones
 from thompsonlab.serving.feedback_rows import FEATURES, REWARDS, SLOT, TRIALS
 from thompsonlab.serving.learner import Learner
-from thompsonlab.serving.options import Problem
-from thompsonlab.serving.slots import Roster
+from thompsonlab.serving.options import Options
+from thompsonlab.serving.slots import ArmSlots
 
 READING_CELLS = 5_000_000  # draws times arms at once
 
@@ -36,24 +36,24 @@ class Offer(NamedTuple):
         return self.sent, context, available
 
 
-class Standing(NamedTuple):
+class LiveState(NamedTuple):
     """`items` and `sent` hold the arms' side of the features, on the host and on the device."""
 
-    problem: Problem
-    roster: Roster
+    options: Options
+    arm_slots: ArmSlots
     learner: Learner
     clock: Clock
     items: np.ndarray
     sent: Array
 
     @classmethod
-    def of(cls, problem: Problem, roster: Roster, learner: Learner, clock: Clock) -> Self:
-        """From its parts."""
-        items = problem.items(roster.descriptions)
-        return cls(problem, roster, learner, clock, items, placed(items))
+    def of(cls, options: Options, arm_slots: ArmSlots, learner: Learner, clock: Clock) -> Self:
+        """The state, with the arms' features worked out and sent to the device."""
+        items = options.items(arm_slots.descriptions)
+        return cls(options, arm_slots, learner, clock, items, placed(items))
 
     def at(self, time: Any) -> tuple[float, Self]:
-        """The time as a number, and the standing once the clock has reached it."""
+        """The time as a number, and the state once the clock has reached it."""
         moment, clock = self.clock.read(time)
         if clock is self.clock:
             return moment, self
@@ -63,20 +63,20 @@ class Standing(NamedTuple):
 
     def one_user(self, context: Any) -> np.ndarray:
         """(1, numbers) A context that must be one user's."""
-        if len(rows := self.problem.context.rows(context)) != 1:
+        if len(rows := self.options.context.rows(context)) != 1:
             raise InputError(f"The context has {len(rows)} users; give one, or use choose_many.")
         return rows
 
     def offer(self, eligible: Any, features: Any) -> Offer:
         """The arms on offer, with these features in place of their own."""
-        ids, slots = self.roster.find(eligible)
+        ids, slots = self.arm_slots.find(eligible)
         if not ids or (eligible is not None and len(set(ids)) < len(ids)):
             raise InputError("At least one arm must be eligible, and none may be listed twice.")
         if features is None:
             return Offer(ids, slots, self.items, self.sent)
         if isinstance(features, pd.DataFrame):
             rows = features.loc[list(ids)] if set(ids) <= set(features.index) else features
-            features = self.problem.descriptions(rows.rename(columns=str), None)
+            features = self.options.descriptions(rows.rename(columns=str), None)
         values, items = numbers("features", features), self.items.copy()
         if values.shape != (shape := (len(ids), items.shape[1] - 1)):
             raise InputError(f"features has the shape {values.shape}; these arms take {shape}.")
@@ -89,9 +89,9 @@ class Standing(NamedTuple):
         """An arm not among those above, its propensity and its features."""
         places = np.arange(len(offer.ids))
         if above:
-            places = places[~np.isin(offer.slots, self.roster.find(above)[1])]
+            places = places[~np.isin(offer.slots, self.arm_slots.find(above)[1])]
         slots = offer.slots[places]
-        draws = self.problem.decision_draws(self.learner.agent, len(self.items))
+        draws = self.options.decision_draws(self.learner.agent, len(self.items))
         shares, uniform, learner = self.learner.deciding(*offer.arms(context, slots), draws=draws)
         shares = self._explored(shares[slots])
         passed = shares.cumsum()
@@ -99,11 +99,11 @@ class Standing(NamedTuple):
         arm, item = offer.ids[places[pick]], offer.items[slots[pick]].copy()
         return arm, min(float(shares[pick]), 1.0), item, self._replace(learner=learner)
 
-    def rewarded(self, entries: Sequence[Entry], rewards: np.ndarray) -> Self:
+    def rewarded(self, entries: Sequence[LoggedDecision], rewards: np.ndarray) -> Self:
         """After these decisions' rewards."""
         if not entries:
             return self
-        slots, retired = self.roster.slots, self.roster.retired
+        slots, retired = self.arm_slots.slots, self.arm_slots.retired
         places = [slots.get(entry.arm, retired.get(entry.arm, -1)) for entry in entries]
         trials = np.ones(len(entries))
         # An arm whose slot has been cleared can still inform weights that all arms share.
@@ -118,21 +118,21 @@ class Standing(NamedTuple):
         self, arms: Any, rewards: np.ndarray, trials: np.ndarray, contexts: np.ndarray, time: float
     ) -> Self:
         """After rows of counts."""
-        _, slots = self.roster.find(arms, retired=True)
+        _, slots = self.arm_slots.find(arms, retired=True)
         items, times = self.items[slots], np.full(len(slots), time)
         return self._learning(slots, rewards, trials, items, contexts, times) if arms else self
 
     def adding(self, ids: Sequence[ArmId], descriptions: np.ndarray) -> Self:
-        """With these arms too."""
-        if descriptions.shape != (len(ids), self.roster.descriptions.shape[1]):
+        """The state once these arms have slots, in which they start from the prior."""
+        if descriptions.shape != (len(ids), self.arm_slots.descriptions.shape[1]):
             raise InputError("These arms are described otherwise than the first; do so alike.")
-        roster, stands = self.roster.adding(ids, descriptions)
-        learner, spec = self.learner, self.problem.sized(self.learner.spec, roster.descriptions)
+        arm_slots, stands = self.arm_slots.adding(ids, descriptions)
+        learner, spec = self.learner, self.options.sized(self.learner.spec, arm_slots.descriptions)
         if spec.attributes is not None:
-            stands[roster.find(ids)[1]] = False
+            stands[arm_slots.find(ids)[1]] = False
         if not stands.all():
             learner = learner.reshaped(spec, stands)
-        return self.of(self.problem, roster, learner, self.clock)
+        return self.of(self.options, arm_slots, learner, self.clock)
 
     def probabilities(self, context: Any, eligible: Any, features: Any, draws: int) -> pd.Series:
         """Each eligible arm's probability of being chosen."""
@@ -163,7 +163,7 @@ class Standing(NamedTuple):
         return offer, pd.Index(offer.ids, name="arm"), arms, affordable
 
     def _explored(self, shares: np.ndarray) -> np.ndarray:
-        explore, total = self.problem.explore, float(shares.sum())
+        explore, total = self.options.explore, float(shares.sum())
         if not abs(total - 1) < 0.01:
             raise FloatingPointError("The agent had a score of NaN; rescale the features.")
         return shares * ((1 - explore) / total) + explore / len(shares)

@@ -10,7 +10,7 @@ from thompsonlab.evaluation.comparison.study import Appendix
 from thompsonlab.evaluation.simulation.coverage import coverage_and_width
 from thompsonlab.evaluation.simulation.plan import LEVELS
 from thompsonlab.models.ensemble import Ensemble, train_ensemble
-from thompsonlab.reports.page import Section, Table
+from thompsonlab.reports.page import ReportTable, Section
 from thompsonlab.reports.plots import canvas, styles
 
 if TYPE_CHECKING:
@@ -59,7 +59,9 @@ def appendix(study: "HeadlineStudy", result: "Comparison") -> Appendix:
         before, after = summary["fine_tuning_loss"] = study.tuned.curve["validation"].tolist()
         kept = "" if study.tuned.epoch else ", so the encoder was left as it was"
         words.append(f"Fine-tuning took the held-out loss from {before:.3f} to {after:.3f}{kept}.")
-    section = Section("Intervals for new headlines", words, [figure], [Table(table, "At 95%.")])
+    section = Section(
+        "Intervals for new headlines", words, [figure], [ReportTable(table, "At 95%.")]
+    )
     covered = rows["ensemble"]["coverage"]
     return Appendix(
         [f"An ensemble's 95% intervals held {covered:.0%} of rates."], [section], summary

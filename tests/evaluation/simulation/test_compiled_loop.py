@@ -14,7 +14,7 @@ from thompsonlab.errors import InputError
 from thompsonlab.evaluation.comparison.study import Study
 from thompsonlab.evaluation.simulation.blocks import Job, join
 from thompsonlab.evaluation.simulation.coverage import coverage_and_width
-from thompsonlab.evaluation.simulation.plan import LEVELS, Block
+from thompsonlab.evaluation.simulation.plan import LEVELS, PlayedBlock
 from thompsonlab.evaluation.simulation.runner import play
 from thompsonlab.evaluation.statistics import paired_difference, standard_error, worst_mean
 from thompsonlab.models.glm import GLM
@@ -118,11 +118,11 @@ def test_coverage_is_nominal_with_few_draws_and_low_for_narrow_ones():
 
 def test_time_counts_overlapping_blocks_once_and_leaves_out_measuring():
     spans = [(0, 4, 2), (0, 4, 2), (10, 12, 1)]
-    blocks = [Block({"regret": np.zeros((2, 1))}, {"slips": 1}, *span) for span in spans]
+    blocks = [PlayedBlock({"regret": np.zeros((2, 1))}, {"slips": 1}, *span) for span in spans]
     played = join(blocks, 5)
     assert played.seconds_per_run == pytest.approx(6 / 2 / 6)
     assert len(played.curves["regret"]) == 5
-    assert played.troubles == {"slips": 3}
+    assert played.diagnostics == {"slips": 3}
 
 
 def test_statistics_agree_with_scipy():
@@ -143,13 +143,13 @@ def test_blocks_pad_long_runs_little_and_short_ones_to_few_sizes(horizon):
         assert all(job.size * len(job.firsts) <= 1.05 * job.runs + 1 for job in jobs)
 
 
-def test_the_runs_that_pad_a_block_add_no_troubles():
-    class Troubled(Copycat):
-        def troubles(self, state):
+def test_the_runs_that_pad_a_block_add_no_diagnostics():
+    class Slipping(Copycat):
+        def diagnostics(self, state):
             return {"slips": jnp.ones(state.shape[:-1])}
 
     plan = Study(name="", environment=NewArms(2, 2), horizon=5).plan()
-    assert play(Troubled(), plan, 5, "").troubles == {"slips": 5}
+    assert play(Slipping(), plan, 5, "").diagnostics == {"slips": 5}
 
 
 def test_there_is_room_for_every_round_in_few_sizes():

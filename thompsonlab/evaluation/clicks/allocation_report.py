@@ -7,7 +7,7 @@ import pandas as pd
 
 from thompsonlab.evaluation.clicks.beliefs import shares_stories
 from thompsonlab.models.sequence.mixture import MixtureModel
-from thompsonlab.reports.page import Figure, Section, Table, listed, number
+from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed, number
 from thompsonlab.reports.plots import canvas, shortened
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ def sections(result: "Allocation") -> list[Section]:
             f"out of {settings['horizon']:,} left. Split again once those have been served."
         )
     return [
-        Section("Rates and shares", [], _figures(result), [Table(table(result, 300))]),
+        Section("Rates and shares", [], _figures(result), [ReportTable(table(result, 300))]),
         Section("Method and assumptions", [" ".join(method)]),
     ]
 
@@ -128,7 +128,7 @@ def _labels(result: "Allocation", length: int) -> list[str]:
     return [shortened(name, length) for name in names]
 
 
-def _figures(result: "Allocation") -> list[Figure]:
+def _figures(result: "Allocation") -> list[ReportFigure]:
     rows, labels = _order(result)[:PLOTTED], _labels(result, SHORTEST)
     items, places, figures = result.items.iloc[rows], np.arange(len(rows)), []
     more = f" The first {PLOTTED} items are shown." if len(result.items) > PLOTTED else ""

@@ -10,7 +10,7 @@ from thompsonlab.evaluation.clicks import prior_report as prior_pages
 from thompsonlab.evaluation.clicks.prior_report import interval
 from thompsonlab.evaluation.comparison import figures as comparison_figures
 from thompsonlab.evaluation.comparison.report import has_coverage
-from thompsonlab.reports.page import Figure, Section, Table, listed, number
+from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed, number
 from thompsonlab.reports.plots import canvas
 
 if TYPE_CHECKING:
@@ -107,14 +107,18 @@ def sections(result: "Backtest") -> list[Section]:
     )
     chosen = "Settings were tuned on validation slates, and agents then ranked on fresh ones."
     return [
-        Section("Clicks gained in the test period", [], figures, [Table(ranking(result), caption)]),
-        Section("The choice of agent", [_use(result)], tables=[Table(_choice(result), chosen)]),
+        Section(
+            "Clicks gained in the test period", [], figures, [ReportTable(ranking(result), caption)]
+        ),
+        Section(
+            "The choice of agent", [_use(result)], tables=[ReportTable(_choice(result), chosen)]
+        ),
         *prior_pages.sections(result.fit, result.held_out),
         _method(result),
     ]
 
 
-def _sources(result: "Backtest") -> Figure:
+def _sources(result: "Backtest") -> ReportFigure:
     sources = result.sources()
     means, lows, highs = np.array(list(sources.values())).T
     with canvas("clicks gained per 10,000 impressions") as plot:

@@ -5,14 +5,14 @@ from pathlib import Path
 from thompsonlab.data.click_log import ClickLog
 from thompsonlab.errors import InputError, look_up, require_range
 from thompsonlab.models.fine_tuning import FineTuning
-from thompsonlab.models.prior_fitting import HEADS, Learner
+from thompsonlab.models.prior_fitting import HEADS, PriorLearner
 from thompsonlab.models.text_encoder import TextEncoder
 from thompsonlab.runtime.progress import notice
 
 
 def learner_for(
     log: ClickLog, encoder: str | Path | None, head: str, fine_tune: int, drift: bool, seed: int
-) -> Learner:
+) -> PriorLearner:
     """Check the options, and load the encoder if there is text for it to read."""
     look_up("head", head, HEADS)
     require_range("fine_tune", fine_tune, 0, 1000)
@@ -29,4 +29,6 @@ def learner_for(
             if isinstance(error.__cause__, ModuleNotFoundError):
                 raise InputError(f"{error} Or leave the text out with --encoder none.") from error
             raise
-    return Learner(loaded, head, FineTuning(int(fine_tune)) if fine_tune else None, drift, seed)
+    return PriorLearner(
+        loaded, head, FineTuning(int(fine_tune)) if fine_tune else None, drift, seed
+    )

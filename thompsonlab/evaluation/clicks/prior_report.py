@@ -8,7 +8,7 @@ from thompsonlab.data.click_log import USUAL_NAMES
 from thompsonlab.evaluation.clicks.held_out import LEARNED, NO_TEXT, UNIFORM, HeldOut
 from thompsonlab.evaluation.statistics import Difference
 from thompsonlab.models.prior_fitting import Fit
-from thompsonlab.reports.page import Figure, Section, Table, listed, number
+from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed, number
 from thompsonlab.reports.plots import canvas, shortened
 
 FEW_STORIES = 30
@@ -81,7 +81,7 @@ def sections(fit: Fit, held_out: HeldOut) -> list[Section]:
     if fit.prior.encoder is not None or fit.prior.features.kinds:  # or else all items are alike
         figures.insert(0, _calibration(held_out))
         saved.append(_training(fit))
-    tables = [Table(scores(held_out), caption), *_examples(held_out)]
+    tables = [ReportTable(scores(held_out), caption), *_examples(held_out)]
     return [
         Section("Predictions for held-out items", figures=figures, tables=tables),
         Section("The saved prior", [_described(fit)], saved),
@@ -122,7 +122,7 @@ def _described(fit: Fit) -> str:
     return said
 
 
-def _calibration(held_out: HeldOut) -> Figure:
+def _calibration(held_out: HeldOut) -> ReportFigure:
     predicted, logged = 100 * held_out.scores[LEARNED].mean, 100 * held_out.items.rates
     bins = np.array_split(np.argsort(predicted), min(10, len(predicted)))
     x, y = (np.array([rates[rows].mean() for rows in bins]) for rates in (predicted, logged))
@@ -136,7 +136,7 @@ def _calibration(held_out: HeldOut) -> Figure:
         )
 
 
-def _coverage(held_out: HeldOut) -> Figure:
+def _coverage(held_out: HeldOut) -> ReportFigure:
     levels = np.linspace(0, 1, 41)
     with canvas("the interval's level", "share of logged rates inside") as plot:
         for name, own in held_out.scores.items():
@@ -146,7 +146,7 @@ def _coverage(held_out: HeldOut) -> Figure:
         return plot.finish("A calibrated prior follows the diagonal. Below it is overconfident.")
 
 
-def _level(fit: Fit) -> Figure:
+def _level(fit: Fit) -> ReportFigure:
     times, rates = (
         np.array(fit.prior.drift.times),
         100 * scipy.special.expit(fit.prior.drift.levels),
@@ -161,7 +161,7 @@ def _level(fit: Fit) -> Figure:
         )
 
 
-def _training(fit: Fit) -> Figure:
+def _training(fit: Fit) -> ReportFigure:
     curve = fit.trained.curve["validation"]
     with canvas("epoch", "change in loss (nats an item)") as plot:
         plot.axes.plot(curve - curve[0])
@@ -171,7 +171,7 @@ def _training(fit: Fit) -> Figure:
         )
 
 
-def _examples(held_out: HeldOut) -> list[Table]:
+def _examples(held_out: HeldOut) -> list[ReportTable]:
     if not held_out.text_helps:
         return []
     predicted, items = held_out.scores[LEARNED].mean, held_out.items
@@ -183,4 +183,4 @@ def _examples(held_out: HeldOut) -> list[Table]:
         "predicted (%)": 100 * predicted[rows],
         "logged (%)": 100 * items.rates[rows],
     }
-    return [Table(pd.DataFrame(frame), "The held-out texts predicted highest and lowest.")]
+    return [ReportTable(pd.DataFrame(frame), "The held-out texts predicted highest and lowest.")]

@@ -60,7 +60,7 @@ def audit_agents(result: "Comparison") -> Appendix:
         for name, scored in result.agents.items():
             make_room()
             try:
-                measured[name] = measure(scored.player, plan, min(RUNS, result.study.runs), key)
+                measured[name] = measure(scored.agent, plan, min(RUNS, result.study.runs), key)
             except InputError as error:
                 skipped[name] = str(error)
             advance(1)

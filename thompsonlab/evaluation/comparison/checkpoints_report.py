@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.evaluation.comparison.study import Appendix
-from thompsonlab.reports.page import Figure, Section, Table
+from thompsonlab.reports.page import ReportFigure, ReportTable, Section
 from thompsonlab.reports.plots import canvas, shortened, styles
 
 if TYPE_CHECKING:
@@ -75,11 +75,11 @@ def appendix(
         }
         for name, quality in measured.items()
     }
-    section = Section(HEADING, [method, *notes], figures, [Table(table)])
+    section = Section(HEADING, [method, *notes], figures, [ReportTable(table)])
     return Appendix([finding], [section], {"sample_quality": summary})
 
 
-def _against(result: "Comparison", table: pd.DataFrame, x: str, y: str) -> Figure:
+def _against(result: "Comparison", table: pd.DataFrame, x: str, y: str) -> ReportFigure:
     looks, rows = styles(result.agents), table.set_index("agent")
     with canvas(x, y) as plot:
         for place, (name, row) in enumerate(rows.iterrows()):
@@ -115,7 +115,7 @@ def _ladders(result: "Comparison", names: list[str]) -> list[list[str]]:
     return [[name for _, name in sorted(group)] for group in groups.values() if len(group) > 1]
 
 
-def _over_time(measured: Mapping[str, "Quality"]) -> Figure:
+def _over_time(measured: Mapping[str, "Quality"]) -> ReportFigure:
     looks = styles(measured)
     with canvas("trials", VARIATION) as plot:
         for name, quality in measured.items():

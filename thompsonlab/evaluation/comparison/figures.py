@@ -6,7 +6,7 @@ import numpy as np
 
 from thompsonlab.evaluation.simulation.plan import LEVELS
 from thompsonlab.evaluation.statistics import standard_error
-from thompsonlab.reports.page import Figure, listed
+from thompsonlab.reports.page import ReportFigure, listed
 from thompsonlab.reports.plots import Canvas, canvas, shortened, styles
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 OFF_SCALE = 2.5  # an agent with this many times the median regret would flatten the others
 
 
-def regret(result: "Comparison") -> Figure:
+def regret(result: "Comparison") -> ReportFigure:
     """Cumulative regret over time."""
     shown, note = _on_scale(result)
     with canvas("trials", f"cumulative regret ({result.study.unit})") as plot:
@@ -28,7 +28,7 @@ def regret(result: "Comparison") -> Figure:
         return plot.finish(f"Mean regret, with one standard error. Lower is better.{note}")
 
 
-def differences(result: "Comparison") -> Figure:
+def differences(result: "Comparison") -> ReportFigure:
     """Paired differences from the leader."""
     shown, note = _on_scale(result)
     label = f"regret over the leader ({result.study.unit})"
@@ -41,7 +41,7 @@ def differences(result: "Comparison") -> Figure:
         return plot.finish(f"Paired differences on the same tasks, with 95% intervals.{note}")
 
 
-def spread(result: "Comparison") -> Figure:
+def spread(result: "Comparison") -> ReportFigure:
     """Every run's final regret."""
     shown, note = _on_scale(result)
     with canvas(f"regret of a run ({result.study.unit})", height=_height(shown)) as plot:
@@ -61,7 +61,7 @@ def spread(result: "Comparison") -> Figure:
         return plot.finish(f"Boxes hold half the runs; dots are the best and worst tenth.{note}")
 
 
-def cost(result: "Comparison") -> Figure:
+def cost(result: "Comparison") -> ReportFigure:
     """Time per decision."""
     names = list(result.agents)
     with canvas("time for a decision (µs)", height=_height(names)) as plot:
@@ -72,7 +72,7 @@ def cost(result: "Comparison") -> Figure:
         return plot.finish("The cost of deciding and learning, with many runs side by side.")
 
 
-def coverage(result: "Comparison") -> Figure:
+def coverage(result: "Comparison") -> ReportFigure:
     """Coverage of 90% intervals as data accrue."""
     with canvas("trials seen", "share of 90% intervals that hold the truth") as plot:
         _by_checkpoint(plot, result, "coverage")
@@ -82,7 +82,7 @@ def coverage(result: "Comparison") -> Figure:
         )
 
 
-def width(result: "Comparison") -> Figure:
+def width(result: "Comparison") -> ReportFigure:
     """Width of 90% intervals as data accrue."""
     with canvas("trials seen", f"width ({result.study.unit} a trial)") as plot:
         _by_checkpoint(plot, result, "width")

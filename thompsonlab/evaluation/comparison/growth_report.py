@@ -11,7 +11,7 @@ from thompsonlab.evaluation.comparison.regret_growth import (
     regret_bound,
 )
 from thompsonlab.evaluation.statistics import standard_error
-from thompsonlab.reports.page import Figure, Section, Table, number
+from thompsonlab.reports.page import ReportFigure, ReportTable, Section, number
 from thompsonlab.reports.plots import canvas, styles
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def section(result: "Comparison") -> Section:
     words = NO_BOUND if bound is None else _in_words(result, bound)
     lost = any(agent.regret.mean() > 0 for agent in result.agents.values())
     figures = [_figure(result, bound)] if lost and len(trials) > 1 else []
-    return Section("Growth of regret", [words], figures, [Table(exponents, caption)])
+    return Section("Growth of regret", [words], figures, [ReportTable(exponents, caption)])
 
 
 def _in_words(result: "Comparison", bound: RegretBound) -> str:
@@ -62,7 +62,7 @@ def _in_words(result: "Comparison", bound: RegretBound) -> str:
     )
 
 
-def _figure(result: "Comparison", bound: RegretBound | None) -> Figure:
+def _figure(result: "Comparison", bound: RegretBound | None) -> ReportFigure:
     trials = result.study.plan().trials_at_points
     with canvas("trials", f"cumulative regret ({result.study.unit})") as plot:
         for name, style in styles(result.agents).items():

@@ -10,7 +10,7 @@ import pandas as pd
 from thompsonlab.evaluation.comparison import figures
 from thompsonlab.evaluation.comparison import growth_report as growth
 from thompsonlab.evaluation.statistics import paired_difference
-from thompsonlab.reports.page import Section, Table, listed, number
+from thompsonlab.reports.page import ReportTable, Section, listed, number
 
 if TYPE_CHECKING:
     from thompsonlab.evaluation.comparison.result import Comparison
@@ -104,11 +104,13 @@ def sections(result: "Comparison") -> list[Section]:
         parts.append(
             Section("Credible intervals", figures=[figures.coverage(result), figures.width(result)])
         )
-    parts.append(Section("Ranking", tables=[Table(ranking(result), caption), *_tuning(result)]))
+    parts.append(
+        Section("Ranking", tables=[ReportTable(ranking(result), caption), *_tuning(result)])
+    )
     return [*parts, growth.section(result), *result.appendix.sections, _method(result)]
 
 
-def _tuning(result: "Comparison") -> list[Table]:
+def _tuning(result: "Comparison") -> list[ReportTable]:
     rows = [
         {
             "agent": name,
@@ -120,7 +122,7 @@ def _tuning(result: "Comparison") -> list[Table]:
         for settings, regret in agent.tuning
     ]
     caption = "Settings were chosen on other tasks and seeds than those scored above."
-    return [Table(pd.DataFrame(rows), caption)] if rows else []
+    return [ReportTable(pd.DataFrame(rows), caption)] if rows else []
 
 
 def _method(result: "Comparison") -> Section:
@@ -151,7 +153,7 @@ def _method(result: "Comparison") -> Section:
         }
         for name, agent in result.agents.items()
     )
-    return Section("Method and assumptions", paragraphs, tables=[Table(agents)])
+    return Section("Method and assumptions", paragraphs, tables=[ReportTable(agents)])
 
 
 def _spelled(settings: Mapping[str, Any]) -> str:

@@ -11,7 +11,7 @@ import pandas as pd
 from thompsonlab.agents.base import Agent
 from thompsonlab.evaluation.comparison import report as pages
 from thompsonlab.evaluation.comparison.study import Appendix, Study
-from thompsonlab.evaluation.simulation.blocks import Played, Player
+from thompsonlab.evaluation.simulation.blocks import AnyAgent, Played
 from thompsonlab.evaluation.simulation.plan import LEVELS
 from thompsonlab.evaluation.statistics import paired_difference, standard_error, worst_mean
 from thompsonlab.reports.netcdf import Variables, dataset
@@ -34,11 +34,16 @@ DIMENSIONS = {
 class Scored:
     """One agent, its runs, and the mean regret of each candidate's settings if it was tuned."""
 
-    player: Player
+    agent: AnyAgent
     about: str
     settings: Mapping[str, Any]
     played: Played
     tuning: Sequence[tuple[Mapping[str, Any], float]] = ()
+
+    @property
+    def player(self) -> AnyAgent:
+        """Another name for `agent`."""
+        return self.agent
 
     @property
     def regret(self) -> np.ndarray:
@@ -48,7 +53,7 @@ class Scored:
     @property
     def uses_features(self) -> bool:
         """False only if the agent is known to ignore them."""
-        return not isinstance(self.player, Agent) or self.player.uses_features
+        return not isinstance(self.agent, Agent) or self.agent.uses_features
 
 
 @dataclass(frozen=True, repr=False)
@@ -121,12 +126,12 @@ class Comparison(Result):
 
     def warnings(self) -> list[str]:
         failed = [f"{name} failed, and is left out: {why}" for name, why in self.failures.items()]
-        troubled = [
-            f"{name} had {count:,} {trouble}."
+        diagnosed = [
+            f"{name} had {count:,} {event}."
             for name, agent in self.agents.items()
-            for trouble, count in agent.played.troubles.items()
+            for event, count in agent.played.diagnostics.items()
         ]
-        return failed + troubled + pages.stand_in_warning(self)
+        return failed + diagnosed + pages.stand_in_warning(self)
 
     def report(self) -> Report:
         return Report(

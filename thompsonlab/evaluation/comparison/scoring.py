@@ -42,12 +42,12 @@ def contest(
 
     scored, failures, agents = {}, {}, {}
     for label, outcome in outcomes.items():
-        entry, player = entries[label], jobs[label][chosen[label]].player
+        entry, agent = entries[label], jobs[label][chosen[label]].agent
         own = entry.candidates[chosen[label]]
         agents[label] = {"agent": entry.name, **own}
         if isinstance(outcome, Played):
             tuning = list(zip(entry.candidates, regrets[label], strict=False))
-            scored[label] = Scored(player, entry.recipe.about, own, outcome, tuning)
+            scored[label] = Scored(agent, entry.recipe.about, own, outcome, tuning)
         else:
             failures[label] = f"{type(outcome).__name__}: {' '.join(str(outcome).split())[:300]}"
             cause = outcome
@@ -63,7 +63,7 @@ def _tune(
     """Each candidate's mean regret on the tuning tasks, where there is a choice to make."""
     plan = study.plan("tuning")
     trials = {
-        f"{label}, tuning {place} of {len(candidates)}": (label, Job(job.player, plan, runs))
+        f"{label}, tuning {place} of {len(candidates)}": (label, Job(job.agent, plan, runs))
         for label, candidates in jobs.items()
         for place, job in enumerate(candidates, 1)
         if len(candidates) > 1

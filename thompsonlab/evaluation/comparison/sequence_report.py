@@ -12,7 +12,7 @@ from thompsonlab.evaluation.comparison.study import Appendix
 from thompsonlab.evaluation.simulation import pools
 from thompsonlab.evaluation.simulation.plan import LEVELS
 from thompsonlab.evaluation.statistics import standard_error
-from thompsonlab.reports.page import Figure, Section, Table, listed
+from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed
 from thompsonlab.reports.plots import canvas, styles
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.conjugate_beta import ConjugateBeta
@@ -37,10 +37,10 @@ THEORY = (
 def appendix(study: "LearningStudy", result: "Comparison") -> Appendix:
     """Measures of every Thompson agent that rests on a sequence model."""
     samplers = {
-        name: agent.player.sampler
-        for name, agent in result.agents.items()
-        if isinstance(agent.player, Thompson)
-        and type(agent.player.sampler) in (PSAR, ConjugateBeta)
+        name: scored.agent.sampler
+        for name, scored in result.agents.items()
+        if isinstance(scored.agent, Thompson)
+        and type(scored.agent.sampler) in (PSAR, ConjugateBeta)
     }
     if not samplers:
         return Appendix(sections=training(study))
@@ -125,7 +125,7 @@ def _lines(
     ylabel: str,
     caption: str,
     ideal: np.ndarray | None = None,
-) -> Figure:
+) -> ReportFigure:
     with canvas(xlabel, ylabel) as plot:
         for name, style in styles(runs).items():
             plot.curve(name, x, runs[name].mean(0), standard_error(runs[name]), marker=".", **style)
@@ -186,5 +186,5 @@ def _theory(study: "LearningStudy", rows: dict[str, dict[str, Any]], arms: int) 
         paragraphs.append(
             f"The bound is vacuous for {listed(vacuous)}: playing at random would also meet it."
         )
-    table = Table(frame.reset_index(names="agent"), caption)
+    table = ReportTable(frame.reset_index(names="agent"), caption)
     return Section("Sequence loss and regret", paragraphs, tables=[table])

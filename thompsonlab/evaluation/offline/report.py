@@ -8,7 +8,7 @@ import pandas as pd
 
 from thompsonlab.evaluation.offline.estimators import FOLDS, Estimate
 from thompsonlab.evaluation.offline.rejection import crosses
-from thompsonlab.reports.page import Figure, Section, Table, listed, number
+from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed, number
 from thompsonlab.reports.plots import canvas, shortened, styles
 
 if TYPE_CHECKING:
@@ -88,11 +88,14 @@ def sections(result: "Replayed") -> list[Section]:
         for method, estimate in agent.estimates.items()
     ]
     caption = "Mean reward for one event, with 95% intervals. An agent's first row is its headline."
-    figures, tables = [_intervals(result), _overlap(result)], [Table(pd.DataFrame(rows), caption)]
+    figures, tables = (
+        [_intervals(result), _overlap(result)],
+        [ReportTable(pd.DataFrame(rows), caption)],
+    )
     return [Section("Estimates", figures=figures, tables=tables), _method(result)]
 
 
-def _intervals(result: "Replayed") -> Figure:
+def _intervals(result: "Replayed") -> ReportFigure:
     ranked, logged = result.ranked(), result.logged
     with canvas("mean reward for one event", height=1.4 + 0.35 * len(ranked)) as plot:
         plot.axes.axvspan(logged.low, logged.high, color="#7f7f7f", alpha=0.18, lw=0)
@@ -106,7 +109,7 @@ def _intervals(result: "Replayed") -> Figure:
         return plot.finish("Estimates and 95% intervals. The grey band is what the log earned.")
 
 
-def _overlap(result: "Replayed") -> Figure:
+def _overlap(result: "Replayed") -> ReportFigure:
     count = len(result.events.rewards)
     ranks = np.unique(np.geomspace(1, count, 100).round().astype(int))
     with canvas("events, the heaviest first", "share of the weight", height=2.8) as plot:

@@ -33,7 +33,7 @@ OWN = "Your own sampler."
 ONLY_BY_NAME = "streaming-laplace", "shared-effect"
 
 
-class Entrant(NamedTuple):
+class AuditedSampler(NamedTuple):
     """One line on what it is, how to get its draws, and its `Sampler` if it is one.
 
     `prepare` does ahead of `run` the work that is not timed.
@@ -47,11 +47,11 @@ class Entrant(NamedTuple):
 
 def read_samplers(
     samplers: Samplers | None, problem: Problem, seed: int, effort: Effort
-) -> dict[str, Entrant]:
+) -> dict[str, AuditedSampler]:
     """Check each against the problem. By default, those of the catalogue that fit it."""
     usual = [name for name in SAMPLERS if name not in ONLY_BY_NAME]
     labelled = by_label(usual if samplers is None else samplers, "sampler")
-    entrants = {}
+    lineup = {}
     for label, given in labelled.items():
         if not isinstance(label, str) or label == "reference":
             raise InputError(f'A sampler cannot be labelled {label!r}; use text, not "reference".')
@@ -59,23 +59,23 @@ def read_samplers(
             given = look_up("sampler", given, {**SAMPLERS, "pymc": "pymc"})
         try:
             with blaming(label):
-                entrants[label] = _entrant(label, given, problem, seed, effort)
+                lineup[label] = _audited(label, given, problem, seed, effort)
         except InputError:
             if samplers is not None:
                 raise
-    return entrants
+    return lineup
 
 
-def finished(draws: Any, problem: Problem) -> Entrant:
+def finished(draws: Any, problem: Problem) -> AuditedSampler:
     """Draws made elsewhere. They are read at once, so that a mistake in them stops no long run."""
     read = read_draws(draws, problem)
-    return Entrant("Your own draws.", lambda: read)
+    return AuditedSampler("Your own draws.", lambda: read)
 
 
-def _entrant(label: str, given: Any, problem: Problem, seed: int, effort: Effort) -> Entrant:
+def _audited(label: str, given: Any, problem: Problem, seed: int, effort: Effort) -> AuditedSampler:
     if isinstance(given, str):
         stated = pymc_sampler.pymc_model(problem)
-        return Entrant(
+        return AuditedSampler(
             pymc_sampler.ABOUT, lambda: pymc_sampler.run_pymc(stated, problem, seed, effort)
         )
     if isinstance(given, type) and issubclass(given, Sampler):
@@ -85,7 +85,7 @@ def _entrant(label: str, given: Any, problem: Problem, seed: int, effort: Effort
         about = (type(given).__doc__ or OWN).strip().partition("\n")[0]
         key = root_key(seed, f"audit of {label}")
         compiled = functools.cache(lambda: Chains(given, problem, key, effort))
-        return Entrant(about, lambda: sample(compiled()), given, compiled)
+        return AuditedSampler(about, lambda: sample(compiled()), given, compiled)
     if not callable(given):
         return finished(given, problem)
 
@@ -95,4 +95,4 @@ def _entrant(label: str, given: Any, problem: Problem, seed: int, effort: Effort
             made = given(problem, rng)
         return dataclasses.replace(read_draws(made, problem), seconds=clock.seconds)
 
-    return Entrant(OWN, run)
+    return AuditedSampler(OWN, run)

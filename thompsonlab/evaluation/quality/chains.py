@@ -144,8 +144,8 @@ def sample(chains: Chains) -> Draws:
         if kept.shape[1] >= MOST_KEPT * effort.length:
             kept, thinning = kept[:, 1::2], 2 * thinning
 
-    counted = [jax.device_get(sampler.troubles(each)) for each in states]
-    troubles = {name: int(sum(np.sum(each[name]) for each in counted)) for name in counted[0]}
+    counted = [jax.device_get(sampler.diagnostics(each)) for each in states]
+    diagnostics = {name: int(sum(np.sum(each[name]) for each in counted)) for name in counted[0]}
     return Draws(
         values,
         parameters=kept if of_parameters else None,
@@ -153,7 +153,7 @@ def sample(chains: Chains) -> Draws:
         seconds=clock.seconds,
         compile_seconds=chains.compile_seconds,
         thinning=thinning,
-        troubles={} if "diverged" in totals else {k: n for k, n in troubles.items() if n},
+        diagnostics={} if "diverged" in totals else {k: n for k, n in diagnostics.items() if n},
     )
 
 

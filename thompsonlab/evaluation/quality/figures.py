@@ -8,7 +8,7 @@ import numpy as np
 from thompsonlab.evaluation.quality import mixing
 from thompsonlab.evaluation.quality.gaps import FALSE_ALARM, MEAN_TOLERANCE, SD_TOLERANCE
 from thompsonlab.evaluation.quality.ranks import Ranks
-from thompsonlab.reports.page import Figure
+from thompsonlab.reports.page import ReportFigure
 from thompsonlab.reports.plots import COLOURS, canvas, shortened, styles
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ SHADE = "#dfe5ec"
 SHOWN_CHAINS, SHOWN_DRAWS, RANK_BINS = 4, 250, 10
 
 
-def accuracy(result: "Audit") -> list[Figure]:
+def accuracy(result: "Audit") -> list[ReportFigure]:
     """How right each sampler is, and how fast."""
     drawn = _finite_draws(result)
     speed = [_speed(result)] if any(v.ess_per_second > 0 for v in result.verdicts.values()) else []
@@ -35,7 +35,7 @@ def accuracy(result: "Audit") -> list[Figure]:
     ]
 
 
-def chains(result: "Audit") -> list[Figure]:
+def chains(result: "Audit") -> list[ReportFigure]:
     """Trace and rank plots of each sampler's slowest parameter."""
     slowest = {
         name: (int(v.mixing.ess_bulk.argmin()), v.draws.values)
@@ -69,7 +69,7 @@ def chains(result: "Audit") -> list[Figure]:
         ]
 
 
-def calibration(result: "Audit", ranked: Mapping[str, Ranks]) -> Figure:
+def calibration(result: "Audit", ranked: Mapping[str, Ranks]) -> ReportFigure:
     """Each sampler's worst ECDF of ranks, less the uniform one."""
     looks = styles(result.verdicts)
     with canvas("Rank of the truth, as a share", "ECDF minus uniform") as plot:
@@ -90,7 +90,7 @@ def _finite_draws(result: "Audit") -> dict[str, np.ndarray]:
     return {name: v.draws.pooled for name, v in verdicts if v.draws and v.mixing is not None}
 
 
-def _errors(result: "Audit", drawn: dict[str, np.ndarray]) -> Figure:
+def _errors(result: "Audit", drawn: dict[str, np.ndarray]) -> ReportFigure:
     truth, looks = result.reference.draws.pooled, styles(result.verdicts)
     mean, sd = truth.mean(0), truth.std(0)
     with canvas("Error of the mean, in sds", panels=(1, 2)) as plot:
@@ -110,7 +110,7 @@ def _errors(result: "Audit", drawn: dict[str, np.ndarray]) -> Figure:
         return plot.finish("A dot for each parameter. The band is the tolerance.")
 
 
-def _marginal(result: "Audit", drawn: dict[str, np.ndarray]) -> Figure:
+def _marginal(result: "Audit", drawn: dict[str, np.ndarray]) -> ReportFigure:
     worst = max(
         (result.verdicts[name].errors["distribution"] for name in drawn), key=lambda g: g.error
     )
@@ -131,7 +131,7 @@ def _marginal(result: "Audit", drawn: dict[str, np.ndarray]) -> Figure:
         return plot.finish("The parameter on which some sampler is furthest from the reference.")
 
 
-def _speed(result: "Audit") -> Figure:
+def _speed(result: "Audit") -> ReportFigure:
     speeds = {n: v.ess_per_second for n, v in result.verdicts.items() if v.ess_per_second > 0}
     with canvas("Smallest effective sample size a second") as plot:
         _bars(plot.axes, result, speeds)
@@ -140,7 +140,7 @@ def _speed(result: "Audit") -> Figure:
         return plot.finish("Speed, with warm-up. A hollow bar failed, so its speed buys nothing.")
 
 
-def _choices(result: "Audit") -> Figure:
+def _choices(result: "Audit") -> ReportFigure:
     gaps = {name: v.errors["choice"] for name, v in result.verdicts.items() if "choice" in v.errors}
     with canvas("Decisions unlike exact Thompson sampling (%)") as plot:
         _bars(plot.axes, result, {name: 100 * gap.error for name, gap in gaps.items()})

@@ -81,7 +81,7 @@ class Draws:
         seconds: Wall time, with warm-up but without compiling. NaN if unknown.
         compile_seconds: The time spent compiling.
         thinning: Steps of the sampler from one kept draw to the next.
-        troubles: How often anything else went wrong.
+        diagnostics: How often anything else went wrong.
     """
 
     values: np.ndarray
@@ -90,7 +90,7 @@ class Draws:
     seconds: float = np.nan
     compile_seconds: float = np.nan
     thinning: int = 1
-    troubles: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    diagnostics: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
     @property
     def pooled(self) -> np.ndarray:

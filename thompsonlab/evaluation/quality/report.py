@@ -9,7 +9,7 @@ from thompsonlab.evaluation.quality import figures, gaps, ranks
 from thompsonlab.evaluation.quality.choices import CHOICE_TOLERANCE
 from thompsonlab.evaluation.quality.reference import MOST_DIVERGED, MOST_RHAT
 from thompsonlab.evaluation.quality.verdict import LEAST_ESS, Verdict
-from thompsonlab.reports.page import Section, Table, listed, number
+from thompsonlab.reports.page import ReportTable, Section, listed, number
 
 if TYPE_CHECKING:
     from thompsonlab.evaluation.quality.result import Audit
@@ -112,9 +112,11 @@ def sections(result: "Audit") -> list[Section]:
         "an approximation is right. Seconds include warm-up, and leave out compiling."
     )
     return [
-        Section("Verdicts", figures=figures.accuracy(result), tables=[Table(reasons)]),
-        Section("Distance from the reference", tables=[Table(_errors(result), errors)]),
-        Section("Chains", figures=figures.chains(result), tables=[Table(_chains(result), chains)]),
+        Section("Verdicts", figures=figures.accuracy(result), tables=[ReportTable(reasons)]),
+        Section("Distance from the reference", tables=[ReportTable(_errors(result), errors)]),
+        Section(
+            "Chains", figures=figures.chains(result), tables=[ReportTable(_chains(result), chains)]
+        ),
         _calibration(result),
         _method(result),
     ]
@@ -201,4 +203,4 @@ def _method(result: "Audit") -> Section:
     about = pd.DataFrame(
         {"sampler": name, "what it is": verdict.about} for name, verdict in result.verdicts.items()
     )
-    return Section("Method and assumptions", paragraphs, tables=[Table(about)])
+    return Section("Method and assumptions", paragraphs, tables=[ReportTable(about)])

@@ -125,8 +125,8 @@ class Judge:
             yield f"Its chains disagree on {names[worst]} (R-hat {mixed.rhat[worst]:.2f})."
         if draws.diverged > MOST_DIVERGED:
             yield f"{draws.diverged:.1%} of its transitions diverged."
-        for trouble, count in draws.troubles.items():
-            yield f"It had {count:,} {trouble}."
+        for event, count in draws.diagnostics.items():
+            yield f"It had {count:,} {event}."
 
 
 def _gap_faults(found: Mapping[str, Gap]) -> Iterator[str]:

@@ -13,12 +13,12 @@ import numpy as np
 from thompsonlab.agents.base import Agent
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.simulation.compiled_loop import Simulator, start
-from thompsonlab.evaluation.simulation.plan import Block, Plan
+from thompsonlab.evaluation.simulation.plan import Plan, PlayedBlock
 from thompsonlab.evaluation.simulation.python_loop import AgentFactory, PythonLoop
 from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.executables import Optimisation
 
-Player = Agent | AgentFactory
+AnyAgent = Agent | AgentFactory
 
 CACHED_BYTES = 2**20  # of a block that stays in a processor's cache
 BLOCK_RUNS = 16, 128  # fewer runs waste time on overhead; more gain nothing
@@ -30,23 +30,23 @@ MOST_BYTES = 2**29  # of a block's state and rounds; its working memory is a few
 
 @dataclass(frozen=True)
 class Played:
-    """All of one agent's runs. `curves` and `troubles` are as in `Block`."""
+    """All of one agent's runs. `curves` and `diagnostics` are as in `PlayedBlock`."""
 
     curves: dict[str, np.ndarray]
-    troubles: dict[str, int]
+    diagnostics: dict[str, int]
     seconds_per_run: float
     compile_seconds: float
 
 
 class Job:
-    """One player's runs, in equal blocks whose size does not depend on who will play them.
+    """One agent's runs, in equal blocks whose size does not depend on who will play them.
 
     Making it refuses an agent that does not fit the problem, or the memory.
     """
 
-    def __init__(self, player: Player, plan: Plan, runs: int) -> None:
-        self.player, self.plan, self.runs = player, plan, runs
-        self.size = _block_size(player, plan, runs) if isinstance(player, Agent) else BLOCK_RUNS[0]
+    def __init__(self, agent: AnyAgent, plan: Plan, runs: int) -> None:
+        self.agent, self.plan, self.runs = agent, plan, runs
+        self.size = _block_size(agent, plan, runs) if isinstance(agent, Agent) else BLOCK_RUNS[0]
         self.optimisation: Optimisation = "light" if runs * plan.rounds < FEW_DECISIONS else "full"
         self.firsts = range(0, runs, self.size)
         self._simulator: Simulator | PythonLoop | None = None
@@ -57,14 +57,14 @@ class Job:
         if self._simulator is None:
             make_room()
             began = time.perf_counter()
-            if isinstance(self.player, Agent):
-                self._simulator = Simulator(self.player, self.plan, self.size, self.optimisation)
+            if isinstance(self.agent, Agent):
+                self._simulator = Simulator(self.agent, self.plan, self.size, self.optimisation)
             else:
-                self._simulator = PythonLoop(self.player, self.plan)
+                self._simulator = PythonLoop(self.agent, self.plan)
             self._compiling = time.perf_counter() - began
         return self._simulator
 
-    def play(self, first: int, progress: Callable[[float], None] = lambda _: None) -> Block:
+    def play(self, first: int, progress: Callable[[float], None] = lambda _: None) -> PlayedBlock:
         """Play the block that starts at this run. A compiled last block is padded to size."""
         simulator, numbers = self.compile(), first + np.arange(self.size)
         if isinstance(simulator, PythonLoop):
@@ -74,7 +74,7 @@ class Job:
         return block._replace(compiling=self._compiling)
 
 
-def join(blocks: Sequence[Block], runs: int) -> Played:
+def join(blocks: Sequence[PlayedBlock], runs: int) -> Played:
     """The first `runs` runs of the blocks, and the wall time that a run took."""
     curves = {name: np.concatenate([b.curves[name] for b in blocks]) for name in blocks[0].curves}
     busy, reached = 0.0, -math.inf  # the time during which any block was running
@@ -84,7 +84,7 @@ def join(blocks: Sequence[Block], runs: int) -> Played:
     playing = sum(b.playing for b in blocks) / sum(b.ended - b.began for b in blocks)
     return Played(
         curves={name: values[:runs] for name, values in curves.items()},
-        troubles=dict(sum((Counter(block.troubles) for block in blocks), Counter())),
+        diagnostics=dict(sum((Counter(block.diagnostics) for block in blocks), Counter())),
         seconds_per_run=busy * playing / len(curves["regret"]),
         compile_seconds=max(block.compiling for block in blocks),
     )

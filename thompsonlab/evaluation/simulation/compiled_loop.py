@@ -15,7 +15,7 @@ from jax import Array
 from thompsonlab.agents.base import Agent
 from thompsonlab.environments.base import Task
 from thompsonlab.evaluation.simulation.coverage import coverage_and_width
-from thompsonlab.evaluation.simulation.plan import CURVE_POINTS, Block, Plan, Tasks, fold
+from thompsonlab.evaluation.simulation.plan import CURVE_POINTS, Plan, PlayedBlock, Tasks, fold
 from thompsonlab.models.base import Feedback
 from thompsonlab.runtime.executables import Optimisation
 from thompsonlab.runtime.programs import program, quick_program
@@ -37,7 +37,7 @@ class Run(NamedTuple):
     valid: Array
 
 
-class Schedule(eqx.Module):
+class RunSchedule(eqx.Module):
     """A plan as the compiled loop takes it. Its lengths are traced, so any horizon will do."""
 
     tasks: Tasks
@@ -48,7 +48,7 @@ class Schedule(eqx.Module):
     batch: int = eqx.field(static=True)
 
     @classmethod
-    def of(cls, plan: Plan) -> "Schedule":
+    def of(cls, plan: Plan) -> "RunSchedule":
         lengths = jax.device_put([np.asarray(n) for n in (plan.rounds, plan.steps, plan.stride)])
         return cls(plan.tasks, plan.agent_key, *lengths, batch=plan.batch)  # type: ignore[misc]
 
@@ -58,7 +58,7 @@ class Simulator:
 
     def __init__(self, agent: Agent, plan: Plan, size: int, level: Optimisation) -> None:
         self.agent, self.plan = agent, plan = _on_device((agent, plan))
-        numbers, step, schedule = np.arange(size), np.asarray(0), Schedule.of(plan)
+        numbers, step, schedule = np.arange(size), np.asarray(0), RunSchedule.of(plan)
         self._start = functools.partial(start.compiled(agent, plan, numbers), agent, plan)
         given = agent, schedule, self._start(numbers), step
         self._advance = functools.partial(
@@ -69,10 +69,12 @@ class Simulator:
             compiled = _posterior_draws.compiled(*given, plan.draws, level=level)
             self._draws = functools.partial(compiled, agent, schedule)
 
-    def play(self, numbers: np.ndarray, real: int, progress: Callable[[float], None]) -> Block:
+    def play(
+        self, numbers: np.ndarray, real: int, progress: Callable[[float], None]
+    ) -> PlayedBlock:
         """Play the runs with these numbers. `progress` is told each further share of the work.
 
-        Those past the first `real` only fill the block, and their troubles are not counted.
+        Those past the first `real` only fill the block, and their diagnostics are not counted.
         """
         began, measuring, intervals, steps = time.time(), 0.0, [], self.plan.steps
         runs = self._start(numbers)
@@ -95,9 +97,11 @@ class Simulator:
         }
         if intervals:
             curves["coverage"], curves["width"] = np.stack(intervals, axis=2)
-        troubles = jax.device_get(self.agent.troubles(runs.state))
-        counts = {name: int(np.atleast_1d(count)[:real].sum()) for name, count in troubles.items()}
-        return Block(curves, counts, began, ended, ended - began - measuring)
+        diagnostics = jax.device_get(self.agent.diagnostics(runs.state))
+        counts = {
+            name: int(np.atleast_1d(count)[:real].sum()) for name, count in diagnostics.items()
+        }
+        return PlayedBlock(curves, counts, began, ended, ended - began - measuring)
 
 
 def _on_device(components: Any) -> Any:
@@ -112,7 +116,7 @@ def _over_runs(one_run: Callable[..., Any]) -> Callable[..., Any]:
     """A function of (agent, plan or schedule, one run, ...), for a block of runs."""
 
     @functools.wraps(one_run)
-    def block(agent: Agent, plan: Plan | Schedule, runs: Any, *others: Any) -> Any:
+    def block(agent: Agent, plan: Plan | RunSchedule, runs: Any, *others: Any) -> Any:
         with jax.default_matmul_precision("highest"):  # a GPU would keep only three digits
             return jax.vmap(lambda run: one_run(agent, plan, run, *others))(runs)
 
@@ -132,16 +136,16 @@ def start(agent: Agent, plan: Plan, number: Array) -> Run:
 
 def advance(agent: Agent, plan: Plan, runs: Run, first: int, last: int) -> Run:
     """The runs after the steps from `first` up to `last`."""
-    return _advance(agent, Schedule.of(plan), runs, np.asarray(first), np.asarray(last))
+    return _advance(agent, RunSchedule.of(plan), runs, np.asarray(first), np.asarray(last))
 
 
 @program
 @_over_runs
-def _advance(agent: Agent, plan: Schedule, run: Run, first: Array, last: Array) -> Run:
+def _advance(agent: Agent, plan: RunSchedule, run: Run, first: Array, last: Array) -> Run:
     return jax.lax.fori_loop(first, last, functools.partial(_step, agent, plan), run)
 
 
-def _step(agent: Agent, plan: Schedule, step: Array, run: Run) -> Run:
+def _step(agent: Agent, plan: RunSchedule, step: Array, run: Run) -> Run:
     """A batch of decisions, and then one update."""
 
     def decide(run: Run, number: Array) -> tuple[Run, Feedback]:
@@ -168,7 +172,7 @@ def _step(agent: Agent, plan: Schedule, step: Array, run: Run) -> Run:
 @program
 @_over_runs
 def _posterior_draws(
-    agent: Agent, plan: Schedule, run: Run, step: Array, count: int
+    agent: Agent, plan: RunSchedule, run: Run, step: Array, count: int
 ) -> tuple[Array, Array, Array]:
     """Draws for the next round's arms, the truth, and which arms count."""
     assert agent.posterior is not None

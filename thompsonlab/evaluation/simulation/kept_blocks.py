@@ -9,7 +9,7 @@ import safetensors
 import safetensors.numpy
 
 from thompsonlab.evaluation.simulation.blocks import Job
-from thompsonlab.evaluation.simulation.plan import Block
+from thompsonlab.evaluation.simulation.plan import PlayedBlock
 from thompsonlab.runtime.fingerprint import fingerprint
 from thompsonlab.runtime.storage import replacing
 
@@ -26,7 +26,7 @@ class KeptBlocks:
         if self.folder is None:
             return {}
         digest = fingerprint(
-            job.player, job.plan, job.size, job.optimisation, jax.config.read("jax_enable_x64")
+            job.agent, job.plan, job.size, job.optimisation, jax.config.read("jax_enable_x64")
         )
         paths = {first: self.folder / f"{digest}-{first}.block" for first in job.firsts if digest}
         self.used.update(paths.values())
@@ -38,7 +38,7 @@ class KeptBlocks:
             path.unlink(missing_ok=True)
 
 
-def write_block(path: Path, block: Block) -> None:
+def write_block(path: Path, block: PlayedBlock) -> None:
     """Keep a block."""
     details = block._asdict()
     curves = {name: np.ascontiguousarray(part) for name, part in details.pop("curves").items()}
@@ -46,11 +46,11 @@ def write_block(path: Path, block: Block) -> None:
         safetensors.numpy.save_file(curves, scratch, {"details": json.dumps(details)})
 
 
-def read_block(path: Path) -> Block | None:
+def read_block(path: Path) -> PlayedBlock | None:
     """A kept block. None if it is absent or damaged, and so has to be played."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
             details = json.loads(file.metadata()["details"])
-        return Block(safetensors.numpy.load_file(path), **details)
+        return PlayedBlock(safetensors.numpy.load_file(path), **details)
     except (OSError, safetensors.SafetensorError):
         return None

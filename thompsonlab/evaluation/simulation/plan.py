@@ -115,21 +115,21 @@ def fold(key: Array, run: Array | int, number: Array | int) -> Array:
     return jax.random.fold_in(jax.random.fold_in(key, run), number)
 
 
-class Block(NamedTuple):
+class PlayedBlock(NamedTuple):
     """What some runs of one agent gave.
 
     Attributes:
         curves: Arrays with the runs first. "regret" and "reward" are cumulative, by point.
             "best_arm_reward" is the most that any one arm would have paid over the run. An agent
             with a posterior adds "coverage" and "width", by checkpoint and level.
-        troubles: How often each thing went wrong.
+        diagnostics: How often each thing went wrong.
         began, ended: Clock times, in seconds.
         playing: The seconds between those that went on playing, and not on measuring.
         compiling: The seconds of compiling that came before.
     """
 
     curves: dict[str, np.ndarray]
-    troubles: dict[str, int]
+    diagnostics: dict[str, int]
     began: float
     ended: float
     playing: float

@@ -10,7 +10,7 @@ from jax import Array
 
 from thompsonlab.agents.base import PlainAgent
 from thompsonlab.environments.base import Round, Task
-from thompsonlab.evaluation.simulation.plan import Block, Plan, fold
+from thompsonlab.evaluation.simulation.plan import Plan, PlayedBlock, fold
 from thompsonlab.models.base import Arms, Feedback, Spec
 from thompsonlab.runtime.programs import light_program, quick_program
 
@@ -26,7 +26,7 @@ class PythonLoop:
         self.factory, self.plan = factory, plan
         next(_rounds(plan, 0, _task(plan, np.asarray(0))[0]))
 
-    def play(self, numbers: np.ndarray, progress: Callable[[float], None]) -> Block:
+    def play(self, numbers: np.ndarray, progress: Callable[[float], None]) -> PlayedBlock:
         """Play the runs with these numbers, one after another."""
         began, runs = time.time(), []
         for number in numbers:
@@ -34,7 +34,7 @@ class PythonLoop:
             progress(1 / len(numbers))
         ended = time.time()
         curves = {name: np.stack([run[name] for run in runs]) for name in runs[0]}
-        return Block(curves, {}, began, ended, ended - began)
+        return PlayedBlock(curves, {}, began, ended, ended - began)
 
 
 def _play(factory: AgentFactory, plan: Plan, number: int) -> dict[str, np.ndarray]:

@@ -10,9 +10,9 @@ from typing import Any, Self
 from thompsonlab.agents.base import Agent
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.simulation import pools
-from thompsonlab.evaluation.simulation.blocks import Job, Played, Player, join
+from thompsonlab.evaluation.simulation.blocks import AnyAgent, Job, Played, join
 from thompsonlab.evaluation.simulation.kept_blocks import KeptBlocks, read_block, write_block
-from thompsonlab.evaluation.simulation.plan import Block, Plan
+from thompsonlab.evaluation.simulation.plan import Plan, PlayedBlock
 from thompsonlab.runtime.progress import notice, progress_bar
 
 MOST_WORKERS = 1024
@@ -30,7 +30,7 @@ class _Work:
     def missing(self) -> list[int]:
         return [] if self.error else [first for first in self.job.firsts if first not in self.done]
 
-    def receive(self, first: int, future: Future[Block]) -> None:
+    def receive(self, first: int, future: Future[PlayedBlock]) -> None:
         try:
             self.done[first] = future.result()
         except Exception as error:
@@ -114,19 +114,21 @@ class Runner:
                 self._play_away(f"{label}, after a worker died", [work])
 
 
-def play(player: Player, plan: Plan, runs: int, label: str) -> Played:
-    """Play one player's runs in this process, and raise any error."""
-    outcome = Runner().play({label: Job(player, plan, runs)})[label]
+def play(agent: AnyAgent, plan: Plan, runs: int, label: str) -> Played:
+    """Play one agent's runs in this process, and raise any error."""
+    outcome = Runner().play({label: Job(agent, plan, runs)})[label]
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
 
 
-def _submit(pool: Executor, function: Callable[..., Block], first: int) -> Future[Block]:
+def _submit(
+    pool: Executor, function: Callable[..., PlayedBlock], first: int
+) -> Future[PlayedBlock]:
     try:
         return pool.submit(function, first)
     except BrokenExecutor as error:  # a worker died before this block was handed out
-        failed: Future[Block] = Future()
+        failed: Future[PlayedBlock] = Future()
         failed.set_exception(error)
         return failed
 
@@ -143,7 +145,7 @@ def _compile(works: list[_Work]) -> None:
 def _play_here(label: str, work: _Work) -> None:
     """One job at a time, so that its time is its own. Plain agents get a single thread."""
     blocks, abandoned = work.missing(), threading.Event()
-    count = None if isinstance(work.job.player, Agent) else 1
+    count = None if isinstance(work.job.agent, Agent) else 1
     with progress_bar(label, len(blocks)) as advance, pools.threads(count) as pool:
 
         def progress(share: float) -> None:

@@ -21,7 +21,7 @@ from thompsonlab.models.sequence.layers import (
 )
 from thompsonlab.models.sequence.mixture import MixtureModel
 from thompsonlab.models.sequence.past_arms import PastArms
-from thompsonlab.models.sequence.side_by_side import Columns, Lanes, generate_side_by_side
+from thompsonlab.models.sequence.side_by_side import ColumnNetwork, Lanes, generate_side_by_side
 from thompsonlab.models.variates import binomial
 from thompsonlab.runtime.keys import root_key
 
@@ -116,7 +116,7 @@ class FlexibleNN(SequenceModel):
 
     def generate(self, key: Array, prefix: Prefix, count: Array | int) -> Array:
         """The literal loop's arithmetic, laid out to run about three times faster on a CPU."""
-        network = Columns(self.summary_weights.sum(0), self.network, self.anchor.value)
+        network = ColumnNetwork(self.summary_weights.sum(0), self.network, self.anchor.value)
         lane = Lanes(key, prefix.encoding, prefix.counts, jnp.asarray(count, int))
         return generate_side_by_side(network, jax.tree.map(lambda part: part[None], lane))[0]
 

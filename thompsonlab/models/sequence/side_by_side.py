@@ -28,7 +28,7 @@ class Lanes(NamedTuple):
     wanted: Array
 
 
-class Columns(NamedTuple):
+class ColumnNetwork(NamedTuple):
     """A Flexible NN's weights, applied to columns."""
 
     summary_weights: Array
@@ -46,7 +46,7 @@ class Columns(NamedTuple):
 
 
 @jax.custom_batching.custom_vmap
-def generate_side_by_side(network: Columns, lanes: Lanes) -> Array:
+def generate_side_by_side(network: ColumnNetwork, lanes: Lanes) -> Array:
     """(lanes,) The clicks generated in each lane."""
     total = len(lanes.wanted)
     groups = math.ceil(total / CACHED_LANES) if jax.default_backend() == "cpu" else 1
@@ -57,7 +57,7 @@ def generate_side_by_side(network: Columns, lanes: Lanes) -> Array:
 
 
 @generate_side_by_side.def_vmap
-def _add_lanes(size: int, mapped: Any, network: Columns, lanes: Lanes) -> tuple[Array, bool]:
+def _add_lanes(size: int, mapped: Any, network: ColumnNetwork, lanes: Lanes) -> tuple[Array, bool]:
     network_axes, lane_axes = jax.tree.map(lambda varies: 0 if varies else None, tuple(mapped))
     if any(jax.tree.leaves(mapped[0])):  # several networks cannot share their products
         return jax.vmap(_generate, (network_axes, lane_axes))(network, lanes), True
@@ -66,7 +66,7 @@ def _add_lanes(size: int, mapped: Any, network: Columns, lanes: Lanes) -> tuple[
     return generate_side_by_side(network, flat).reshape(size, -1), True
 
 
-def _generate(network: Columns, lanes: Lanes) -> Array:
+def _generate(network: ColumnNetwork, lanes: Lanes) -> Array:
     encodings, (rewards, trials) = lanes.encoding.T, lanes.counts
 
     def extend(clicks: Array, given: tuple[Array, Array]) -> tuple[Array, None]:
