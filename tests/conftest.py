@@ -5,6 +5,7 @@ from pathlib import Path
 import jax
 import pytest
 
+from tests.click_logs import tiny_encoder
 from thompsonlab.cli.main import COLLECT_EVERY
 from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.executables import OPTIONS
@@ -20,6 +21,13 @@ def data_folder():
     if not (folder := os.environ.get("THOMPSONLAB_DATA")):
         pytest.skip("THOMPSONLAB_DATA does not name the folder of real data sets")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    pytest.importorskip("torch")
+    pytest.importorskip("transformers")
+    return tiny_encoder(tmp_path_factory.mktemp("encoder"))
 
 
 @pytest.fixture(scope="session", autouse=True)

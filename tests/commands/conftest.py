@@ -1,14 +1,7 @@
 import pytest
 
-from tests.click_logs import SAVED_PRIOR, tiny_encoder
+from tests.click_logs import SAVED_PRIOR
 from thompsonlab.models.item_prior import ItemPrior
-
-
-@pytest.fixture(scope="session")
-def encoder(tmp_path_factory):
-    pytest.importorskip("torch")
-    pytest.importorskip("transformers")
-    return tiny_encoder(tmp_path_factory.mktemp("encoder"))
 
 
 @pytest.fixture(scope="session")
