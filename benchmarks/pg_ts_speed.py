@@ -5,7 +5,11 @@ python benchmarks/pg_ts_speed.py --memory   # the peak memory, in a process of i
 """
 
 import argparse
+import os
 import resource
+import subprocess
+import sys
+import tempfile
 import time
 
 import numpy as np
@@ -41,15 +45,30 @@ class NumpyPGTS:
         self.seen += 1
 
 
+def whole_process(folder):
+    command = ["compare", "logistic", "--agents", "pg-ts", "--runs", "32", "--out"]
+    began = time.perf_counter()
+    subprocess.run(
+        [sys.executable, "-m", "thompsonlab", *command, f"{folder}/out"],
+        env=os.environ | {"THOMPSONLAB_CACHE": folder},
+        capture_output=True,
+        check=True,
+    )
+    return time.perf_counter() - began
+
+
 def speed():
-    plain = thompsonlab.compare("logistic", agents={"numpy": NumpyPGTS}, runs=2).figures("numpy")
+    with tempfile.TemporaryDirectory() as empty:
+        whole = whole_process(empty)
+    plain = thompsonlab.compare("logistic", agents={"numpy": NumpyPGTS}, runs=4).figures("numpy")
     began = time.process_time()
     ours = thompsonlab.compare("logistic", agents=["pg-ts"], runs=32).figures("pg-ts")
     processor = (time.process_time() - began) / 32
     baseline, seconds = plain["seconds_per_run"], ours["seconds_per_run"]
     print(f"NumPy loop  {baseline:.2f} s a run")
     print(f"pg-ts       {seconds:.3f} s a run: {baseline / seconds:.1f} times faster")
-    print(f"            compiling took {ours['compile_seconds']:.1f} s")
+    print(f"            a new process, with an empty cache and the report: {whole:.0f} s")
+    print(f"            {whole / 32:.3f} s a run: {32 * baseline / whole:.1f} times faster")
     print(f"            processor time, all included: {baseline / processor:.1f} times less")
 
 
