@@ -15,7 +15,7 @@ from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.glm import GLM
 from thompsonlab.models.links import Log, Logit, Probit, Softplus
 from thompsonlab.models.unknown_noise import UnknownNoise
-from thompsonlab.registry.families import FAMILIES
+from thompsonlab.registry.models import FAMILIES
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.laplace import Laplace
 

@@ -7,7 +7,6 @@ from typing import Any
 import jax
 
 from thompsonlab.agents.base import Agent
-from thompsonlab.agents.learned import learned_agent
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.models.base import Model
@@ -15,6 +14,7 @@ from thompsonlab.models.beta_bernoulli import BetaBernoulli
 from thompsonlab.models.families import Bernoulli, Family, Gaussian, Poisson
 from thompsonlab.models.glm import GLM
 from thompsonlab.models.item_prior import ItemPrior
+from thompsonlab.registry.learned_prior import learned_agent
 from thompsonlab.registry.real_traffic import named_agent
 from thompsonlab.samplers.conjugate_beta import ConjugateBeta
 from thompsonlab.serving.agent import USUAL_HORIZON, LiveAgent

@@ -12,7 +12,7 @@ from thompsonlab.data.labelled import read_labelled
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.evaluation.quality import own_models
 from thompsonlab.evaluation.quality.problem import Problem
-from thompsonlab.registry.families import FAMILIES
+from thompsonlab.registry.models import FAMILIES
 from thompsonlab.studies.problems import PROBLEMS, regression
 
 

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.errors import InputError, require_range
-from thompsonlab.evaluation.comparison import sequence_report as sequence_models
 from thompsonlab.evaluation.comparison.sequence_measures import sample_sequences
 from thompsonlab.evaluation.comparison.study import Appendix, Study
 from thompsonlab.models.sequence.base import SequenceModel
@@ -20,6 +19,7 @@ from thompsonlab.models.sequence.training import Trained, held_out, train
 from thompsonlab.runtime.fingerprint import fingerprint
 from thompsonlab.runtime.storage import cache_folder
 from thompsonlab.samplers.base import Sampler
+from thompsonlab.studies import sequence_report as sequence_models
 
 if TYPE_CHECKING:
     from thompsonlab.evaluation.comparison.result import Comparison

@@ -15,7 +15,7 @@ from thompsonlab.models.beta_bernoulli import BetaBernoulli
 from thompsonlab.models.beta_mixture import BetaMixture
 from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.glm import GLM
-from thompsonlab.registry.families import FAMILIES
+from thompsonlab.registry.models import FAMILIES
 
 SLATES, SLATE_SIZE = 40, 20
 

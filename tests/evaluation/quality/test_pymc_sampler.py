@@ -6,7 +6,7 @@ import pytest
 
 from thompsonlab.data.labelled import Labelled
 from thompsonlab.evaluation.quality.pymc_sampler import pymc_model
-from thompsonlab.registry.families import FAMILIES
+from thompsonlab.registry.models import FAMILIES
 from thompsonlab.studies import problems
 
 pytest.importorskip("pymc")

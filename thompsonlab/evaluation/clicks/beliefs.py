@@ -7,7 +7,6 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.agents.horizon_aware import index
-from thompsonlab.agents.learned import learned_sampler
 from thompsonlab.data.click_log import ClickLog
 from thompsonlab.errors import InputError
 from thompsonlab.models.counts import Counts
@@ -15,6 +14,7 @@ from thompsonlab.models.item_prior import ItemPrior
 from thompsonlab.models.sequence.base import SequenceModel
 from thompsonlab.models.sequence.mixture import MixtureModel
 from thompsonlab.models.shared_effect import Linked
+from thompsonlab.registry.learned_prior import learned_sampler
 from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import root_key, split
 from thompsonlab.runtime.programs import program

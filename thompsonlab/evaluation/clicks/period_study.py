@@ -8,7 +8,6 @@ import numpy as np
 
 from thompsonlab.agents.base import Agent
 from thompsonlab.agents.horizon_aware import DEFAULT_SCALE, HorizonAware
-from thompsonlab.agents.learned import learned_sampler
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.data.click_log import ClickLog
 from thompsonlab.environments.slates import Slates, group_slates, random_slates
@@ -16,6 +15,7 @@ from thompsonlab.errors import InputError
 from thompsonlab.evaluation.comparison.study import Recipe, Study
 from thompsonlab.models.prior_fitting import Fit
 from thompsonlab.registry import clicks, sequence
+from thompsonlab.registry.learned_prior import learned_sampler
 from thompsonlab.samplers.shared_effect import SharedEffect
 
 SLATE = 10
