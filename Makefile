@@ -17,7 +17,7 @@ PYTEST := $(QUICK) $(BIN)/pytest $(WORKERS) --dist loadfile
 # Without bytecode, every process that a test starts would compile the package's source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test thorough notebooks lint reproduce
+.PHONY: install demo test thorough notebooks everything lint reproduce
 
 install: $(VENV)/.extras
 
@@ -33,6 +33,9 @@ thorough: $(VENV)/.extras
 notebooks: $(VENV)/.extras
 	$(BIN)/pytest $(WORKERS) -m notebook tests/test_notebooks.py
 
+everything: $(VENV)/.extras
+	$(QUICK) $(BIN)/pytest $(WORKERS) -m everything
+
 lint: $(VENV)/.extras
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -40,7 +43,7 @@ lint: $(VENV)/.extras
 	$(BIN)/lint-imports
 
 reproduce: $(VENV)/.extras
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow --resume
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

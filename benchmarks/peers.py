@@ -30,7 +30,7 @@ from thompsonlab.evaluation.clicks.learning import learner_for
 from thompsonlab.evaluation.statistics import paired_difference, standard_error
 from thompsonlab.models.prior_fitting import Fit
 from thompsonlab.models.text_encoder import DEFAULT_ENCODER
-from thompsonlab.registry.names import AGENTS, STUDIES
+from thompsonlab.studies.names import STUDIES
 
 STAGES = "tune", "score", "final", "time", "rematch"
 RUNS = {  # A run of news is five times as long, and a slate's regret has a heavy tail.
@@ -56,20 +56,16 @@ def upworthy(data, stage):
 def agent(task, data, stage):
     """The contestants, and a function that plays (agent, setting) pairs on this stage's tasks."""
     if task == "upworthy":
-        (study, contestants), recipes = upworthy(data, stage), period_study.AGENTS
+        study, contestants = upworthy(data, stage)
     else:
         study = STUDIES[task](data) if data else STUDIES[task]()
-        contestants, recipes = peer_settings.with_features(), AGENTS
+        contestants = peer_settings.with_features()
     study = dataclasses.replace(study, checkpoints=(), seed=101 + STAGES.index(stage))
 
     def play(pairs, runs=None):
         agents = {}
         for name, setting in pairs:
-            given = contestants[name][setting]
-            ours = isinstance(given, dict)
-            agents[f"{name}: {setting}"] = (
-                given | {"agent": recipes[given["agent"]]} if ours else given
-            )
+            agents[f"{name}: {setting}"] = contestants[name][setting]
         result = tl.compare(study, agents=agents, runs=runs or RUNS[task][stage])
         if result.failures:
             raise RuntimeError(result.failures)

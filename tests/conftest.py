@@ -1,14 +1,21 @@
+import contextlib
 import gc
 import os
 from pathlib import Path
+from unittest import mock
 
 import jax
 import pytest
 
 from tests.click_logs import tiny_encoder
 from thompsonlab.cli.main import COLLECT_EVERY
+from thompsonlab.registry.components import COMPONENTS
+from thompsonlab.registry.models import FAMILIES
+from thompsonlab.registry.names import AGENTS, SAMPLERS
 from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.executables import OPTIONS
+
+pytest_plugins = ["tests.resuming"]
 
 gc.set_threshold(COLLECT_EVERY)
 if jax.config.values["jax_disable_most_optimizations"]:  # as `make test` sets it
@@ -21,6 +28,15 @@ def data_folder():
     if not (folder := os.environ.get("THOMPSONLAB_DATA")):
         pytest.skip("THOMPSONLAB_DATA does not name the folder of real data sets")
     return Path(folder)
+
+
+@pytest.fixture
+def own_names():
+    """Take back whatever the test registers."""
+    with contextlib.ExitStack() as stack:
+        for table in (AGENTS, SAMPLERS, FAMILIES, COMPONENTS):
+            stack.enter_context(mock.patch.dict(table))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 
 from thompsonlab.agents.thompson import Thompson
@@ -16,19 +17,21 @@ from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms, Feedback
 from thompsonlab.models.categorical import Categorical
 from thompsonlab.models.glm import GLM
-from thompsonlab.registry.names import AGENTS, SAMPLERS, STUDIES
+from thompsonlab.registry.names import AGENTS, SAMPLERS
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.categorical_gibbs import CategoricalPGGibbs
 from thompsonlab.samplers.shared_effect import SharedEffect
+from thompsonlab.studies.names import STUDIES
 
 SMALL = {"arms": 3, "features": 3, "past_arms": 50, "epochs": 1}
 HOMES = ["logistic", "beta-mixture", "categorical", "linear", "contextual"]
 # Samplers that no agent of the catalogue uses on the first study that it fits.
 OTHERS = {
+    "ps-ar-story": (Thompson(SharedEffect(sd=0.5, points=21, generated=5000.0)), "beta-mixture"),
     "shared-effect": (Thompson(SharedEffect(sd=0.3)), "beta-mixture"),
     "categorical": (Thompson(CategoricalPGGibbs(GLM(Categorical((0, 1))), 5)), "categorical"),
 }
-EVERY_AGENT = pytest.mark.parametrize("name", [*AGENTS, *OTHERS])
+EVERY_AGENT = pytest.mark.parametrize("name", list(AGENTS | OTHERS))
 ROWS, KEY = 30, root_key(0, "test")
 
 
@@ -46,7 +49,7 @@ def homed(name):
         return OTHERS[name][0], study(OTHERS[name][1]).plan().task(0)[1]
     for home in map(study, HOMES):
         try:
-            agent, spec = AGENTS[name].build(home), home.plan().task(0)[1]
+            agent, spec = AGENTS[name].build(home.problem()), home.plan().task(0)[1]
             eqx.filter_eval_shape(agent.init, KEY, spec)
         except InputError:
             continue
@@ -137,7 +140,7 @@ def test_one_arm_and_no_features(name):
 
 
 def test_every_sampler_is_under_contract():
-    used = {type(homed(name)[0].posterior) for name in [*AGENTS, *OTHERS]}
+    used = {type(homed(name)[0].posterior) for name in list(AGENTS | OTHERS)}
     assert set(SAMPLERS.values()) <= used
 
 
@@ -158,13 +161,19 @@ def test_other_settings_seeds_and_horizons_compile_nothing_more(caplog):
     assert compiled(agents=["linear-ts"], horizon=420) == 0
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in STUDIES if name != "table"])
+@pytest.mark.everything
+@pytest.mark.parametrize("name", STUDIES)
 def test_every_study_runs_by_name(name, request):
-    files = {"covertype": "covertype.csv.gz", "headlines": "upworthy.csv.gz"}
-    file = files.get(name.partition("-")[0])
-    data = file and request.getfixturevalue("data_folder") / file
-    result = compare(name, runs=4, horizon=50, data=data)
+    files = {"covertype": "covertype.csv.gz", "table": "german_credit.csv"}
+    options = {"past_arms": 50, "epochs": 1, "reward": "bad"}
+    known = [*inspect.signature(STUDIES[name]).parameters, *["reward"] * (name == "table")]
+    options = {key: value for key, value in options.items() if key in known}
+    if file := files.get(name.partition("-")[0]):
+        options["data"] = request.getfixturevalue("data_folder") / file
+    if name == "headlines":
+        log = pd.read_csv(request.getfixturevalue("data_folder") / "upworthy.csv.gz", nrows=600)
+        options = {"data": log, "encoder": request.getfixturevalue("encoder")}
+    result = compare(name, runs=2, horizon=20, **options)
     assert not result.failures
     assert all(np.isfinite(agent.regret).all() for agent in result.agents.values())
     assert result.finding()[0].partition(" lost")[0] in result.report().html()

@@ -11,7 +11,8 @@ import typer
 
 import thompsonlab as tl
 from thompsonlab.cli.main import app
-from thompsonlab.registry.names import AGENTS, SAMPLERS, STUDIES
+from thompsonlab.registry.names import AGENTS, SAMPLERS
+from thompsonlab.studies.names import STUDIES
 
 API = runpy.run_path(Path(__file__).parents[1] / "docs" / "make_api.py")
 

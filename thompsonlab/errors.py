@@ -1,4 +1,4 @@
-"""The one exception for a user's mistake, and the checks that most often raise it."""
+"""The exception for a user's mistake, and the checks that most often raise it."""
 
 import difflib
 import importlib
@@ -12,6 +12,10 @@ T = TypeVar("T")
 
 class InputError(ValueError):
     """A mistake in a user's data or settings. The message is one line: the cause and the remedy."""
+
+
+class WrongOutcome(InputError):
+    """A model was given a kind of reward that it cannot take."""
 
 
 def require_range(name: str, value: float, low: float, high: float = math.inf) -> None:

@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from thompsonlab.cli.main import main
-from thompsonlab.registry.names import AGENTS, SAMPLERS, STUDIES
+from thompsonlab.registry.names import AGENTS, SAMPLERS
+from thompsonlab.studies.names import STUDIES
 
 
 @pytest.fixture

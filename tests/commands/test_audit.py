@@ -199,11 +199,16 @@ def test_the_command_takes_a_family(tmp_path, monkeypatch, capsys):
     assert summary["reference"]["mean"][0] == pytest.approx(slope, abs=0.01)
 
 
-@pytest.mark.slow
-def test_german_credit_matches_the_published_posterior(data_folder):
+@pytest.mark.parametrize(
+    "exact",
+    [
+        pytest.param(["laplace-hmc"], marks=pytest.mark.everything),
+        pytest.param(["pg-gibbs", "nuts", "hmc", "pymc"], marks=pytest.mark.slow),
+    ],
+)
+def test_german_credit_matches_the_published_posterior(data_folder, exact):
     pytest.importorskip("pymc")
     published = json.loads((data_folder / "german_credit_reference.json").read_text())
-    exact = ["pg-gibbs", "nuts", "hmc", "laplace-hmc", "pymc"]
     found = audit(data_folder / "german_credit.csv", label="bad", samplers=[*exact, "laplace"])
     assert found.summary()["parameters"] == published["parameters"]
     for name, figures in found.summary()["samplers"].items():

@@ -116,6 +116,14 @@ def test_sharing_within_a_story_costs_clicks_at_first_and_pays_later(horizon, pa
     assert gain.low > 0 if pays else gain.high < 0
 
 
+@pytest.mark.everything
+def test_upworthy_without_its_text(data_folder):
+    agents = ["uniform-ts", "ps-ar-mixture"]
+    result = backtest(data_folder / "upworthy.csv.gz", agents=agents, encoder="none", runs=200)
+    assert result.gain("ps-ar-mixture", "uniform-ts").low > 0
+    assert 0.85 <= result.test.figures("ps-ar-mixture")["coverage"]["0.9"] <= 0.95
+
+
 @pytest.mark.slow
 def test_upworthy(data_folder):
     pytest.importorskip("transformers")

@@ -8,6 +8,7 @@ from scipy.special import expit, softmax
 from typer.testing import CliRunner
 
 from tests.summaries import assert_keys_are_kept
+from thompsonlab.agents.thompson import Thompson
 from thompsonlab.cli.main import app
 from thompsonlab.commands.live import live
 from thompsonlab.commands.replay import replay
@@ -16,11 +17,10 @@ from thompsonlab.errors import InputError
 from thompsonlab.evaluation.offline import rejection
 from thompsonlab.evaluation.offline.estimators import predicted_rewards
 from thompsonlab.evaluation.offline.valuing import value_learner, value_policy
-from thompsonlab.models.glm import GLM
-from thompsonlab.registry.real_traffic import named_agent
 from thompsonlab.runtime.keys import root_key
+from thompsonlab.samplers.conjugate_beta import ConjugateBeta
 
-ALARM = 1e-6
+ALARM, LOGS = 1e-6, 1000
 SLOPES, LEVELS = np.array([1.0, -1.0, 0.0]), np.array([0.0, 0.3, -0.5])
 
 
@@ -49,35 +49,45 @@ def frame(events):
     )
 
 
-def assert_coverage(label, covered, lowest=0.935, highest=0.98):
-    """The true coverage is about 95%: inside these bounds."""
-    hits, logs = int(np.sum(covered)), len(covered)
-    print(f"{label}: {hits / logs:.1%} of {logs}")
-    assert stats.binom.cdf(hits, logs, lowest) > ALARM, label
-    assert stats.binom.sf(hits - 1, logs, highest) > ALARM, label
+def assert_calibrated(estimates, truth, lowest=0.935, highest=0.98):
+    """The true coverage is inside these bounds, and the intervals are no wider than that needs."""
+    values, low, high = np.transpose(estimates)
+    hits, logs = np.sum((low <= truth) & (truth <= high)), len(values)
+    assert stats.binom.cdf(hits, logs, lowest) > ALARM
+    assert stats.binom.sf(hits - 1, logs, highest) > ALARM
+    widest = values.std() * np.sqrt(logs / stats.chi2.ppf(ALARM, logs))
+    assert np.median(high - low) / 2 < stats.norm.isf((1 - highest) / 2) * widest
 
 
-@pytest.mark.parametrize("logs", [300, pytest.param(2000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("width", [1.44, 3.2, np.inf])  # for 85%, 99.9% and 100%
+def test_the_check_of_intervals_refuses_narrow_and_wide_ones(width):
+    values = np.random.default_rng(0).normal(size=(LOGS, 1))
+    assert_calibrated(values + np.array([0, -1.96, 1.96]), 0, 0.93, 0.99)
+    with pytest.raises(AssertionError):
+        assert_calibrated(values + np.array([0, -width, width]), 0, 0.93, 0.99)
+
+
+@pytest.mark.thorough
 @pytest.mark.parametrize(("base", "binary"), [(-1, True), (-5, True), (-1, False)])
-def test_intervals_of_a_fixed_policy_cover_its_known_value(base, binary, logs):
-    rng, covered, naive = np.random.default_rng(0), [], []
+def test_intervals_of_a_fixed_policy_cover_its_known_value(base, binary):
+    rng, found, naive = np.random.default_rng(0), [], []
     truth = expit(base + LEVELS[:2] + 1).mean()  # of the policy that plays each user's best arm
-    for _ in range(logs):
+    for _ in range(LOGS):
         events = simulated(rng, 2000, base, binary)
         policy = np.eye(3)[(events.context[:, 0] < 0).astype(int)]
         valued = value_policy(events, policy, predicted_rewards(events))
-        covered.append({name: e.low <= truth <= e.high for name, e in valued.estimates.items()})
+        found.append(valued.estimates)
         naive.append(events.rewards.mean())
-    for name, hits in pd.DataFrame(covered).items():
-        assert_coverage(f"{name}, base {base}, binary {binary}", hits)
+    for method in found[0]:
+        assert_calibrated([each[method] for each in found], truth)
     assert stats.ttest_1samp(naive, truth).pvalue < ALARM  # so the weights are needed
 
 
-@pytest.mark.parametrize("logs", [60, pytest.param(500, marks=pytest.mark.slow)])
-def test_rejection_replay_covers_what_the_agent_earns_live(logs):
-    rng, agent = np.random.default_rng(0), named_agent("", "uniform-ts", GLM(), 1)[0]
+@pytest.mark.thorough
+def test_rejection_replay_covers_what_the_agent_earns_live():
+    rng, agent = np.random.default_rng(0), Thompson(ConjugateBeta())
     rates, estimates = expit(LEVELS - 1), []
-    for number in range(logs):
+    for number in range(LOGS):
         events = simulated(rng, 1500, slopes=0)
         stream, spec = rejection.prepare(events)
         keys = [root_key(number, f"pass {each}") for each in range(4)]
@@ -91,8 +101,8 @@ def test_rejection_replay_covers_what_the_agent_earns_live(logs):
         won[runs, arm] += paid
         lost[runs, arm] += ~paid
         earned += rates[arm].mean() / spec.horizon
-    values, low, high = np.transpose(estimates)
-    assert_coverage("rejection replay", (low <= earned) & (earned <= high), 0.92, 0.99)
+    values = np.transpose(estimates)[0]
+    assert_calibrated(estimates, earned, 0.93, 0.99)
     assert stats.ttest_1samp(values, earned).pvalue > ALARM
     assert stats.ttest_1samp(values, rates.mean()).pvalue < ALARM  # it does learn
 
@@ -192,6 +202,7 @@ def test_the_log_of_a_live_agent_replays_from_a_file(tmp_path):
 
 
 @pytest.mark.parametrize(("policy", "clicks"), [("random", 46), ("bts", 69)])
+@pytest.mark.everything
 def test_open_bandit_reads_as_it_is_and_ranks_nothing(data_folder, tmp_path, policy, clicks):
     events = data_folder / f"open_bandit_men_{policy}.csv.gz"
     items = ["--items", data_folder / "open_bandit_men_items.csv"] * (policy == "bts")
@@ -202,3 +213,18 @@ def test_open_bandit_reads_as_it_is_and_ranks_nothing(data_folder, tmp_path, pol
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert summary["format"] == 1
     assert all(a["low"] <= a["value"] < a["high"] for a in summary["agents"].values())
+
+
+def test_counts_get_the_model_that_they_get_live_and_categories_their_values():
+    log = pd.DataFrame({"arm": ["a", "b"] * 200, "propensity": 0.5})
+    named = log.assign(reward=["skip", "buy", "click", "buy"] * 100)
+    result = replay(named, values="click=1,buy=5", agents=["always:a", "top-category-ts"], runs=2)
+    assert result.agents["always:a"].estimates["self-normalised"].value == pytest.approx(0.5)
+    assert result.agents["top-category-ts"].estimate.value > 4.5
+    counts = log.assign(reward=[1, 6] * 200)
+    for run in (
+        lambda: replay(counts, agents=["pg-ts"]),
+        lambda: live("a", "pg-ts", outcome="count"),
+    ):
+        with pytest.raises(InputError, match="logistic"):
+            run()

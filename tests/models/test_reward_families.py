@@ -167,7 +167,7 @@ def test_a_reward_that_no_category_pays_is_not_rounded_to_one():
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_named_families_take_their_outcome_and_name_every_parameter(name):
-    model = GLM(FAMILIES[name].build(3))
+    model = GLM(FAMILIES[name].build(range(3)))
     size = model.prior_centre(spec_of(FAMILIES[name].outcome)).shape[1]
     assert len(set(model.family.parameter_names(["x", "intercept"]))) == size
 

@@ -126,7 +126,7 @@ def test_a_cache_that_cannot_be_made_costs_only_compiling_and_training(work, fol
     monkeypatch.setenv("THOMPSONLAB_CACHE", str(file / "cache"))
     assert [work(), work()] == ["compile", "compile"]
     study = beta_mixture(past_arms=20, epochs=1)
-    study.trained("beta", tl.BetaBernoulliNN)
+    study.trainer().trained("beta", tl.BetaBernoulliNN)
     assert len(study.training["beta"].curve) == 2
 
 

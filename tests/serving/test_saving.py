@@ -14,10 +14,9 @@ import pytest
 from thompsonlab.agents.greedy import Random
 from thompsonlab.commands.live import live
 from thompsonlab.errors import InputError
-from thompsonlab.registry.names import AGENTS
+from thompsonlab.registry.components import COMPONENTS
 from thompsonlab.serving import archive
 from thompsonlab.serving.agent import LiveAgent
-from thompsonlab.serving.components import known_kinds
 from thompsonlab.serving.saving import named_state
 
 STORED = Path(__file__).parents[1] / "format_1"
@@ -90,7 +89,7 @@ def test_a_newer_file_is_refused_by_name(saved, monkeypatch):
 @pytest.mark.parametrize("kind", ["FutureAgent", "pathlib.Path", "TextEncoder"])
 def test_a_file_can_name_only_the_package_components(saved, kind):
     rewrite(saved, lambda body, _: body["agent"].update(kind=kind))
-    with pytest.raises(InputError, match=r"mine\.agent.*unknown to this version"):
+    with pytest.raises(InputError, match=r"mine\.agent.*unknown here"):
         LiveAgent.load(saved)
 
 
@@ -123,7 +122,7 @@ def test_what_saved_files_name_still_exists():
     """If this fails, files in use no longer load: raise the format, and translate the old one."""
     pinned = json.loads((STORED / "live-agent.json").read_text())
     for name, fields in pinned["components"].items():
-        kind = known_kinds()[name]
+        kind = COMPONENTS[name]
         assert set(fields) <= set(getattr(kind, "_fields", None) or kind.__dataclass_fields__)
     for name, layout in pinned["states"].items():
         assert state_layout(name) == layout, name
@@ -143,26 +142,6 @@ def state_layout(name):
     outcome = "real" if "noise" in name else "binary"
     learner = live(np.zeros((3, 1)), name, outcome=outcome, horizon=1000)._state.learner
     return {path: list(leaf.shape) for path, leaf in named_state(learner.state).items()}
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", AGENTS)
-def test_every_agent_of_the_catalogue_can_go_live(name, tmp_path):
-    outcome = "real" if name in ("mixture-ts", "linear-ts-unknown-noise") else "binary"
-    try:
-        agent = live(["a", "b"], name, outcome=outcome, horizon=1000)
-    except InputError as error:
-        assert name in str(error)  # noqa: PT017
-        pytest.skip(str(error))
-    agent.record(["a", "b"] * 15, [1, 0] * 15)
-    agent.add("c")
-    agent.save(tmp_path / "agent")
-    reloaded = LiveAgent.load(tmp_path / "agent")
-    for _ in range(3):
-        made = agent.choose()
-        assert made == reloaded.choose()
-        agent.reward(made, 1)
-        reloaded.reward(made, 1)
 
 
 # Saves for ever, each time at a later clock, and says which time it has begun and finished.

@@ -15,8 +15,9 @@ from thompsonlab.data.class_values import class_values
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.comparison.regret_growth import regret_bound
 from thompsonlab.evaluation.statistics import standard_error
-from thompsonlab.registry.names import AGENTS, STUDIES
+from thompsonlab.registry.names import AGENTS
 from thompsonlab.runtime.keys import root_key
+from thompsonlab.studies.names import STUDIES
 
 LINEAR = "linear-ts-unknown-noise"
 CLASSES = ("Buy", "click", "skip")
@@ -72,7 +73,7 @@ def test_a_report_states_the_bound_and_says_when_it_is_vacuous():
 
 def test_the_top_category_agent_sees_a_click_as_a_skip():
     study = STUDIES["categorical"](features=1, values="skip=-1,click=1,buy=5")
-    agent = AGENTS["top-category-ts"].build(study)
+    agent = AGENTS["top-category-ts"].build(study.problem())
 
     @jax.jit
     def seen():
@@ -131,7 +132,7 @@ def test_unclear_values_are_refused(given, message):
     ("name", "options", "message"),
     [
         ("poisson", {"agents": ["pg-ts"]}, r"logistic likelihood; use Laplace \(laplace-ts\)"),
-        ("linear", {"agents": ["top-category-ts"]}, "needs categories"),
+        ("linear", {"agents": ["top-category-ts"]}, "are categories"),
         ("linear", {"label": "pages"}, "give both --data FILE and --label"),
         ("poisson", {"data": VISITS.assign(pages=-1), "label": "pages"}, "pages"),
         ("gaussian-mixture", {"arms": 4}, "from 2 to 3"),
@@ -151,7 +152,7 @@ def test_a_logistic_model_refuses_other_rewards_and_names_an_agent_that_takes_th
     with pytest.raises(InputError, match="Logistic regression cannot take") as refusal:
         compare(dataclasses.replace(study, model=STUDIES["logistic"]().model), agents=["pg-ts"])
     assert type(study.model.family).__name__ in str(refusal.value)
-    named = AGENTS[str(refusal.value).rpartition("(")[2].rstrip(").")].build(study)
+    named = AGENTS[str(refusal.value).rpartition("(")[2].rstrip(").")].build(study.problem())
     eqx.filter_eval_shape(lambda: named.init(root_key(0, "test"), study.plan().task(0)[1]))
 
 

@@ -68,12 +68,12 @@ def test_a_study_trains_again_only_for_other_data_or_settings(monkeypatch):
     schedules, minimise = [], training.minimise
     monkeypatch.setattr(training, "minimise", lambda *a: schedules.append(a[-1]) or minimise(*a))
     study = beta_mixture(past_arms=1000, epochs=20)  # enough to improve on any seed
-    first, again = (study.trained("beta", BetaBernoulliNN) for _ in range(2))
+    first, again = (study.trainer().trained("beta", BetaBernoulliNN) for _ in range(2))
     np.testing.assert_array_equal(first.network.weights[-1], again.network.weights[-1])
     assert first.network.weights[-1].any()
     assert len(schedules) == 1
-    dataclasses.replace(study, seed=1).trained("beta", BetaBernoulliNN)
-    study.trained("beta", BetaBernoulliNN, epochs=2)
+    dataclasses.replace(study, seed=1).trainer().trained("beta", BetaBernoulliNN)
+    study.trainer().trained("beta", BetaBernoulliNN, epochs=2)
     assert len(schedules) == 3
 
 

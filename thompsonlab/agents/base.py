@@ -1,11 +1,13 @@
 """The agent protocol, and the choice that ends nearly every decision."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from thompsonlab.models.base import Arms, Feedback, Spec
@@ -20,6 +22,11 @@ class Agent(eqx.Module):
     def uses_features(self) -> bool:
         """Whether a round's features can change the choice."""
         return True
+
+    @property
+    def uses_attributes(self) -> bool:
+        """Whether an arm's own numbers are read as `Spec.attributes`, and not as features."""
+        return not self.uses_features
 
     @property
     def needs_horizon(self) -> bool:
@@ -77,6 +84,10 @@ class SamplerAgent(Agent):
     def uses_features(self) -> bool:
         return self.sampler.uses_features
 
+    @property
+    def uses_attributes(self) -> bool:
+        return self.sampler.uses_attributes
+
     def init(self, key: Array, spec: Spec) -> State:
         return self.sampler.init(key, spec)
 
@@ -99,6 +110,10 @@ class PlainAgent(Protocol):
 
     def update(self, feedback: Feedback) -> None:
         """Learn from rows of feedback."""
+
+
+AgentFactory = Callable[[Spec, np.random.Generator], PlainAgent]
+AnyAgent = Agent | AgentFactory
 
 
 def shares_of(

@@ -22,6 +22,15 @@ class HorizonAware(SamplerAgent):
     Attributes:
         sampler: The belief about the rates.
         scale: Multiplies the bonus for exploring.
+
+    Raises:
+        InputError: If the scale is negative.
+
+    Examples:
+        >>> agent = tl.live(["tried", "new"], tl.HorizonAware(tl.SharedEffect()), horizon=1000)
+        >>> agent.record("tried", 60, trials=100)
+        >>> agent.choose().arm
+        'new'
     """
 
     sampler: SharedEffect

@@ -30,6 +30,15 @@ class LaplaceUCB(Agent):
     Attributes:
         model: A regression with one weight for each feature.
         scale: Multiplies the bonus for exploring.
+
+    Raises:
+        InputError: If the scale is negative.
+
+    Examples:
+        >>> agent = tl.live(["tried", "new"], tl.LaplaceUCB(tl.GLM(per_arm=True)), horizon=1000)
+        >>> agent.record("tried", 55, trials=100)
+        >>> agent.choose().arm
+        'new'
     """
 
     model: GLM

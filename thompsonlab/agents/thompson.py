@@ -16,6 +16,14 @@ class Thompson(SamplerAgent):
         sampler: Where the draws come from.
         scale: Multiplies each draw's distance from the sampler's central estimate. At 1 this is
             Thompson sampling proper. Less explores less, which often pays at a short horizon.
+
+    Raises:
+        InputError: If the scale is negative.
+
+    Examples:
+        >>> cautious = tl.Thompson(tl.ConjugateBeta(), scale=0.5)
+        >>> tl.live(["a", "b"], cautious).probabilities().round(1).tolist()
+        [0.5, 0.5]
     """
 
     scale: float = 1.0

@@ -21,11 +21,23 @@ class Format(enum.StrEnum):
 
 
 def allocate(
-    today: Annotated[Path, typer.Argument(help="Today's items, with their counts so far or none.")],
-    prior: Annotated[Path, typer.Option(help="The folder that pretrain or backtest wrote.")],
+    today: Annotated[
+        Path, typer.Argument(help="Today's items, with any counts so far; or settings.json.")
+    ],
+    prior: Annotated[
+        Path | None, typer.Option(help="The folder that pretrain or backtest wrote.")
+    ] = None,
+    agent: Annotated[
+        str | None,
+        typer.Option(
+            help="Whose shares: a name, or `recommended`.", show_default="Thompson sampling"
+        ),
+    ] = None,
     output: Annotated[Format, typer.Option("--format", help="What to print.")] = Format.table,
-    level: Annotated[float, typer.Option(help="The credible intervals' level.")] = 0.9,
-    per_group: Annotated[bool, typer.Option(help="Split traffic within each group.")] = False,
+    level: Annotated[
+        float | None, typer.Option(help="The credible intervals' level.", show_default="0.9")
+    ] = None,
+    per_group: Annotated[bool | None, typer.Option(help="Split traffic within each group.")] = None,
     horizon: Annotated[
         int | None, typer.Option(help="Impressions left: explore only as far as they repay.")
     ] = None,

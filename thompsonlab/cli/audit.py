@@ -5,25 +5,33 @@ from typing import Annotated
 
 import typer
 
-from thompsonlab.cli.common import Out, Seed, folder, names, show
+import thompsonlab
+from thompsonlab.cli.common import Out, Seed, folder, given, names, show
 
 
 def audit(
     table: Annotated[
         str,
         typer.Argument(
-            help="A CSV, TSV or Parquet table, or a built-in problem: well-behaved, rare-clicks, "
-            "separation, correlated, wide or two-peaked."
+            help="A table, a result's settings.json, or a built-in problem: "
+            "well-behaved, rare-clicks, separation, correlated, wide or two-peaked."
         ),
     ],
-    label: Annotated[str | None, typer.Option(help="The table's reward column.")] = None,
+    label: Annotated[
+        str | None, typer.Option("--reward", "--label", help="The table's reward column.")
+    ] = None,
     trials: Annotated[
         str | None, typer.Option(help="A column of trials, if the label counts successes.")
     ] = None,
     positive: Annotated[str | None, typer.Option(help="The label's value that pays.")] = None,
     columns: Annotated[
         str | None,
-        typer.Option(help="Feature columns, separated by commas.", show_default="all others"),
+        typer.Option(
+            "--features",
+            "--columns",
+            help="Feature columns, separated by commas.",
+            show_default="all others",
+        ),
     ] = None,
     family: Annotated[
         str | None,
@@ -45,31 +53,19 @@ def audit(
     draws: Annotated[
         Path | None, typer.Option(help="Your own draws to judge: a NetCDF file, or a table.")
     ] = None,
-    calibrate: Annotated[bool, typer.Option(help="Add simulation-based calibration.")] = False,
-    chains: Annotated[int, typer.Option(help="Chains for each sampler.")] = 4,
-    length: Annotated[int, typer.Option(help="Draws from each chain, at first.")] = 1000,
+    calibrate: Annotated[
+        bool | None, typer.Option(help="Add simulation-based calibration.")
+    ] = None,
+    chains: Annotated[
+        int | None, typer.Option(help="Chains for each sampler.", show_default="4")
+    ] = None,
+    length: Annotated[
+        int | None, typer.Option(help="Draws from each chain, at first.", show_default="1000")
+    ] = None,
     seed: Seed = None,
     out: Out = None,
 ) -> None:
     """Which sampler can I trust on this posterior, and what does it cost?"""
-    from thompsonlab.commands.audit import audit
-
     out = folder(out, "audit", table)
-    result = audit(
-        table,
-        label=label,
-        trials=trials,
-        positive=positive,
-        columns=names(columns),
-        family=family,
-        prior_sd=prior_sd,
-        standardize=standardize,
-        samplers=names(samplers),
-        draws=draws,
-        calibrate=calibrate,
-        chains=chains,
-        length=length,
-        seed=seed or 0,
-        out=out,
-    )
-    show(result, out)
+    options = given(locals() | {"table": None, "columns": names(columns)})
+    show(thompsonlab.audit(table, **options), out)

@@ -12,13 +12,19 @@ from thompsonlab.cli.common import Agents, Out, Scheduler, Seed, Workers, folder
 def backtest(
     log: flags.Log,
     agents: Agents = None,
-    runs: Annotated[int, typer.Option(help="Slates that each agent plays.")] = 1000,
-    horizon: Annotated[int, typer.Option(help="Impressions for a slate.")] = 10_000,
-    batch: Annotated[int, typer.Option(help="Impressions that one decision serves.")] = 10,
-    slate: Annotated[int, typer.Option(help="Items in a slate.")] = 10,
+    runs: Annotated[
+        int | None, typer.Option(help="Slates that each agent plays.", show_default="1000")
+    ] = None,
+    horizon: Annotated[
+        int | None, typer.Option(help="Impressions for a slate.", show_default="10000")
+    ] = None,
+    batch: Annotated[
+        int | None, typer.Option(help="Impressions that one decision serves.", show_default="10")
+    ] = None,
+    slate: Annotated[int | None, typer.Option(help="Items in a slate.", show_default="10")] = None,
     own_groups: Annotated[
-        bool, typer.Option(help="Play the log's groups, not random slates.")
-    ] = False,
+        bool | None, typer.Option(help="Play the log's groups, not random slates.")
+    ] = None,
     text: flags.Text = None,
     clicks: flags.Clicks = None,
     impressions: flags.Impressions = None,
@@ -28,10 +34,10 @@ def backtest(
     within: flags.Within = None,
     features: flags.Features = None,
     encoder: flags.Encoder = None,
-    fine_tune: flags.FineTune = 0,
-    drift: flags.Drift = True,
-    min_impressions: flags.MinImpressions = 1,
-    rescale: flags.Rescale = False,
+    fine_tune: flags.FineTune = None,
+    drift: flags.Drift = None,
+    min_impressions: flags.MinImpressions = None,
+    rescale: flags.Rescale = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     seed: Seed = None,

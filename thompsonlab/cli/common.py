@@ -15,6 +15,8 @@ Seed = Annotated[int | None, typer.Option(help="The root of all randomness.", sh
 Agents = Annotated[str | None, typer.Option(help="Agents' names, separated by commas.")]
 Runs = Annotated[int | None, typer.Option(help="Independent runs of each agent.")]
 Horizon = Annotated[int | None, typer.Option(help="Trials (impressions) in a run.")]
+Family = Annotated[str | None, typer.Option(help="The model's family of rewards, from `list`.")]
+Values = Annotated[str | None, typer.Option(help="What each class pays, as in click=0.1,buy=1.")]
 Workers = Annotated[int | None, typer.Option(help="Play in this many worker processes.")]
 Scheduler = Annotated[str | None, typer.Option(help="Play on the Dask cluster at this address.")]
 

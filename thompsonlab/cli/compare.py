@@ -7,15 +7,19 @@ import rich
 import rich.table
 import typer
 
+import thompsonlab
 from thompsonlab.cli.common import (
     Agents,
+    Family,
     Horizon,
     Out,
     Runs,
     Scheduler,
     Seed,
+    Values,
     Workers,
     folder,
+    given,
     names,
     show,
 )
@@ -27,18 +31,24 @@ def compare(
         typer.Argument(help="A name from `list`, a TOML study file, or a result's settings.json."),
     ],
     data: Annotated[Path | None, typer.Option(help="A CSV, TSV or Parquet table.")] = None,
-    label: Annotated[str | None, typer.Option(help="The table's reward column.")] = None,
+    label: Annotated[
+        str | None, typer.Option("--reward", "--label", help="The table's reward column.")
+    ] = None,
     positive: Annotated[str | None, typer.Option(help="The label's value that pays.")] = None,
     trials: Annotated[
         str | None, typer.Option(help="A column of trials, if the label counts successes.")
     ] = None,
     columns: Annotated[
         str | None,
-        typer.Option(help="Feature columns, separated by commas.", show_default="all others"),
+        typer.Option(
+            "--features",
+            "--columns",
+            help="Feature columns, separated by commas.",
+            show_default="all others",
+        ),
     ] = None,
-    values: Annotated[
-        str | None, typer.Option(help="What each class pays, as in click=0.1,buy=1.")
-    ] = None,
+    values: Values = None,
+    family: Family = None,
     agents: Agents = None,
     runs: Runs = None,
     horizon: Horizon = None,
@@ -59,30 +69,8 @@ def compare(
     scheduler: Scheduler = None,
 ) -> None:
     """Which agent loses least?"""
-    from thompsonlab.commands.compare import compare
-
     out = folder(out, "compare", study)
-    result = compare(
-        study,
-        agents=names(agents),
-        runs=runs,
-        horizon=horizon,
-        batch=batch,
-        prior_sd=prior_sd,
-        tune=tune,
-        audit=audit,
-        seed=seed,
-        out=out,
-        workers=workers,
-        scheduler=scheduler,
-        data=data,
-        label=label,
-        positive=positive,
-        trials=trials,
-        values=values,
-        columns=names(columns),
-    )
-    show(result, out)
+    show(thompsonlab.compare(**given(locals() | {"columns": names(columns)})), out)
 
 
 def list_names() -> None:

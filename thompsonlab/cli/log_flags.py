@@ -8,8 +8,8 @@ _COLUMNS = "Columns (the usual names need no flag)"
 _LEARNING = "Learning the prior"
 
 
-def _column(text: str) -> typer.models.OptionInfo:
-    return typer.Option(help=text, metavar="COL", rich_help_panel=_COLUMNS)
+def _column(text: str, *names: str) -> typer.models.OptionInfo:
+    return typer.Option(*names, help=text, metavar="COL", rich_help_panel=_COLUMNS)
 
 
 def _learning(text: str, **others: Any) -> typer.models.OptionInfo:
@@ -17,12 +17,22 @@ def _learning(text: str, **others: Any) -> typer.models.OptionInfo:
 
 
 Log = Annotated[
-    str, typer.Argument(help="A table of items or of impressions, MIND's folder, or `upworthy`.")
+    str,
+    typer.Argument(
+        help="A table of items or impressions, MIND's folder, `upworthy` or settings.json."
+    ),
 ]
 Text = Annotated[str | None, _column("The headline or description.")]
-Clicks = Annotated[str | None, _column("Clicks, or whether an impression was clicked.")]
-Impressions = Annotated[str | None, _column("Impressions. Without it, a row is one impression.")]
-Item = Annotated[str | None, _column("An item's identifier, whose rows are added up.")]
+Clicks = Annotated[
+    str | None, _column("Clicks, or whether an impression was clicked.", "--reward", "--clicks")
+]
+Impressions = Annotated[
+    str | None,
+    _column("Impressions. Without it, a row is one impression.", "--trials", "--impressions"),
+]
+Item = Annotated[
+    str | None, _column("An item's identifier, whose rows are added up.", "--arm", "--item")
+]
 Time = Annotated[str | None, _column("When the item ran.")]
 Group = Annotated[str | None, _column("The story or test of which the item is a variant.")]
 Within = Annotated[str | None, _column("What variants must also share to be compared.")]
@@ -33,8 +43,10 @@ Encoder = Annotated[
     str | None,
     _learning("A transformers model's name or folder, or `none`.", show_default="e5-small-v2"),
 ]
-FineTune = Annotated[int, _learning("Epochs of training the encoder too.", metavar="EPOCHS")]
-Drift = Annotated[bool, _learning("Follow the general click rate over time.")]
-MinImpressions = Annotated[int, _learning("Leave out items with fewer (the paper: 100).")]
-Rescale = Annotated[bool, _learning("Centre the rates' logits on zero, as the paper does.")]
-Head = Annotated[str, _learning("beta-mixture, beta-bernoulli or flexible.")]
+FineTune = Annotated[int | None, _learning("Epochs of training the encoder too.", metavar="EPOCHS")]
+Drift = Annotated[
+    bool | None, _learning("Follow the general click rate over time.", show_default="drift")
+]
+MinImpressions = Annotated[int | None, _learning("Leave out items with fewer (the paper: 100).")]
+Rescale = Annotated[bool | None, _learning("Centre the rates' logits on zero, as the paper does.")]
+Head = Annotated[str | None, _learning("beta-mixture (the default), beta-bernoulli or flexible.")]

@@ -1,7 +1,10 @@
 """The `thompsonlab` command. Commands import the library only when run, so help is quick."""
 
 import gc
+import runpy
 import sys
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
@@ -28,8 +31,19 @@ app.command()(demo)
 
 
 @app.callback()
-def _about() -> None:
+def _start(
+    plugin: Annotated[
+        list[Path] | None,
+        typer.Option(
+            help="A Python file to run first, which registers your own parts.",
+            exists=True,
+            dir_okay=False,
+        ),
+    ] = None,
+) -> None:
     """Thompson sampling you can check."""
+    for path in plugin or ():
+        runpy.run_path(str(path), run_name=path.stem)
 
 
 def run() -> None:

@@ -6,11 +6,13 @@ from typing import Annotated
 import typer
 
 import thompsonlab
-from thompsonlab.cli.common import Out, Seed, folder, given, show
+from thompsonlab.cli.common import Family, Out, Seed, Values, folder, given, show
 
 
 def replay(
-    events: Annotated[Path, typer.Argument(help="A table with a row for each logged decision.")],
+    events: Annotated[
+        Path, typer.Argument(help="A table with a row for each decision, or settings.json.")
+    ],
     agents: Annotated[
         str | None,
         typer.Option(help="Agents' names, always:ARM or column:NAME, separated by commas."),
@@ -27,12 +29,30 @@ def replay(
     context: Annotated[
         str | None,
         typer.Option(
+            "--context",
+            "--features",
             help="Columns known before each decision, separated by commas, or none.",
             show_default="context* and user_feature*",
         ),
     ] = None,
     items: Annotated[Path | None, typer.Option(help="A table of the arms' features.")] = None,
-    runs: Annotated[int, typer.Option(help="Passes through the log for a learning agent.")] = 10,
+    prior: Annotated[Path | None, typer.Option(help="The folder of a learned prior.")] = None,
+    variants: Annotated[
+        bool | None, typer.Option(help="With --prior: the arms are variants of one story.")
+    ] = None,
+    past: Annotated[
+        Path | None, typer.Option(help="With --prior: a log of past items to train networks on.")
+    ] = None,
+    outcome: Annotated[
+        str | None,
+        typer.Option(help="binary, unit, count, real or category.", show_default="what fits"),
+    ] = None,
+    family: Family = None,
+    values: Values = None,
+    runs: Annotated[
+        int | None,
+        typer.Option(help="Passes through the log for a learning agent.", show_default="10"),
+    ] = None,
     seed: Seed = None,
     out: Out = None,
 ) -> None:

@@ -9,6 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from thompsonlab.commands.keywords import renamed
+from thompsonlab.commands.repeating import repeatable, stored
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.quality.audited import AuditedSampler, Samplers, finished, read_samplers
 from thompsonlab.evaluation.quality.chains import Effort
@@ -32,12 +34,15 @@ MOST_NUMBERS = 20_000_000  # in one sampler's draws, before a slow chain is leng
 LEAST_WANTED_ESS = 1000  # from which the stated false-alarm rate holds
 
 
+@repeatable
 def audit(
     problem: Any,
     *,
+    reward: str | None = None,
     label: str | None = None,
     trials: str | None = None,
     positive: Any = None,
+    features: Sequence[str] | None = None,
     columns: Sequence[str] | None = None,
     family: str | None = None,
     prior_sd: float | None = None,
@@ -55,11 +60,12 @@ def audit(
 
     Args:
         problem: A built-in problem's name; a table, as a path or DataFrame; a NumPyro model with
-            its data bound, as in `functools.partial(model, x, y)`; or a PyMC model.
-        label: The table's column of rewards.
+            its data bound, as in `functools.partial(model, x, y)`; a PyMC model; or the
+            `settings.json` of a run to repeat.
+        reward, label: The table's column of rewards.
         trials: Its column of trials, if the label counts successes.
         positive: The label's value that pays, if it is not 0 or 1.
-        columns: Its features. By default, all other columns. An intercept is added.
+        features, columns: Its features. By default, all other columns. An intercept is added.
         family: "bernoulli" (the default), "probit", "poisson", "gaussian" or "categorical".
         prior_sd: Of each weight. By default 1, or the built-in problem's own.
         standardize: Give the table's numeric features mean 0 and sd 1. By default, yes.
@@ -79,12 +85,21 @@ def audit(
 
     Returns:
         Each sampler's verdict and draws, and the one recommended.
+
+    Raises:
+        InputError: If the problem cannot be read, or a named sampler does not fit its model.
+
+    Examples:
+        >>> result = tl.audit("separation", samplers=["laplace"])
+        >>> result.summary()["samplers"]["laplace"]["verdict"]
+        'fail'
     """
     options = {
         **{"label": label, "trials": trials, "positive": positive, "columns": columns},
         **{"family": family, "prior_sd": prior_sd, "standardize": standardize, "arms": arms},
     }
-    options = {name: value for name, value in options.items() if value is not None}
+    options |= {"reward": reward, "features": features}
+    options = renamed(options, reward="label", features="columns")
     require_range("chains", chains, 2, 1024)
     require_range("length", length, 20, MOST_NUMBERS)
     effort = Effort(chains, length, wanted_ess=max(chains * length / 2, LEAST_WANTED_ESS))
@@ -97,7 +112,12 @@ def audit(
         if samplers is None and draws is not None:
             samplers = []
         lineup = read_samplers(samplers, posed, seed, effort)
-        settings = {"problem": _recorded(problem), **options, "draws": _recorded(draws)}
+        settings = stored(problem=problem, draws=draws)
+        settings |= options
+        if isinstance(problem, str) and problem in PROBLEMS:
+            settings["problem"] = problem
+        if isinstance(samplers, Mapping) and not all(_is_name(n, samplers[n]) for n in lineup):
+            settings.not_stored += ("samplers",)
         settings |= {"samplers": list(lineup), "calibrate": calibrate}
         settings |= {"chains": chains, "length": length, "seed": seed}
         if draws is not None:
@@ -159,8 +179,5 @@ def _verdict(judge: Judge, audited: AuditedSampler) -> Verdict:
     return judge(draws)
 
 
-def _recorded(given: Any) -> str | Path | None:
-    """A name or a path as `settings.json` holds it. Anything else has to be given again."""
-    if not isinstance(given, str | Path):
-        return None
-    return given if given in PROBLEMS else Path(given).expanduser().resolve()
+def _is_name(label: str, sampler: Any) -> bool:
+    return isinstance(sampler, str) and sampler == label

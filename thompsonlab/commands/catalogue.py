@@ -5,12 +5,24 @@ import inspect
 import pandas as pd
 
 from thompsonlab.evaluation.quality import pymc_sampler
-from thompsonlab.registry.names import AGENTS, SAMPLERS, STUDIES
+from thompsonlab.models.base import OUTCOMES
+from thompsonlab.registry.models import FAMILIES
+from thompsonlab.registry.names import AGENTS, SAMPLERS
+from thompsonlab.studies.names import STUDIES
 from thompsonlab.studies.problems import PROBLEMS
 
 
 def catalogue() -> pd.DataFrame:
-    """A row for each name: its kind, what it is, and its options or settings."""
+    """A row for each name: its kind, what it is, and its options or settings.
+
+    Returns:
+        A table with the columns kind, name, about and settings.
+
+    Examples:
+        >>> names = tl.catalogue()
+        >>> names[names["name"] == "pg-ts"]["settings"].item()
+        'scale, steps, source'
+    """
 
     def first_line(thing: object) -> str:
         return (inspect.getdoc(thing) or "").partition("\n")[0]
@@ -26,6 +38,10 @@ def catalogue() -> pd.DataFrame:
         ),
         *(("sampler", name, first_line(sampler), "") for name, sampler in SAMPLERS.items()),
         ("sampler", "pymc", pymc_sampler.ABOUT, ""),
+        *(
+            ("family", name, f"For rewards that are {OUTCOMES[each.outcome][0]}.", "")
+            for name, each in FAMILIES.items()
+        ),
         *(("problem to audit", name, first_line(build), "") for name, build in PROBLEMS.items()),
     ]
     return pd.DataFrame(rows, columns=["kind", "name", "about", "settings"])

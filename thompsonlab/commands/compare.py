@@ -7,17 +7,23 @@ from pathlib import Path
 from typing import Any
 
 import equinox as eqx
+import numpy as np
 import pandas as pd
 
+from thompsonlab.commands.keywords import renamed
+from thompsonlab.commands.repeating import read_settings
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.evaluation.comparison.result import Comparison
-from thompsonlab.evaluation.comparison.scoring import contest
-from thompsonlab.evaluation.comparison.study import Lineup, Study, with_defaults
+from thompsonlab.evaluation.comparison.scoring import score
+from thompsonlab.evaluation.comparison.study import Study
 from thompsonlab.evaluation.simulation.runner import Runner
 from thompsonlab.models.gaussian_prior import GaussianPrior
-from thompsonlab.registry.lineup import blaming, read_lineup
-from thompsonlab.registry.names import AGENTS, STUDIES
+from thompsonlab.registry.lineup import Lineup, blaming, read_lineup
+from thompsonlab.registry.models import FAMILIES
+from thompsonlab.registry.names import AGENTS
+from thompsonlab.registry.recipe import with_defaults
 from thompsonlab.reports.result import output_folder
+from thompsonlab.studies.names import STUDIES
 
 
 def compare(
@@ -29,6 +35,7 @@ def compare(
     batch: int | None = None,
     prior: Mapping[str, Any] | GaussianPrior | None = None,
     prior_sd: float | None = None,
+    family: str | None = None,
     tune: bool | None = None,
     tuning_runs: int | None = None,
     audit: bool | None = None,
@@ -52,6 +59,7 @@ def compare(
         batch: Decisions between an agent's updates.
         prior: The agents' prior on the weights: a `GaussianPrior`, or a dict of its arguments.
         prior_sd: Sets that prior's sd on each weight, and keeps its mean.
+        family: The family of rewards of the agents' regression, by its name in the catalogue.
         tune: Choose each agent's open settings from its grid first, on separate seeds.
         tuning_runs: Runs for each point of a grid. By default, half of `runs`.
         audit: Also measure each agent's sampler against its exact posterior, at checkpoints.
@@ -59,26 +67,47 @@ def compare(
         out: A folder to save the result in. A stopped run goes on from what it finished there.
         workers: Play in this many worker processes.
         scheduler: Play on a Dask cluster: its scheduler's address, or a client.
-        **options: The study's own, such as `data` (a path or DataFrame) and `label`.
+        **options: The study's own, such as `data` (a path or DataFrame) and `reward`, its column.
+
+    Returns:
+        The agents, ranked by their regret, with their curves and the coverage of their intervals.
+
+    Raises:
+        InputError: If a name or setting is unknown, or an agent does not fit the study.
+
+    Examples:
+        >>> result = tl.compare("logistic", agents=["linear-ts", "random"], runs=8, horizon=150)
+        >>> list(result.agents)
+        ['linear-ts', 'random']
     """
     given = {
-        **{"agents": agents, "prior": prior, "tune": tune, "tuning_runs": tuning_runs},
+        **{
+            "agents": agents,
+            "prior": prior,
+            "family": family,
+            "tune": tune,
+            "tuning_runs": tuning_runs,
+        },
         **{"runs": runs, "horizon": horizon, "batch": batch, "seed": seed, "audit": audit},
     }
     chosen: dict[str, Any] = {"study": study, "options": {}}
     if not isinstance(study, Study) and Path(study).suffix.lower() in (".toml", ".json"):
         from thompsonlab.studies.study_file import read_study_file  # which loads pydantic
 
+        read_settings(study, "compare")  # refuses another command's
         chosen = read_study_file(Path(study))
     chosen |= {key: value for key, value in given.items() if value is not None}
-    options = chosen["options"] | {
-        key: value for key, value in options.items() if value is not None
-    }
+    if not isinstance(options.get("features"), int | np.integer):  # a synthetic study's number
+        options = renamed(options, features="columns")
+    options = renamed(chosen["options"], reward="label") | renamed(options, reward="label")
 
     built = _build(chosen["study"], options)
     shape = {key: chosen[key] for key in built.shape() if key in chosen}
     built = dataclasses.replace(built, **with_defaults("setting", built.shape(), shape))
-    settings = {"study": built.name, "options": {k: _recorded(k, v) for k, v in options.items()}}
+    settings: dict[str, Any] = {"study": built.name}
+    settings["options"] = {name: _recorded(name, value) for name, value in options.items()}
+    if "family" in chosen:
+        built, settings["family"] = _with_family(built, chosen["family"]), chosen["family"]
     if "prior" in chosen or prior_sd is not None:
         prior = _prior(built, chosen.get("prior"), prior_sd)
         model = eqx.tree_at(lambda model: model.prior, built.model, prior)
@@ -88,7 +117,7 @@ def compare(
         output_folder(out)
     tuning_runs = chosen.get("tuning_runs", -(-built.runs // 2))
     with Runner(workers, scheduler, out) as runner:
-        result = contest(built, entries, tuning_runs, settings, runner)
+        result = score(built, entries, tuning_runs, settings, runner)
     if out is not None:
         result.save(out)
     return result
@@ -100,6 +129,12 @@ def _build(study: str | Path | Study, options: Mapping[str, Any]) -> Study:
     with blaming(study.name if isinstance(study, Study) else str(study)):
         options = with_defaults("option", defaults, options)
     return builder(**options)
+
+
+def _with_family(study: Study, name: str) -> Study:
+    model = study.problem().regression()
+    family = look_up("family", name, FAMILIES).build(getattr(model.family, "values", ()))
+    return dataclasses.replace(study, model=dataclasses.replace(model, family=family))
 
 
 def _prior(study: Study, given: Any, sd: float | None) -> GaussianPrior:

@@ -23,7 +23,20 @@ ABOUT = (
 
 
 def demo(out: str | Path, *, seed: int = 0) -> Path:
-    """Write three reports and their front page into the folder `out`, and give that page's path."""
+    """Write three reports and their front page into the folder `out`.
+
+    Returns:
+        The path of the front page.
+
+    Raises:
+        InputError: If the folder cannot be written.
+
+    Examples:
+        >>> page = tl.demo("tour")
+        >>> reports = [path.relative_to("tour") for path in page.parent.glob("*/report.html")]
+        >>> sorted(path.parent.name for path in reports if path.as_posix() in page.read_text())
+        ['agents', 'audit', 'ps-ar']
+    """
     folder, results = output_folder(out), dict[str, Result]()
     notice(f"1 of 3. {QUESTIONS['agents']}")
     results["agents"] = compare(

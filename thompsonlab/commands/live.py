@@ -1,6 +1,6 @@
 """Making a live agent from a name in the catalogue, or from a learned prior."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,28 +8,20 @@ import jax
 
 from thompsonlab.agents.base import Agent
 from thompsonlab.agents.thompson import Thompson
-from thompsonlab.errors import InputError, look_up
-from thompsonlab.models.base import Model
+from thompsonlab.commands.past import learning_agent, require_past_used, with_history
+from thompsonlab.data.table import Source
+from thompsonlab.errors import InputError
+from thompsonlab.models.base import Model, Outcome, Spec
 from thompsonlab.models.beta_bernoulli import BetaBernoulli
-from thompsonlab.models.families import Bernoulli, Family, Gaussian, Poisson
-from thompsonlab.models.glm import GLM
 from thompsonlab.models.item_prior import ItemPrior
-from thompsonlab.registry.learned_prior import learned_agent
+from thompsonlab.models.sequence.past_arms import PastArms
+from thompsonlab.registry.models import default_model, outcome_of
+from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.real_traffic import named_agent
 from thompsonlab.samplers.conjugate_beta import ConjugateBeta
 from thompsonlab.serving.agent import USUAL_HORIZON, LiveAgent
 from thompsonlab.serving.features import arm_table
 from thompsonlab.serving.priors import PriorDescriber
-
-FAMILIES: dict[str, Family] = {
-    "binary": Bernoulli(),
-    "unit": Gaussian(0.5),
-    "count": Poisson(),
-    "real": Gaussian(1.0),
-}
-# The backtest's agents that ignore the prior, and their names in the catalogue.
-WITHOUT_PRIOR = {name: name for name in ("even-split", "ab-test", "uniform-ts")}
-WITHOUT_PRIOR["uniform-ts-tuned"] = "uniform-ts"
 
 
 def live(
@@ -39,6 +31,9 @@ def live(
     model: Model | None = None,
     prior: ItemPrior | str | Path | None = None,
     variants: bool = False,
+    past: PastArms | Source | None = None,
+    family: str | None = None,
+    values: Sequence[float] | None = None,
     **options: Any,
 ) -> LiveAgent:
     """An agent for real traffic, with no data yet.
@@ -50,32 +45,69 @@ def live(
             an `Agent`. By default, Thompson sampling that keeps no data.
         model: What a named agent believes. By default, a regression with a N(0, 1) prior, whose
             weights the arms share if they have features.
-        prior: A learned prior, or its folder. The agent is then one of `backtest`'s, with the
-            settings tuned there, such as `prior.recommended`. By default it is "ps-ar-mixture".
+        prior: A learned prior, or its folder. Agents then take the settings that its backtest
+            tuned. The default one is "ps-ar-mixture"; another choice is `prior.recommended`.
         variants: With a prior: all the arms are variants of one story.
+        past: Past arms to train the agent's network on: `PastArms` with the same attributes as
+            `arms`, or with a prior a log like its own.
+        family: The default model's family of rewards, by its name in the catalogue.
+        values: For rewards that are categories, what each pays.
         **options: As for `LiveAgent`, such as `context`, `outcome`, `horizon` and `seed`.
+
+    Returns:
+        The agent, ready to choose.
+
+    Raises:
+        InputError: If the agent does not fit the rewards, lacks a prior, past arms or a horizon
+            that it needs, or would ignore an argument.
+
+    Examples:
+        >>> agent = tl.live(["red", "green"])
+        >>> agent.record(["red", "green"], [10, 90], trials=[1000, 1000])
+        >>> agent.choose().arm
+        'green'
     """
-    if prior is not None:
-        describe = PriorDescriber.of(prior)
-        assert describe.prior is not None
-        if model is not None or isinstance(agent, Mapping):
-            raise InputError("A prior brings its own model and settings; name only the agent.")
-        if not isinstance(agent, Agent):
-            agent = _from_backtest(describe.prior, agent or "ps-ar-mixture", variants)
-        return LiveAgent(agent, arms, describe=describe, **options)
-    if agent in ("ps-ar-mixture", "ps-ar-mixture-tuned", "ps-ar-story"):
-        raise InputError(f"{agent} needs a prior; give prior the folder that pretrain wrote.")
-    arms, outcome = arm_table(arms), options.get("outcome") or "binary"
-    described = not arms.columns.empty
-    if agent is None:
-        agent = _usual(model, outcome, featured=described or bool(options.get("context")))
+    describe = None if prior is None else PriorDescriber.of(prior)
+    if model is not None and (prior is not None or family is not None or values is not None):
+        raise InputError("With a model, prior, family and values have no use; drop one.")
+    arms = arm_table(arms)
+    options["outcome"] = outcome_of(options.get("outcome"), family, values)
+    outcome: Outcome = options["outcome"] or "binary"
+    horizon = options.get("horizon") or USUAL_HORIZON
+    shared = not arms.columns.empty and describe is None and past is None
+    categories = () if values is None else values
     if not isinstance(agent, Agent):
-        believed = model or GLM(look_up("outcome", outcome, FAMILIES), per_arm=not described)
-        name = agent if isinstance(agent, str) else agent.get("agent", "agent")
-        agent, _ = named_agent(name, agent, believed, options.get("horizon") or USUAL_HORIZON)
+        problem = BanditProblem(
+            spec=Spec(len(arms), 1, horizon, horizon, outcome=outcome, single=True),
+            model=model or default_model(outcome, not shared, family, categories),
+        )
+        learned = None if describe is None else describe.prior
+        problem = with_history(problem, learned, past, variants, options.get("seed", 0))
+        featured = shared or bool(options.get("context"))
+        stated = model or (problem.model if family else None)
+        agent = _built(
+            agent or learning_agent(problem) or _usual(stated, outcome, featured), problem
+        )
+        require_past_used(problem)
+        if family is not None and not _rests_on(agent, problem.model):
+            raise InputError("This agent would ignore the family; leave out one of the two.")
+    elif past is not None or family is not None or values is not None:
+        raise InputError("past, family and values build a named agent; with yours, drop them.")
     if model is not None and not _rests_on(agent, model):
         raise InputError("This agent would ignore your model; leave out the agent or the model.")
-    return LiveAgent(agent, arms, **options)
+    return LiveAgent(
+        agent, arms, **options if describe is None else options | {"describe": describe}
+    )
+
+
+def _built(given: Any, problem: BanditProblem) -> Agent:
+    label = given.get("agent", "agent") if isinstance(given, Mapping) else given
+    agent, _ = named_agent(label if isinstance(label, str) else "agent", given, problem)
+    if not isinstance(agent, Agent):
+        raise InputError(
+            "A plain class gives no propensities, and cannot be saved; to go live, subclass Agent."
+        )
+    return agent
 
 
 def _usual(model: Model | None, outcome: str, featured: bool) -> str | Agent:
@@ -94,12 +126,3 @@ def _rests_on(agent: Agent, model: Model) -> bool:
         return part is model or part is getattr(model, "prior", model)
 
     return any(map(given, jax.tree.leaves(agent, is_leaf=given)))
-
-
-def _from_backtest(prior: ItemPrior, name: str, variants: bool) -> Agent:
-    if name.endswith("-tuned") and name not in prior.settings:
-        raise InputError(f"This prior holds no settings for {name}; run backtest to tune them.")
-    if name not in WITHOUT_PRIOR:
-        return learned_agent(prior, name, variants)
-    settings = {"agent": WITHOUT_PRIOR[name], **prior.settings.get(name, {})}
-    return named_agent(name, settings, GLM(), 1)[0]

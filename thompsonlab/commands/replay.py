@@ -7,20 +7,26 @@ from typing import Any
 import jax
 import numpy as np
 
-from thompsonlab.agents.base import Agent
-from thompsonlab.data.events import Events, read_events
-from thompsonlab.data.table import Source, recorded_source
+from thompsonlab.agents.base import Agent, AnyAgent
+from thompsonlab.commands.keywords import named
+from thompsonlab.commands.past import learning_agent, require_past_used, with_history
+from thompsonlab.commands.repeating import repeatable, stored
+from thompsonlab.commands.replay_arms import with_attributes
+from thompsonlab.data.class_values import Values
+from thompsonlab.data.events import read_events
+from thompsonlab.data.table import Source
 from thompsonlab.errors import require_range
-from thompsonlab.evaluation.comparison.study import Lineup
 from thompsonlab.evaluation.offline import policies, rejection
 from thompsonlab.evaluation.offline.estimators import Weighted, predicted_rewards
+from thompsonlab.evaluation.offline.python_replay import plain_matches
 from thompsonlab.evaluation.offline.result import Replayed
 from thompsonlab.evaluation.offline.valuing import value_learner, value_policy
-from thompsonlab.models.base import Model, Spec
-from thompsonlab.models.families import Gaussian
-from thompsonlab.models.gaussian_prior import GaussianPrior
-from thompsonlab.models.glm import GLM
-from thompsonlab.registry.lineup import blaming, by_label
+from thompsonlab.models.base import Model, Outcome, Spec
+from thompsonlab.models.item_prior import ItemPrior
+from thompsonlab.models.sequence.past_arms import PastArms
+from thompsonlab.registry.lineup import Lineup, blaming, by_label
+from thompsonlab.registry.models import default_model, outcome_of
+from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.real_traffic import named_agent
 from thompsonlab.reports.result import output_folder
 from thompsonlab.runtime.compile_room import make_room
@@ -29,15 +35,23 @@ from thompsonlab.runtime.programs import forget_users_code
 from thompsonlab.runtime.progress import progress_bar
 
 MOST_RUNS = 1000
+EVENT_COLUMNS = "arm", "reward", "propensity", "time", "eligible", "context"
 REFIT_HORIZON = 5000  # beyond this, agents that refit on all data are left out unless named
 
 
+@repeatable
 def replay(
     events: Source,
     *,
     agents: Lineup | None = None,
     items: Source | None = None,
     model: Model | None = None,
+    prior: ItemPrior | str | Path | None = None,
+    variants: bool = False,
+    past: PastArms | Source | None = None,
+    outcome: Outcome | None = None,
+    family: str | None = None,
+    values: Values | None = None,
     runs: int = 10,
     seed: int = 0,
     out: str | Path | None = None,
@@ -46,12 +60,16 @@ def replay(
     """Estimate the mean reward of agents and fixed policies from a log of decisions.
 
     Args:
-        events: A path or DataFrame with a row for each decision, such as a live agent's log.
+        events: A path or DataFrame with a row for each decision, such as a live agent's log; or
+            the `settings.json` of a run to repeat.
         agents: As for `compare`, and fixed policies too: "always:ARM"; "column:NAME" for the arm
             that a column of the log names; a Series of each arm's share; or a DataFrame of
             probabilities with a row for each event and a column for each arm.
-        items: A table of the arms' features, whose weights the arms then share.
-        model: What the agents believe. By default, a logistic or a linear regression.
+        items: A table of the arms' features, whose weights the arms then share. With a prior or
+            past arms, it describes the arms for those instead.
+        model, prior, variants, past, family: As for `live`.
+        outcome: The kind of reward. By default, the narrowest that fits the log.
+        values: For rewards that are categories, what each pays, as in "click=0.1,buy=1".
         runs: Passes through the log for each agent that learns.
         seed: The root of all randomness.
         out: A folder to save the result in.
@@ -59,16 +77,42 @@ def replay(
             lack the usual names. The propensity may be "uniform" if arms were drawn evenly at
             random. `context` lists the columns known before each decision: by default, those whose
             names start with "context" or "user_feature".
+
+    Returns:
+        Each agent's estimated value, with its 95% interval.
+
+    Raises:
+        InputError: If the log lacks arms, rewards or propensities, or an agent does not fit it.
+
+    Examples:
+        >>> log = pd.DataFrame({"arm": ["a", "b"] * 200, "reward": [0, 1] * 200, "propensity": 0.5})
+        >>> result = tl.replay(log, agents=["always:b"])
+        >>> round(result.summary()["agents"]["always:b"]["value"], 2)
+        1.0
     """
     require_range("runs", runs, 1, MOST_RUNS)
     forget_users_code()
     key = root_key(seed, "replay")
     lineup = {} if agents is None else by_label(agents)
     fixed = {label: given for label, given in lineup.items() if policies.is_policy(given)}
-    log = read_events(events, **columns, items=items, picks=policies.columns_of(fixed))
-    stream, spec = rejection.prepare(log)
+    outcome, described = outcome_of(outcome, family, values), prior is not None or past is not None
+    learned = prior if prior is None or isinstance(prior, ItemPrior) else ItemPrior.load(prior)
+    log = read_events(
+        events,
+        **named(columns, EVENT_COLUMNS, features="context"),
+        items=None if described else items,
+        picks=policies.columns_of(fixed),
+        categories=outcome == "category",
+        values=values,
+        standardize=not isinstance(past, PastArms) or past.contexts is None,
+    )
+    stream, spec = rejection.prepare(log, outcome)
+    spec = with_attributes(spec, log, items, learned) if described else spec
+    usual = default_model(spec.outcome, log.items.shape[1] == 1, family, log.values, log.rewards)
+    problem = BanditProblem(spec=spec, model=model or usual)
+    problem = with_history(problem, learned, past, variants, seed)
     others = {label: given for label, given in lineup.items() if label not in fixed}
-    built, recorded = _built(others if lineup else _usual(spec), log, spec, model, seed)
+    built, recorded = _built(others if lineup else _usual(problem), problem, seed)
     if out is not None:
         output_folder(out)
 
@@ -79,16 +123,17 @@ def replay(
         recorded[label] = policy if isinstance(policy, str) else None
     for label, (agent, learns) in built.items():
         try:
-            if learns:
+            if learns or not isinstance(agent, Agent):
                 passes = _passes(label, agent, stream, spec, jax.random.split(key, runs))
-                valued[label] = value_learner(log, passes, agent.uses_features)
+                valued[label] = value_learner(log, passes, getattr(agent, "uses_features", True))
             else:
                 in_time = rejection.probabilities(agent, stream, spec, key)
                 valued[label] = value_policy(log, in_time[np.argsort(log.order)], predicted)
         except FloatingPointError as error:
             failures[label] = str(error)
-    sources = {"events": recorded_source(events), "items": recorded_source(items)}
-    settings = {**sources, **log.columns, "agents": recorded, "runs": runs, "seed": seed}
+    stated = {"variants": variants, "outcome": outcome, "family": family, "values": values}
+    settings = stored(events=events, items=items, prior=prior, past=past, model=model)
+    settings |= {**log.columns, **stated, "agents": recorded, "runs": runs, "seed": seed}
     logged = Weighted(log, np.ones(len(predicted))).self_normalised()
     result = Replayed(log, logged, valued, spec.horizon, settings, failures)
     if out is not None:
@@ -96,40 +141,35 @@ def replay(
     return result
 
 
-def _usual(spec: Spec) -> dict[str, str]:
+def _usual(problem: BanditProblem) -> dict[str, str]:
     names = ["random", "laplace-ts-stream"]
-    names += ["uniform-ts"] * (spec.outcome == "binary")
-    names += ["epsilon-greedy"] * (spec.capacity <= REFIT_HORIZON)
-    return {name: name for name in names}
+    names += ["uniform-ts"] * (problem.spec.outcome == "binary")
+    names += ["epsilon-greedy"] * (problem.spec.capacity <= REFIT_HORIZON)
+    return {name: name for name in filter(None, [*names, learning_agent(problem)])}
 
 
 def _built(
-    lineup: Mapping[str, Any], log: Events, spec: Spec, model: Model | None, seed: int
-) -> tuple[dict[str, tuple[Agent, bool]], dict[str, Any]]:
+    lineup: Mapping[str, Any], problem: BanditProblem, seed: int
+) -> tuple[dict[str, tuple[AnyAgent, bool]], dict[str, Any]]:
     """Each agent and whether it learns, and the settings that would make them again."""
-    built, recorded, model = {}, {}, model or _usual_model(log)
+    built, recorded, key = {}, {}, root_key(seed, "check")
     for label, given in lineup.items():
-        agent, recorded[label] = named_agent(label, given, model, spec.horizon)
+        agent, recorded[label] = named_agent(label, given, problem)
         with blaming(label):
-            built[label] = agent, rejection.check(agent, spec, root_key(seed, "check"))
+            learns = not isinstance(agent, Agent) or rejection.check(agent, problem.spec, key)
+        built[label] = agent, learns
+    require_past_used(problem)
     return built, recorded
 
 
-def _usual_model(log: Events) -> Model:
-    per_arm = log.items.shape[1] == 1
-    if log.binary:
-        return GLM(per_arm=per_arm)
-    size = max(float(np.sqrt(np.mean(log.rewards**2))), 1e-6)
-    return GLM(Gaussian(float(log.rewards.std()) or size), GaussianPrior(sd=size), per_arm)
-
-
 def _passes(
-    label: str, agent: Agent, stream: rejection.Stream, spec: Spec, keys: jax.Array
+    label: str, agent: AnyAgent, stream: rejection.Stream, spec: Spec, keys: jax.Array
 ) -> np.ndarray:
     make_room()
+    matches: Any = rejection.matches if isinstance(agent, Agent) else plain_matches
     passes = []
-    with progress_bar(label, len(keys)) as advance:
+    with blaming(label), progress_bar(label, len(keys)) as advance:
         for key in keys:
-            passes.append(rejection.matches(agent, stream, spec, key))
+            passes.append(matches(agent, stream, spec, key))
             advance(1)
     return np.array(passes)

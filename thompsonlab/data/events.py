@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from thompsonlab.data.labelled import design
+from thompsonlab.data.class_values import Values, class_values
+from thompsonlab.data.labelled import design, levels
 from thompsonlab.data.table import Source, Table, open_table
 from thompsonlab.errors import InputError
 
@@ -37,6 +38,7 @@ class Events:
         order: (events,) The rows from the earliest to the latest.
         picks: The index of the arm that each column of picks names.
         columns: The columns that were used, by their role.
+        values: What each category pays, if the rewards are categories.
     """
 
     arms: tuple[str, ...]
@@ -50,6 +52,7 @@ class Events:
     order: np.ndarray
     picks: Mapping[str, np.ndarray]
     columns: Mapping[str, str | list[str] | None]
+    values: tuple[float, ...] = ()
 
     @property
     def available(self) -> np.ndarray:
@@ -73,6 +76,9 @@ def read_events(
     context: Sequence[str] | None = None,
     items: Source | None = None,
     picks: Sequence[str] = (),
+    categories: bool = False,
+    values: Values | None = None,
+    standardize: bool = True,
 ) -> Events:
     """Read a path or a DataFrame. `picks` name columns of arms; `replay` describes the rest."""
     with open_table(source) as table:
@@ -96,11 +102,11 @@ def read_events(
         else:
             propensity = _propensity_column(table, propensity)
             propensities = _propensities(table, propensity)
-        rewards = table.values(reward, "binary" if table.kind_of(reward) == "binary" else "number")
+        rewards, paid = _rewards(table, reward, categories, values)
         table.refuse_where(reward, np.abs(rewards) > 1e15, "is over the limit of 10^15; rescale it")
         times = np.arange(table.rows) if time is None else table.values(time, "time")
         context = _context_columns(table, context, (arm, reward))
-        features, _ = design(table, context, True)
+        features, _ = design(table, context, standardize)
         picked = {name: _picks(table, name, arms, offers, offered) for name in picks}
     columns = {"arm": arm, "reward": reward, "propensity": propensity, "time": time}
     return Events(
@@ -109,13 +115,25 @@ def read_events(
         rewards,
         propensities,
         features,
-        np.ones((len(arms), 1)) if items is None else _item_features(items, arm, arms),
+        np.ones((len(arms), 1)) if items is None else item_features(items, arm, arms),
         offers,
         offered,
         np.argsort(times, kind="stable"),
         picked,
         {**columns, "eligible": eligible, "context": context},
+        paid,
     )
+
+
+def _rewards(
+    table: Table, column: str, categories: bool, values: Values | None
+) -> tuple[np.ndarray, tuple[float, ...]]:
+    """Each event's reward, and the distinct values of any categories."""
+    if not categories:
+        return table.values(column, "binary" if table.kind_of(column) == "binary" else "number"), ()
+    codes, classes = levels(table, column)
+    paid = class_values(classes, values)
+    return paid[codes], tuple(np.unique(paid).tolist())
 
 
 def _required(table: Table, role: str, given: str | None) -> str:
@@ -184,12 +202,21 @@ def _picks(
     return picked
 
 
-def _item_features(source: Source, arm: str, arms: pd.Index) -> np.ndarray:
+def item_features(
+    source: Source, arm: str, arms: Sequence[str], standardize: bool = True
+) -> np.ndarray:
+    """(arms, any) The features in a table of items, with a last column of ones."""
     with open_table(source) as table:
-        column = table.require(arm, *USUAL_NAMES["arm"], "id")
-        ids = pd.Index(table.values(column, "category"))
-        table.refuse_where(column, ids.duplicated(), "is listed twice; keep one row for each arm")
-        if len(missing := arms.difference(ids)):
-            raise InputError(f"{table.name} has no row for the arm {missing[0]!r}; add one.")
-        features, _ = design(table, [other for other in table.columns if other != column], True)
-    return features[ids.get_indexer(arms)]
+        column, rows = item_rows(table, arm, arms)
+        others = [other for other in table.columns if other != column]
+        return design(table, others, standardize)[0][rows]
+
+
+def item_rows(table: Table, arm: str, arms: Sequence[str]) -> tuple[str, np.ndarray]:
+    """The column of ids in a table of items, and each arm's row."""
+    column = table.require(arm, *USUAL_NAMES["arm"], "id")
+    ids = pd.Index(table.values(column, "category"))
+    table.refuse_where(column, ids.duplicated(), "is listed twice; keep one row for each arm")
+    if len(missing := pd.Index(arms).difference(ids)):
+        raise InputError(f"{table.name} has no row for the arm {missing[0]!r}; add one.")
+    return column, ids.get_indexer(arms)

@@ -70,7 +70,7 @@ def read_labelled(
         elif positive is not None:
             rewards = _matches(table, label, str(positive).strip())
         elif kind == "category":
-            rewards, classes = _levels(table, label)
+            rewards, classes = levels(table, label)
         elif kind == "binary":
             remedy = "name the value that pays with --positive, or the trials with --trials"
             rewards = table.values(label, kind, remedy)
@@ -107,18 +107,18 @@ def _matches(table: Table, label: str, positive: str) -> np.ndarray:
     return found
 
 
-def _levels(table: Table, column: str) -> tuple[np.ndarray, tuple[str, ...]]:
+def levels(table: Table, column: str) -> tuple[np.ndarray, tuple[str, ...]]:
     """Each row's index among the column's sorted values, whatever their case, and those values."""
     if table.kind_of(column) == "number":
         codes, numbers = pd.factorize(table.values(column, "number"), sort=True)
-        levels = tuple(f"{number:.15g}" for number in numbers)
+        found = tuple(f"{number:.15g}" for number in numbers)
     else:
         texts = pd.Series(table.values(column, "category"))
         codes, _ = pd.factorize(texts.str.casefold(), sort=True)
-        levels = tuple(texts.groupby(codes).first())
-    if len(levels) > min(MAX_CATEGORIES, max(10, table.rows // 2)):
-        raise _identifier(table, column, len(levels))
-    return codes, levels
+        found = tuple(texts.groupby(codes).first())
+    if len(found) > min(MAX_CATEGORIES, max(10, table.rows // 2)):
+        raise _identifier(table, column, len(found))
+    return codes, found
 
 
 def _identifier(table: Table, column: str, distinct: int) -> InputError:
@@ -136,10 +136,10 @@ def design(
     names: list[str] = []
     for column in columns:
         if (kind := table.kind_of(column)) == "category":
-            codes, levels = _levels(table, column)
-            names += [f"{column}={level}" for level in levels]
+            codes, classes = levels(table, column)
+            names += [f"{column}={level}" for level in classes]
             _require_room(table.rows, len(names))
-            blocks.append(codes[:, None] == np.arange(len(levels)))
+            blocks.append(codes[:, None] == np.arange(len(classes)))
             continue
         names.append(column)
         _require_room(table.rows, len(names))

@@ -34,10 +34,10 @@ class Slates(Environment):
 
     def spec(self, task: Array, horizon: int) -> Spec:
         attributes = jnp.asarray(self.attributes)[task]
-        return self.spec_of(horizon, len(task), 0, distinct=len(task), attributes=attributes)
+        return self.spec_of(horizon, len(task), 1, distinct=len(task), attributes=attributes)
 
     def round(self, key: Array, task: Array) -> Round:
-        arms = Arms(jnp.zeros((len(task), 0)), task >= 0)
+        arms = Arms(jnp.ones((len(task), 1)), task >= 0)  # an intercept, for regressions
         return self.clicks(key, arms, jnp.asarray(self.rates)[task])
 
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from thompsonlab.errors import InputError
+from thompsonlab.errors import InputError, WrongOutcome
 
 Outcome = Literal["binary", "unit", "count", "real", "category"]
 
@@ -53,7 +53,7 @@ class Spec(eqx.Module):
         """Refuse rewards that `model` cannot take, naming a model that can."""
         if self.outcome not in accepted:
             rewards, remedy = OUTCOMES[self.outcome]
-            raise InputError(f"{model} cannot take rewards that are {rewards}; use {remedy}.")
+            raise WrongOutcome(f"{model} cannot take rewards that are {rewards}; use {remedy}.")
 
     def require_single(self, model: str, remedy: str) -> None:
         """Refuse rows that add up several trials, naming a model that takes them."""

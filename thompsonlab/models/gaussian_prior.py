@@ -17,6 +17,13 @@ class GaussianPrior(eqx.Module):
         mean: One number for all weights, or one for each.
         sd: Likewise. It must be finite: a flat prior has no draw to act on before data arrive.
         covariance: A positive definite matrix, in place of `sd`.
+
+    Raises:
+        InputError: If a number is not finite, or the covariance is not positive definite.
+
+    Examples:
+        >>> tl.GaussianPrior(mean=[0, -4], sd=2).mean(2).tolist()
+        [0.0, -4.0]
     """
 
     location: np.ndarray

@@ -22,6 +22,13 @@ class GLM(Model):
             `UnknownNoise` or `Categorical`.
         prior: The prior on the weights, one for each feature.
         per_arm: Each arm has weights of its own, drawn independently from the prior.
+
+    Examples:
+        >>> model = tl.GLM(tl.Poisson(), per_arm=True)
+        >>> agent = tl.live(["a"], model=model, outcome="count")
+        >>> agent.record("a", 4000, trials=1000)
+        >>> round(agent.beliefs()["mean"]["a"])
+        4
     """
 
     family: Family = eqx.field(default_factory=Bernoulli)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import math
 import shutil
 import uuid
 from dataclasses import dataclass, field
@@ -19,7 +18,7 @@ from thompsonlab.data.table import Source, open_table
 from thompsonlab.errors import InputError
 from thompsonlab.models.drift import Drift
 from thompsonlab.models.item_features import ItemFeatures
-from thompsonlab.models.sequence.base import SequenceModel
+from thompsonlab.models.sequence.base import SequenceModel, outcomes_needed
 from thompsonlab.models.sequence.layers import Fixed
 from thompsonlab.models.sequence.saving import load_model, save_model
 from thompsonlab.models.story import StoryModel
@@ -27,7 +26,6 @@ from thompsonlab.models.text_encoder import TextEncoder
 from thompsonlab.runtime.storage import replacing
 
 FORMAT = 1
-GENERATED_CLICKS = 100  # expected in a draw, whose binomial noise is then a tenth of the rate
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,7 +60,7 @@ class ItemPrior:
     @property
     def generated(self) -> int:
         """How many outcomes a PS-AR draw needs at this rate."""
-        return math.ceil(GENERATED_CLICKS / max(min(self.rate, 1 - self.rate), 1e-6))
+        return outcomes_needed(self.rate)
 
     def read(self, source: Source, columns: Columns | None = None) -> ClickLog:
         """New items, with their counts so far if the table has any."""

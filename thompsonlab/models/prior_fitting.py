@@ -88,8 +88,17 @@ class Fit:
         """The prior with a story effect, if the log has enough stories with variants."""
         return dataclasses.replace(self.prior, story=self._story())
 
+    @property
+    def widths(self) -> tuple[int, int]:
+        """How many of the attributes are the text's embedding, and how many follow it."""
+        return self._past.attributes.shape[1] - self._others, self._others
+
+    def history(self) -> tuple[PastArms, PastArms]:
+        """The items that are trained on, and those that stop training."""
+        return self._past.rows(self._split[0]), self._past.rows(self._split[1])
+
     def _train(self, text: bool) -> Trained:
-        past, held_out = map(self._past.rows, self._split)
+        past, held_out = self.history()
         head = self._scaled(self._make(past, seed=self.learner.seed), text)
         return train(head, past, held_out, **vars(schedule_for(past.arms, 500, self.learner.seed)))
 
@@ -104,8 +113,7 @@ class Fit:
         )
 
     def _scaled(self, head: Any, text: bool) -> Any:
-        width = self._past.attributes.shape[1] - self._others
-        return reading(head, [(width, text), (self._others, True)])
+        return reading(head, list(zip(self.widths, (text, True), strict=True)))
 
 
 def reading(head: Any, blocks: Sequence[tuple[int, bool]]) -> Any:

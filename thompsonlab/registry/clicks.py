@@ -1,33 +1,52 @@
-"""Agents and studies for click logs. `backtest` has further agents of its own."""
-
-from collections.abc import Callable
+"""Agents for click logs."""
 
 from thompsonlab.agents.ab_test import ABTest
 from thompsonlab.agents.base import Agent
 from thompsonlab.agents.horizon_aware import DEFAULT_SCALE, HorizonAware
-from thompsonlab.evaluation.comparison.study import Recipe, Study
-from thompsonlab.models.beta_bernoulli import BetaBernoulli
-from thompsonlab.models.sequence.networks import BetaMixtureNN
+from thompsonlab.agents.thompson import Thompson
+from thompsonlab.errors import InputError
+from thompsonlab.registry.networks import mixture_belief, plain_story
+from thompsonlab.registry.problem import BanditProblem
+from thompsonlab.registry.recipe import SCALES, Recipe
 from thompsonlab.samplers.base import Sampler
 from thompsonlab.samplers.shared_effect import SharedEffect
-from thompsonlab.studies import headlines
-from thompsonlab.studies.learning_study import LearningStudy
 
 
-def _ab_test(study: Study, share: float = 0.2) -> Agent:
+def _ab_test(problem: BanditProblem, share: float = 0.2) -> Agent:
     return ABTest(share)
 
 
-def _horizon_aware(study: Study, scale: float = DEFAULT_SCALE) -> Agent:
-    study.plan().spec.require_outcome("A model of clicks", "binary")
-    model = BetaBernoulli()
-    if isinstance(study, LearningStudy):
-        model = study.trained("mixture", BetaMixtureNN)
-    return HorizonAware(SharedEffect(model, points=1), scale)
+def _belief(problem: BanditProblem) -> SharedEffect:
+    return mixture_belief(problem, story=problem.learned is not None and problem.learned.variants)
+
+
+def _horizon_aware(problem: BanditProblem, scale: float = DEFAULT_SCALE) -> Agent:
+    if problem.learned is None and problem.trainer is None:
+        return HorizonAware(SharedEffect(points=1), scale)
+    return HorizonAware(_belief(problem), scale)
+
+
+def _tuned(problem: BanditProblem, scale: float = 1.0) -> Agent:
+    return Thompson(_belief(problem), scale)
+
+
+def _no_text(problem: BanditProblem, scale: float = 1.0) -> Agent:
+    return Thompson(mixture_belief(problem, text=False, story=plain_story(problem)), scale)
+
+
+def _story(problem: BanditProblem, scale: float = 1.0) -> Agent:
+    if (learned := problem.learned) is None:
+        raise InputError(
+            "It needs a prior learned from a log with groups of variants; give one to live or "
+            "replay, or run backtest with --own-groups."
+        )
+    if learned.story_apart and not learned.variants:
+        raise InputError("It is for variants of one story; add --own-groups.")
+    return Thompson(mixture_belief(problem, story=True), scale)
 
 
 AGENTS = {
-    "even-split": Recipe(lambda study: ABTest(1.0), "Every arm in turn, to the end."),
+    "even-split": Recipe(lambda problem: ABTest(1.0), "Every arm in turn, to the end."),
     "ab-test": Recipe(
         _ab_test,
         "An even split for a share of the traffic, and then only its winner.",
@@ -38,8 +57,22 @@ AGENTS = {
         "The mean under a learned or uniform prior, plus a bonus that fades as traffic ends.",
         {"scale": (0.2, 0.35, 0.5, 0.7, 1.0, 1.4)},
     ),
+    "ps-ar-mixture-no-text": Recipe(
+        _no_text, "PS-AR on a prior learned without text.", SCALES, needs="prior"
+    ),
+    "ps-ar-story": Recipe(
+        _story,
+        "PS-AR on a prior in which a story's variants share an effect.",
+        SCALES,
+        needs="stories",
+    ),
+    "ps-ar-mixture-tuned": Recipe(
+        _tuned,
+        "PS-AR with draws shrunk towards the mean.",
+        {"scale": (0.1, 0.2, 0.35, 0.5, 0.7, 1.0)},
+        tuned=True,
+        needs="prior",
+    ),
 }
 
 SAMPLERS: dict[str, type[Sampler]] = {"shared-effect": SharedEffect}
-
-STUDIES: dict[str, Callable[..., Study]] = {"headlines": headlines.headlines}

@@ -1,52 +1,41 @@
 """Agents and samplers that follow the gradient of any differentiable model."""
 
-from collections.abc import Callable
-
 from thompsonlab.agents.base import Agent
 from thompsonlab.agents.thompson import Thompson
-from thompsonlab.evaluation.comparison.study import Recipe, Study
-from thompsonlab.registry.regression import SCALES
+from thompsonlab.registry.problem import BanditProblem
+from thompsonlab.registry.recipe import SCALES, Recipe
+from thompsonlab.registry.thompson import thompson_recipe
 from thompsonlab.samplers.base import Sampler
 from thompsonlab.samplers.hamiltonian import HMC, NUTS
 from thompsonlab.samplers.langevin import Langevin
 from thompsonlab.samplers.laplace_hmc import LaplaceHMC
 from thompsonlab.samplers.svgd import SVGD
-from thompsonlab.studies.samplers import samplers
 
 
-def _laplace_hmc_ts(study: Study, scale: float = 1.0, steps: int = 2) -> Agent:
-    return Thompson(LaplaceHMC(study.model, steps), scale)
-
-
-def _nuts_ts(study: Study, scale: float = 1.0, steps: int = 2, depth: int = 6) -> Agent:
-    return Thompson(NUTS(study.model, steps, tuning=100, depth=depth), scale)
-
-
-def _hmc_ts(study: Study, scale: float = 1.0, steps: int = 2, leaps: int = 12) -> Agent:
-    return Thompson(HMC(study.model, steps, tuning=100, leaps=leaps), scale)
-
-
-def _langevin_ts(study: Study, scale: float = 1.0, steps: int = 1, substeps: int = 20) -> Agent:
-    return Thompson(Langevin(study.model, steps, substeps), scale)
-
-
-def _svgd_ts(study: Study, scale: float = 1.0, steps: int = 2, particles: int = 32) -> Agent:
-    return Thompson(SVGD(study.model, steps, particles), scale)
+def _hmc_ts(
+    problem: BanditProblem,
+    scale: float = 1.0,
+    steps: int = 2,
+    leapfrog_steps: int = 12,
+    leaps: int | None = None,
+) -> Agent:
+    sampler = HMC(problem.model, steps, 100, leapfrog_steps=leapfrog_steps, leaps=leaps)
+    return Thompson(sampler, scale)
 
 
 AGENTS = {
-    "laplace-hmc-ts": Recipe(
-        _laplace_hmc_ts,
-        "Thompson sampling with two exact HMC moves a round, around the Laplace fit.",
-        SCALES,
+    "laplace-hmc-ts": thompson_recipe(
+        LaplaceHMC, "with two exact HMC moves a round, around the Laplace fit", {"steps": 2}
     ),
-    "nuts-ts": Recipe(_nuts_ts, "Thompson sampling with two NUTS trajectories a round.", SCALES),
+    "nuts-ts": thompson_recipe(
+        NUTS, "with two NUTS trajectories a round", {"steps": 2, "depth": 6}, tuning=100
+    ),
     "hmc-ts": Recipe(_hmc_ts, "Thompson sampling with two HMC trajectories a round.", SCALES),
-    "langevin-ts": Recipe(
-        _langevin_ts, "Thompson sampling with 20 unadjusted Langevin steps a round.", SCALES
+    "langevin-ts": thompson_recipe(
+        Langevin, "with 20 unadjusted Langevin steps a round", {"steps": 1, "substeps": 20}
     ),
-    "svgd-ts": Recipe(
-        _svgd_ts, "Thompson sampling from 32 SVGD particles, moved twice a round.", SCALES
+    "svgd-ts": thompson_recipe(
+        SVGD, "from 32 SVGD particles, moved twice a round", {"steps": 2, "particles": 32}
     ),
 }
 
@@ -57,5 +46,3 @@ SAMPLERS: dict[str, type[Sampler]] = {
     "langevin": Langevin,
     "svgd": SVGD,
 }
-
-STUDIES: dict[str, Callable[..., Study]] = {"samplers": samplers}

@@ -6,12 +6,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from thompsonlab.agents.base import Agent
+from thompsonlab.agents.base import Agent, AnyAgent
 from thompsonlab.errors import InputError, look_up, require_range
-from thompsonlab.evaluation.comparison.study import Lineup, Recipe, Study
-from thompsonlab.evaluation.simulation.blocks import AnyAgent
+from thompsonlab.registry.problem import BanditProblem
+from thompsonlab.registry.recipe import Recipe
 
 MOST_CANDIDATES = 1000
+
+# Names from the catalogue; or labels, each with an agent or with {"agent": name, setting: value}.
+Lineup = Sequence[str] | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,9 @@ class Entry:
     name: str | None = None
     candidates: Sequence[dict[str, Any]] = field(default_factory=lambda: [{}])
 
-    def build(self, study: Study, settings: Mapping[str, Any]) -> AnyAgent:
+    def build(self, problem: BanditProblem, settings: Mapping[str, Any]) -> AnyAgent:
         """The agent with these settings."""
-        return self.recipe.build(study, **settings)
+        return self.recipe.build(problem, **settings)
 
 
 @contextmanager
@@ -63,7 +66,7 @@ def read_lineup(agents: Lineup, catalogue: Mapping[str, Recipe], tune: bool) -> 
 
 def _entry(label: str, given: Any, catalogue: Mapping[str, Recipe], tune: bool) -> Entry:
     if isinstance(given, Agent) or callable(given):
-        return Entry(Recipe(lambda _study: given, "Your own agent."))
+        return Entry(Recipe(lambda _: given, "Your own agent."))
     if not isinstance(given, str | Mapping):
         raise InputError(
             f"{label}: give a name, a dict of settings, an Agent, or a class made with (spec, rng)."
@@ -72,7 +75,7 @@ def _entry(label: str, given: Any, catalogue: Mapping[str, Recipe], tune: bool) 
     chosen = settings.pop("agent", label)
     name = None if isinstance(chosen, Recipe) else chosen
     recipe: Recipe = chosen if name is None else look_up("agent", name, catalogue)
-    grid = settings.pop("tune", tune)
+    grid = settings.pop("tune", tune or recipe.tuned)
     if isinstance(grid, bool):
         grid = {key: values for key, values in recipe.grid.items() if grid and key not in settings}
     with blaming(label):

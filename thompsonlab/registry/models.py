@@ -1,20 +1,31 @@
-"""The families by the names that the command line gives them."""
+"""The families of rewards by name, and the model that each kind of reward gets by default."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from thompsonlab.models.base import Outcome
+import numpy as np
+
+from thompsonlab.errors import InputError, look_up
+from thompsonlab.models.base import OUTCOMES, Outcome
 from thompsonlab.models.categorical import Categorical
-from thompsonlab.models.families import Bernoulli, Family, Poisson
+from thompsonlab.models.families import Bernoulli, Family, Gaussian, Poisson
+from thompsonlab.models.gaussian_prior import GaussianPrior
+from thompsonlab.models.glm import GLM
 from thompsonlab.models.links import Probit
 from thompsonlab.models.unknown_noise import UnknownNoise
 
 
 class NamedFamily(NamedTuple):
-    """How to read a table's label, and the family for it given the label's number of classes."""
+    """The kind of reward that a family is for, and the family given the categories' values."""
 
     outcome: Outcome
-    build: Callable[[int], Family]
+    build: Callable[[Sequence[float]], Family]
+
+
+def _categorical(values: Sequence[float]) -> Family:
+    if not len(values):
+        raise InputError("Categories need the values that they pay; give them as values.")
+    return Categorical(tuple(values))
 
 
 FAMILIES = {
@@ -22,5 +33,45 @@ FAMILIES = {
     "probit": NamedFamily("binary", lambda _: Bernoulli(Probit())),
     "poisson": NamedFamily("count", lambda _: Poisson()),
     "gaussian": NamedFamily("real", lambda _: UnknownNoise()),
-    "categorical": NamedFamily("category", lambda classes: Categorical(tuple(range(classes)))),
+    "categorical": NamedFamily("category", _categorical),
 }
+DEFAULT_FAMILIES: dict[Outcome, Callable[[Sequence[float]], Family]] = {
+    "binary": lambda _: Bernoulli(),
+    "unit": lambda _: Gaussian(0.5),
+    "count": lambda _: Poisson(),
+    "real": lambda _: Gaussian(1.0),
+    "category": _categorical,
+}
+
+
+def outcome_of(outcome: str | None, family: str | None, values: object = None) -> Outcome | None:
+    """The kind of reward that these arguments state, if they state one."""
+    if outcome is not None:
+        return look_up("outcome", outcome, {str(kind): kind for kind in OUTCOMES})
+    if family is not None:
+        return look_up("family", family, FAMILIES).outcome
+    return None if values is None else "category"
+
+
+def default_model(
+    outcome: Outcome,
+    per_arm: bool,
+    family: str | None = None,
+    values: Sequence[float] = (),
+    rewards: np.ndarray | None = None,
+) -> GLM:
+    """What a named agent believes when it is given no model.
+
+    Args:
+        outcome: The kind of reward.
+        per_arm: Each arm has weights of its own.
+        family: A name in `FAMILIES`, in place of the outcome's usual family.
+        values: What each category pays.
+        rewards: Logged rewards, from which real ones take their scale.
+    """
+    if family is not None:
+        return GLM(look_up("family", family, FAMILIES).build(values), per_arm=per_arm)
+    if outcome == "real" and rewards is not None:
+        size = max(float(np.sqrt(np.mean(rewards**2))), 1e-6)
+        return GLM(Gaussian(float(rewards.std()) or size), GaussianPrior(sd=size), per_arm)
+    return GLM(DEFAULT_FAMILIES[outcome](values), per_arm=per_arm)

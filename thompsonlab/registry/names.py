@@ -1,4 +1,4 @@
-"""Every agent, sampler and study that has a name. Each family of methods lists its own."""
+"""Every agent and sampler that has a name. Each family of methods lists its own."""
 
 from thompsonlab.registry import clicks, gradient, regression, rewards, sequence
 
@@ -6,4 +6,3 @@ _FAMILIES = regression, gradient, rewards, clicks, sequence
 
 AGENTS = {name: entry for family in _FAMILIES for name, entry in family.AGENTS.items()}
 SAMPLERS = {name: entry for family in _FAMILIES for name, entry in family.SAMPLERS.items()}
-STUDIES = {name: entry for family in _FAMILIES for name, entry in family.STUDIES.items()}

@@ -1,38 +1,31 @@
-"""The catalogue's agents for real traffic, where there is a model but nothing to simulate."""
+"""The catalogue's agents for real traffic, where there are no simulated tasks to tune on."""
 
-from typing import Any, NoReturn
+from collections.abc import Mapping
+from typing import Any
 
-from jax import Array
-
-from thompsonlab.agents.base import Agent
-from thompsonlab.environments.base import Environment
+from thompsonlab.agents.base import AnyAgent
 from thompsonlab.errors import InputError
-from thompsonlab.evaluation.comparison.study import Study
-from thompsonlab.models.base import Model, Spec
 from thompsonlab.registry.lineup import blaming, read_lineup
 from thompsonlab.registry.names import AGENTS
+from thompsonlab.registry.problem import BanditProblem
 
 
-class _RealTraffic(Environment):
-    """Lets a recipe be built. The agent meets the true spec, and may refuse it, when it starts."""
+def named_agent(label: str, given: Any, problem: BanditProblem) -> tuple[AnyAgent, dict[str, Any]]:
+    """The agent for one entry of a line-up, and the settings that would make it again.
 
-    def init(self, key: Array) -> tuple[()]:
-        return ()
-
-    def spec(self, task: tuple[()], horizon: int) -> Spec:
-        return self.spec_of(horizon, arms=1, features=1)
-
-    def round(self, key: Array, task: tuple[()]) -> NoReturn:
-        raise InputError("It trains on simulated rounds; pass the trained agent itself.")
-
-
-def named_agent(label: str, given: Any, model: Model, horizon: int) -> tuple[Agent, dict[str, Any]]:
-    """The agent for one entry of a line-up, and the settings that would make it again."""
+    Settings that are not given come from the backtest that made the problem's prior, if one did.
+    """
+    if isinstance(given, str | Mapping) and problem.learned is not None:
+        given = {"agent": given} if isinstance(given, str) else {"agent": label, **given}
+        given = {**problem.learned.prior.settings.get(given["agent"], {}), **given}
     entry = read_lineup({label: given}, AGENTS, False)[label]
-    study = Study(name="real traffic", environment=_RealTraffic(), model=model, horizon=horizon)
     with blaming(label):
         if len(entry.candidates) > 1:
-            raise InputError("There are no separate tasks to tune on here; fix its settings.")
-        if not isinstance(agent := entry.build(study, entry.candidates[0]), Agent):
-            raise InputError("A plain class plays only in `compare`; subclass Agent.")
-    return agent, {"agent": entry.name, **entry.candidates[0]}
+            raise InputError(
+                "There are no separate tasks to tune on here; fix its settings, or run backtest "
+                "and give its prior."
+            )
+        return entry.build(problem, entry.candidates[0]), {
+            "agent": entry.name,
+            **entry.candidates[0],
+        }

@@ -1,6 +1,5 @@
-"""Agents, samplers and studies built on the study's explicit model."""
+"""Agents and samplers built on the problem's explicit model."""
 
-from collections.abc import Callable
 from typing import Any
 
 from thompsonlab.agents.base import Agent
@@ -8,66 +7,58 @@ from thompsonlab.agents.glm_ucb import GLMUCB
 from thompsonlab.agents.greedy import Greedy, Random
 from thompsonlab.agents.laplace_ucb import LaplaceUCB
 from thompsonlab.agents.thompson import Thompson
-from thompsonlab.errors import InputError
-from thompsonlab.evaluation.comparison.study import Recipe, Study
 from thompsonlab.models.categorical import Categorical
 from thompsonlab.models.families import Gaussian
 from thompsonlab.models.glm import GLM
+from thompsonlab.registry.problem import BanditProblem
+from thompsonlab.registry.recipe import SCALES, Recipe
 from thompsonlab.samplers.base import Sampler
 from thompsonlab.samplers.categorical_gibbs import CategoricalPGGibbs
 from thompsonlab.samplers.conjugate_linear import ConjugateLinear
 from thompsonlab.samplers.laplace import Laplace
 from thompsonlab.samplers.pg_gibbs import PGGibbs
 from thompsonlab.samplers.streaming_laplace import StreamingLaplace
-from thompsonlab.studies import logistic
-
-SCALES = {"scale": (0.1, 0.25, 0.5, 0.75, 1.0)}
 
 
-def _pg_ts(study: Study, scale: float = 1.0, steps: int = 100, source: Any = "compiled") -> Agent:
-    model = regression_of(study)
+def _pg_ts(
+    problem: BanditProblem, scale: float = 1.0, steps: int = 100, source: Any = "compiled"
+) -> Agent:
+    model = problem.regression()
     gibbs = CategoricalPGGibbs if isinstance(model.family, Categorical) else PGGibbs
     return Thompson(gibbs(model, steps, source), scale)
 
 
-def _pg_ts_stream(study: Study, scale: float = 1.0, source: Any = "compiled") -> Agent:
-    return _pg_ts(study, scale, 1, source)
+def _pg_ts_stream(problem: BanditProblem, scale: float = 1.0, source: Any = "compiled") -> Agent:
+    return _pg_ts(problem, scale, 1, source)
 
 
-def _laplace_ts(study: Study, scale: float = 1.0) -> Agent:
-    return Thompson(Laplace(study.model), scale)
+def _laplace_ts(problem: BanditProblem, scale: float = 1.0) -> Agent:
+    return Thompson(Laplace(problem.model), scale)
 
 
-def _laplace_ts_stream(study: Study, scale: float = 1.0) -> Agent:
-    return Thompson(StreamingLaplace(study.model), scale)
+def _laplace_ts_stream(problem: BanditProblem, scale: float = 1.0) -> Agent:
+    return Thompson(StreamingLaplace(problem.model), scale)
 
 
-def _laplace_ts_diagonal(study: Study, scale: float = 1.0) -> Agent:
-    return Thompson(StreamingLaplace(study.model, diagonal=True), scale)
+def _laplace_ts_diagonal(problem: BanditProblem, scale: float = 1.0) -> Agent:
+    return Thompson(StreamingLaplace(problem.model, diagonal=True), scale)
 
 
-def _linear_ts(study: Study, scale: float = 1.0, noise_sd: float = 0.5) -> Agent:
-    model = regression_of(study)
+def _linear_ts(problem: BanditProblem, scale: float = 1.0, noise_sd: float = 0.5) -> Agent:
+    model = problem.regression()
     return Thompson(ConjugateLinear(GLM(Gaussian(noise_sd), model.prior, model.per_arm)), scale)
 
 
-def _glm_ucb(study: Study, scale: float = 0.1) -> Agent:
-    return GLMUCB(regression_of(study), scale)
+def _glm_ucb(problem: BanditProblem, scale: float = 0.1) -> Agent:
+    return GLMUCB(problem.regression(), scale)
 
 
-def _laplace_ucb(study: Study, scale: float = 1.0) -> Agent:
-    return LaplaceUCB(regression_of(study), scale)
+def _laplace_ucb(problem: BanditProblem, scale: float = 1.0) -> Agent:
+    return LaplaceUCB(problem.regression(), scale)
 
 
-def _epsilon_greedy(study: Study, epsilon: float = 0.05) -> Agent:
-    return Greedy(Laplace(study.model), epsilon)
-
-
-def regression_of(study: Study) -> GLM:
-    """The study's model, for an agent that needs it to be a regression."""
-    if not isinstance(study.model, GLM):
-        raise InputError(f"It needs a regression model, which {study.name} does not have.")
-    return study.model
+def _epsilon_greedy(problem: BanditProblem, epsilon: float = 0.05) -> Agent:
+    return Greedy(Laplace(problem.model), epsilon)
 
 
 AGENTS = {
@@ -87,13 +78,13 @@ AGENTS = {
         "The fitted mean plus a bonus for unfamiliar features.",
         {"scale": (0.01, 0.03, 0.1, 0.3, 1.0)},
     ),
-    "greedy": Recipe(lambda study: Greedy(Laplace(study.model)), "The best arm at the mode."),
+    "greedy": Recipe(lambda problem: Greedy(Laplace(problem.model)), "The best arm at the mode."),
     "epsilon-greedy": Recipe(
         _epsilon_greedy,
         "Greedy, with a random arm now and then.",
         {"epsilon": (0.003, 0.01, 0.03, 0.1, 0.2)},
     ),
-    "random": Recipe(lambda study: Random(), "Every arm equally often."),
+    "random": Recipe(lambda problem: Random(), "Every arm equally often."),
     "laplace-ucb": Recipe(
         _laplace_ucb,
         "An upper credible bound on a Laplace fit, which falls to the mean at the horizon.",
@@ -109,13 +100,4 @@ SAMPLERS: dict[str, type[Sampler]] = {
     "streaming-laplace": StreamingLaplace,
     "laplace": Laplace,
     "conjugate-linear": ConjugateLinear,
-}
-
-STUDIES: dict[str, Callable[..., Study]] = {
-    "logistic": logistic.logistic,
-    "news": logistic.news,
-    "covertype": logistic.covertype,
-    "covertype-clusters": logistic.covertype_clusters,
-    "diabetes": logistic.diabetes,
-    "table": logistic.table,
 }

@@ -1,45 +1,42 @@
-"""Agents, samplers and studies for rewards other than clicks."""
-
-from collections.abc import Callable
+"""Agents and samplers for rewards other than clicks."""
 
 from thompsonlab.agents.base import Agent
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.agents.top_category import TopCategory
 from thompsonlab.errors import InputError
-from thompsonlab.evaluation.comparison.study import Recipe, Study
 from thompsonlab.models.categorical import Categorical
 from thompsonlab.models.gaussian_mixture import GaussianMixture
 from thompsonlab.models.glm import GLM
 from thompsonlab.models.unknown_noise import UnknownNoise
-from thompsonlab.registry.regression import SCALES, regression_of
+from thompsonlab.registry.problem import BanditProblem
+from thompsonlab.registry.recipe import SCALES, Recipe
 from thompsonlab.samplers.base import Sampler
 from thompsonlab.samplers.categorical_gibbs import CategoricalPGGibbs
 from thompsonlab.samplers.conjugate_noise import ConjugateNoise
 from thompsonlab.samplers.mixture_gibbs import MixtureGibbs
-from thompsonlab.studies import rewards
 
 
-def _linear_ts_unknown_noise(study: Study, scale: float = 1.0) -> Agent:
-    model = regression_of(study)
+def _linear_ts_unknown_noise(problem: BanditProblem, scale: float = 1.0) -> Agent:
+    model = problem.regression()
     return Thompson(ConjugateNoise(GLM(_noise(model), model.prior, model.per_arm)), scale)
 
 
 def _mixture_ts(
-    study: Study,
+    problem: BanditProblem,
     scale: float = 1.0,
     steps: int = 10,
     concentration: float = 0.1,
     components: int = 5,
 ) -> Agent:
-    model = regression_of(study)
+    model = problem.regression()
     mixture = GaussianMixture(_noise(model), model.prior, model.per_arm, concentration, components)
     return Thompson(MixtureGibbs(mixture, steps), scale)
 
 
-def _top_category_ts(study: Study, scale: float = 1.0, steps: int = 10) -> Agent:
-    model = regression_of(study)
+def _top_category_ts(problem: BanditProblem, scale: float = 1.0, steps: int = 10) -> Agent:
+    model = problem.regression()
     if not isinstance(family := model.family, Categorical):
-        raise InputError(f"It needs categories, which {study.name} does not have; use laplace-ts.")
+        raise InputError("It needs rewards that are categories; use laplace-ts.")
     # Two categories are a logistic regression, and one that can start from the same base rate.
     rates, best = family.base_rates or [1.0] * len(family.values), max(family.values)
     rate = rates[family.values.index(best)]
@@ -49,7 +46,7 @@ def _top_category_ts(study: Study, scale: float = 1.0, steps: int = 10) -> Agent
 
 
 def _noise(model: GLM) -> UnknownNoise:
-    """The study's own prior on the noise, if it has one."""
+    """The model's own prior on the noise, if it has one."""
     return model.family if isinstance(model.family, UnknownNoise) else UnknownNoise()
 
 
@@ -60,10 +57,16 @@ AGENTS = {
         SCALES,
     ),
     "mixture-ts": Recipe(
-        _mixture_ts, "Thompson sampling with a Dirichlet-process mixture of regressions.", SCALES
+        _mixture_ts,
+        "Thompson sampling with a Dirichlet-process mixture of regressions.",
+        SCALES,
+        needs="real rewards",
     ),
     "top-category-ts": Recipe(
-        _top_category_ts, "PG-TS that sees only whether the best category came up.", SCALES
+        _top_category_ts,
+        "PG-TS that sees only whether the best category came up.",
+        SCALES,
+        needs="categories",
     ),
 }
 
@@ -71,12 +74,4 @@ SAMPLERS: dict[str, type[Sampler]] = {
     "conjugate-noise": ConjugateNoise,
     "categorical-pg-gibbs": CategoricalPGGibbs,
     "mixture-gibbs": MixtureGibbs,
-}
-
-STUDIES: dict[str, Callable[..., Study]] = {
-    "linear": rewards.linear,
-    "poisson": rewards.poisson,
-    "categorical": rewards.categorical,
-    "wine": rewards.wine,
-    "gaussian-mixture": rewards.gaussian_mixture,
 }

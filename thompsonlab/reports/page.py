@@ -3,16 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 import pandas as pd
 
+if TYPE_CHECKING:
+    import matplotlib.figure
+
 
 @dataclass(frozen=True)
 class ReportFigure:
-    """A picture, as a data URI from `plots.Canvas.finish`, and how to read it."""
+    """A figure by its name, its picture as a data URI, and how to read it."""
 
+    name: str
+    figure: "matplotlib.figure.Figure"
     image: str
     caption: str
 

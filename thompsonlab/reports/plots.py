@@ -1,6 +1,7 @@
 """Figures in one style, in which an agent or a sampler always looks the same."""
 
 import base64
+import functools
 import io
 import itertools
 import warnings
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from thompsonlab.registry.names import AGENTS, SAMPLERS
 from thompsonlab.reports.page import ReportFigure
 
 if TYPE_CHECKING:
@@ -38,8 +40,6 @@ STYLE: Any = {
 
 def styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     """A colour and dash for each name: fixed for the catalogue's, and spare ones for others."""
-    from thompsonlab.registry.names import AGENTS, SAMPLERS  # whose studies draw figures
-
     places = {name: place for known in (SAMPLERS, AGENTS) for place, name in enumerate(known)}
     names = list(names)
     taken = {places[name] % len(COLOURS) for name in names if name in places}
@@ -67,7 +67,7 @@ class Canvas:
         line.set_label(" " + shortened(label))  # a legend would skip a label that starts with "_"
         self.axes.fill_between(x, y - error, y + error, color=line.get_color(), alpha=0.13, lw=0)
 
-    def finish(self, caption: str) -> ReportFigure:
+    def finish(self, name: str, caption: str) -> ReportFigure:
         """Add a legend of the first panel's labels below the figure, and make the picture."""
         for axis in (axis for panel in self.figure.axes for axis in (panel.xaxis, panel.yaxis)):
             if axis.get_scale() in ("log", "symlog"):  # whose own labels are written as formulas
@@ -81,13 +81,20 @@ class Canvas:
             )
             look: Any = {"frameon": False, "fontsize": 9, "handlelength": 2.8, "columnspacing": 1}
             self.figure.legend(handles, labels, loc="outside lower center", ncols=columns, **look)
-        picture = io.BytesIO()
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing from")
-            self.figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
-        return ReportFigure(
-            f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}", caption
-        )
+        # Without pyplot, Jupyter would show the figure as a line of text.
+        self.figure._repr_svg_ = functools.partial(_svg, self.figure)  # type: ignore[attr-defined]
+        encoded = base64.b64encode(_svg(self.figure).encode()).decode()
+        return ReportFigure(name, self.figure, f"data:image/svg+xml;base64,{encoded}", caption)
+
+
+def _svg(figure: "matplotlib.figure.Figure") -> str:
+    import matplotlib
+
+    picture = io.StringIO()
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
+    return picture.getvalue()
 
 
 @contextmanager

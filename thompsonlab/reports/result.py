@@ -15,15 +15,23 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from thompsonlab.errors import InputError
+from thompsonlab.errors import InputError, look_up
 from thompsonlab.reports.netcdf import Variables, dataset, write_netcdf
 from thompsonlab.reports.page import Report, number
 from thompsonlab.runtime.storage import replacing
 
 if TYPE_CHECKING:
     import xarray as xr
+    from matplotlib.figure import Figure
 
 FORMAT = 1
+SETTINGS_FORMAT = 2
+
+
+class Settings(dict[str, Any]):
+    """A command's arguments. Those named in `not_stored` were objects, and stand as None."""
+
+    not_stored: tuple[str, ...] = ()
 
 
 class Result(abc.ABC):
@@ -34,7 +42,7 @@ class Result(abc.ABC):
     """
 
     settings: Mapping[str, Any]
-    _settings_format: ClassVar[int] = FORMAT
+    _command: ClassVar[str]
 
     @abc.abstractmethod
     def summary(self) -> dict[str, Any]:
@@ -61,6 +69,15 @@ class Result(abc.ABC):
         """The report, drawn once however often it is saved and shown."""
         return self.report()
 
+    def plots(self) -> dict[str, "Figure"]:
+        """The report's figures by name, as matplotlib objects that are yours to change."""
+        sections = self.report().sections
+        return {each.name: each.figure for section in sections for each in section.figures}
+
+    def plot(self, name: str) -> "Figure":
+        """One of `plots`, such as "regret"."""
+        return look_up("plot", name, self.plots())
+
     def arrays(self) -> Mapping[str, "xr.Dataset"]:
         """The full curves or draws, by the name of their NetCDF file."""
         return {name: dataset(variables) for name, variables in self._variables().items()}
@@ -73,7 +90,10 @@ class Result(abc.ABC):
         folder = output_folder(out)
         versions = {name: version(name) for name in ("thompsonlab", "jax", "numpy")}
         versions["python"] = platform.python_version()
-        settings = {"format": self._settings_format, **self.settings, "versions": versions}
+        settings = {"format": SETTINGS_FORMAT, "command": self._command, **self.settings}
+        if not_stored := getattr(self.settings, "not_stored", ()):
+            settings["not_stored"] = not_stored
+        settings["versions"] = versions
         texts = {
             "summary.json": to_json({"format": FORMAT, **self.summary()}),
             "settings.json": to_json(settings),

@@ -23,6 +23,11 @@ class Sampler(eqx.Module):
         return True
 
     @property
+    def uses_attributes(self) -> bool:
+        """Whether an arm's own numbers are read as `Spec.attributes`, and not as features."""
+        return not self.uses_features
+
+    @property
     def needs_horizon(self) -> bool:
         """Whether the draws stop exploring once `Spec.horizon` is reached."""
         return False

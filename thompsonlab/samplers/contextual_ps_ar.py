@@ -58,6 +58,10 @@ class ContextualPSAR(Sampler):
             raise InputError("Contextual PS-AR needs a ContextualNN; use PSAR for other models.")
 
     @property
+    def uses_attributes(self) -> bool:
+        return True
+
+    @property
     def quick_draws(self) -> int:
         return 8
 

@@ -117,16 +117,21 @@ class HMC(Hamiltonian):
         steps: Trajectories before each draw.
         tuning: The length of a warm-up.
         acceptance: The mean acceptance that tuning aims for. Raise it if transitions diverge.
-        leaps: Leapfrog steps in a trajectory.
+        leaps: Another name for `leapfrog_steps`, which it overrides.
+        leapfrog_steps: Their number in a trajectory.
     """
 
     acceptance: float = 0.9
-    leaps: int = eqx.field(static=True, default=12)
+    leaps: int | None = eqx.field(static=True, default=None)
+    leapfrog_steps: int = eqx.field(static=True, default=12)
+
+    def __post_init__(self) -> None:
+        self.leaps = self.leapfrog_steps = self.leapfrog_steps if self.leaps is None else self.leaps
 
     def __check_init__(self) -> None:
-        require_range("leaps", self.leaps, 1, 10_000)
+        require_range("leapfrog_steps", self.leapfrog_steps, 1, 10_000)
 
     def _settings(self, key: Array, step_size: Array) -> tuple[str, dict[str, Any]]:
         # A trajectory of fixed length can be a whole orbit in some direction, and never move in it.
         jitter = jax.random.uniform(key, minval=0.4)
-        return "HMC", {"step_size": step_size * jitter, "num_steps": self.leaps}
+        return "HMC", {"step_size": step_size * jitter, "num_steps": self.leapfrog_steps}

@@ -33,6 +33,15 @@ class PSAR(Sampler):
         generated: With None, fill each arm's row up to the horizon and average all of it, observed
             and generated: Algorithm 1. With a number m, average m generated outcomes alone. That
             adds binomial noise to a draw, so m times the rate should be well above 10.
+
+    Raises:
+        InputError: If the model is not a sequence model, or `generated` is not a whole number.
+
+    Examples:
+        >>> agent = tl.live(["a"], tl.Thompson(tl.PSAR(tl.BetaBernoulli(), generated=500)))
+        >>> agent.record("a", 300, trials=1000)
+        >>> float(agent.beliefs()["mean"]["a"].round(1))
+        0.3
     """
 
     model: SequenceModel

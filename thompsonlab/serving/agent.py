@@ -64,6 +64,16 @@ class LiveAgent:
         keep_log: How many rewarded decisions `log` holds.
         describe: Turns a table of arms into the attributes that a sequence model takes.
         seed: The root of all randomness.
+
+    Raises:
+        InputError: If the agent does not fit the arms or the rewards, or needs a horizon.
+
+    Examples:
+        >>> agent = tl.LiveAgent(tl.Thompson(tl.ConjugateBeta()), ["red", "green"])
+        >>> decision = agent.choose()
+        >>> agent.reward(decision, 1)
+        >>> len(agent.log())
+        1
     """
 
     def __init__(
@@ -97,7 +107,7 @@ class LiveAgent:
         require_range("keep_log", keep_log, 0)
         table, clock, users = arm_table(arms), Clock.start(half_life), Context.declared(context)
         require_range("The number of arms", len(table), 1)
-        as_features = agent.uses_features and describe is None
+        as_features = not agent.uses_attributes and describe is None
         draws = None if draws is None else int(draws)
         options = Options(users, list(table.columns), as_features, float(explore), draws)
         descriptions = options.descriptions(table, describe)

@@ -6,11 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from thompsonlab.errors import InputError
-from thompsonlab.runtime.storage import replacing
+from thompsonlab.runtime.tensor_file import read_tensors, write_tensors
 
 FORMAT = 1
 FORMAT_KEY = "thompsonlab live agent"
@@ -22,8 +20,7 @@ def write_archive(path: Path, body: Any, arrays: dict[str, np.ndarray]) -> None:
     arrays["json"] = np.frombuffer(json.dumps(body).encode(), np.uint8)
     header = {FORMAT_KEY: str(FORMAT), "sha256": _digest(arrays)}
     try:
-        with replacing(path) as scratch:
-            scratch.write_bytes(safetensors.numpy.save(arrays, header))
+        write_tensors(path, arrays, header)
     except OSError as error:
         raise InputError(f"Cannot write {path} ({error.strerror}); choose another.") from error
 
@@ -33,11 +30,9 @@ def read_archive(path: Path) -> tuple[Any, dict[str, np.ndarray]]:
     if not path.is_file():
         raise InputError(f"There is no file {path}; give one that a live agent saved.")
     try:
-        with safetensors.safe_open(path, "numpy") as file:
-            header, names = file.metadata() or {}, file.keys()
-            written = int(header[FORMAT_KEY])
-            arrays = {name: file.get_tensor(name) for name in names} if written == FORMAT else {}
-    except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        arrays, header = read_tensors(path)
+        written = int(header[FORMAT_KEY])
+    except (OSError, KeyError, ValueError) as error:
         raise InputError(
             f"{path} is damaged, or is not a saved live agent; restore it from a copy."
         ) from error

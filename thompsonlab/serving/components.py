@@ -1,9 +1,6 @@
-"""An agent as JSON and arrays, and back. Only the package's own components can be named."""
+"""An agent as JSON and arrays, and back. Only registered components can be named."""
 
 import dataclasses
-import functools
-import importlib
-import pkgutil
 from typing import Any
 
 import equinox as eqx
@@ -12,26 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from thompsonlab.errors import InputError
-
-PACKAGES = "thompsonlab.models", "thompsonlab.samplers", "thompsonlab.agents"
+from thompsonlab.registry.components import COMPONENTS, EARLIER_FIELDS
 
 
 class Foreign(Exception):
-    """A part of an agent that is not the package's own, such as a user's class or function."""
-
-
-@functools.cache
-def known_kinds() -> dict[str, type]:
-    """Every component and record of the package, by its bare name so that it may move."""
-    kinds: dict[str, list[type]] = {}
-    for package in map(importlib.import_module, PACKAGES):
-        for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            if not found.name.startswith(__package__):
-                for name, kind in vars(importlib.import_module(found.name)).items():
-                    if _fields(kind) is not None and kind.__module__ == found.name:
-                        kinds.setdefault(name, []).append(kind)
-    # Records of state may share a name; such a name says nothing, and is not stored.
-    return {name: found[0] for name, found in kinds.items() if len(found) == 1}
+    """A part of an agent that is not registered, such as a user's class or function."""
 
 
 def described(part: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
@@ -46,7 +28,7 @@ def described(part: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
         items = [described(item, arrays, f"{path}.{place}") for place, item in enumerate(part)]
         return {type(part).__name__: items}
     kind = type(part)
-    if known_kinds().get(kind.__name__) is not kind:
+    if COMPONENTS.get(kind.__name__) is not kind:
         raise Foreign(kind.__name__)
     fields = {n: described(getattr(part, n), arrays, f"{path}.{n}") for n in _fields(kind) or ()}
     return {"kind": kind.__name__, "fields": fields}
@@ -64,9 +46,14 @@ def rebuilt(description: Any, arrays: dict[str, np.ndarray]) -> Any:
         case {"tuple": items}:
             return tuple(rebuilt(item, arrays) for item in items)
         case {"kind": name, "fields": fields}:
-            kind = known_kinds().get(name)
+            kind = COMPONENTS.get(name)
             if kind is None or not set(fields) <= set(_fields(kind) or ()):
-                raise InputError(f"it holds a {name} unknown to this version; upgrade thompsonlab.")
+                raise InputError(
+                    f"it holds a {name}, which is unknown here; register it if it is yours, "
+                    "or else upgrade thompsonlab."
+                )
+            earlier = EARLIER_FIELDS.get(name, {}).items()
+            fields = {new: fields[old] for new, old in earlier if old in fields} | fields
             return _made(kind, {field: rebuilt(part, arrays) for field, part in fields.items()})
     return description
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.agents.base import Agent
-from thompsonlab.errors import InputError, look_up, require_range
+from thompsonlab.errors import InputError, WrongOutcome, look_up, require_range
 from thompsonlab.models.base import OUTCOMES, Outcome, Spec
 from thompsonlab.serving.compiled import sampler_of
 from thompsonlab.serving.features import MOST_FEATURES, Context, numbers, with_ones
@@ -86,12 +86,12 @@ def first_spec(
         try:
             outline(agent, spec := options.sized(blank, descriptions))
         except InputError as error:
-            refusals.append((kind, error))
+            refusals.append(error)
         else:
             return spec
     # A refusal that speaks of a kind of reward which was only tried is not the one to report.
-    telling = (error for kind, error in refusals if OUTCOMES[kind][0] not in str(error))
-    raise next(telling, refusals[0][1])
+    telling = (error for error in refusals if not isinstance(error, WrongOutcome))
+    raise next(telling, refusals[0])
 
 
 def checked_rewards(rewards: Any, trials: np.ndarray, outcome: Outcome) -> np.ndarray:

@@ -10,13 +10,13 @@ import math
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from thompsonlab.agents.base import Agent
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Spec
 from thompsonlab.runtime.progress import notice
+from thompsonlab.runtime.tensor_file import Arrays, by_path
 from thompsonlab.serving import components
 from thompsonlab.serving.archive import read_archive, write_archive
 from thompsonlab.serving.clock import Clock
@@ -29,8 +29,6 @@ from thompsonlab.serving.options import Describe, Options
 from thompsonlab.serving.priors import PriorDescriber
 from thompsonlab.serving.slots import ArmSlots
 from thompsonlab.serving.state import LiveState
-
-Arrays = dict[str, np.ndarray]
 
 SPEC_FIELDS = "features", "horizon", "capacity", "outcome", "single"
 
@@ -91,10 +89,7 @@ def load(
 
 def named_state(state: Any) -> dict[str, Any]:
     """A state's arrays, by their paths."""
-    return {
-        "state." + jax.tree_util.keystr(path, simple=True, separator="."): leaf
-        for path, leaf in jax.tree.leaves_with_path(state)
-    }
+    return by_path(state, "state.")
 
 
 def _learner(path: Path, agent: Agent, spec: Spec, stored: Any, arrays: Arrays) -> Learner:

@@ -1,9 +1,9 @@
 """The PS-AR paper's news study (its section 6.2 and Figure 6), on any log of headlines."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,26 +14,28 @@ from thompsonlab.data.click_log import ClickLog, Columns
 from thompsonlab.data.periods import open_log, split_at_random
 from thompsonlab.environments.slates import Slates, random_slates
 from thompsonlab.errors import InputError, require_range
-from thompsonlab.evaluation.comparison.study import Appendix, Recipe, Study
+from thompsonlab.evaluation.comparison.scored import Scored
+from thompsonlab.evaluation.comparison.study import Appendix, Study
 from thompsonlab.models.beta_bernoulli import BetaBernoulli
 from thompsonlab.models.fine_tuning import FineTuning, fine_tune
 from thompsonlab.models.item_features import ItemFeatures
-from thompsonlab.models.prior_fitting import HELD_OUT, reading, schedule_for
+from thompsonlab.models.prior_fitting import HELD_OUT
 from thompsonlab.models.sequence.networks import FlexibleNN
 from thompsonlab.models.sequence.past_arms import PastArms
-from thompsonlab.models.sequence.training import Trained, train
+from thompsonlab.models.sequence.training import Trained
 from thompsonlab.models.text_encoder import PAPER_ENCODER, TextEncoder
+from thompsonlab.registry.networks import trainer_of
+from thompsonlab.registry.problem import BanditProblem
+from thompsonlab.registry.recipe import Recipe
+from thompsonlab.registry.trainers import FEATURES, TEXT, HeadTrainer
 from thompsonlab.samplers.ps_ar import PSAR
 from thompsonlab.studies import headlines_report as pages
 from thompsonlab.studies.learning_study import LearningStudy
 
-if TYPE_CHECKING:
-    from thompsonlab.evaluation.comparison.result import Comparison
-
 ARMS = 10
 TOPICS = 18  # as many as MIND has categories
 FEWEST_ITEMS = 200
-TUNED, FROZEN, CATEGORY = "fine-tuned text", "text", "category"  # the blocks of the attributes
+TUNED = "fine-tuned text"  # a further block of the attributes
 GENERATED = 500
 
 
@@ -54,31 +56,17 @@ class HeadlineStudy(LearningStudy):
     def history(self) -> tuple[PastArms, PastArms]:
         return self.past
 
-    def trained(
-        self,
-        name: str,
-        build: Callable[..., Any],
-        past_arms: int | None = None,
-        fit: Callable[..., Trained] = train,
-        reads: str = FROZEN,
-        **schedule: Any,
-    ) -> Any:
-        """A head with one hidden layer of 100, on the block `reads`."""
+    def trainer(self) -> HeadTrainer:
+        shared = vars(super().trainer())
+        return HeadTrainer(**shared, blocks=self.blocks, usual=(TEXT,), length=self.outcomes)
 
-        def head(past: PastArms, seed: int) -> Any:
-            blocks = [(width, block == reads) for block, width in self.blocks.items()]
-            return reading(build(past, width=100, depth=1, seed=seed), blocks)
-
-        usual = vars(schedule_for(self.past[0].arms, 500, self.seed))
-        usual |= {"learning_rate": 1e-3, "length": self.outcomes}
-        return super().trained(name, head, past_arms, fit, **usual | schedule)
-
-    def appendix(self, result: "Comparison") -> Appendix:
-        return pages.appendix(self, result)
+    def appendix(self, agents: Mapping[str, Scored]) -> Appendix:
+        return pages.appendix(self, agents, self.tuned)
 
 
-def _category(study: HeadlineStudy) -> Agent:
-    return Thompson(PSAR(study.trained(CATEGORY, FlexibleNN, reads=CATEGORY), GENERATED))
+def _category(problem: BanditProblem) -> Agent:
+    head = trainer_of(problem).trained("category", FlexibleNN, reads=FEATURES)
+    return Thompson(PSAR(head, GENERATED))
 
 
 AGENTS = {
@@ -108,7 +96,7 @@ def headlines(data: Any = None, encoder: str = PAPER_ENCODER, tuned_items: int =
     reader, texts = TextEncoder(encoder, pooling="first"), list(log["text"])
     frozen = reader.embed(texts)
     categories, source = _categories(log, frozen, known)
-    parts = {TUNED: frozen[:, : None if tuned_items else 0], FROZEN: frozen, CATEGORY: categories}
+    parts = {TUNED: frozen[:, : None if tuned_items else 0], TEXT: frozen, FEATURES: categories}
     items = PastArms.from_counts(log["clicks"], log["impressions"], np.hstack([*parts.values()]))
     attributes, slates = (
         np.array(items.attributes[new]),
@@ -129,14 +117,17 @@ def headlines(data: Any = None, encoder: str = PAPER_ENCODER, tuned_items: int =
     )
     if not tuned_items:
         return study
-    head, generator = study.trained(TUNED, FlexibleNN, reads=TUNED), np.random.default_rng(0)
+    head, generator = (
+        study.trainer().trained(TUNED, FlexibleNN, reads=TUNED),
+        np.random.default_rng(0),
+    )
     sizes = tuned_items, max(tuned_items // 4, 1)
     some = [generator.permutation(rows)[:size] for rows, size in zip(split, sizes, strict=True)]
     reader, tuned = fine_tune(reader, head, items, texts, some, FineTuning())
     attributes[:, : frozen.shape[1]] = reader.embed([texts[row] for row in new])
     environment = Slates(attributes, log.rates[new], slates)
     about = "PS-AR with a flexible network that was trained together with its encoder."
-    recipe = Recipe(lambda _study: Thompson(PSAR(tuned.model, GENERATED)), about)
+    recipe = Recipe(lambda _: Thompson(PSAR(tuned.model, GENERATED)), about)
     agents = {"ps-ar-fine-tuned": {"agent": recipe}, **AGENTS}
     return dataclasses.replace(study, environment=environment, agents=agents, tuned=tuned)
 

@@ -1,21 +1,21 @@
 """What the study of headlines adds to its report: PS-AR's intervals beside an ensemble's."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import jax
 import numpy as np
 import pandas as pd
 
+from thompsonlab.evaluation.comparison.scored import Scored
 from thompsonlab.evaluation.comparison.study import Appendix
 from thompsonlab.evaluation.simulation.coverage import coverage_and_width
 from thompsonlab.evaluation.simulation.plan import LEVELS
 from thompsonlab.models.ensemble import Ensemble, train_ensemble
+from thompsonlab.models.sequence.training import Trained
 from thompsonlab.reports.page import ReportTable, Section
 from thompsonlab.reports.plots import canvas, styles
-
-if TYPE_CHECKING:
-    from thompsonlab.evaluation.comparison.result import Comparison
-    from thompsonlab.studies.headlines import HeadlineStudy
+from thompsonlab.studies.learning_study import LearningStudy
 
 
 def about(items: int, new: int, encoder: str, categories: str, tuned_items: int) -> str:
@@ -30,14 +30,15 @@ def about(items: int, new: int, encoder: str, categories: str, tuned_items: int)
     )
 
 
-def appendix(study: "HeadlineStudy", result: "Comparison") -> Appendix:
+def appendix(study: LearningStudy, agents: Mapping[str, Scored], tuned: Trained | None) -> Appendix:
     """Coverage and width before any outcome, and the course of any fine-tuning."""
     measured = {
         name: tuple(agent.played.curves[part][:, 0].mean(0) for part in ("coverage", "width"))
-        for name, agent in result.agents.items()
+        for name, agent in agents.items()
         if name.startswith("ps-ar") and "coverage" in agent.played.curves
     }
-    ensemble, items = study.trained("ensemble", Ensemble, fit=train_ensemble), study.environment
+    ensemble = study.trainer().trained("ensemble", Ensemble, fit=train_ensemble)
+    items = study.environment
     rates = np.asarray(jax.nn.sigmoid(ensemble.logits(items.attributes)))  # type: ignore[attr-defined]
     truth = items.rates  # type: ignore[attr-defined]
     measured["ensemble"] = coverage_and_width(rates.T, truth, np.ones(len(truth), bool))
@@ -46,7 +47,9 @@ def appendix(study: "HeadlineStudy", result: "Comparison") -> Appendix:
         for name, style in styles(measured).items():
             plot.curve(name, np.array(LEVELS), measured[name][0], np.zeros(1), marker=".", **style)
         plot.axes.plot(LEVELS, LEVELS, color="#555555", linewidth=0.8)
-        figure = plot.finish("Before any outcome. A calibrated model stays on the thin line.")
+        figure = plot.finish(
+            "headline-coverage", "Before any outcome. A calibrated model stays on the thin line."
+        )
     at = LEVELS.index(0.95)
     rows = {name: {"coverage": c[at], "width": w[at]} for name, (c, w) in measured.items()}
     table = pd.DataFrame(rows).T.rename_axis("model").reset_index()
@@ -55,9 +58,9 @@ def appendix(study: "HeadlineStudy", result: "Comparison") -> Appendix:
         "Its members disagree about the mean of similar headlines, not about one headline's rate."
     ]
     summary: dict[str, Any] = {"intervals_95": rows}
-    if study.tuned is not None:
-        before, after = summary["fine_tuning_loss"] = study.tuned.curve["validation"].tolist()
-        kept = "" if study.tuned.epoch else ", so the encoder was left as it was"
+    if tuned is not None:
+        before, after = summary["fine_tuning_loss"] = tuned.curve["validation"].tolist()
+        kept = "" if tuned.epoch else ", so the encoder was left as it was"
         words.append(f"Fine-tuning took the held-out loss from {before:.3f} to {after:.3f}{kept}.")
     section = Section(
         "Intervals for new headlines", words, [figure], [ReportTable(table, "At 95%.")]

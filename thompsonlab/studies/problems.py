@@ -25,7 +25,7 @@ def regression(
 ) -> Problem:
     """A GLM on these rows. The arms to choose among are slates of them, picked at random."""
     named = look_up("family", family, FAMILIES)
-    model = GLM(named.build(len(table.classes)), GaussianPrior(sd=prior_sd))
+    model = GLM(named.build(range(len(table.classes))), GaussianPrior(sd=prior_sd))
     count, features = table.features.shape
     single, arms = bool((table.trials <= 1).all()), min(SLATE_SIZE, count)
     columns = [np.asarray(part, float) for part in (table.features, table.rewards, table.trials)]

@@ -1,11 +1,13 @@
 """Studies in which a prior is learned from past arms, after the PS-AR paper."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from thompsonlab.environments.beta_arms import BetaArms, GradedArms
 from thompsonlab.environments.contextual import ContextualArms, model_of_terms, terms
 from thompsonlab.errors import require_range
-from thompsonlab.evaluation.comparison.study import Study
+from thompsonlab.evaluation.comparison.scored import Scored
+from thompsonlab.evaluation.comparison.study import Appendix, Study
 from thompsonlab.models.beta_bernoulli import BetaBernoulli
 from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.glm import GLM
@@ -13,6 +15,7 @@ from thompsonlab.models.unknown_noise import UnknownNoise
 from thompsonlab.samplers.conjugate_beta import ConjugateBeta
 from thompsonlab.samplers.expanded import Expanded
 from thompsonlab.samplers.pg_gibbs import PGGibbs
+from thompsonlab.studies import sequence_report
 from thompsonlab.studies.learning_study import LearningStudy
 
 MOST_ARMS = 10_000
@@ -24,6 +27,13 @@ ABOUT = (
     "Autoregressive Generation”. The Beta-mixture network contains this true prior, so the study "
     "favours it."
 )
+
+
+class SequenceStudy(LearningStudy):
+    """Its report also measures the sequence models by themselves."""
+
+    def appendix(self, agents: Mapping[str, Scored]) -> Appendix:
+        return sequence_report.appendix(self, agents)
 
 
 def beta_mixture(arms: int = 10, past_arms: int = 2500, epochs: int = 1000) -> Study:
@@ -72,7 +82,7 @@ def graded(arms: int = 10, past_arms: int = 2500, epochs: int = 1000, levels: in
         f"Beta(4μ, 4 − 4μ) variate. PS-AR approximates rewards by {levels} evenly spaced levels. "
         "The regressions fit an intercept for each arm, and learn nothing from past arms."
     )
-    return LearningStudy(
+    return SequenceStudy(
         name="graded",
         about=about,
         environment=GradedArms(arms=arms),
@@ -101,7 +111,7 @@ def contextual(arms: int = 10, past_arms: int = 2500, epochs: int = 100) -> Stud
     )
     agents: dict[str, Any] = {name: name for name in ("oracle-ts", "ps-ar-contextual")}
     agents |= {"pg-ts": {"steps": SWEEPS}, "laplace-ts": {}, "linear-ts": {}}
-    return LearningStudy(
+    return SequenceStudy(
         name="contextual",
         about=about,
         environment=ContextualArms(arms),
@@ -122,7 +132,7 @@ def _two_peaks(name: str, arms: int, past_arms: int, epochs: int, **others: Any)
     require_range("arms", arms, 1, MOST_ARMS)
     environment = BetaArms(arms=arms)
     defaults: dict[str, Any] = {"horizon": 500, "runs": 100, "checkpoints": (0, 50, 500)}
-    return LearningStudy(
+    return SequenceStudy(
         name=name,
         about=ABOUT.format(arms=arms),
         environment=environment,

@@ -1,6 +1,7 @@
 """What a report says of learned priors: coverage of new arms, training, and the regret bound."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import jax
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.evaluation.comparison import sequence_measures as measures
+from thompsonlab.evaluation.comparison.scored import Scored
 from thompsonlab.evaluation.comparison.study import Appendix
 from thompsonlab.evaluation.simulation import pools
 from thompsonlab.evaluation.simulation.plan import LEVELS
@@ -17,10 +19,8 @@ from thompsonlab.reports.plots import canvas, styles
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.conjugate_beta import ConjugateBeta
 from thompsonlab.samplers.ps_ar import PSAR
-
-if TYPE_CHECKING:
-    from thompsonlab.evaluation.comparison.result import Comparison
-    from thompsonlab.studies.learning_study import LearningStudy
+from thompsonlab.samplers.shared_effect import SharedEffect
+from thompsonlab.studies.learning_study import LearningStudy
 
 MOST_NEW_ARMS = 1000  # measured on; a short study takes two for each run
 DRAWS = 250  # behind each interval
@@ -34,25 +34,25 @@ THEORY = (
 )
 
 
-def appendix(study: "LearningStudy", result: "Comparison") -> Appendix:
+def appendix(study: LearningStudy, agents: Mapping[str, Scored]) -> Appendix:
     """Measures of every Thompson agent that rests on a sequence model."""
     samplers = {
         name: scored.agent.sampler
-        for name, scored in result.agents.items()
+        for name, scored in agents.items()
         if isinstance(scored.agent, Thompson)
-        and type(scored.agent.sampler) in (PSAR, ConjugateBeta)
+        and type(scored.agent.sampler) in (PSAR, ConjugateBeta, SharedEffect)
     }
     if not samplers:
         return Appendix(sections=training(study))
     arms = min(2 * study.runs, MOST_NEW_ARMS)
-    rows = _models(study, result, samplers, arms)
+    rows = _models(study, agents, samplers, arms)
     intervals, coverage = _coverage(study, samplers, arms) if study.seen else ({}, [])
     summary = {name: rows[name] | intervals.get(name, {}) for name in samplers}
     sections = [*coverage, _theory(study, rows, arms), *training(study)]
     return Appendix(sections=sections, summary={"sequence_models": summary})
 
 
-def training(study: "LearningStudy") -> list[Section]:
+def training(study: LearningStudy) -> list[Section]:
     """The loss curves of the networks that the study trained."""
     if not study.training:
         return []
@@ -62,7 +62,9 @@ def training(study: "LearningStudy") -> list[Section]:
             plot.curve(name, above.index.to_numpy(), above.to_numpy(), np.zeros(len(above)))
         plot.axes.set_yscale("symlog", linthresh=0.01)
         plot.axes.set_ylim(bottom=0)
-        figure = plot.finish("On validation arms. A network is kept where its curve touches zero.")
+        figure = plot.finish(
+            "training", "On validation arms. A network is kept where its curve touches zero."
+        )
     history = (
         f"The history has {study.past_arms:,} training and {study.validation_arms:,} validation "
         f"arms of {study.outcomes:,} outcomes each. Networks see only those outcomes, never an "
@@ -72,7 +74,7 @@ def training(study: "LearningStudy") -> list[Section]:
 
 
 def _coverage(
-    study: "LearningStudy", samplers: dict[str, Any], arms: int
+    study: LearningStudy, samplers: dict[str, Any], arms: int
 ) -> tuple[dict[str, Any], list[Section]]:
     seen = [count for count in study.seen if count < study.horizon]
     key, tasks = root_key(study.seed, "coverage"), -(-arms // study.plan().spec.arms)
@@ -84,8 +86,17 @@ def _coverage(
     levels, ninety = np.array(LEVELS), LEVELS.index(0.9)
     before = {name: part[:, 0] for name, part in covered.items()}
     figures = [
-        _lines(before, levels, "stated level", "coverage", "Before any outcome.", levels),
         _lines(
+            "prior-coverage",
+            before,
+            levels,
+            "stated level",
+            "coverage",
+            "Before any outcome.",
+            levels,
+        ),
+        _lines(
+            "new-arm-coverage",
             {name: part[..., ninety] for name, part in covered.items()},
             np.array(seen),
             "outcomes of the arm",
@@ -94,6 +105,7 @@ def _coverage(
             np.full(len(seen), 0.9),
         ),
         _lines(
+            "new-arm-width",
             {name: part[..., ninety] for name, part in widths.items()},
             np.array(seen),
             "outcomes of the arm",
@@ -119,6 +131,7 @@ def _coverage(
 
 
 def _lines(
+    name: str,
     runs: dict[str, np.ndarray],
     x: np.ndarray,
     xlabel: str,
@@ -127,16 +140,18 @@ def _lines(
     ideal: np.ndarray | None = None,
 ) -> ReportFigure:
     with canvas(xlabel, ylabel) as plot:
-        for name, style in styles(runs).items():
-            plot.curve(name, x, runs[name].mean(0), standard_error(runs[name]), marker=".", **style)
+        for agent, style in styles(runs).items():
+            plot.curve(
+                agent, x, runs[agent].mean(0), standard_error(runs[agent]), marker=".", **style
+            )
         if ideal is not None:
             plot.axes.plot(x, ideal, color="#555555", linewidth=0.8)
             caption += " A calibrated model stays on the thin line."
-        return plot.finish(caption)
+        return plot.finish(name, caption)
 
 
 def _models(
-    study: "LearningStudy", result: "Comparison", samplers: dict[str, Any], arms: int
+    study: LearningStudy, agents: Mapping[str, Scored], samplers: dict[str, Any], arms: int
 ) -> dict[str, dict[str, Any]]:
     new = measures.sample_sequences(
         study.environment, root_key(study.seed, "new arms"), arms, study.horizon
@@ -146,7 +161,7 @@ def _models(
         lambda each: jax.device_get(measures.losses(each.model, study.truth, new, key)), samplers
     )
     for name, (loss, sensitivity, excess) in measured.items():
-        curves = result.agents[name].played.curves
+        curves = agents[name].played.curves
         regret = curves["best_arm_reward"] - curves["reward"][:, -1]
         row = rows[name] = {
             "loss": float(loss.mean()),
@@ -165,7 +180,7 @@ def _models(
     return rows
 
 
-def _theory(study: "LearningStudy", rows: dict[str, dict[str, Any]], arms: int) -> Section:
+def _theory(study: LearningStudy, rows: dict[str, dict[str, Any]], arms: int) -> Section:
     headings = {
         "loss": "loss",
         "excess_loss": "excess loss",

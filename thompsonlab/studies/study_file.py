@@ -8,9 +8,8 @@ from typing import Any, Literal
 import pydantic
 
 from thompsonlab.errors import InputError
+from thompsonlab.reports.result import SETTINGS_FORMAT
 from thompsonlab.runtime.keys import PHILOX, Generator
-
-FORMAT = 2
 
 
 class _Strict(pydantic.BaseModel):
@@ -25,10 +24,12 @@ class _Prior(_Strict):
 
 class _StudyFile(_Strict):
     format: Literal[1, 2] = 1
+    command: Literal["compare"] = pydantic.Field(default="compare", exclude=True)
     study: str
     options: dict[str, Any] = {}
     agents: list[str] | dict[str, dict[str, Any]] | None = None
     prior: _Prior | None = None
+    family: str | None = None
     runs: int | None = None
     horizon: int | None = None
     batch: int | None = None
@@ -47,9 +48,14 @@ def read_study_file(path: Path) -> dict[str, Any]:
     """The settings that the file gives. A relative `data` path starts at the file's folder."""
     try:
         parsed = PARSERS[path.suffix.lower()](path.read_text(encoding="utf-8-sig"))
-        if isinstance(parsed, dict) and type(n := parsed.get("format")) is int and n > FORMAT:
+        if (
+            isinstance(parsed, dict)
+            and type(n := parsed.get("format")) is int
+            and n > SETTINGS_FORMAT
+        ):
             raise InputError(
-                f"{path} has format {n}, and this version reads {FORMAT}; upgrade thompsonlab."
+                f"{path} has format {n}, and this version reads {SETTINGS_FORMAT}; upgrade "
+                "thompsonlab."
             )
         checked = _StudyFile.model_validate(parsed)
     except InputError:
@@ -59,7 +65,7 @@ def read_study_file(path: Path) -> dict[str, Any]:
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         keys = ", ".join(
-            key for key in _StudyFile.model_fields if key not in ("format", "versions")
+            key for key in _StudyFile.model_fields if key not in ("format", "command", "versions")
         )
         where = ".".join(map(str, first["loc"][:2])).partition("[")[0].removesuffix(".list")
         raise InputError(f"{path}, {where}: {first['msg']}. The keys are {keys}.") from error
@@ -70,6 +76,9 @@ def read_study_file(path: Path) -> dict[str, Any]:
     settings = checked.model_dump(exclude_none=True, exclude={"format"})
     if checked.format == 1 and checked.versions:  # a result's, from when there was one generator
         settings.setdefault("generator", PHILOX)
+        for agent in settings["agents"].values() if isinstance(checked.agents, dict) else ():
+            if agent.get("agent") == "ps-ar-mixture" and agent.get("generated") is None:
+                agent["generated"] = "horizon"  # which was its default in compare
     if isinstance(data := settings["options"].get("data"), str):
         settings["options"]["data"] = path.parent / Path(data).expanduser()
     return settings

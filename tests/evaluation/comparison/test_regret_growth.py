@@ -13,7 +13,7 @@ from thompsonlab.evaluation.comparison.regret_growth import (
     growth_exponent,
     regret_bound,
 )
-from thompsonlab.registry.names import STUDIES
+from thompsonlab.studies.names import STUDIES
 
 TRIALS = np.arange(5, 1001, 5)
 

@@ -1,24 +1,20 @@
 """The words, figures and tables of a traffic split."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from thompsonlab.evaluation.clicks.beliefs import shares_stories
+from thompsonlab.evaluation.clicks.split import TrafficSplit
 from thompsonlab.models.sequence.mixture import MixtureModel
 from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed, number
 from thompsonlab.reports.plots import canvas, shortened
-
-if TYPE_CHECKING:
-    from thompsonlab.commands.allocate import Allocation
 
 PLOTTED = 20
 SHORTEST = 32  # characters of a label in a figure
 SURPRISE = 4  # today's overall rate is this many times the prior's, or this many times below
 
 
-def finding(result: "Allocation") -> list[str]:
+def finding(result: TrafficSplit) -> list[str]:
     """The leader, and what stopping now would lose."""
     items, lost = result.items, f"{number(result.stopping_loss)} clicks per 10,000 impressions"
     if (contests := result.contests.max() + 1) > 1:
@@ -36,7 +32,7 @@ def finding(result: "Allocation") -> list[str]:
     ]
 
 
-def warnings(result: "Allocation") -> list[str]:
+def warnings(result: TrafficSplit) -> list[str]:
     """Where today's table is not what the prior expects, or the split not the one recommended."""
     prior, said = result.prior, []
     clicks, impressions = result.items[["clicks", "impressions"]].sum()
@@ -55,15 +51,18 @@ def warnings(result: "Allocation") -> list[str]:
         shown = [f"“{shortened(value)}”" for value in values[:3]]
         shown += [f"{len(values) - 3:,} more"] * (len(values) > 3)
         said.append(f"The prior knows nothing of {listed(shown)} as “{name}”; check the spelling.")
-    if prior.recommended == "horizon-aware" and result.settings["horizon"] is None:
+    usual = ("horizon-aware",) if result.settings["horizon"] else ("ps-ar-mixture", "ps-ar-story")
+    if result.settings["agent"] is None and prior.recommended not in (None, *usual):
+        whose = "the horizon-aware agent's" if result.settings["horizon"] else "Thompson sampling's"
+        left = ", and the impressions left as --horizon" * (prior.recommended == "horizon-aware")
         said.append(
-            "These shares are Thompson sampling's. The backtest recommended horizon-aware, which "
-            "explores less: for its shares, give the impressions left as --horizon."
+            f"These shares are {whose}. The backtest recommended {prior.recommended}: for its "
+            f"shares, give --agent recommended{left}."
         )
     return said
 
 
-def table(result: "Allocation", length: int) -> pd.DataFrame:
+def table(result: TrafficSplit, length: int) -> pd.DataFrame:
     """The items, the largest share first, with labels cut to this length."""
     items = result.items
     frame = pd.DataFrame(
@@ -84,7 +83,7 @@ def table(result: "Allocation", length: int) -> pd.DataFrame:
     return frame.iloc[_order(result)]
 
 
-def sections(result: "Allocation") -> list[Section]:
+def sections(result: TrafficSplit) -> list[Section]:
     """The figures, the table and the method."""
     settings, prior = result.settings, result.prior
     inputs = ["text"] * (prior.encoder is not None) + [f"“{n}”" for n in prior.features.kinds]
@@ -102,7 +101,9 @@ def sections(result: "Allocation") -> list[Section]:
         method.append("Variants in one group share an effect, so their clicks inform each other.")
     else:
         method.append("All items share any drift in the general rate since the prior's log ended.")
-    if settings["horizon"] is None:
+    if settings["agent"] not in (None, "horizon-aware"):
+        method.append(f"Shares are the probabilities with which {settings['agent']} would choose.")
+    elif settings["horizon"] is None:
         method.append("Shares are Thompson sampling's: each item's probability of being best.")
     else:
         method.append(
@@ -115,11 +116,11 @@ def sections(result: "Allocation") -> list[Section]:
     ]
 
 
-def _order(result: "Allocation") -> np.ndarray:
+def _order(result: TrafficSplit) -> np.ndarray:
     return np.lexsort((-result.items["expected_rate"], -result.items["share"], result.contests))
 
 
-def _labels(result: "Allocation", length: int) -> list[str]:
+def _labels(result: TrafficSplit, length: int) -> list[str]:
     """Each item's id and text. If two would look alike, all are numbered in the table's order."""
     parts = result.items.reindex(columns=["item", "text"], fill_value="").to_numpy()
     names = [": ".join(filter(None, part)) for part in parts]
@@ -128,7 +129,7 @@ def _labels(result: "Allocation", length: int) -> list[str]:
     return [shortened(name, length) for name in names]
 
 
-def _figures(result: "Allocation") -> list[ReportFigure]:
+def _figures(result: TrafficSplit) -> list[ReportFigure]:
     rows, labels = _order(result)[:PLOTTED], _labels(result, SHORTEST)
     items, places, figures = result.items.iloc[rows], np.arange(len(rows)), []
     more = f" The first {PLOTTED} items are shown." if len(result.items) > PLOTTED else ""
@@ -143,5 +144,5 @@ def _figures(result: "Allocation") -> list[ReportFigure]:
             plot.axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(0, None))
             plot.axes.grid(axis="y", visible=False)
             caption = "Expected rates and credible intervals." if rates else "The split to serve."
-            figures.append(plot.finish(caption + more))
+            figures.append(plot.finish("rates" if rates else "shares", caption + more))
     return figures

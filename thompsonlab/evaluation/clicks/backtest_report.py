@@ -1,20 +1,18 @@
 """The words, figures and tables of a backtest's report."""
 
 import dataclasses
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from thompsonlab.evaluation.clicks import prior_report as prior_pages
+from thompsonlab.evaluation.clicks.gains import Gains
 from thompsonlab.evaluation.clicks.prior_report import interval
 from thompsonlab.evaluation.comparison import figures as comparison_figures
 from thompsonlab.evaluation.comparison.report import has_coverage
+from thompsonlab.registry.names import AGENTS
 from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed, number
 from thompsonlab.reports.plots import canvas
-
-if TYPE_CHECKING:
-    from thompsonlab.commands.backtest import Backtest
 
 BASELINES = ("even-split", "uniform-ts")
 SIMULATED = (
@@ -29,7 +27,7 @@ SOURCES = {
 }
 
 
-def finding(result: "Backtest") -> list[str]:
+def finding(result: Gains) -> list[str]:
     """The recommended agent and its gain, its rivals, and where gains come from."""
     name = result.recommended
     gains = [
@@ -46,7 +44,7 @@ def finding(result: "Backtest") -> list[str]:
     return [f"{sentence[0].upper()}{sentence[1:]}." for sentence in sentences if sentence]
 
 
-def _rivals(result: "Backtest") -> str:
+def _rivals(result: Gains) -> str:
     name = result.recommended
     gains = {rival: result.gain(name, rival) for rival in result.test.agents if rival != name}
     parts = []
@@ -57,7 +55,7 @@ def _rivals(result: "Backtest") -> str:
     return ", and ".join(parts)
 
 
-def _steps(result: "Backtest") -> str:
+def _steps(result: Gains) -> str:
     parts = [
         f"{number(gain.mean)} from {SOURCES[source]}"
         for source, gain in result.sources().items()
@@ -66,7 +64,7 @@ def _steps(result: "Backtest") -> str:
     return f"step by step from uniform-ts, learned agents gain {listed(parts)}" if parts else ""
 
 
-def _text(result: "Backtest") -> str:
+def _text(result: Gains) -> str:
     if result.prior.encoder is None or result.text_helps:
         return ""
     gain = result.sources().get("text")
@@ -76,7 +74,7 @@ def _text(result: "Backtest") -> str:
     return f"text gives no gain to speak of{measured}"
 
 
-def ranking(result: "Backtest") -> pd.DataFrame:
+def ranking(result: Gains) -> pd.DataFrame:
     """A row for each agent, the least regret in the test period first."""
     rows = []
     for name in result.test.agents:
@@ -92,7 +90,7 @@ def ranking(result: "Backtest") -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def sections(result: "Backtest") -> list[Section]:
+def sections(result: Gains) -> list[Section]:
     """The gains, the choice, the prior and the method."""
     test, horizon = result.test, result.test.study.horizon
     figures = [comparison_figures.regret(test), comparison_figures.spread(test)]
@@ -118,7 +116,7 @@ def sections(result: "Backtest") -> list[Section]:
     ]
 
 
-def _sources(result: "Backtest") -> ReportFigure:
+def _sources(result: Gains) -> ReportFigure:
     sources = result.sources()
     means, lows, highs = np.array(list(sources.values())).T
     with canvas("clicks gained per 10,000 impressions") as plot:
@@ -127,24 +125,33 @@ def _sources(result: "Backtest") -> ReportFigure:
         plot.axes.invert_yaxis()
         plot.axes.grid(axis="y", visible=False)
         return plot.finish(
+            "gains",
             "From uniform-ts, each step added to those above it, with 95% intervals. In another "
-            "order the parts would differ."
+            "order the parts would differ.",
         )
 
 
-def _use(result: "Backtest") -> str:
+def _use(result: Gains) -> str:
     name, groups = result.recommended, result.settings["own_groups"]
     if name == "ps-ar-mixture-no-text":
         return "To use the recommended agent, learn the prior again with --encoder none."
-    flags = " --per-group" * groups + " --horizon IMPRESSIONS" * (name == "horizon-aware")
+    planned = getattr(result.validation.agents[name].agent, "needs_horizon", False)
+    horizon = result.test.study.horizon
+    flags = " --per-group" * groups + f" --horizon {horizon}" * planned
+    options = ", variants=True" * groups + f", horizon={horizon}" * planned
+    if name in AGENTS and AGENTS[name].needs in ("past arms", "sequences"):
+        return (
+            "To run the recommended agent in Python, with its tuned settings, call "
+            f"thompsonlab.live(items, {name!r}, prior=FOLDER, past=LOG{options})."
+        )
     return (
-        f"To split traffic with the saved prior, run: thompsonlab allocate TODAY --prior FOLDER"
-        f"{flags}. To run the recommended agent in Python, with its tuned settings, call "
-        f"thompsonlab.live(items, {name!r}, prior=FOLDER{', variants=True' * groups})."
+        "To split traffic as the recommended agent would, run: thompsonlab allocate TODAY --prior "
+        f"FOLDER --agent recommended{flags}. To run it in Python, with its tuned settings, call "
+        f"thompsonlab.live(items, {name!r}, prior=FOLDER{options})."
     )
 
 
-def _choice(result: "Backtest") -> pd.DataFrame:
+def _choice(result: Gains) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "agent": name,
@@ -156,7 +163,7 @@ def _choice(result: "Backtest") -> pd.DataFrame:
     )
 
 
-def _method(result: "Backtest") -> Section:
+def _method(result: Gains) -> Section:
     study, dealt, common = result.test.study, result.deals[1], prior_pages.method(result.fit)
     slates = f"random slates of {dealt.slates.shape[1]}"
     if result.settings["own_groups"]:

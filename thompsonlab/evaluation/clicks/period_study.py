@@ -1,4 +1,4 @@
-"""One period of a log as a study, and the agents that a backtest plays on it."""
+"""One period of a log as a study."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -6,17 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from thompsonlab.agents.base import Agent
-from thompsonlab.agents.horizon_aware import DEFAULT_SCALE, HorizonAware
-from thompsonlab.agents.thompson import Thompson
 from thompsonlab.data.click_log import ClickLog
 from thompsonlab.environments.slates import Slates, group_slates, random_slates
 from thompsonlab.errors import InputError
-from thompsonlab.evaluation.comparison.study import Recipe, Study
-from thompsonlab.models.prior_fitting import Fit
-from thompsonlab.registry import clicks, sequence
-from thompsonlab.registry.learned_prior import learned_sampler
-from thompsonlab.samplers.shared_effect import SharedEffect
+from thompsonlab.evaluation.comparison.study import Study
+from thompsonlab.models.prior_fitting import LONGEST_SEQUENCE, Fit
+from thompsonlab.registry.learned_prior import LearnedPrior
+from thompsonlab.registry.models import default_model
+from thompsonlab.registry.problem import BanditProblem
+from thompsonlab.registry.trainers import FEATURES, TEXT, HeadTrainer
 
 SLATE = 10
 FLOORS = (1000, 500, 200, 100, 50, 20, 10, 1)  # impressions that a played item must have had
@@ -70,11 +68,18 @@ class PeriodStudy(Study):
     times: np.ndarray
     groups: bool
 
-    def sampler(self, text: bool = True, variants: bool = False) -> SharedEffect:
-        """The learned belief about this period's items."""
-        fit = self.fit
-        prior = fit.with_story if variants else fit.prior if text else fit.without_text
-        return learned_sampler(prior, self.times, variants)
+    def problem(self) -> BanditProblem:
+        fit, blocks = self.fit, (TEXT, FEATURES)
+        trainer = HeadTrainer(
+            history=fit.history,
+            seed=self.seed,
+            blocks=dict(zip(blocks, fit.widths, strict=True)),
+            usual=blocks,
+            length=min(self.horizon, LONGEST_SEQUENCE),
+        )
+        learned = LearnedPrior(fit, self.times, self.groups, story_apart=True)
+        model = default_model("binary", per_arm=True)
+        return BanditProblem(spec=self.plan().spec, model=model, learned=learned, trainer=trainer)
 
 
 def period_study(
@@ -89,44 +94,3 @@ def period_study(
         name="backtest", environment=slates, fit=fit, times=dealt.items["time"], groups=groups
     )
     return dataclasses.replace(study, headline_coverage="first", **shape)
-
-
-def _ps_ar_tuned(study: PeriodStudy, scale: float = 1.0) -> Agent:
-    return Thompson(study.sampler(variants=study.groups), scale)
-
-
-def _horizon_aware(study: PeriodStudy, scale: float = DEFAULT_SCALE) -> Agent:
-    return HorizonAware(study.sampler(variants=study.groups), scale)
-
-
-def _story(study: PeriodStudy) -> Agent:
-    if not study.groups:
-        raise InputError("It is for variants of one story; add --own-groups.")
-    return Thompson(study.sampler(variants=True))
-
-
-AGENTS = {
-    "even-split": clicks.AGENTS["even-split"],
-    "ab-test": clicks.AGENTS["ab-test"],
-    "uniform-ts": dataclasses.replace(sequence.AGENTS["uniform-ts"], grid={}),
-    "uniform-ts-tuned": Recipe(
-        sequence.AGENTS["uniform-ts"].build,
-        "A uniform prior, with draws shrunk to the mean.",
-        {"scale": (0.0, 0.05, 0.1, 0.2, 0.35, 0.6, 1.0)},
-    ),
-    "ps-ar-mixture-no-text": Recipe(
-        lambda study: Thompson(study.sampler(text=False)), "PS-AR on a prior learned without text."
-    ),
-    "ps-ar-mixture": Recipe(lambda study: Thompson(study.sampler()), "PS-AR on the learned prior."),
-    "ps-ar-story": Recipe(_story, "PS-AR on a prior in which a story's variants share an effect."),
-    "ps-ar-mixture-tuned": Recipe(
-        _ps_ar_tuned,
-        "PS-AR with draws shrunk towards the mean.",
-        {"scale": (0.1, 0.2, 0.35, 0.5, 0.7, 1.0)},
-    ),
-    "horizon-aware": Recipe(
-        _horizon_aware,
-        "The posterior mean, plus a bonus that fades as traffic ends.",
-        clicks.AGENTS["horizon-aware"].grid,
-    ),
-}

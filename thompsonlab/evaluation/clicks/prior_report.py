@@ -131,8 +131,9 @@ def _calibration(held_out: HeldOut) -> ReportFigure:
         ends = [0, 1.1 * max(x.max(), y.max())]
         plot.axes.plot(ends, ends, color="#555555", linewidth=0.8)
         return plot.finish(
+            "calibration",
             "Held-out items in tenths, by prediction. Rising dots mean that the prior ranks "
-            "them; a gap from the diagonal means that the general rate moved."
+            "them; a gap from the diagonal means that the general rate moved.",
         )
 
 
@@ -143,7 +144,9 @@ def _coverage(held_out: HeldOut) -> ReportFigure:
             inside = (abs(own.rank - 0.5)[:, None] < levels / 2).mean(0)
             plot.curve(name, levels, inside, 0 * inside)
         plot.axes.plot([0, 1], [0, 1], color="#555555", linewidth=0.8)
-        return plot.finish("A calibrated prior follows the diagonal. Below it is overconfident.")
+        return plot.finish(
+            "prior-coverage", "A calibrated prior follows the diagonal. Below it is overconfident."
+        )
 
 
 def _level(fit: Fit) -> ReportFigure:
@@ -157,7 +160,7 @@ def _level(fit: Fit) -> ReportFigure:
         plot.axes.set_ylim(bottom=0)
         plot.axes.tick_params(axis="x", labelrotation=30)
         return plot.finish(
-            "The general click rate, smoothed. The prior starts from its last value."
+            "level", "The general click rate, smoothed. The prior starts from its last value."
         )
 
 
@@ -167,7 +170,7 @@ def _training(fit: Fit) -> ReportFigure:
         plot.axes.plot(curve - curve[0])
         plot.axes.plot(fit.trained.epoch, curve[fit.trained.epoch] - curve[0], "o")
         return plot.finish(
-            "The head's loss on items kept out of training. The dot is the epoch kept."
+            "training", "The head's loss on items kept out of training. The dot is the epoch kept."
         )
 
 

@@ -1,7 +1,7 @@
 """Auditing each agent's sampler on the histories that the agent itself made."""
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,8 @@ from jax import Array
 from thompsonlab.agents.base import Agent
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.comparison import checkpoints_report as pages
+from thompsonlab.evaluation.comparison.checkpoints_report import Quality
+from thompsonlab.evaluation.comparison.ranking import Ranking
 from thompsonlab.evaluation.comparison.study import Appendix
 from thompsonlab.evaluation.quality.chains import Effort
 from thompsonlab.evaluation.quality.choices import choice_probabilities, shares_won, total_variation
@@ -28,31 +30,14 @@ from thompsonlab.samplers.base import ParameterSampler, Sampler, State
 from thompsonlab.samplers.conjugate_beta import ConjugateBeta
 from thompsonlab.samplers.history import History
 from thompsonlab.samplers.ps_ar import PSAR
-
-if TYPE_CHECKING:
-    from thompsonlab.evaluation.comparison.result import Comparison
+from thompsonlab.samplers.shared_effect import SharedEffect
 
 RUNS, SLATES, TRIES = 4, 16, 2000
 SHARES = 0.05, 0.25, 1.0  # of the horizon
 EFFORT = Effort(chains=4, length=2000, warm_up=50, wanted_ess=2500)
 
 
-class Quality(NamedTuple):
-    """One agent's sampler against the exact posterior of its own model.
-
-    Attributes:
-        trials: (checkpoints,) How many had been played.
-        variation: (runs, checkpoints) The total variation of its choices from the exact ones. NaN
-            where the reference failed its own checks.
-        floor: The same for an exact sampler, from the noise of the estimate alone.
-    """
-
-    trials: np.ndarray
-    variation: np.ndarray
-    floor: np.ndarray
-
-
-def audit_agents(result: "Comparison") -> Appendix:
+def audit_agents(result: Ranking) -> Appendix:
     """Replay a few runs of each agent, and set its sampler's quality beside its regret and cost."""
     plan, key = result.study.plan(), root_key(result.study.seed, "audit of agents")
     measured, skipped = {}, {}
@@ -149,4 +134,5 @@ def _from_exact(
 
 def _has_beta_priors(sampler: Sampler) -> bool:
     aims_at_rates = isinstance(sampler, ParameterSampler | PSAR | ConjugateBeta)
+    aims_at_rates |= isinstance(sampler, SharedEffect) and sampler.points == 1
     return aims_at_rates and isinstance(getattr(sampler, "model", None), MixtureModel)

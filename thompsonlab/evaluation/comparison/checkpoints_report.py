@@ -1,27 +1,39 @@
 """Sample quality beside regret and cost, in a comparison's report."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from thompsonlab.evaluation.comparison.ranking import Ranking
 from thompsonlab.evaluation.comparison.study import Appendix
 from thompsonlab.reports.page import ReportFigure, ReportTable, Section
 from thompsonlab.reports.plots import canvas, shortened, styles
-
-if TYPE_CHECKING:
-    from thompsonlab.evaluation.comparison.checkpoints import Quality
-    from thompsonlab.evaluation.comparison.result import Comparison
 
 HEADING = "Sample quality"
 VARIATION, FLOOR, COST = "choice TV (%)", "noise floor (%)", "µs a decision"
 MARKERS = "osD^vP<>Xh"
 
 
+class Quality(NamedTuple):
+    """One agent's sampler against the exact posterior of its own model.
+
+    Attributes:
+        trials: (checkpoints,) How many had been played.
+        variation: (runs, checkpoints) The total variation of its choices from the exact ones. NaN
+            where the reference failed its own checks.
+        floor: The same for an exact sampler, from the noise of the estimate alone.
+    """
+
+    trials: np.ndarray
+    variation: np.ndarray
+    floor: np.ndarray
+
+
 def appendix(
-    result: "Comparison",
-    measured: Mapping[str, "Quality"],
+    result: Ranking,
+    measured: Mapping[str, Quality],
     skipped: Mapping[str, str],
     tries: int,
     slates: int,
@@ -79,7 +91,7 @@ def appendix(
     return Appendix([finding], [section], {"sample_quality": summary})
 
 
-def _against(result: "Comparison", table: pd.DataFrame, x: str, y: str) -> ReportFigure:
+def _against(result: Ranking, table: pd.DataFrame, x: str, y: str) -> ReportFigure:
     looks, rows = styles(result.agents), table.set_index("agent")
     with canvas(x, y) as plot:
         for place, (name, row) in enumerate(rows.iterrows()):
@@ -99,13 +111,14 @@ def _against(result: "Comparison", table: pd.DataFrame, x: str, y: str) -> Repor
             mark(rows[FLOOR].mean(), color="black", linestyle=":", linewidth=1, label="noise floor")
         words = {VARIATION: "sampling error", COST: "cost", "regret": "regret"}
         return plot.finish(
+            f"{y} by {x}",
             f"{words[y].capitalize()} against {words[x]}."
             + " Bars are one standard error." * (y == "regret")
-            + " A grey line joins one method's numbers of steps a round." * bool(ladders)
+            + " A grey line joins one method's numbers of steps a round." * bool(ladders),
         )
 
 
-def _ladders(result: "Comparison", names: list[str]) -> list[list[str]]:
+def _ladders(result: Ranking, names: list[str]) -> list[list[str]]:
     """Agents that differ only in their steps a round, each group in order of those."""
     groups: dict[str, list[tuple[int, str]]] = {}
     for name in names:
@@ -115,11 +128,11 @@ def _ladders(result: "Comparison", names: list[str]) -> list[list[str]]:
     return [[name for _, name in sorted(group)] for group in groups.values() if len(group) > 1]
 
 
-def _over_time(measured: Mapping[str, "Quality"]) -> ReportFigure:
+def _over_time(measured: Mapping[str, Quality]) -> ReportFigure:
     looks = styles(measured)
     with canvas("trials", VARIATION) as plot:
         for name, quality in measured.items():
             means = 100 * np.ma.masked_invalid(quality.variation).mean(0).filled(np.nan)
             plot.curve(name, quality.trials, means, 0 * means, marker=".", **looks[name])
         plot.axes.set_ylim(0, None)
-        return plot.finish("Sampling error as the history grows.")
+        return plot.finish("sampling-error", "Sampling error as the history grows.")

@@ -1,21 +1,17 @@
 """The figures of a comparison's report."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from thompsonlab.evaluation.comparison.ranking import Ranking
 from thompsonlab.evaluation.simulation.plan import LEVELS
 from thompsonlab.evaluation.statistics import standard_error
 from thompsonlab.reports.page import ReportFigure, listed
 from thompsonlab.reports.plots import Canvas, canvas, shortened, styles
 
-if TYPE_CHECKING:
-    from thompsonlab.evaluation.comparison.result import Comparison
-
 OFF_SCALE = 2.5  # an agent with this many times the median regret would flatten the others
 
 
-def regret(result: "Comparison") -> ReportFigure:
+def regret(result: Ranking) -> ReportFigure:
     """Cumulative regret over time."""
     shown, note = _on_scale(result)
     with canvas("trials", f"cumulative regret ({result.study.unit})") as plot:
@@ -25,10 +21,12 @@ def regret(result: "Comparison") -> ReportFigure:
             plot.curve(name, trials, runs.mean(0), standard_error(runs), **style)
         top = 1.15 * result.agents[shown[-1]].regret.mean()
         plot.axes.set(xlim=(0, result.study.horizon), ylim=(0, top or 1))
-        return plot.finish(f"Mean regret, with one standard error. Lower is better.{note}")
+        return plot.finish(
+            "regret", f"Mean regret, with one standard error. Lower is better.{note}"
+        )
 
 
-def differences(result: "Comparison") -> ReportFigure:
+def differences(result: Ranking) -> ReportFigure:
     """Paired differences from the leader."""
     shown, note = _on_scale(result)
     label = f"regret over the leader ({result.study.unit})"
@@ -38,10 +36,12 @@ def differences(result: "Comparison") -> ReportFigure:
             plot.axes.plot([gap["low"], gap["high"]], [row, row], color=colour, linewidth=2)
             plot.axes.plot(gap["mean"], row, "o", color=colour)
         plot.axes.axvline(0, color="#555555", linewidth=0.8)
-        return plot.finish(f"Paired differences on the same tasks, with 95% intervals.{note}")
+        return plot.finish(
+            "differences", f"Paired differences on the same tasks, with 95% intervals.{note}"
+        )
 
 
-def spread(result: "Comparison") -> ReportFigure:
+def spread(result: Ranking) -> ReportFigure:
     """Every run's final regret."""
     shown, note = _on_scale(result)
     with canvas(f"regret of a run ({result.study.unit})", height=_height(shown)) as plot:
@@ -58,10 +58,12 @@ def spread(result: "Comparison") -> ReportFigure:
                 medianprops={"color": "black"},
                 flierprops={"marker": ".", "markersize": 3, "markeredgecolor": colour},
             )
-        return plot.finish(f"Boxes hold half the runs; dots are the best and worst tenth.{note}")
+        return plot.finish(
+            "spread", f"Boxes hold half the runs; dots are the best and worst tenth.{note}"
+        )
 
 
-def cost(result: "Comparison") -> ReportFigure:
+def cost(result: Ranking) -> ReportFigure:
     """Time per decision."""
     names = list(result.agents)
     with canvas("time for a decision (µs)", height=_height(names)) as plot:
@@ -69,30 +71,32 @@ def cost(result: "Comparison") -> ReportFigure:
         plot.axes.barh(range(len(names)), times, height=0.6, color=_rows(plot, result, names))
         decades = np.floor(np.log10(min(times) / 1.5)), np.ceil(np.log10(max(times)))
         plot.axes.set(xscale="log", xlim=np.power(10, decades))
-        return plot.finish("The cost of deciding and learning, with many runs side by side.")
+        return plot.finish(
+            "cost", "The cost of deciding and learning, with many runs side by side."
+        )
 
 
-def coverage(result: "Comparison") -> ReportFigure:
+def coverage(result: Ranking) -> ReportFigure:
     """Coverage of 90% intervals as data accrue."""
     with canvas("trials seen", "share of 90% intervals that hold the truth") as plot:
         _by_checkpoint(plot, result, "coverage")
         plot.axes.axhline(0.9, color="#555555", linewidth=0.8)
         return plot.finish(
-            "A calibrated agent stays on the line at 0.9. Below it is overconfident."
+            "coverage", "A calibrated agent stays on the line at 0.9. Below it is overconfident."
         )
 
 
-def width(result: "Comparison") -> ReportFigure:
+def width(result: Ranking) -> ReportFigure:
     """Width of 90% intervals as data accrue."""
     with canvas("trials seen", f"width ({result.study.unit} a trial)") as plot:
         _by_checkpoint(plot, result, "width")
         plot.axes.set_ylim(bottom=0)
         return plot.finish(
-            "Mean width of 90% intervals. Narrow is good only where they also cover."
+            "width", "Mean width of 90% intervals. Narrow is good only where they also cover."
         )
 
 
-def _by_checkpoint(plot: Canvas, result: "Comparison", measure: str) -> None:
+def _by_checkpoint(plot: Canvas, result: Ranking, measure: str) -> None:
     checkpoints = result.study.plan().trials_at_checkpoints
     places = np.arange(len(checkpoints))
     for name, style in styles(result.agents).items():
@@ -102,7 +106,7 @@ def _by_checkpoint(plot: Canvas, result: "Comparison", measure: str) -> None:
     plot.axes.set_xticks(places, [f"{trials:,}" for trials in checkpoints])
 
 
-def _on_scale(result: "Comparison") -> tuple[list[str], str]:
+def _on_scale(result: Ranking) -> tuple[list[str], str]:
     """The agents that set a figure's scale, and a caption's note on the rest."""
     means = {name: agent.regret.mean() for name, agent in result.agents.items()}
     limit = OFF_SCALE * np.median(list(means.values()))
@@ -112,7 +116,7 @@ def _on_scale(result: "Comparison") -> tuple[list[str], str]:
     ], f" Off the scale: {listed(far)}." if far else ""
 
 
-def _rows(plot: Canvas, result: "Comparison", names: list[str]) -> list[str]:
+def _rows(plot: Canvas, result: Ranking, names: list[str]) -> list[str]:
     """Give each name a row, the first on top, and return their colours."""
     plot.axes.set_yticks(range(len(names)), [shortened(name, 26) for name in names])
     plot.axes.set_ylim(len(names) - 0.4, -0.6)

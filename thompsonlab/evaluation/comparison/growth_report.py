@@ -1,10 +1,9 @@
 """The section of a comparison's report on how fast regret grows."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
+from thompsonlab.evaluation.comparison.ranking import Ranking
 from thompsonlab.evaluation.comparison.regret_growth import (
     RegretBound,
     growth_exponent,
@@ -14,16 +13,13 @@ from thompsonlab.evaluation.statistics import standard_error
 from thompsonlab.reports.page import ReportFigure, ReportTable, Section, number
 from thompsonlab.reports.plots import canvas, styles
 
-if TYPE_CHECKING:
-    from thompsonlab.evaluation.comparison.result import Comparison
-
 NO_BOUND = (
     "No bound is drawn. The one in docs/regret.md needs tasks drawn from the prior of a logistic "
     "or softmax regression, and feedback after every trial."
 )
 
 
-def section(result: "Comparison") -> Section:
+def section(result: Ranking) -> Section:
     """Each agent's fitted exponent, and the bound on exact Thompson sampling if it applies."""
     trials, bound = result.study.plan().trials_at_points, regret_bound(result.study.plan())
     exponents = pd.DataFrame(
@@ -44,7 +40,7 @@ def section(result: "Comparison") -> Section:
     return Section("Growth of regret", [words], figures, [ReportTable(exponents, caption)])
 
 
-def _in_words(result: "Comparison", bound: RegretBound) -> str:
+def _in_words(result: Ranking, bound: RegretBound) -> str:
     study = result.study
     most = float(bound.at(np.array(study.horizon)))
     worst = max(agent.regret.mean() for agent in result.agents.values())
@@ -62,7 +58,7 @@ def _in_words(result: "Comparison", bound: RegretBound) -> str:
     )
 
 
-def _figure(result: "Comparison", bound: RegretBound | None) -> ReportFigure:
+def _figure(result: Ranking, bound: RegretBound | None) -> ReportFigure:
     trials = result.study.plan().trials_at_points
     with canvas("trials", f"cumulative regret ({result.study.unit})") as plot:
         for name, style in styles(result.agents).items():
@@ -72,4 +68,6 @@ def _figure(result: "Comparison", bound: RegretBound | None) -> ReportFigure:
         if bound is not None:
             plot.curve("bound", trials, bound.at(trials), 0 * trials, color="black", linestyle=":")
         plot.axes.set(xscale="log", yscale="log", xlim=(trials[0], trials[-1]))
-        return plot.finish("Mean regret on logarithmic axes, where a power is a straight line.")
+        return plot.finish(
+            "growth", "Mean regret on logarithmic axes, where a power is a straight line."
+        )

@@ -1,7 +1,7 @@
 """The words and tables of a comparison's report."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
@@ -9,14 +9,13 @@ import pandas as pd
 
 from thompsonlab.evaluation.comparison import figures
 from thompsonlab.evaluation.comparison import growth_report as growth
+from thompsonlab.evaluation.comparison.ranking import Ranking
+from thompsonlab.evaluation.comparison.study import Appendix
 from thompsonlab.evaluation.statistics import paired_difference
 from thompsonlab.reports.page import ReportTable, Section, listed, number
 
-if TYPE_CHECKING:
-    from thompsonlab.evaluation.comparison.result import Comparison
 
-
-def finding(result: "Comparison") -> list[str]:
+def finding(result: Ranking) -> list[str]:
     """Who lost least, and whom the runs cannot tell from the leader."""
     study, (leader, *others) = result.study, result.agents
     best = result.agents[leader].regret
@@ -42,7 +41,7 @@ def finding(result: "Comparison") -> list[str]:
     return sentences
 
 
-def stand_in_warning(result: "Comparison") -> list[str]:
+def stand_in_warning(result: Ranking) -> list[str]:
     """A caution, where coverage is of a stand-in because the true means are unknown."""
     plan = result.study.plan()
     offered = jax.eval_shape(lambda number: plan.round(0, plan.task(0)[0], number), 0)
@@ -54,12 +53,12 @@ def stand_in_warning(result: "Comparison") -> list[str]:
     ]
 
 
-def has_coverage(result: "Comparison") -> bool:
+def has_coverage(result: Ranking) -> bool:
     """Whether any agent's intervals were measured."""
     return any("coverage" in agent.played.curves for agent in result.agents.values())
 
 
-def ranking(result: "Comparison") -> pd.DataFrame:
+def ranking(result: Ranking) -> pd.DataFrame:
     """A row for each agent, the least regret first."""
     rows: list[dict[str, Any]] = []
     for name in result.agents:
@@ -82,7 +81,7 @@ def ranking(result: "Comparison") -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def sections(result: "Comparison") -> list[Section]:
+def sections(result: Ranking, appendix: Appendix) -> list[Section]:
     """The figures, the tables, what the study adds, and the method."""
     when = (
         "before any outcome"
@@ -107,10 +106,10 @@ def sections(result: "Comparison") -> list[Section]:
     parts.append(
         Section("Ranking", tables=[ReportTable(ranking(result), caption), *_tuning(result)])
     )
-    return [*parts, growth.section(result), *result.appendix.sections, _method(result)]
+    return [*parts, growth.section(result), *appendix.sections, _method(result)]
 
 
-def _tuning(result: "Comparison") -> list[ReportTable]:
+def _tuning(result: Ranking) -> list[ReportTable]:
     rows = [
         {
             "agent": name,
@@ -125,7 +124,7 @@ def _tuning(result: "Comparison") -> list[ReportTable]:
     return [ReportTable(pd.DataFrame(rows), caption)] if rows else []
 
 
-def _method(result: "Comparison") -> Section:
+def _method(result: Ranking) -> Section:
     study = result.study
     paragraphs = [
         study.about,
@@ -140,7 +139,7 @@ def _method(result: "Comparison") -> Section:
         "leaves out compiling, training and the measuring of intervals.",
     ]
     blind = [name for name, agent in result.agents.items() if not agent.uses_features]
-    if blind and study.plan().spec.features:
+    if blind and study.plan().spec.features > 1:  # more than an intercept
         paragraphs.append(
             f"This problem has features in each round, which {listed(blind)} ignored."
         )

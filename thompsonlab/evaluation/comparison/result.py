@@ -1,19 +1,15 @@
 """The result of playing several agents on the same tasks."""
 
 import functools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from thompsonlab.agents.base import Agent
 from thompsonlab.evaluation.comparison import report as pages
-from thompsonlab.evaluation.comparison.study import Appendix, Study
-from thompsonlab.evaluation.simulation.blocks import AnyAgent, Played
+from thompsonlab.evaluation.comparison.ranking import Ranking
+from thompsonlab.evaluation.comparison.study import Appendix
 from thompsonlab.evaluation.simulation.plan import LEVELS
-from thompsonlab.evaluation.statistics import paired_difference, standard_error, worst_mean
 from thompsonlab.reports.netcdf import Variables, dataset
 from thompsonlab.reports.page import Report
 from thompsonlab.reports.result import Result
@@ -30,34 +26,7 @@ DIMENSIONS = {
 }
 
 
-@dataclass(frozen=True)
-class Scored:
-    """One agent, its runs, and the mean regret of each candidate's settings if it was tuned."""
-
-    agent: AnyAgent
-    about: str
-    settings: Mapping[str, Any]
-    played: Played
-    tuning: Sequence[tuple[Mapping[str, Any], float]] = ()
-
-    @property
-    def player(self) -> AnyAgent:
-        """Another name for `agent`."""
-        return self.agent
-
-    @property
-    def regret(self) -> np.ndarray:
-        """(runs,) At the horizon."""
-        return self.played.curves["regret"][:, -1]
-
-    @property
-    def uses_features(self) -> bool:
-        """False only if the agent is known to ignore them."""
-        return not isinstance(self.agent, Agent) or self.agent.uses_features
-
-
-@dataclass(frozen=True, repr=False)
-class Comparison(Result):
+class Comparison(Ranking, Result):
     """Agents ranked by regret.
 
     Attributes:
@@ -67,11 +36,7 @@ class Comparison(Result):
         failures: Why each other agent stopped.
     """
 
-    study: Study
-    agents: Mapping[str, Scored]
-    settings: Mapping[str, Any]
-    failures: Mapping[str, str] = field(default_factory=dict)
-    _settings_format: ClassVar[int] = 2  # which names the generator
+    _command = "compare"
 
     @functools.cached_property
     def curves(self) -> "xr.Dataset":
@@ -82,39 +47,16 @@ class Comparison(Result):
     def appendix(self) -> Appendix:
         """What the study adds, and the audit of the agents' samplers if it asks for one."""
         if not self.study.audit:
-            return self.study.appendix(self)
+            return self.study.appendix(self.agents)
         from thompsonlab.evaluation.comparison.checkpoints import audit_agents  # which loads ArviZ
 
-        return self.study.appendix(self) + audit_agents(self)
+        return self.study.appendix(self.agents) + audit_agents(self)
 
     def summary(self) -> dict[str, Any]:
         study = self.study
         shape = {"study": study.name, "horizon": study.horizon, "runs": study.runs}
         agents = {name: self.figures(name) for name in self.agents}
         return {**shape, "agents": agents, "failures": dict(self.failures), **self.appendix.summary}
-
-    def figures(self, name: str) -> dict[str, Any]:
-        """One agent's entry in the summary."""
-        agent, best = self.agents[name], next(iter(self.agents.values()))
-        played, decisions = agent.played, self.study.horizon // self.study.environment.trials
-        reward = played.curves["reward"][:, -1]
-        figures = {
-            "regret": float(agent.regret.mean()),
-            "regret_se": float(standard_error(agent.regret)),
-            "regret_worst_tenth": worst_mean(agent.regret),
-            "regret_over_best": paired_difference(agent.regret, best.regret)._asdict(),
-            "reward": float(reward.mean()),
-            "reward_se": float(standard_error(reward)),
-            "seconds_per_run": played.seconds_per_run,
-            "seconds_per_decision": played.seconds_per_run / decisions,
-            "compile_seconds": played.compile_seconds,
-            "settings": dict(agent.settings),
-        }
-        if "coverage" in played.curves:
-            checkpoint = 0 if self.study.headline_coverage == "first" else -1
-            shares = played.curves["coverage"][:, checkpoint].mean(0).tolist()
-            figures["coverage"] = dict(zip(map(str, LEVELS), shares, strict=True))
-        return figures
 
     def table(self) -> pd.DataFrame:
         return pages.ranking(self)[
@@ -137,7 +79,7 @@ class Comparison(Result):
         return Report(
             f"Agents compared on {self.study.name}",
             self.finding(),
-            pages.sections(self),
+            pages.sections(self, self.appendix),
             self.warnings(),
         )
 

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from thompsonlab.errors import InputError, require_range
-from thompsonlab.evaluation.comparison.result import Comparison, Scored
+from thompsonlab.evaluation.comparison.result import Comparison
+from thompsonlab.evaluation.comparison.scored import Scored
 from thompsonlab.evaluation.comparison.study import Study
 from thompsonlab.evaluation.simulation.blocks import Job, Played
 from thompsonlab.evaluation.simulation.runner import Runner
@@ -16,7 +17,7 @@ MOST_RUNS = 100_000
 MOST_CURVES = 1_000_000  # runs of all agents, each of which keeps a few KiB
 
 
-def contest(
+def score(
     study: Study,
     entries: Mapping[str, Entry],
     tuning_runs: int,
@@ -30,10 +31,11 @@ def contest(
     runner, plan, jobs = runner or Runner(), study.plan(), {}
     if candidates > len(entries):
         require_range("tuning_runs", tuning_runs, 1, min(MOST_RUNS, MOST_CURVES // candidates))
+    problem = study.problem()
     for label, entry in entries.items():
         with blaming(label):
             jobs[label] = [
-                Job(entry.build(study, each), plan, study.runs) for each in entry.candidates
+                Job(entry.build(problem, each), plan, study.runs) for each in entry.candidates
             ]
 
     regrets = _tune(study, jobs, tuning_runs, runner)

@@ -1,29 +1,22 @@
-"""A study is a problem and the agents to compare on it; a recipe makes one agent for a study."""
+"""A study is a problem and the agents to compare on it."""
 
-import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from jax import Array
 
-from thompsonlab.agents.base import Agent
 from thompsonlab.environments.base import Environment
-from thompsonlab.errors import InputError, look_up
+from thompsonlab.evaluation.comparison.scored import Scored
 from thompsonlab.evaluation.simulation.plan import Plan
 from thompsonlab.models.base import Model
 from thompsonlab.models.glm import GLM
+from thompsonlab.registry.lineup import Lineup
+from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.reports.page import Section
 from thompsonlab.runtime.keys import Generator, root_key
-
-if TYPE_CHECKING:
-    from thompsonlab.evaluation.comparison.result import Comparison
-
-# Names from the catalogue; or labels, each with an agent or with {"agent": name, setting: value}.
-Lineup = Sequence[str] | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -62,6 +55,18 @@ class Study:
         draws: Posterior draws behind each credible interval.
         audit: Also measure each agent's sampler against its exact posterior, at checkpoints.
         generator: Of the random numbers: "splitmix64", or "philox4x32", which compiles slowly.
+
+    Examples:
+        >>> class Coins(tl.Environment):
+        ...     def init(self, key):
+        ...         return jax.random.uniform(key, (2,))
+        ...     def spec(self, task, horizon):
+        ...         return self.spec_of(horizon, arms=2, features=0)
+        ...     def round(self, key, task):
+        ...         return self.clicks(key, tl.Arms(np.zeros((2, 0)), task >= 0), task)
+        >>> study = tl.Study(name="coins", environment=Coins(), agents=["random", "uniform-ts"])
+        >>> list(tl.compare(study, runs=16, horizon=200).agents)
+        ['uniform-ts', 'random']
     """
 
     name: str
@@ -95,51 +100,13 @@ class Study:
         checkpoints = tuple(steps) if purpose == "scoring" else ()
         return Plan(self.environment, *keys, self.horizon, self.batch, checkpoints, self.draws)
 
-    def appendix(self, result: "Comparison") -> Appendix:
+    def problem(self) -> BanditProblem:
+        """What the catalogue's agents are built from."""
+        return BanditProblem(spec=self.plan().spec, model=self.model)
+
+    def appendix(self, agents: Mapping[str, Scored]) -> Appendix:
         """What this kind of study has to add once the agents have played."""
         return Appendix()
 
     def _key(self, purpose: str) -> Array:
         return root_key(self.seed, purpose, self.generator)
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How the catalogue makes an agent.
-
-    Attributes:
-        build: Takes the study, and the agent's settings by keyword, each with a default.
-        about: One line for `list` and for reports.
-        grid: The values of each setting that tuning tries.
-    """
-
-    build: Callable[..., Agent]
-    about: str
-    grid: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-
-    def defaults(self) -> dict[str, Any]:
-        """Each setting's default."""
-        _, *settings = inspect.signature(self.build).parameters.values()
-        return {setting.name: setting.default for setting in settings}
-
-    def resolve(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """All the settings, with these in place of the defaults."""
-        return with_defaults("setting", self.defaults(), settings)
-
-
-def with_defaults(
-    kind: str, defaults: Mapping[str, Any], given: Mapping[str, Any]
-) -> dict[str, Any]:
-    """The defaults with given values in their place. Refuses a wrong name or type of value."""
-    resolved = dict(defaults)
-    for name, value in given.items():
-        if not defaults:
-            raise InputError(f"It takes no {kind}s; leave out {name!r}.")
-        default = look_up(kind, name, defaults)
-        value = value.item() if isinstance(value, np.generic) else value
-        value = float(value) if type(default) is float and type(value) is int else value
-        value = str(value) if type(default) is str and isinstance(value, Path) else value
-        if type(default) in (float, int, bool, str) and type(value) is not type(default):
-            raise InputError(f"{name} is {value!r}; it must be a value like {default!r}.")
-        resolved[name] = value
-    return resolved

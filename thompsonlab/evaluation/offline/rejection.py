@@ -16,7 +16,7 @@ from jax import Array
 from thompsonlab.agents.base import Agent, shares_of
 from thompsonlab.data.events import Events
 from thompsonlab.errors import InputError
-from thompsonlab.models.base import Arms, Feedback, Outcome, Spec
+from thompsonlab.models.base import OUTCOMES, Arms, Feedback, Outcome, Spec
 from thompsonlab.runtime.programs import program
 from thompsonlab.samplers.base import State
 from thompsonlab.serving.features import crossed
@@ -36,7 +36,7 @@ class Stream(NamedTuple):
     items: Array
     offers: Array
 
-    def arms(self, event: Array) -> Arms:
+    def arms(self, event: Array | int) -> Arms:
         """What an event offered."""
         return Arms(crossed(self.items, self.context[event]), self.offers[self.offered[event]])
 
@@ -47,7 +47,7 @@ def crosses(events: Events) -> bool:
     return items == 1 or items * context <= MOST_CROSSED
 
 
-def prepare(events: Events) -> tuple[Stream, Spec]:
+def prepare(events: Events, outcome: Outcome | None = None) -> tuple[Stream, Spec]:
     """The stream, and the problem: a run as long as the number of events that can be kept."""
     order, smallest = events.order, events.propensities.min()
     context = events.context if crosses(events) else events.context[:, -1:]
@@ -60,7 +60,7 @@ def prepare(events: Events) -> tuple[Stream, Spec]:
     distinct = len(events.arms) * len(np.unique(context, axis=0))
     repeats = events.binary and 4 * distinct < horizon
     shape = len(events.arms), features, horizon, distinct if repeats else horizon
-    return stream, Spec(*shape, outcome=_outcome(events), single=True, repeats=repeats)
+    return stream, Spec(*shape, outcome=_outcome(events, outcome), single=True, repeats=repeats)
 
 
 def check(agent: Agent, spec: Spec, key: Array) -> bool:
@@ -126,10 +126,16 @@ def _choices(agent: Agent, stream: Stream, spec: Spec, key: Array) -> Array:
         return jax.lax.while_loop(lambda carry: carry[0] < count, learn_once, start)[3]
 
 
-def _outcome(events: Events) -> Outcome:
+def _outcome(events: Events, stated: Outcome | None) -> Outcome:
+    """The stated kind of reward if the log fits it, or else the narrowest that does."""
     rewards = events.rewards
-    if events.binary:
-        return "binary"
-    if rewards.min() < 0:
-        return "real"
-    return "unit" if rewards.max() <= 1 else "real" if (rewards % 1).any() else "count"
+    fits: dict[Outcome, bool] = {
+        "category": bool(events.values),
+        "binary": events.binary,
+        "unit": rewards.min() >= 0 and rewards.max() <= 1,
+        "count": rewards.min() >= 0 and not (rewards % 1).any(),
+        "real": True,
+    }
+    if stated is not None and not fits[stated]:
+        raise InputError(f"The rewards are not all {OUTCOMES[stated][0]}; change --outcome.")
+    return stated or next(kind for kind, fit in fits.items() if fit)

@@ -1,24 +1,21 @@
 """The words, figures and tables of a replay's report."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from thompsonlab.evaluation.offline.estimators import FOLDS, Estimate
 from thompsonlab.evaluation.offline.rejection import crosses
+from thompsonlab.evaluation.offline.values import PolicyValues
 from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed, number
 from thompsonlab.reports.plots import canvas, shortened, styles
-
-if TYPE_CHECKING:
-    from thompsonlab.evaluation.offline.result import Replayed
 
 FEW_CLICKS = 200
 SHORT_HORIZON = 20  # rewards for each arm
 
 
-def finding(result: "Replayed") -> list[str]:
+def finding(result: PolicyValues) -> list[str]:
     """What the log earned, and whether it can tell the leader from the others."""
     events, ranked = result.events, result.ranked()
     clicks = round(events.rewards.sum())
@@ -44,7 +41,7 @@ def finding(result: "Replayed") -> list[str]:
     return [*sentences, f"It is clearly ahead of {listed(others)}."]
 
 
-def warnings(result: "Replayed") -> list[str]:
+def warnings(result: PolicyValues) -> list[str]:
     """Poor overlap, doubtful propensities, and too little to learn from."""
     lines = [f"{name} failed, and is left out: {why}." for name, why in result.failures.items()]
     events, thin = result.events, []
@@ -73,7 +70,7 @@ def warnings(result: "Replayed") -> list[str]:
     return lines
 
 
-def sections(result: "Replayed") -> list[Section]:
+def sections(result: PolicyValues) -> list[Section]:
     """The figures, the tables and the method."""
     rows = [
         {
@@ -95,7 +92,7 @@ def sections(result: "Replayed") -> list[Section]:
     return [Section("Estimates", figures=figures, tables=tables), _method(result)]
 
 
-def _intervals(result: "Replayed") -> ReportFigure:
+def _intervals(result: PolicyValues) -> ReportFigure:
     ranked, logged = result.ranked(), result.logged
     with canvas("mean reward for one event", height=1.4 + 0.35 * len(ranked)) as plot:
         plot.axes.axvspan(logged.low, logged.high, color="#7f7f7f", alpha=0.18, lw=0)
@@ -106,10 +103,12 @@ def _intervals(result: "Replayed") -> ReportFigure:
         plot.axes.set_yticks(range(len(ranked)), [shortened(name, 24) for name in ranked])
         plot.axes.locator_params("x", nbins=5)
         plot.axes.set_ylim(len(ranked) - 0.4, -0.6)
-        return plot.finish("Estimates and 95% intervals. The grey band is what the log earned.")
+        return plot.finish(
+            "values", "Estimates and 95% intervals. The grey band is what the log earned."
+        )
 
 
-def _overlap(result: "Replayed") -> ReportFigure:
+def _overlap(result: PolicyValues) -> ReportFigure:
     count = len(result.events.rewards)
     ranks = np.unique(np.geomspace(1, count, 100).round().astype(int))
     with canvas("events, the heaviest first", "share of the weight", height=2.8) as plot:
@@ -118,10 +117,12 @@ def _overlap(result: "Replayed") -> ReportFigure:
             shares = weights[ranks - 1] / (weights[-1] or 1)
             plot.curve(name, ranks, shares, np.zeros(len(ranks)), **style)
         plot.axes.set_xscale("log")
-        return plot.finish("A curve that rises early means that a few events carry the estimate.")
+        return plot.finish(
+            "weights", "A curve that rises early means that a few events carry the estimate."
+        )
 
 
-def _method(result: "Replayed") -> Section:
+def _method(result: PolicyValues) -> Section:
     columns = result.events.columns
     used = [f"“{name}” as {role}" for role, name in columns.items() if name and role != "context"]
     context = list(columns["context"] or ())

@@ -1,25 +1,19 @@
 """The result of replaying a log."""
 
-import math
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from thompsonlab.data.events import Events
 from thompsonlab.evaluation.offline import report as pages
-from thompsonlab.evaluation.offline.estimators import Estimate
-from thompsonlab.evaluation.offline.valuing import Valued
+from thompsonlab.evaluation.offline.values import PolicyValues
 from thompsonlab.reports.netcdf import Variables
 from thompsonlab.reports.page import Report
 from thompsonlab.reports.result import Result
 
 
-@dataclass(frozen=True, repr=False)
-class Replayed(Result):
+class Replayed(PolicyValues, Result):
     """Each agent's and policy's mean reward for one event, as estimated from a log.
 
     Attributes:
@@ -31,21 +25,7 @@ class Replayed(Result):
         failures: Why each other agent stopped.
     """
 
-    events: Events
-    logged: Estimate
-    agents: Mapping[str, Valued]
-    horizon: int
-    settings: Mapping[str, Any]
-    failures: Mapping[str, str]
-
-    def ranked(self) -> dict[str, Valued]:
-        """The highest estimate first, and those with none last."""
-
-        def rank(name: str) -> float:
-            value = self.agents[name].estimate.value
-            return math.inf if math.isnan(value) else -value
-
-        return {name: self.agents[name] for name in sorted(self.agents, key=rank)}
+    _command = "replay"
 
     def summary(self) -> dict[str, Any]:
         agents = {

@@ -1,6 +1,5 @@
 """Running any sampler on a problem, for as long as it needs and no longer."""
 
-import dataclasses
 import itertools
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,7 @@ from thompsonlab.errors import InputError
 from thompsonlab.evaluation.quality.mixing import mixing
 from thompsonlab.evaluation.quality.problem import Draws, Problem, in_full_precision
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
+from thompsonlab.registry.thompson import sampler_on
 from thompsonlab.runtime.programs import program
 from thompsonlab.samplers.base import Info, ParameterSampler, Sampler, State
 from thompsonlab.samplers.history import History
@@ -47,13 +47,7 @@ class Effort(NamedTuple):
 
 def one_step(kind: type[Sampler], model: Model) -> Sampler:
     """A sampler of this kind whose every transition is a draw."""
-    made: Any = kind
-    needed = {field.name: field.type for field in dataclasses.fields(made)}.get("model")
-    if needed is None or (isinstance(needed, type) and not isinstance(model, needed)):
-        raise InputError(
-            f"It does not take a {type(model).__name__} model; choose another sampler or problem."
-        )
-    return made(model, steps=1) if issubclass(kind, MarkovSampler) else made(model)
+    return sampler_on(model, kind, **{"steps": 1} if issubclass(kind, MarkovSampler) else {})
 
 
 def require_fit(sampler: Sampler, problem: Problem) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from thompsonlab.evaluation.quality import mixing
 from thompsonlab.evaluation.quality.gaps import FALSE_ALARM, MEAN_TOLERANCE, SD_TOLERANCE
+from thompsonlab.evaluation.quality.judged import JudgedSamplers
 from thompsonlab.evaluation.quality.ranks import Ranks
 from thompsonlab.reports.page import ReportFigure
 from thompsonlab.reports.plots import COLOURS, canvas, shortened, styles
@@ -14,13 +15,12 @@ from thompsonlab.reports.plots import COLOURS, canvas, shortened, styles
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from thompsonlab.evaluation.quality.result import Audit
 
 SHADE = "#dfe5ec"
 SHOWN_CHAINS, SHOWN_DRAWS, RANK_BINS = 4, 250, 10
 
 
-def accuracy(result: "Audit") -> list[ReportFigure]:
+def accuracy(result: JudgedSamplers) -> list[ReportFigure]:
     """How right each sampler is, and how fast."""
     drawn = _finite_draws(result)
     speed = [_speed(result)] if any(v.ess_per_second > 0 for v in result.verdicts.values()) else []
@@ -35,7 +35,7 @@ def accuracy(result: "Audit") -> list[ReportFigure]:
     ]
 
 
-def chains(result: "Audit") -> list[ReportFigure]:
+def chains(result: JudgedSamplers) -> list[ReportFigure]:
     """Trace and rank plots of each sampler's slowest parameter."""
     slowest = {
         name: (int(v.mixing.ess_bulk.argmin()), v.draws.values)
@@ -62,14 +62,16 @@ def chains(result: "Audit") -> list[ReportFigure]:
                 panel.set_title(title, fontsize=9, loc="left", pad=2)
                 panel.tick_params(labelsize=8, labelbottom=name == list(slowest)[-1])
         return [
-            traces.finish("The first draws of each sampler's slowest parameter, a colour a chain."),
+            traces.finish(
+                "traces", "The first draws of each sampler's slowest parameter, a colour a chain."
+            ),
             ranks.finish(
-                "Rank plots of the same parameters. Chains that mix give flat lines at 1."
+                "ranks", "Rank plots of the same parameters. Chains that mix give flat lines at 1."
             ),
         ]
 
 
-def calibration(result: "Audit", ranked: Mapping[str, Ranks]) -> ReportFigure:
+def calibration(result: JudgedSamplers, ranked: Mapping[str, Ranks]) -> ReportFigure:
     """Each sampler's worst ECDF of ranks, less the uniform one."""
     looks = styles(result.verdicts)
     with canvas("Rank of the truth, as a share", "ECDF minus uniform") as plot:
@@ -80,17 +82,18 @@ def calibration(result: "Audit", ranked: Mapping[str, Ranks]) -> ReportFigure:
             error = np.r_[0, found.ecdf[found.worst], 1] - levels
             plot.curve(name, levels, error, 0 * error, **looks[name])
         return plot.finish(
+            "calibration",
             "Each sampler's worst quantity, among the parameters and the log likelihood. An exact "
-            f"sampler stays in the band at least {1 - FALSE_ALARM:.0%} of the time."
+            f"sampler stays in the band at least {1 - FALSE_ALARM:.0%} of the time.",
         )
 
 
-def _finite_draws(result: "Audit") -> dict[str, np.ndarray]:
+def _finite_draws(result: JudgedSamplers) -> dict[str, np.ndarray]:
     verdicts = result.verdicts.items()
     return {name: v.draws.pooled for name, v in verdicts if v.draws and v.mixing is not None}
 
 
-def _errors(result: "Audit", drawn: dict[str, np.ndarray]) -> ReportFigure:
+def _errors(result: JudgedSamplers, drawn: dict[str, np.ndarray]) -> ReportFigure:
     truth, looks = result.reference.draws.pooled, styles(result.verdicts)
     mean, sd = truth.mean(0), truth.std(0)
     with canvas("Error of the mean, in sds", panels=(1, 2)) as plot:
@@ -107,10 +110,10 @@ def _errors(result: "Audit", drawn: dict[str, np.ndarray]) -> ReportFigure:
             )
             panel.set_ylim(len(drawn) - 0.5, -0.5)
         sds.set_xlabel("Relative error of the sd")
-        return plot.finish("A dot for each parameter. The band is the tolerance.")
+        return plot.finish("errors", "A dot for each parameter. The band is the tolerance.")
 
 
-def _marginal(result: "Audit", drawn: dict[str, np.ndarray]) -> ReportFigure:
+def _marginal(result: JudgedSamplers, drawn: dict[str, np.ndarray]) -> ReportFigure:
     worst = max(
         (result.verdicts[name].errors["distribution"] for name in drawn), key=lambda g: g.error
     )
@@ -128,30 +131,35 @@ def _marginal(result: "Audit", drawn: dict[str, np.ndarray]) -> ReportFigure:
         for name, values in drawn.items():
             plot.curve(name, middles, density(values[:, at]), 0 * middles, **looks[name])
         plot.axes.set_ylim(0, min(plot.axes.get_ylim()[1], 2.5 * density(truth).max()))
-        return plot.finish("The parameter on which some sampler is furthest from the reference.")
+        return plot.finish(
+            "marginal", "The parameter on which some sampler is furthest from the reference."
+        )
 
 
-def _speed(result: "Audit") -> ReportFigure:
+def _speed(result: JudgedSamplers) -> ReportFigure:
     speeds = {n: v.ess_per_second for n, v in result.verdicts.items() if v.ess_per_second > 0}
     with canvas("Smallest effective sample size a second") as plot:
         _bars(plot.axes, result, speeds)
         plot.axes.set_xscale("log")
         plot.axes.set_xlim(10 ** np.floor(np.log10(min(speeds.values())) - 0.2), None)
-        return plot.finish("Speed, with warm-up. A hollow bar failed, so its speed buys nothing.")
+        return plot.finish(
+            "speed", "Speed, with warm-up. A hollow bar failed, so its speed buys nothing."
+        )
 
 
-def _choices(result: "Audit") -> ReportFigure:
+def _choices(result: JudgedSamplers) -> ReportFigure:
     gaps = {name: v.errors["choice"] for name, v in result.verdicts.items() if "choice" in v.errors}
     with canvas("Decisions unlike exact Thompson sampling (%)") as plot:
         _bars(plot.axes, result, {name: 100 * gap.error for name, gap in gaps.items()})
         floors = [100 * gap.noise_floor for gap in gaps.values()]
         plot.axes.plot(floors, range(len(gaps)), "k|", markersize=14, label="noise floor")
         return plot.finish(
-            "The total variation between a sampler's arm probabilities and the exact ones."
+            "choices",
+            "The total variation between a sampler's arm probabilities and the exact ones.",
         )
 
 
-def _bars(axes: "Axes", result: "Audit", lengths: dict[str, float]) -> None:
+def _bars(axes: "Axes", result: JudgedSamplers, lengths: dict[str, float]) -> None:
     looks = styles(result.verdicts)
     for place, (name, length) in enumerate(lengths.items()):
         colour, passed = looks[name]["color"], result.verdicts[name].passed

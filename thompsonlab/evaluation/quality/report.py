@@ -1,18 +1,14 @@
 """The words and tables of an audit's report."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from thompsonlab.evaluation.quality import figures, gaps, ranks
 from thompsonlab.evaluation.quality.choices import CHOICE_TOLERANCE
+from thompsonlab.evaluation.quality.judged import JudgedSamplers
 from thompsonlab.evaluation.quality.reference import MOST_DIVERGED, MOST_RHAT
 from thompsonlab.evaluation.quality.verdict import LEAST_ESS, Verdict
 from thompsonlab.reports.page import ReportTable, Section, listed, number
-
-if TYPE_CHECKING:
-    from thompsonlab.evaluation.quality.result import Audit
 
 CLEAR_LEAD = 1.3  # below this ratio, one short timing cannot rank two samplers
 MEASURES = {
@@ -24,7 +20,7 @@ MEASURES = {
 }
 
 
-def finding(result: "Audit") -> list[str]:
+def finding(result: JudgedSamplers) -> list[str]:
     """Who passed, which to use, and who failed."""
     if result.reference.fault is not None:
         return [
@@ -53,7 +49,7 @@ def finding(result: "Audit") -> list[str]:
     return sentences
 
 
-def warnings(result: "Audit") -> list[str]:
+def warnings(result: JudgedSamplers) -> list[str]:
     """Passes that say less than they seem to."""
     passed = {name: verdict for name, verdict in result.verdicts.items() if verdict.passed}
     coarse = [
@@ -71,7 +67,7 @@ def warnings(result: "Audit") -> list[str]:
     return coarse + miscalibrated
 
 
-def overview(result: "Audit") -> pd.DataFrame:
+def overview(result: JudgedSamplers) -> pd.DataFrame:
     """A row for each sampler."""
 
     def size(verdict: Verdict, kind: str) -> float:
@@ -92,7 +88,7 @@ def overview(result: "Audit") -> pd.DataFrame:
     )
 
 
-def sections(result: "Audit") -> list[Section]:
+def sections(result: JudgedSamplers) -> list[Section]:
     """The figures, the tables, and the method."""
     reasons = pd.DataFrame(
         {
@@ -122,7 +118,7 @@ def sections(result: "Audit") -> list[Section]:
     ]
 
 
-def _errors(result: "Audit") -> pd.DataFrame:
+def _errors(result: JudgedSamplers) -> pd.DataFrame:
     def cell(gap: gaps.Gap | None) -> str:
         return "–" if gap is None else f"{abs(gap.error):,.3f} ({gap.noise_floor:,.3f})"
 
@@ -132,7 +128,7 @@ def _errors(result: "Audit") -> pd.DataFrame:
     )
 
 
-def _chains(result: "Audit") -> pd.DataFrame:
+def _chains(result: JudgedSamplers) -> pd.DataFrame:
     rows = []
     for name, verdict in result.verdicts.items():
         if verdict.draws is None or verdict.mixing is None:
@@ -158,7 +154,7 @@ def _chains(result: "Audit") -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _calibration(result: "Audit") -> Section:
+def _calibration(result: JudgedSamplers) -> Section:
     heading = "Simulation-based calibration"
     if not result.settings["calibrate"]:
         return Section(heading, ["Not run. For a table or a built-in problem, add --calibrate."])
@@ -180,7 +176,7 @@ def _calibration(result: "Audit") -> Section:
     return Section(heading, [text, *notes], [figures.calibration(result, ranked)])
 
 
-def _method(result: "Audit") -> Section:
+def _method(result: JudgedSamplers) -> Section:
     reference, slates = result.reference, result.problem.slates
     paragraphs = [
         result.problem.about,

@@ -1,8 +1,6 @@
 """The result of auditing several samplers on one posterior."""
 
-import dataclasses
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +9,15 @@ import pandas as pd
 
 from thompsonlab.errors import look_up
 from thompsonlab.evaluation.quality import report as pages
-from thompsonlab.evaluation.quality.problem import Draws, Problem
-from thompsonlab.evaluation.quality.reference import Reference
-from thompsonlab.evaluation.quality.verdict import Verdict
+from thompsonlab.evaluation.quality.judged import JudgedSamplers, mean_and_sd
+from thompsonlab.evaluation.quality.problem import Draws
 from thompsonlab.evaluation.quality.versions import inference_data
 from thompsonlab.reports.netcdf import Variables, dataset, write_netcdf
 from thompsonlab.reports.page import Report
 from thompsonlab.reports.result import FORMAT, Result, output_folder
 
 
-@dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class Audit(Result):
+class Audit(JudgedSamplers, Result):
     """Samplers judged against a reference.
 
     Attributes:
@@ -31,10 +27,7 @@ class Audit(Result):
         settings: What `audit` needs to repeat the run.
     """
 
-    problem: Problem
-    reference: Reference
-    verdicts: Mapping[str, Verdict]
-    settings: Mapping[str, Any]
+    _command = "audit"
 
     @property
     def recommended(self) -> str | None:
@@ -61,32 +54,9 @@ class Audit(Result):
             "recommended": self.recommended,
             "reference": {
                 **{"method": reference.method, "ess": reference.ess, "fault": reference.fault},
-                **_moments(reference.draws),
+                **mean_and_sd(reference.draws),
             },
         }
-
-    def figures(self, sampler: str) -> dict[str, Any]:
-        """One sampler's entry in the summary. What could not be measured is NaN."""
-        verdict = look_up("sampler", sampler, self.verdicts)
-        mixed = verdict.mixing
-        draws = verdict.draws or Draws(np.full((1, 1, len(self.problem.names)), np.nan))
-        figures = {
-            "verdict": "pass" if verdict.passed else "fail",
-            "reasons": list(verdict.reasons),
-            **_moments(draws),
-            "ess_bulk_min": float(mixed.ess_bulk.min()) if mixed else np.nan,
-            "ess_tail_min": float(mixed.ess_tail.min()) if mixed else np.nan,
-            "rhat_max": float(mixed.rhat.max()) if mixed else np.nan,
-            "mcse": mixed.mcse.tolist() if mixed else [],
-            "diverged": draws.diverged,
-            "seconds": draws.seconds,
-            "compile_seconds": draws.compile_seconds,
-            "ess_per_second": verdict.ess_per_second,
-            "errors": {kind: gap._asdict() for kind, gap in verdict.errors.items()},
-        }
-        if verdict.ranks is not None:
-            figures["calibrated"] = verdict.ranks.calibrated
-        return figures
 
     def table(self) -> pd.DataFrame:
         """A row for each sampler: its verdict, largest errors, mixing and speed."""
@@ -133,8 +103,3 @@ class Audit(Result):
         labels = {"chain": np.arange(chains), "draw": np.arange(length), "parameter": names}
         values = {"value": (tuple(labels), np.asarray(draws.values))}
         return values | {name: ((name,), part) for name, part in labels.items()}
-
-
-def _moments(draws: Draws) -> dict[str, list[float]]:
-    with np.errstate(all="ignore"):
-        return {"mean": draws.pooled.mean(0).tolist(), "sd": draws.pooled.std(0).tolist()}

@@ -10,15 +10,13 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from thompsonlab.agents.base import Agent
+from thompsonlab.agents.base import Agent, AnyAgent
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.simulation.compiled_loop import Simulator, start
 from thompsonlab.evaluation.simulation.plan import Plan, PlayedBlock
-from thompsonlab.evaluation.simulation.python_loop import AgentFactory, PythonLoop
+from thompsonlab.evaluation.simulation.python_loop import PythonLoop
 from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.executables import Optimisation
-
-AnyAgent = Agent | AgentFactory
 
 CACHED_BYTES = 2**20  # of a block that stays in a processor's cache
 BLOCK_RUNS = 16, 128  # fewer runs waste time on overhead; more gain nothing

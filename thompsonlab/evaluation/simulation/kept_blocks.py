@@ -4,14 +4,11 @@ import json
 from pathlib import Path
 
 import jax
-import numpy as np
-import safetensors
-import safetensors.numpy
 
 from thompsonlab.evaluation.simulation.blocks import Job
 from thompsonlab.evaluation.simulation.plan import PlayedBlock
 from thompsonlab.runtime.fingerprint import fingerprint
-from thompsonlab.runtime.storage import replacing
+from thompsonlab.runtime.tensor_file import read_tensors, write_tensors
 
 
 class KeptBlocks:
@@ -41,16 +38,13 @@ class KeptBlocks:
 def write_block(path: Path, block: PlayedBlock) -> None:
     """Keep a block."""
     details = block._asdict()
-    curves = {name: np.ascontiguousarray(part) for name, part in details.pop("curves").items()}
-    with replacing(path) as scratch:
-        safetensors.numpy.save_file(curves, scratch, {"details": json.dumps(details)})
+    write_tensors(path, details.pop("curves"), {"details": json.dumps(details)})
 
 
 def read_block(path: Path) -> PlayedBlock | None:
     """A kept block. None if it is absent or damaged, and so has to be played."""
     try:
-        with safetensors.safe_open(path, "numpy") as file:
-            details = json.loads(file.metadata()["details"])
-        return PlayedBlock(safetensors.numpy.load_file(path), **details)
-    except (OSError, safetensors.SafetensorError):
+        curves, header = read_tensors(path)
+        return PlayedBlock(curves, **json.loads(header["details"]))
+    except OSError:
         return None

@@ -8,13 +8,11 @@ import jax
 import numpy as np
 from jax import Array
 
-from thompsonlab.agents.base import PlainAgent
+from thompsonlab.agents.base import AgentFactory
 from thompsonlab.environments.base import Round, Task
 from thompsonlab.evaluation.simulation.plan import Plan, PlayedBlock, fold
 from thompsonlab.models.base import Arms, Feedback, Spec
 from thompsonlab.runtime.programs import light_program, quick_program
-
-AgentFactory = Callable[[Spec, np.random.Generator], PlainAgent]
 
 ROUNDS_AT_ONCE = 250
 

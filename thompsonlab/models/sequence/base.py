@@ -1,6 +1,7 @@
 """The sequence-model protocol, with the literal generation loop and the literal loss."""
 
 import abc
+import math
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -13,6 +14,8 @@ from thompsonlab.models.base import Spec
 from thompsonlab.models.beta_mixture import choose
 from thompsonlab.models.counts import Counts
 from thompsonlab.models.sequence.past_arms import PastArms, level_shares
+
+GENERATED_CLICKS = 100  # expected in a draw, whose binomial noise is then a tenth of the rate
 
 
 class Prefix(NamedTuple):
@@ -125,6 +128,11 @@ def generate_literally(
         return model.append(so_far, reward)._replace(encoding=()), total + reward
 
     return jax.lax.fori_loop(0, count, extend, (prefix._replace(encoding=()), jnp.zeros(())))[1]
+
+
+def outcomes_needed(rate: float) -> int:
+    """How many outcomes a PS-AR draw needs at this click rate."""
+    return math.ceil(GENERATED_CLICKS / max(min(rate, 1 - rate), 1e-6))
 
 
 def attributes_of(spec: Spec) -> Array:

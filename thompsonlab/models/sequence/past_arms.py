@@ -24,6 +24,13 @@ class PastArms(NamedTuple):
         tallies: (arms, levels) How often it paid each level: its misses, and then its clicks.
         contexts: (arms, longest, features) Each user's context, if known, and then padding.
         outcomes: (arms, longest) With contexts, what each of those users paid.
+
+    Raises:
+        InputError: From either maker, if a count is impossible or the rows differ in number.
+
+    Examples:
+        >>> tl.PastArms.from_counts(clicks=[3, 9], impressions=[100, 100]).tallies.tolist()
+        [[97.0, 3.0], [91.0, 9.0]]
     """
 
     attributes: Any

@@ -6,8 +6,6 @@ from typing import Any
 
 import jax
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from thompsonlab.errors import InputError
 from thompsonlab.models.sequence.contextual import ContextualNN
@@ -15,7 +13,7 @@ from thompsonlab.models.sequence.graded import GradedNN
 from thompsonlab.models.sequence.networks import BetaBernoulliNN, BetaMixtureNN, FlexibleNN
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.models.sequence.transformer import Transformer
-from thompsonlab.runtime.storage import replacing
+from thompsonlab.runtime.tensor_file import by_path, read_tensors, write_tensors
 
 FORMAT = 1
 SIZES = {"levels": 2, "features": 0}  # and what they are for a network that has no say in them
@@ -60,19 +58,17 @@ def load_model(path: str | Path) -> Any:
 
 def write_weights(network: Any, path: Path, description: dict[str, Any]) -> None:
     """Write any pytree of arrays, each under its path in the tree."""
-    arrays = {name: np.ascontiguousarray(leaf) for name, leaf in _named(network).items()}
     header = {"thompsonlab": json.dumps({"format": FORMAT, **description})}
-    with replacing(path) as scratch:
-        scratch.write_bytes(safetensors.numpy.save(arrays, header))
+    write_tensors(path, by_path(network), header)
 
 
 def read_weights(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """A file's description and arrays."""
     try:
-        with safetensors.safe_open(path, "numpy") as file:
-            description = json.loads(file.metadata()["thompsonlab"])
-            written, arrays = description["format"], {n: file.get_tensor(n) for n in file.keys()}  # noqa: SIM118
-    except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        arrays, header = read_tensors(path)
+        description = json.loads(header["thompsonlab"])
+        written = description["format"]
+    except (OSError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"Cannot read a model from {path} ({error}); give a file that save_model wrote."
         ) from error
@@ -86,15 +82,8 @@ def read_weights(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
 def filled(network: Any, arrays: dict[str, np.ndarray]) -> Any:
     """A network of the same shape as this one, holding these arrays."""
     leaves = []
-    for name, leaf in _named(network).items():
+    for name, leaf in by_path(network).items():
         if arrays[name].shape != leaf.shape or not np.isfinite(arrays[name]).all():
             raise ValueError(f"{name} is not {leaf.shape} finite numbers")
         leaves.append(jax.device_put(arrays[name]))
     return jax.tree.unflatten(jax.tree.structure(network), leaves)
-
-
-def _named(network: Any) -> dict[str, Any]:
-    return {
-        jax.tree_util.keystr(path, simple=True, separator="."): leaf
-        for path, leaf in jax.tree.leaves_with_path(network)
-    }

@@ -95,6 +95,18 @@ def train(
         past: The arms to learn from.
         validation: Other arms. By default, a random fifth of `past` is held out.
         **schedule: Any of `Schedule`'s settings.
+
+    Returns:
+        The network at its best epoch, that epoch, and the curve of its losses.
+
+    Raises:
+        InputError: If a setting is out of range, or there are fewer than two past arms.
+
+    Examples:
+        >>> past = tl.PastArms.from_counts(np.arange(50), np.full(50, 100), np.arange(50))
+        >>> trained = tl.train(tl.BetaBernoulliNN(past), past, epochs=50)
+        >>> bool(trained.curve["validation"].min() < trained.curve["validation"][0])
+        True
     """
     plan = Schedule(**schedule)
     if validation is None:

@@ -1,0 +1,88 @@
+"""Recording a command's arguments, and running it again from its `settings.json`."""
+
+import functools
+import inspect
+import json
+from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from thompsonlab.data.table import recorded_source
+from thompsonlab.errors import InputError
+from thompsonlab.reports.result import SETTINGS_FORMAT, Settings
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+LARGEST = 10_000_000  # bytes of settings; a larger JSON file is a table
+# Files of format 1 do not name their command, but the name of its first argument tells it.
+FIRST_ARGUMENTS = {"study": "compare", "problem": "audit", "today": "allocate", "events": "replay"}
+
+
+def stored(**given: Any) -> Settings:
+    """Tables and priors by their paths. Any other object is listed under `not_stored`."""
+    paths = {n: recorded_source(v) for n, v in given.items() if isinstance(v, str | PathLike)}
+    settings = Settings(dict.fromkeys(given) | paths)
+    settings.not_stored = tuple(n for n, v in given.items() if v is not None and n not in paths)
+    return settings
+
+
+def repeatable(command: Callable[P, T]) -> Callable[P, T]:
+    """Let a command take a result's `settings.json` first. Its other arguments then override it."""
+    signature = inspect.signature(command)
+    first = next(iter(signature.parameters))
+
+    @functools.wraps(command)
+    def run(*arguments: P.args, **options: P.kwargs) -> T:
+        given: dict[str, Any] = dict(zip(signature.parameters, arguments, strict=False)) | options
+        if (settings := read_settings(given.get(first), command.__name__)) is None:
+            return command(*arguments, **options)
+        path, missing = given.pop(first), settings.pop("not_stored", [])
+        if settings.get(first) is None:
+            raise InputError(
+                f"The run of {path} took its {first} from memory; give that in place of the file."
+            )
+        agents = settings.get("agents") or {}
+        missing += ["agents"] * any(map(_is_own, agents.values()))
+        for name in missing:
+            if name not in given:
+                raise InputError(f"The run of {path} took its {name} from memory; give it again.")
+        kept = {name: value for name, value in settings.items() if value is not None}
+        repeated: Any = command
+        return repeated(**kept | given)
+
+    return run
+
+
+def read_settings(given: Any, command: str) -> dict[str, Any] | None:
+    """The command's arguments in this file, or None if it is not a result's settings."""
+    if not isinstance(given, str | PathLike) or Path(given).suffix.lower() != ".json":
+        return None
+    path = Path(given).expanduser()
+    try:
+        settings = json.loads(path.read_bytes()) if path.stat().st_size < LARGEST else None
+    except (OSError, ValueError) as error:
+        if path.name.lower() == "settings.json":
+            raise InputError(f"Cannot read {path} ({error}); give a result's own file.") from error
+        return None
+    if not (isinstance(settings, dict) and {"format", "versions"} <= settings.keys()):
+        return None
+    del settings["versions"]
+    if (written := settings.pop("format")) not in range(1, SETTINGS_FORMAT + 1):
+        raise InputError(
+            f"{path} has format {written}, and this version reads {SETTINGS_FORMAT}; upgrade "
+            "thompsonlab."
+        )
+    if (own := settings.pop("command", None) or _command_of(settings)) != command:
+        raise InputError(f"{path} holds the settings of {own}; give it to that command.")
+    return settings
+
+
+def _command_of(settings: Mapping[str, Any]) -> str:
+    usual = "backtest" if "agents" in settings else "pretrain"
+    return next((name for key, name in FIRST_ARGUMENTS.items() if key in settings), usual)
+
+
+def _is_own(agent: Any) -> bool:
+    return agent is None or (isinstance(agent, dict) and agent.get("agent") is None)

@@ -1,0 +1,77 @@
+"""How an agent would split the traffic among items that compete."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from thompsonlab.agents.base import Agent
+from thompsonlab.agents.horizon_aware import DEFAULT_SCALE
+from thompsonlab.data.click_log import ClickLog
+from thompsonlab.errors import InputError
+from thompsonlab.evaluation.clicks.beliefs import Belief, chances_of_best, horizon_shares
+from thompsonlab.models.base import Spec
+from thompsonlab.models.item_prior import ItemPrior
+from thompsonlab.registry.learned_prior import LearnedPrior
+from thompsonlab.registry.models import default_model
+from thompsonlab.registry.problem import BanditProblem
+from thompsonlab.registry.real_traffic import named_agent
+from thompsonlab.serving.agent import USUAL_HORIZON, LiveAgent
+
+Splitter = Callable[[Belief, np.ndarray], np.ndarray]  # of the items in these rows
+
+# Thompson sampling on the belief that `allocate` reports, whose draws then give the shares.
+ON_THE_BELIEF = "ps-ar-mixture", "ps-ar-mixture-tuned", "ps-ar-story", "ps-ar-mixture-no-text"
+
+
+def chosen_agent(name: str | None, prior: ItemPrior) -> str | None:
+    """The agent's name, with the prior's choice for "recommended"."""
+    if name == "recommended" and prior.recommended is None:
+        raise InputError("This prior recommends no agent; run backtest to choose one.")
+    return prior.recommended if name == "recommended" else name
+
+
+def splitter(
+    name: str | None,
+    prior: ItemPrior,
+    items: ClickLog,
+    horizon: int | None,
+    batch: int | None,
+    seed: int,
+) -> Splitter:
+    """The named agent's split. By default, the horizon-aware one's or Thompson sampling's."""
+    if name is None and horizon is None:
+        return lambda belief, _: chances_of_best(belief.draws)
+    if name in (None, "horizon-aware") and horizon is not None and batch is not None:
+        bonus = prior.settings.get("horizon-aware", {}).get("scale", DEFAULT_SCALE)
+        return lambda belief, _: horizon_shares(belief, horizon, batch, bonus)
+    planned = horizon or USUAL_HORIZON
+    problem = BanditProblem(
+        spec=Spec(len(items), 1, planned, planned),
+        model=default_model("binary", per_arm=True),
+        learned=LearnedPrior(prior, items["time"]),
+    )
+    agent, settings = named_agent(str(name), name, problem)
+    if not isinstance(agent, Agent):
+        raise InputError(f"{name} is a plain class, which gives no shares; subclass Agent.")
+    if agent.needs_horizon != (horizon is not None):
+        remedy = "needs the impressions left; give" if horizon is None else "has no use for"
+        raise InputError(f"{name} {remedy} --horizon.")
+    if name in ON_THE_BELIEF:
+        scale = settings["scale"]
+        return lambda belief, _: chances_of_best(scale * belief.draws + (1 - scale) * belief.mean)
+    attributes = prior.attributes(items)
+
+    def served(_: Belief, rows: np.ndarray) -> np.ndarray:
+        clicks, impressions = items["clicks"][rows], items["impressions"][rows]
+        live = LiveAgent(
+            agent,
+            range(len(rows)),
+            outcome="binary",
+            horizon=horizon and horizon + int(impressions.sum()),
+            describe=lambda _: attributes[rows],
+            seed=seed,
+        )
+        live.record(live.arms, clicks, impressions)
+        return live.probabilities().to_numpy()
+
+    return served

@@ -1,0 +1,43 @@
+"""The figures of a comparison, from which its report is written."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from thompsonlab.evaluation.comparison.scored import Scored
+from thompsonlab.evaluation.comparison.study import Study
+from thompsonlab.evaluation.simulation.plan import LEVELS
+from thompsonlab.evaluation.statistics import paired_difference, standard_error, worst_mean
+
+
+@dataclass(frozen=True, repr=False)
+class Ranking:
+    """A study's agents, the least regret first. `Comparison` describes the attributes."""
+
+    study: Study
+    agents: Mapping[str, Scored]
+    settings: Mapping[str, Any]
+    failures: Mapping[str, str] = field(default_factory=dict)
+
+    def figures(self, name: str) -> dict[str, Any]:
+        """One agent's entry in the summary."""
+        agent, best = self.agents[name], next(iter(self.agents.values()))
+        played, decisions = agent.played, self.study.horizon // self.study.environment.trials
+        reward = played.curves["reward"][:, -1]
+        figures = {
+            "regret": float(agent.regret.mean()),
+            "regret_se": float(standard_error(agent.regret)),
+            "regret_worst_tenth": worst_mean(agent.regret),
+            "regret_over_best": paired_difference(agent.regret, best.regret)._asdict(),
+            "reward": float(reward.mean()),
+            "reward_se": float(standard_error(reward)),
+            "seconds_per_run": played.seconds_per_run,
+            "seconds_per_decision": played.seconds_per_run / decisions,
+            "compile_seconds": played.compile_seconds,
+            "settings": dict(agent.settings),
+        }
+        if "coverage" in played.curves:
+            checkpoint = 0 if self.study.headline_coverage == "first" else -1
+            shares = played.curves["coverage"][:, checkpoint].mean(0).tolist()
+            figures["coverage"] = dict(zip(map(str, LEVELS), shares, strict=True))
+        return figures

@@ -1,0 +1,36 @@
+"""One agent of a comparison, once it has played."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from thompsonlab.agents.base import Agent, AnyAgent
+from thompsonlab.evaluation.simulation.blocks import Played
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One agent, its runs, and the mean regret of each candidate's settings if it was tuned."""
+
+    agent: AnyAgent
+    about: str
+    settings: Mapping[str, Any]
+    played: Played
+    tuning: Sequence[tuple[Mapping[str, Any], float]] = ()
+
+    @property
+    def player(self) -> AnyAgent:
+        """Another name for `agent`."""
+        return self.agent
+
+    @property
+    def regret(self) -> np.ndarray:
+        """(runs,) At the horizon."""
+        return self.played.curves["regret"][:, -1]
+
+    @property
+    def uses_features(self) -> bool:
+        """False only if the agent is known to ignore them."""
+        return not isinstance(self.agent, Agent) or self.agent.uses_features

@@ -1,0 +1,37 @@
+"""All that an agent may be built from, in any command."""
+
+from dataclasses import dataclass
+
+from thompsonlab.errors import InputError
+from thompsonlab.models.base import Model, Spec
+from thompsonlab.models.glm import GLM
+from thompsonlab.registry.learned_prior import LearnedPrior
+from thompsonlab.registry.trainers import NetworkTrainer
+from thompsonlab.samplers.base import Sampler
+
+
+@dataclass(frozen=True, kw_only=True)
+class BanditProblem:
+    """A problem as an agent's builder sees it.
+
+    Attributes:
+        spec: Its sizes, its horizon and its kind of reward.
+        model: What a model-based agent believes.
+        learned: A prior learned from a click log, if there is one.
+        trainer: Trains networks on past arms, if there are any.
+        oracle: The sampler that knows the true prior, in a simulation that has one.
+    """
+
+    spec: Spec
+    model: Model
+    learned: LearnedPrior | None = None
+    trainer: NetworkTrainer | None = None
+    oracle: Sampler | None = None
+
+    def regression(self) -> GLM:
+        """The model, for an agent that needs it to be a regression."""
+        if not isinstance(self.model, GLM):
+            raise InputError(
+                f"It needs a regression model, and the model here is a {type(self.model).__name__}."
+            )
+        return self.model
