@@ -173,6 +173,8 @@ def test_every_study_runs_by_name(name, request):
     if name == "headlines":
         log = pd.read_csv(request.getfixturevalue("data_folder") / "upworthy.csv.gz", nrows=600)
         options = {"data": log, "encoder": request.getfixturevalue("encoder")}
+    if name == "samplers":  # the audit of each agent takes a reference of its own
+        options["agents"] = ["laplace-ts"]
     result = compare(name, runs=2, horizon=20, **options)
     assert not result.failures
     assert all(np.isfinite(agent.regret).all() for agent in result.agents.values())

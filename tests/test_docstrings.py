@@ -44,10 +44,13 @@ def test_the_example_gives_what_it_shows(name, tmp_path, monkeypatch, own_names)
 
 
 @pytest.mark.everything
-def test_a_type_checker_sees_the_real_signatures():
-    program = 'import thompsonlab as tl\ntl.compare("logistic", runs="8")\ntl.replay("a").nothing'
+def test_a_type_checker_sees_the_real_signatures(tmp_path):
+    program = tmp_path / "program.py"
+    program.write_text(
+        'import thompsonlab as tl\ntl.compare("logistic", runs="8")\ntl.replay("a").nothing'
+    )
     checked = subprocess.run(
-        [sys.executable, "-m", "mypy", "-c", program], capture_output=True, text=True
+        [sys.executable, "-m", "mypy", program], capture_output=True, text=True
     )
     assert 'Argument "runs" to "compare" has incompatible type' in checked.stdout
     assert '"Replayed" has no attribute "nothing"' in checked.stdout

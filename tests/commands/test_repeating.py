@@ -48,7 +48,7 @@ def untimed(path):
     return json.loads(Path(path).read_text(), object_pairs_hook=drop)
 
 
-@pytest.mark.thorough
+@pytest.mark.everything
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_command_repeats_itself_and_gives_its_figures(command, tables):
     run(f"{command} {COMMANDS[command]} --seed 3 --out first")
@@ -64,7 +64,7 @@ def test_a_command_repeats_itself_and_gives_its_figures(command, tables):
     assert "<svg" in other.plot(next(iter(plots)))._repr_svg_()
 
 
-@pytest.mark.thorough
+@pytest.mark.everything
 @pytest.mark.parametrize("command", ["audit", "pretrain", "backtest", "allocate", "replay"])
 def test_settings_of_format_1_repeat_their_run(command, tables):
     text = (STORED / f"{command}.json").read_text().replace("PRIOR", SAVED_PRIOR.as_posix())

@@ -83,7 +83,7 @@ def test_intervals_of_a_fixed_policy_cover_its_known_value(base, binary):
     assert stats.ttest_1samp(naive, truth).pvalue < ALARM  # so the weights are needed
 
 
-@pytest.mark.thorough
+@pytest.mark.everything
 def test_rejection_replay_covers_what_the_agent_earns_live():
     rng, agent = np.random.default_rng(0), Thompson(ConjugateBeta())
     rates, estimates = expit(LEVELS - 1), []

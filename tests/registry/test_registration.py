@@ -40,7 +40,7 @@ class Counting:
         self.paid[feedback.arm] += feedback.rewards
 
 
-@pytest.mark.thorough
+@pytest.mark.everything
 def test_one_registration_puts_a_sampler_in_every_command(tmp_path):
     tl.register_sampler("toy", Toy)
     assert {"toy", "toy-ts"} <= set(tl.catalogue()["name"])
@@ -97,7 +97,7 @@ def test_mistakes_are_named(register, message):
         register()
 
 
-@pytest.mark.thorough
+@pytest.mark.everything
 def test_the_command_line_takes_a_plugin(tmp_path):
     plugin = tmp_path / "mine.py"
     plugin.write_text(

@@ -92,6 +92,7 @@ def _ps_ar_transformer(
 def _ps_ar_graded(
     problem: BanditProblem, scale: float = 1.0, generated: int | None = None
 ) -> Agent:
+    problem.spec.require_single("A model of graded rewards", "ps-ar-mixture, or a batch of 1")
     model = trainer_of(problem).trained("graded", GradedNN, learning_rate=0.01)
     return Thompson(PSAR(model, generated), scale)
 
@@ -155,7 +156,7 @@ AGENTS = {
         needs="sequences",
     ),
     "ps-ar-graded": Recipe(
-        _ps_ar_graded, "PS-AR for rewards anywhere from 0 to 1.", SCALES, needs="past arms"
+        _ps_ar_graded, "PS-AR for rewards anywhere from 0 to 1.", SCALES, needs="sequences"
     ),
     "ps-ar-contextual": Recipe(
         _ps_ar_contextual,

@@ -63,7 +63,7 @@ class Study:
         ...     def spec(self, task, horizon):
         ...         return self.spec_of(horizon, arms=2, features=0)
         ...     def round(self, key, task):
-        ...         return self.clicks(key, tl.Arms(np.zeros((2, 0)), task >= 0), task)
+        ...         return self.clicks(key, tl.Arms(jax.numpy.zeros((2, 0)), task >= 0), task)
         >>> study = tl.Study(name="coins", environment=Coins(), agents=["random", "uniform-ts"])
         >>> list(tl.compare(study, runs=16, horizon=200).agents)
         ['uniform-ts', 'random']

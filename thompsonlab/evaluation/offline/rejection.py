@@ -58,9 +58,10 @@ def prepare(events: Events, outcome: Outcome | None = None) -> tuple[Stream, Spe
     horizon = max(1, round(len(order) * smallest))
     features = events.items.shape[1] * context.shape[1]
     distinct = len(events.arms) * len(np.unique(context, axis=0))
-    repeats = events.binary and 4 * distinct < horizon
+    outcome = _outcome(events, outcome)
+    repeats = outcome == "binary" and 4 * distinct < horizon
     shape = len(events.arms), features, horizon, distinct if repeats else horizon
-    return stream, Spec(*shape, outcome=_outcome(events, outcome), single=True, repeats=repeats)
+    return stream, Spec(*shape, outcome=outcome, single=True, repeats=repeats)
 
 
 def check(agent: Agent, spec: Spec, key: Array) -> bool:
