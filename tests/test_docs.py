@@ -20,11 +20,11 @@ def blocks(page, language):
     "page",
     [
         "README.md",
-        "docs/compare.md",
-        "docs/extending.md",
-        "docs/ps-ar.md",
-        "docs/audit.md",
-        "docs/live.md",
+        "docs/guide/compare.md",
+        "docs/guide/extending.md",
+        "docs/guide/ps-ar.md",
+        "docs/guide/audit.md",
+        "docs/guide/live.md",
     ],
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
@@ -36,7 +36,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 
 def test_the_example_study_file_runs(tmp_path):
     path, rng = tmp_path / "study.toml", np.random.default_rng(0)
-    path.write_text(*blocks("docs/compare.md", "toml"))
+    path.write_text(*blocks("docs/guide/compare.md", "toml"))
     table = pd.DataFrame({"price": rng.random(40), "bought": np.arange(40) % 2})
     table.to_csv(tmp_path / "orders.csv", index=False)
     assert list(read_study_file(path)["agents"]) == ["laplace-ts", "cautious"]
