@@ -27,6 +27,7 @@ def blocks(page, language):
         "docs/guide/live.md",
     ],
 )
+@pytest.mark.usefixtures("own_names")
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code = "\n".join(blocks(page, "python"))
