@@ -1,4 +1,4 @@
-"""The fitted exponent, and each step of the proof in docs/regret.md, checked numerically."""
+"""The fitted exponent, and each step of the proof in docs/results/regret.md, checked numerically."""
 
 import dataclasses
 

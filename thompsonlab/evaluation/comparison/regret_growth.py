@@ -1,4 +1,4 @@
-"""How fast regret grows: as fitted to runs, and as bounded in docs/regret.md."""
+"""How fast regret grows: as fitted to runs, and as bounded in docs/results/regret.md."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
