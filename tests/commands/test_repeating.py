@@ -13,7 +13,7 @@ import thompsonlab as tl
 from tests.click_logs import SAVED_PRIOR, made_up_log
 from thompsonlab.cli.main import app
 
-STORED = Path(__file__).parents[1] / "format_1_settings"
+TESTS = Path(__file__).parents[1]
 LOG = "--reward won --trials seen --arm name"
 COMMANDS = {
     "compare": "table --data log.csv --reward won --trials seen --features length --agents random "
@@ -66,12 +66,21 @@ def test_a_command_repeats_itself_and_gives_its_figures(command, tables):
 
 @pytest.mark.everything
 @pytest.mark.parametrize("command", ["audit", "pretrain", "backtest", "allocate", "replay"])
-def test_settings_of_format_1_repeat_their_run(command, tables):
-    text = (STORED / f"{command}.json").read_text().replace("PRIOR", SAVED_PRIOR.as_posix())
+@pytest.mark.parametrize("folder", ["format_1_settings", "format_2/settings"])
+def test_stored_settings_repeat_their_run(command, folder, tables):
+    text = (TESTS / folder / f"{command}.json").read_text().replace("PRIOR", SAVED_PRIOR.as_posix())
     Path("settings.json").write_text(text)
     getattr(tl, command)("settings.json", out="again")
     before, now = json.loads(text), untimed("again/settings.json")
-    for key in before.keys() - {"format", "versions", "agents", next(iter(list(before)[1:]))}:
+    for key in before.keys() - {
+        "format",
+        "versions",
+        "agents",
+        "problem",
+        "log",
+        "today",
+        "events",
+    }:
         assert now[key] == before[key], key
     assert list(now.get("agents", ())) == list(before.get("agents", ()))
 

@@ -53,6 +53,7 @@ def assert_calibrated(estimates, truth, lowest=0.935, highest=0.98):
     """The true coverage is inside these bounds, and the intervals are no wider than that needs."""
     values, low, high = np.transpose(estimates)
     hits, logs = np.sum((low <= truth) & (truth <= high)), len(values)
+    print(f"covered in {hits / logs:.1%} of {logs} logs")
     assert stats.binom.cdf(hits, logs, lowest) > ALARM
     assert stats.binom.sf(hits - 1, logs, highest) > ALARM
     widest = values.std() * np.sqrt(logs / stats.chi2.ppf(ALARM, logs))

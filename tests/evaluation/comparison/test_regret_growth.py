@@ -1,4 +1,4 @@
-"""The fitted exponent, and each step of the proof in docs/results/regret.md, checked numerically."""
+"""The fitted exponent, and a numerical check of each step of docs/results/regret.md's proof."""
 
 import dataclasses
 

@@ -14,8 +14,8 @@ from thompsonlab.reports.page import ReportFigure, ReportTable, Section, number
 from thompsonlab.reports.plots import canvas, styles
 
 NO_BOUND = (
-    "No bound is drawn. The one in docs/results/regret.md needs tasks drawn from the prior of a logistic "
-    "or softmax regression, and feedback after every trial."
+    "No bound is drawn. The one in docs/results/regret.md needs tasks drawn from the prior of a "
+    "logistic or softmax regression, and feedback after every trial."
 )
 
 
@@ -52,8 +52,9 @@ def _in_words(result: Ranking, bound: RegretBound) -> str:
         verdict = "It does not cover agents that choose in other ways."
     return (
         f"Exact Thompson sampling with the tasks' own prior loses at most {number(most)} "
-        f"{study.unit} in {study.horizon:,} trials, on average over tasks (docs/results/regret.md proves "
-        f"it). {verdict} A sampler that is off by ε in total variation in every round can add "
+        f"{study.unit} in {study.horizon:,} trials, on average over tasks "
+        f"(docs/results/regret.md proves it). {verdict} "
+        "A sampler that is off by ε in total variation in every round can add "
         f"{number(bound.reward_range * study.horizon)} × ε to the bound."
     )
 

@@ -60,8 +60,10 @@ class Study:
         >>> class Coins(tl.Environment):
         ...     def init(self, key):
         ...         return jax.random.uniform(key, (2,))
+        ...
         ...     def spec(self, task, horizon):
         ...         return self.spec_of(horizon, arms=2, features=0)
+        ...
         ...     def round(self, key, task):
         ...         return self.clicks(key, tl.Arms(jax.numpy.zeros((2, 0)), task >= 0), task)
         >>> study = tl.Study(name="coins", environment=Coins(), agents=["random", "uniform-ts"])
