@@ -20,15 +20,26 @@ class WrongOutcome(InputError):
 
 def require_range(name: str, value: float, low: float, high: float = math.inf) -> None:
     """Refuse a setting that is not a finite number from `low` to `high`."""
-    if not (math.isfinite(value) and low <= value <= high):
+    if not (_finite(name, value) and low <= value <= high):
         allowed = f"at least {low:,}" if high == math.inf else f"from {low:,} to {high:,}"
         raise InputError(f"{name} is {value:,}; it must be {allowed}.")
 
 
 def require_positive(name: str, value: float) -> None:
     """Refuse a setting that is not a finite number above zero."""
-    if not (math.isfinite(value) and value > 0):
+    if not (_finite(name, value) and value > 0):
         raise InputError(f"{name} is {value}; it must be a finite number above 0.")
+
+
+def _finite(name: str, value: float) -> bool:
+    try:
+        return math.isfinite(value)
+    except OverflowError:
+        return False
+    except TypeError as error:
+        if type(error) is not TypeError:  # JAX's own, for a value that is being traced
+            raise
+        raise InputError(f"{name} is {value!r}; it must be a number.") from error
 
 
 def look_up(kind: str, name: str, known: Mapping[str, T]) -> T:

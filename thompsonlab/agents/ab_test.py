@@ -53,7 +53,9 @@ class ABTest(Agent):
         # The winner stands, even of a tie, unless a new arm with no trials has taken its place.
         decided = (state.winner >= 0) & (state.trials[state.winner] > 0)
         arm = jnp.where(decided & arms.available[state.winner], state.winner, arm)
-        winner = jnp.where(testing | decided, state.winner, arm)
+        # It is the best of all the arms that were tried, whether or not it is on offer now.
+        best = best_arm(key, averages, arms.available | (state.trials > 0))
+        winner = jnp.where(testing | decided, state.winner, best)
         return arm, state._replace(turns=state.turns.at[arm].add(1), winner=winner)
 
     def probabilities(

@@ -125,13 +125,25 @@ def shares_of(
     return kind.probabilities(agent, key, state, arms, draws)
 
 
+def highest(scores: Array) -> Array:
+    """Which scores of each row share the first place.
+
+    The compiler may work a score out twice, once with fused multiply-adds, so that it differs from
+    its own maximum. Scores within rounding therefore tie, and one of them always leads.
+    """
+    scores = scores.astype(jnp.result_type(scores, float))
+    top = scores.max(-1, keepdims=True)
+    close = scores >= top * (1 - 2 * jnp.finfo(scores.dtype).eps * jnp.sign(top))
+    return close | (jnp.arange(scores.shape[-1]) == scores.argmax(-1, keepdims=True))
+
+
 def best_arm(key: Array, scores: Array, available: Array) -> Array:
     """The available arm with the highest score, ties broken at random.
 
     A NaN among the available scores gives -1, which the caller reports as the agent's failure.
     """
     scores = jnp.where(available, scores, -jnp.inf)
-    tied = available & (scores == scores.max())
+    tied = available & highest(scores)
     pick = jnp.floor(jax.random.uniform(key) * tied.sum())
     return jnp.where(jnp.isnan(scores).any(), -1, jnp.argmax(jnp.cumsum(tied) > pick))
 
@@ -139,5 +151,5 @@ def best_arm(key: Array, scores: Array, available: Array) -> Array:
 def best_shares(scores: Array, available: Array) -> Array:
     """The probabilities with which `best_arm` chooses, for each row of scores. NaN if it fails."""
     scores = jnp.where(available, scores, -jnp.inf)
-    tied = available & (scores == scores.max(-1, keepdims=True))
+    tied = available & highest(scores)
     return jnp.where(jnp.isnan(scores).any(), jnp.nan, tied / tied.sum(-1, keepdims=True))

@@ -7,6 +7,7 @@ from thompsonlab.agents.glm_ucb import GLMUCB
 from thompsonlab.agents.greedy import Greedy, Random
 from thompsonlab.agents.laplace_ucb import LaplaceUCB
 from thompsonlab.agents.thompson import Thompson
+from thompsonlab.errors import require_positive
 from thompsonlab.models.categorical import Categorical
 from thompsonlab.models.families import Gaussian
 from thompsonlab.models.glm import GLM
@@ -44,9 +45,13 @@ def _laplace_ts_diagonal(problem: BanditProblem, scale: float = 1.0) -> Agent:
     return Thompson(StreamingLaplace(problem.model, diagonal=True), scale)
 
 
-def _linear_ts(problem: BanditProblem, scale: float = 1.0, noise_sd: float = 0.5) -> Agent:
+def _linear_ts(problem: BanditProblem, scale: float = 1.0, noise_sd: float | None = None) -> Agent:
     model = problem.regression()
-    return Thompson(ConjugateLinear(GLM(Gaussian(noise_sd), model.prior, model.per_arm)), scale)
+    if noise_sd is None:
+        noise_sd = model.family.noise_sd if isinstance(model.family, Gaussian) else 0.5
+    require_positive("noise_sd", noise_sd)
+    noise = float(noise_sd)
+    return Thompson(ConjugateLinear(GLM(Gaussian(noise), model.prior, model.per_arm)), scale)
 
 
 def _glm_ucb(problem: BanditProblem, scale: float = 0.1) -> Agent:

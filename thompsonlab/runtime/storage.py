@@ -1,9 +1,10 @@
 """Where the cache lives, and writing so that an interruption never leaves half a file."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -21,8 +22,10 @@ def cache_folder(topic: str) -> Path:
 def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
     """Yield a scratch path to write, which takes the place of the file `path` only on success.
 
-    Unless it is `durable`, a power cut may still leave the new file damaged.
+    Unless it is `durable`, a power cut may still leave the new file damaged. A link at `path` is
+    followed, and an earlier file's permissions are kept.
     """
+    path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as folder:
         scratch = Path(folder) / path.name
@@ -30,4 +33,6 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
         if durable:
             with scratch.open("r+b") as written:
                 os.fsync(written.fileno())
+        with suppress(FileNotFoundError):
+            shutil.copymode(path, scratch)
         scratch.replace(path)

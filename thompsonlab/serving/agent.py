@@ -1,7 +1,9 @@
 """Any agent as one stateful object, for real traffic."""
 
 import functools
+import inspect
 import math
+import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -239,8 +241,8 @@ class LiveAgent:
 
     @_locked
     def advance(self, time: Any) -> None:
-        """Move the clock on, and forget accordingly."""
-        self._state = self._state.at(time)[1]
+        """Move the clock on, however far, and forget accordingly."""
+        self._state = self._state.at(time, any_jump=True)[1]
 
     def probabilities(
         self, context: Any = None, *, eligible: Any = None, features: Any = None, draws: int = 2000
@@ -304,6 +306,26 @@ class LiveAgent:
         loaded = cls.__new__(cls)
         loaded._open(*saving.load(Path(path).expanduser(), agent, describe))
         return loaded
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_") and name in inspect.signature(LiveAgent).parameters:
+            raise InputError(f"{name} is fixed when the agent is made; make one with that setting.")
+        super().__setattr__(name, value)
+
+    @_locked
+    def __getstate__(self) -> tuple[bytes, Agent, Describe | None, dict[str, Any]]:
+        """The saved file's bytes, and what the file cannot hold, for `pickle` and `deepcopy`."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(path := Path(folder) / "agent")
+            own = {name: value for name, value in vars(self).items() if name[0] != "_"}
+            return path.read_bytes(), self._state.learner.agent, self._describe, own
+
+    def __setstate__(self, state: tuple[bytes, Agent, Describe | None, dict[str, Any]]) -> None:
+        saved, agent, describe, own = state
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder) / "agent").write_bytes(saved)
+            self._open(*saving.load(path, agent, describe))
+        vars(self).update(own)
 
     def __repr__(self) -> str:
         kind, decisions = type(self._state.learner.agent).__name__, self._decisions

@@ -11,6 +11,8 @@ from thompsonlab.errors import InputError, require_positive
 
 TICKS = 8  # in a half-life; at each, the state is made again from what is left of the data
 
+LONGEST_JUMP = 50  # half-lives; a longer one is more likely a time in the wrong unit
+
 
 class Clock(NamedTuple):
     """The latest time given. It never looks at the computer's own.
@@ -54,6 +56,17 @@ class Clock(NamedTuple):
             raise InputError(f"time is {time!r}; give a finite one.")
         now = value if self.now is None else max(self.now, value)
         return value, type(self)(self.half_life, dated, now)
+
+    def refuse_jump(self, moment: float) -> None:
+        """Refuse a time so far from the clock's that all data, or this call's, would be lost."""
+        if self.half_life is None or self.now is None:
+            return
+        if abs(jump := (moment - self.now) / self.half_life) > LONGEST_JUMP:
+            remedy = "call advance(time) first" if jump > 0 else "leave these rows out"
+            raise InputError(
+                f"This time is {abs(jump):.3g} half-lives {'after' if jump > 0 else 'before'} the "
+                f"latest one; check its unit, or if it is right, {remedy}."
+            )
 
     def keep(self, times: Any) -> Any:
         """The share still remembered of what happened at these times."""

@@ -69,7 +69,8 @@ class DecisionLog:
         found: dict[int, LoggedDecision] = {}
         for given in decisions:
             number = given.id if isinstance(given, Decision) else given
-            if not (isinstance(number, int | np.integer) and 0 <= number < self.made):
+            whole = isinstance(number, int | np.integer) and not isinstance(number, bool)
+            if not (whole and 0 <= number < self.made):
                 raise InputError(f"This agent made no decision {number!r}; give one, or its id.")
             if (entry := self.waiting.get(int(number))) is None or number in found:
                 raise InputError(

@@ -52,9 +52,11 @@ class LiveState(NamedTuple):
         items = options.items(arm_slots.descriptions)
         return cls(options, arm_slots, learner, clock, items, placed(items))
 
-    def at(self, time: Any) -> tuple[float, Self]:
+    def at(self, time: Any, any_jump: bool = False) -> tuple[float, Self]:
         """The time as a number, and the state once the clock has reached it."""
         moment, clock = self.clock.read(time)
+        if not any_jump:
+            self.clock.refuse_jump(moment)
         if clock is self.clock:
             return moment, self
         keep = None if self.clock.now is None else clock.keep(self.clock.now)

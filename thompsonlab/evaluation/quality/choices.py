@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from thompsonlab.agents.base import highest
 from thompsonlab.evaluation.quality.gaps import FALSE_ALARM, TESTS, Gap
 from thompsonlab.evaluation.quality.problem import Draws, Problem
 from thompsonlab.models.base import Arms, Model
@@ -30,7 +31,7 @@ def choice_probabilities(problem: Problem, draws: Draws) -> np.ndarray | None:
 def shares_won(means: Array, available: Array) -> Array:
     """(arms,) How often each available arm is best in (draws, arms). Ties are shared."""
     means = jnp.where(available, means, -jnp.inf)
-    best = means == means.max(-1, keepdims=True)
+    best = highest(means)
     return (best / best.sum(-1, keepdims=True)).mean(0)
 
 
