@@ -15,7 +15,7 @@ from thompsonlab.commands.replay_arms import with_attributes
 from thompsonlab.data.class_values import Values
 from thompsonlab.data.events import read_events
 from thompsonlab.data.table import Source
-from thompsonlab.errors import require_range
+from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.offline import policies, rejection
 from thompsonlab.evaluation.offline.estimators import Weighted, predicted_rewards
 from thompsonlab.evaluation.offline.python_replay import plain_matches
@@ -64,7 +64,7 @@ def replay(
             the `settings.json` of a run to repeat.
         agents: As for `compare`, and fixed policies too: "always:ARM"; "column:NAME" for the arm
             that a column of the log names; a Series of each arm's share; or a DataFrame of
-            probabilities with a row for each event and a column for each arm.
+            probabilities with a row for each event, matched by index, and a column for each arm.
         items: A table of the arms' features, whose weights the arms then share. With a prior or
             past arms, it describes the arms for those instead.
         model, prior, variants, past, family: As for `live`.
@@ -112,6 +112,8 @@ def replay(
     problem = BanditProblem(spec=spec, model=model or usual)
     problem = with_history(problem, learned, past, variants, seed)
     others = {label: given for label, given in lineup.items() if label not in fixed}
+    if lineup and not others and any(part is not None for part in (model, family, prior)):
+        raise InputError("Fixed policies take no model, family or prior; add an agent, or drop it.")
     built, recorded = _built(others if lineup else _usual(problem), problem, seed)
     if out is not None:
         output_folder(out)
@@ -119,7 +121,8 @@ def replay(
     predicted, valued, failures = predicted_rewards(log), {}, {}
     for label, policy in fixed.items():
         with blaming(label):
-            valued[label] = value_policy(log, policies.probabilities_of(policy, log), predicted)
+            chances = policies.probabilities_of(policies.aligned(policy, events), log)
+            valued[label] = value_policy(log, chances, predicted)
         recorded[label] = policy if isinstance(policy, str) else None
     for label, (agent, learns) in built.items():
         try:

@@ -11,6 +11,7 @@ from thompsonlab.data.class_values import Values, class_values
 from thompsonlab.data.labelled import design, levels
 from thompsonlab.data.table import Source, Table, open_table
 from thompsonlab.errors import InputError
+from thompsonlab.runtime.progress import notice
 
 USUAL_NAMES = {
     "arm": ("arm", "action", "item_id", "arm_id", "item", "variant"),
@@ -93,6 +94,8 @@ def read_events(
                 f"{table.rows:,} events of {len(arms):,} arms are over the limit of {MOST_CELLS:,} "
                 f"pairs; check that {arm!r} names the arm, or replay a part of the log."
             )
+        if len(alike := arms[arms.str.casefold().duplicated(keep=False)]):
+            notice(f"The arms {', '.join(alike[:6])} differ only in case, and are kept apart.")
         played = arms.get_indexer(shown)
         offers = np.array([arms.isin(ids) for ids in lists or [arms]])
         unlisted = ~offers[offered, played]

@@ -2,12 +2,14 @@
 
 import csv
 import glob
+import json
 import zlib
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pandas as pd
 
 from thompsonlab.data.layout import Layout, find_layout, is_gzip, open_text
@@ -23,9 +25,29 @@ def load_frame(database: duckdb.DuckDBPyConnection, frame: pd.DataFrame) -> tupl
     if frame.empty:
         raise InputError("The table is empty; it needs at least one row and one column.")
     names = tuple(str(name).strip() for name in frame.columns)
-    database.register("frame", frame.set_axis([f"c{i}" for i in range(len(names))], axis=1))
+    columns = {f"c{i}": _readable(column) for i, (_, column) in enumerate(frame.items())}
+    database.register("frame", pd.DataFrame(columns, copy=False))
     _copy(database, "frame", len(names), [])
     return names
+
+
+def _readable(column: pd.Series) -> pd.Series:
+    """The column as text, if DuckDB would guess its type from a sample or cannot read it."""
+    column = column.reset_index(drop=True)
+    special = pd.CategoricalDtype, pd.IntervalDtype, pd.PeriodDtype, pd.SparseDtype
+    if not (column.dtype == object or isinstance(column.dtype, special)):
+        return column
+    cells = column.astype(object)
+    if pd.api.types.infer_dtype(cells) != "string":
+        cells = pd.Series([*map(_text, cells)], dtype=object)
+    return cells.where(column.notna().to_numpy(bool), None)
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, list | tuple | set | np.ndarray):
+        plain = [each.item() if isinstance(each, np.generic) else each for each in cell]
+        return json.dumps(plain, ensure_ascii=False, default=str)
+    return str(cell)
 
 
 def load_file(

@@ -12,23 +12,35 @@ SERIAL_1970 = 25_569  # 1970-01-01, as spreadsheets count days
 
 _ZEROS = "([.,]0*)?(e[+-]?0+)?"  # what may follow a whole number
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
-_NAMED_MONTHS = ("%d/%b/%y", "%d/%b/%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+# A year of two digits comes first, since %Y would take 24 for the year 24.
+_NAMED_MONTHS = [
+    date + year
+    for year in ("%y", "%Y")
+    for date in ("%d/%b/", "%d %b ", "%d %B ", "%b %d ", "%B %d ")
+]
+_ISO_VARIANTS = [
+    *("%Y%m%dT%H%M%S", "%Y%m%dT%H%M%SZ", "%Y%m%dT%H%M%S%z"),
+    *("%Y-%m-%d %H:%M:%S %z", "%Y-%m-%d %H:%M:%S.%f %z", "%Y-%m-%d %H:%M %z"),
+    *("%Y-%m-%d %I:%M:%S %p", "%Y-%m-%d %I:%M %p"),
+]
 
 
 def plain_number(cell: str) -> str:
-    """A number as programs write it."""
-    return f"try_cast({cell} AS DOUBLE)"
+    """A number as programs write it. DuckDB would also take 18_24, which is a range."""
+    return f"(CASE WHEN NOT contains({cell}, '_') THEN try_cast({cell} AS DOUBLE) END)"
 
 
 def numbers(cell: str, separator: str) -> list[str]:
     """Readings with a decimal point, and with a decimal comma, either with grouped digits."""
-    bare = f"regexp_replace(replace({cell}, '−', '-'), '^''|^[$€£] ?| ?[$€£]$', '', 'g')"
+    bare = f"regexp_replace(replace({cell}, '−', '-'), '^''|^[$€£] ?| ?[$€£%]$', '', 'g')"
+    unit = f"CASE WHEN suffix({cell}, '%') THEN 100 ELSE 1 END"
 
     def grouped(group: str, point: str) -> str:
         marks = f"[{group} \u00a0\u202f''’]"
         shape = rf"[+-]?([1-9]\d{{0,2}}({marks}\d{{3}})+|\d*)([{point}]\d*)?([eE][+-]?\d+)?"
         digits = f"replace(regexp_replace({bare}, '{marks}', '', 'g'), '{point}', '.')"
-        return f"CASE WHEN regexp_full_match({bare}, '{shape}') THEN {plain_number(digits)} END"
+        value = f"try_cast({digits} AS DOUBLE) / {unit}"
+        return f"CASE WHEN regexp_full_match({bare}, '{shape}') THEN {value} END"
 
     # Where commas part the cells, 1.234 is never a thousand and more.
     return [grouped(",", "."), grouped("" if separator == "," else ".", ",")]
@@ -63,17 +75,27 @@ def iso_time(cell: str, name: str) -> str:
                 THEN {_days(f"try_strptime({cell}, '%Y-%m')")}
             WHEN regexp_matches({cell}, '^\\d{{4}}-W')
                 THEN {_days(f"try_strptime({cell}, '%G-W%V')")}
+            WHEN regexp_matches({cell}, '(?i)^\\d{{8}}T|^\\d{{4}}[-/].*:.*( [+-][\\d:]+| [AP]M)$')
+                THEN {_days(f"try_strptime(replace({cell}, '/', '-'), {_ISO_VARIANTS})")}
             WHEN regexp_matches({cell}, '^\\d{{4}}[-/.]')
                 THEN {_days(f"try_cast(replace({cell}, '/', '-') AS TIMESTAMPTZ)")} END
         WHEN regexp_full_match({cell}, '(19|20)\\d{{4}}') THEN {six_digits}
         WHEN regexp_full_match({cell}, '(19|20)\\d{{6}}')
             THEN {_days(f"try_strptime({cell}, '%Y%m%d')")}
+        WHEN regexp_full_match({cell}, '(19|20)\\d{{12}}')
+            THEN {_days(f"try_strptime({cell}, '%Y%m%d%H%M%S')")}
         WHEN {number} > 1e17 THEN {number} / {SECONDS_A_DAY}e9
         WHEN {number} > 1e14 THEN {number} / {SECONDS_A_DAY}e6
         WHEN {number} > 1e11 THEN {number} / {SECONDS_A_DAY}e3
         WHEN {number} > 1e8 THEN {number} / {SECONDS_A_DAY}
         WHEN {number} BETWEEN 30000 AND 99999 THEN {number} - {serial}
         ELSE {number} END"""
+
+
+def abbreviated_zone(cell: str) -> str:
+    """Whether a time ends in a zone such as BST or CST, each of which names several."""
+    ending = f"regexp_extract({cell}, ':\\d\\d(?:\\.\\d+)? ?([A-Z]{{3,4}})$', 1)"
+    return f"{ending} NOT IN ('', 'UTC', 'GMT')"
 
 
 def local_times(cell: str) -> list[str]:

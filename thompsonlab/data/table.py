@@ -24,6 +24,7 @@ Kind = Literal["text", "category", "number", "count", "binary", "time"]
 MAX_ROWS_IN_MEMORY = 50_000_000
 MAX_COUNT = 10**15  # whole numbers are exact in float64 up to here
 
+_FOOTER = r"(?i)^((report|data) )?(exported|generated|downloaded|printed)( on| at| by|:| \d)"
 _REMEDY = "correct or remove the row"
 _EXPECTED = {
     "category": "a value",
@@ -79,6 +80,11 @@ class Table:
         first = f"coalesce({', '.join(f'c{i}' for i in range(len(header)))})"
         database.execute(f"DELETE FROM cells WHERE {first} IS NULL")
         (last,) = self._one("SELECT coalesce(max(rowid), 0) FROM cells")
+        whole = f"concat({', '.join(f'c{i}' for i in range(len(header)))})"
+        is_footer = f"{whole} = {first} AND regexp_matches({first}, '{_FOOTER}')"
+        if self._one(f"DELETE FROM cells WHERE rowid = {last} AND {is_footer}")[0]:
+            notice(f"The last row of {name} is a note on the export, and is left out.")
+            (last,) = self._one("SELECT coalesce(max(rowid), 0) FROM cells")
         is_total = f"regexp_full_match({first}, '(?i)(grand )?totals?:?')"
         if self._one(f"DELETE FROM cells WHERE rowid = {last} AND {is_total}")[0]:
             notice(f"The last row of {name} is a total, and is left out.")
@@ -148,6 +154,9 @@ class Table:
         cell = self._cell(column)
         if kind == "text":
             return f"coalesce({cell}, '')"
+        if kind == "time":
+            remedy_for_zone = "ends in an ambiguous zone; write its offset, as in +01:00"
+            self.refuse(column, spellings.abbreviated_zone(cell), remedy_for_zone)
         best, fewest = cell, self.rows + 1
         for rivals in self._readings(column, kind):
             failures = self._one(f"SELECT {', '.join(f'count({r})' for r in rivals)} FROM cells")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.data.events import Events
+from thompsonlab.data.table import Source
 from thompsonlab.errors import InputError, look_up
 
 ALWAYS, COLUMN = "always:", "column:"
@@ -22,6 +23,21 @@ def columns_of(policies: Mapping[str, Any]) -> Sequence[str]:
     """The log's columns that these policies take their picks from."""
     names = (given for given in policies.values() if isinstance(given, str))
     return [name.removeprefix(COLUMN) for name in names if name.startswith(COLUMN)]
+
+
+def aligned(policy: Any, log: Source) -> Any:
+    """A policy with a row for each event, in the log's order where its index tells that."""
+    if not isinstance(policy, pd.DataFrame) or len(policy) == 1:
+        return policy
+    own = policy.index
+    rows = log.index if isinstance(log, pd.DataFrame) else pd.RangeIndex(len(own))
+    if len(own) != len(rows) or own.equals(rows):  # the former is refused with the log's length
+        return policy
+    if own.is_unique and rows.is_unique and own.isin(rows).all():
+        return policy.loc[rows]
+    if own.equals(pd.RangeIndex(len(own))):  # it has no labels
+        return policy
+    raise InputError("Its index is not the log's, so its rows cannot be matched; give it that one.")
 
 
 def probabilities_of(policy: str | pd.Series | pd.DataFrame, events: Events) -> np.ndarray:

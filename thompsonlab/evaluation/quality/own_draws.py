@@ -25,7 +25,9 @@ def read_draws(given: Any, problem: Problem) -> Draws:
 
     if isinstance(given, str | Path) and Path(given).suffix.lower() == ".nc":
         given = _read_netcdf(Path(given).expanduser())
-    diverged = np.nan
+    if isinstance(given, xr.DataArray):
+        given = given.to_dataset(name="value" if given.name is None else given.name)
+    diverged, unnamed_axes = np.nan, not isinstance(given, str | Path | pd.DataFrame)
     if isinstance(given, str | Path | pd.DataFrame):
         given = _from_table(given, problem.names)
     elif (posterior := group(given, "posterior")) is not None:
@@ -34,9 +36,9 @@ def read_draws(given: Any, problem: Problem) -> Draws:
             diverged = float(statistics["diverging"].mean())
         given = posterior
     if isinstance(given, xr.Dataset | xr.DataTree):
-        given = _variables(given)
+        given, unnamed_axes = _variables(given), False
     values = _from_named(given, problem.names) if isinstance(given, Mapping) else _numbers(given)
-    values = _as_chains(values, len(problem.names))
+    values = _as_chains(values, len(problem.names), unnamed_axes)
     return Draws(values, values if problem.view is None else None, diverged)
 
 
@@ -68,7 +70,7 @@ def _variables(dataset: Any) -> dict[str, np.ndarray]:
         if not {"chain", "draw"} <= set(variable.dims):
             raise InputError(f"{name!r} has no chain and draw dimensions; give ArviZ's layout.")
         variable = variable.transpose("chain", "draw", ...)
-        if variable.dims[2:] == ("parameter",):
+        if variable.dims[2:] == ("parameter",) and "parameter" in variable.coords:
             labels = map(str, variable["parameter"].to_numpy())
             named |= dict(zip(labels, np.moveaxis(variable.to_numpy(), 2, 0), strict=True))
         else:
@@ -103,13 +105,18 @@ def _numbers(given: Any) -> np.ndarray:
         raise InputError("The draws are not an array of numbers; give them as one.") from error
 
 
-def _as_chains(values: np.ndarray, size: int) -> np.ndarray:
+def _as_chains(values: np.ndarray, size: int, unnamed_axes: bool) -> np.ndarray:
     if size == 1 and values.ndim in (1, 2) and values.shape[-1] > 1:
         values = values[..., None]
     if values.ndim not in (2, 3) or values.shape[-1] != size:
         raise InputError(
             f"The draws have the shape {values.shape}; give (chains, draws, {size}) or "
             f"(draws, {size})."
+        )
+    if unnamed_axes and values.ndim == 3 and len(values) > values.shape[1]:
+        raise InputError(
+            f"The shape {values.shape} would be more chains than draws; put the chains first, or "
+            'name the axes "chain" and "draw" in an xarray object.'
         )
     if values.ndim == 2 or len(values) == 1:  # R-hat needs two chains to compare
         half = values.shape[-2] // 2

@@ -49,26 +49,29 @@ class Job:
         self.firsts = range(0, runs, self.size)
         self._simulator: Simulator | PythonLoop | None = None
         self._compiling = 0.0
+        self._double = jax.enable_x64.value  # which neither a thread nor a worker inherits
 
     def compile(self) -> Simulator | PythonLoop:
         """What plays the blocks, made at first use in the process that needs it."""
         if self._simulator is None:
             make_room()
             began = time.perf_counter()
-            if isinstance(self.agent, Agent):
-                self._simulator = Simulator(self.agent, self.plan, self.size, self.optimisation)
-            else:
-                self._simulator = PythonLoop(self.agent, self.plan)
+            with jax.enable_x64(self._double):
+                if isinstance(self.agent, Agent):
+                    self._simulator = Simulator(self.agent, self.plan, self.size, self.optimisation)
+                else:
+                    self._simulator = PythonLoop(self.agent, self.plan)
             self._compiling = time.perf_counter() - began
         return self._simulator
 
     def play(self, first: int, progress: Callable[[float], None] = lambda _: None) -> PlayedBlock:
         """Play the block that starts at this run. A compiled last block is padded to size."""
         simulator, numbers = self.compile(), first + np.arange(self.size)
-        if isinstance(simulator, PythonLoop):
-            block = simulator.play(numbers[: self.runs - first], progress)
-        else:
-            block = simulator.play(numbers, self.runs - first, progress)
+        with jax.enable_x64(self._double):
+            if isinstance(simulator, PythonLoop):
+                block = simulator.play(numbers[: self.runs - first], progress)
+            else:
+                block = simulator.play(numbers, self.runs - first, progress)
         return block._replace(compiling=self._compiling)
 
 

@@ -11,6 +11,7 @@ import loky
 from loky.backend import get_context
 
 from thompsonlab.errors import InputError, import_extra
+from thompsonlab.runtime.progress import notice
 
 T = TypeVar("T")
 
@@ -68,6 +69,8 @@ def cluster(scheduler: Any) -> Iterator[Executor]:
             raise InputError(
                 f"No Dask scheduler answers at {scheduler}; start one, or correct --scheduler."
             ) from error
+        if not client.nthreads():
+            notice("The Dask scheduler has no workers yet; waiting for one to join.")
         pool = client.get_executor(pure=False)
         stack.callback(pool.shutdown, wait=False)
         yield pool
