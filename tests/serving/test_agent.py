@@ -202,7 +202,7 @@ def test_a_context_with_categories_is_learned_and_logged():
 
 
 def test_features_given_for_one_decision_are_those_learned_from():
-    agent = live(np.zeros((2, 1)), "linear-ts", outcome="real")
+    agent = live(np.zeros((2, 1)), {"agent": "linear-ts", "noise_sd": 0.5}, outcome="real")
     made = agent.choose(eligible=[1], features=[[3.0]])
     agent.reward(made, 2.5)
     row = np.array([3.0, 1.0])
