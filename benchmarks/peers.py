@@ -53,7 +53,7 @@ def upworthy(data, stage):
     return study, peer_settings.for_slates(fit.prior.rate)
 
 
-def agent(task, data, stage):
+def lineup(task, data, stage):
     """The contestants, and a function that plays (agent, setting) pairs on this stage's tasks."""
     if task == "upworthy":
         study, contestants = upworthy(data, stage)
@@ -153,10 +153,10 @@ def main():
     found = json.loads(path.read_text()) if path.exists() else {}
     for stage in (tune, score, final, time)[: STAGES.index(given.until) + 1]:
         if (name := stage.__name__) not in found:
-            found[name] = stage(*agent(given.task, given.data, name), found)
+            found[name] = stage(*lineup(given.task, given.data, name), found)
             path.write_text(json.dumps(found, indent=1))
     if given.rematch:
-        _, play = agent(given.task, given.data, "rematch")
+        _, play = lineup(given.task, given.data, "rematch")
         found["rematch"] = found.get("rematch", {}) | rematch(play, found, given.rematch)
         path.write_text(json.dumps(found, indent=1))
     print(path.read_text())

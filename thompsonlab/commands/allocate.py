@@ -75,10 +75,9 @@ def allocate(
         require_range("batch", batch, 1, horizon)
     elif batch is not None:
         raise InputError("--batch is a part of --horizon; give both, or neither.")
-    folder = None
     if not isinstance(prior, ItemPrior):
-        given, prior = prior, ItemPrior.load(prior)
-        folder = Path(given).expanduser().resolve()
+        prior = ItemPrior.load(prior)
+    folder = settings["prior"]
     if out is not None and folder in (place := output_folder(out).resolve(), place / "prior"):
         raise InputError("--out would overwrite the prior's own report; choose another folder.")
     items = prior.read(today, log_columns(columns))

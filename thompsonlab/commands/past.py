@@ -8,12 +8,12 @@ import numpy as np
 
 from thompsonlab.errors import InputError
 from thompsonlab.models.item_prior import ItemPrior
-from thompsonlab.models.prior_fitting import LONGEST_SEQUENCE, at_last_level
+from thompsonlab.models.prior_fitting import at_last_level
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.models.sequence.training import held_out
 from thompsonlab.registry.learned_prior import LearnedPrior
 from thompsonlab.registry.problem import BanditProblem
-from thompsonlab.registry.trainers import FEATURES, TEXT, HeadTrainer, NetworkTrainer
+from thompsonlab.registry.trainers import NetworkTrainer, item_trainer
 
 
 def with_history(
@@ -29,11 +29,12 @@ def with_history(
 
 def learning_agent(problem: BanditProblem) -> str | None:
     """The usual agent for the problem's prior or past arms, if it has either."""
-    if problem.learned is None and problem.trainer is None:
-        return None
-    if problem.trainer is not None and (past := problem.trainer.history()[0]).contexts is not None:
+    if problem.trainer is None:
+        return None if problem.learned is None else "ps-ar-mixture"
+    past, _ = problem.trainer.history()
+    if past.contexts is not None:
         return "ps-ar-contextual"
-    return "ps-ar-graded" if problem.trainer and past.levels > 2 else "ps-ar-mixture"
+    return "ps-ar-graded" if past.levels > 2 else "ps-ar-mixture"
 
 
 def require_past_used(problem: BanditProblem) -> None:
@@ -53,10 +54,5 @@ def _trainer(past: Any, prior: ItemPrior | None, seed: int) -> NetworkTrainer:
     log = prior.read(past)
     arms = at_last_level(log, prior.drift, prior.attributes(log))
     others = prior.features.matrix(log.features[:1]).shape[1]
-    return HeadTrainer(
-        history=functools.cache(lambda: held_out(arms, seed)),
-        seed=seed,
-        blocks={TEXT: arms.attributes.shape[1] - others, FEATURES: others},
-        usual=(TEXT, FEATURES),
-        length=LONGEST_SEQUENCE,
-    )
+    widths = arms.attributes.shape[1] - others, others
+    return item_trainer(functools.cache(lambda: held_out(arms, seed)), widths, seed)

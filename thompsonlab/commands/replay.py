@@ -126,10 +126,11 @@ def replay(
         recorded[label] = policy if isinstance(policy, str) else None
     for label, (agent, learns) in built.items():
         try:
-            if learns or not isinstance(agent, Agent):
+            if learns:
                 passes = _passes(label, agent, stream, spec, jax.random.split(key, runs))
                 valued[label] = value_learner(log, passes, getattr(agent, "uses_features", True))
             else:
+                assert isinstance(agent, Agent)  # a plain class always counts as learning
                 in_time = rejection.probabilities(agent, stream, spec, key)
                 valued[label] = value_policy(log, in_time[np.argsort(log.order)], predicted)
         except FloatingPointError as error:

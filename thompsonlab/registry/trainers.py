@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from thompsonlab.errors import InputError, require_range
-from thompsonlab.models.prior_fitting import reading, schedule_for
+from thompsonlab.models.prior_fitting import LONGEST_SEQUENCE, reading, schedule_for
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.models.sequence.saving import filled, read_weights, write_weights
 from thompsonlab.models.sequence.training import Trained, held_out, train
@@ -106,6 +106,17 @@ class HeadTrainer(NetworkTrainer):
         usual = vars(schedule_for(self.history()[0].arms, 500, self.seed))
         usual |= {"learning_rate": 1e-3, "length": self.length}
         return super().trained(name, head, past_arms, fit, **usual | schedule)
+
+
+def item_trainer(
+    history: Callable[[], tuple[PastArms, PastArms]],
+    widths: tuple[int, int],
+    seed: int,
+    length: int = LONGEST_SEQUENCE,
+) -> HeadTrainer:
+    """For a click log's items, whose heads read the text and the features, of these widths."""
+    blocks = dict(zip((TEXT, FEATURES), widths, strict=True))
+    return HeadTrainer(history=history, seed=seed, blocks=blocks, usual=(*blocks,), length=length)
 
 
 def _path(stamp: str) -> Path:

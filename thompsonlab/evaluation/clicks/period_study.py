@@ -14,7 +14,7 @@ from thompsonlab.models.prior_fitting import LONGEST_SEQUENCE, Fit
 from thompsonlab.registry.learned_prior import LearnedPrior
 from thompsonlab.registry.models import default_model
 from thompsonlab.registry.problem import BanditProblem
-from thompsonlab.registry.trainers import FEATURES, TEXT, HeadTrainer
+from thompsonlab.registry.trainers import item_trainer
 
 SLATE = 10
 FLOORS = (1000, 500, 200, 100, 50, 20, 10, 1)  # impressions that a played item must have had
@@ -69,14 +69,8 @@ class PeriodStudy(Study):
     groups: bool
 
     def problem(self) -> BanditProblem:
-        fit, blocks = self.fit, (TEXT, FEATURES)
-        trainer = HeadTrainer(
-            history=fit.history,
-            seed=self.seed,
-            blocks=dict(zip(blocks, fit.widths, strict=True)),
-            usual=blocks,
-            length=min(self.horizon, LONGEST_SEQUENCE),
-        )
+        fit, length = self.fit, min(self.horizon, LONGEST_SEQUENCE)
+        trainer = item_trainer(fit.history, fit.widths, self.seed, length)
         learned = LearnedPrior(fit, self.times, self.groups, story_apart=True)
         model = default_model("binary", per_arm=True)
         return BanditProblem(spec=self.plan().spec, model=model, learned=learned, trainer=trainer)
