@@ -4,22 +4,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
-
 from thompsonlab.agents.base import Agent
-from thompsonlab.agents.thompson import Thompson
 from thompsonlab.commands.past import learning_agent, require_past_used, with_history
 from thompsonlab.data.table import Source
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Model, Outcome, Spec
-from thompsonlab.models.beta_bernoulli import BetaBernoulli
 from thompsonlab.models.item_prior import ItemPrior
 from thompsonlab.models.sequence.past_arms import PastArms
+from thompsonlab.registry.defaults import needs_scaling, rests_on, usual_agent
 from thompsonlab.registry.models import default_model, outcome_of
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.real_traffic import named_agent
-from thompsonlab.samplers.conjugate_beta import ConjugateBeta
+from thompsonlab.samplers.autoscaled import Autoscaled
 from thompsonlab.serving.agent import USUAL_HORIZON, LiveAgent
+from thompsonlab.serving.compiled import sampler_of
+from thompsonlab.serving.contexts import declared
 from thompsonlab.serving.features import arm_table
 from thompsonlab.serving.priors import PriorDescriber
 
@@ -42,9 +41,9 @@ def live(
         arms: As for `LiveAgent`. With a prior: texts, a dict from id to text, or a DataFrame
             indexed by id with the columns that the prior was learned from.
         agent: A name from the catalogue, settings such as `{"agent": "pg-ts", "scale": 0.5}`, or
-            an `Agent`. By default, Thompson sampling that keeps no data.
-        model: What a named agent believes. By default, a regression with a N(0, 1) prior, whose
-            weights the arms share if they have features.
+            an `Agent`. By default, Thompson sampling in bounded memory.
+        model: What a named agent believes, used as stated. By default, a regression that takes its
+            scales from the data, and whose weights the arms share if they have features.
         prior: A learned prior, or its folder. Agents then take the settings that its backtest
             tuned. The default one is "ps-ar-mixture"; another choice is `prior.recommended`.
         variants: With a prior: all the arms are variants of one story.
@@ -83,17 +82,20 @@ def live(
         )
         learned = None if describe is None else describe.prior
         problem = with_history(problem, learned, past, variants, options.get("seed", 0))
-        featured = shared or bool(options.get("context"))
-        stated = model or (problem.model if family else None)
-        agent = _built(
-            agent or learning_agent(problem) or _usual(stated, outcome, featured), problem
-        )
+        featured = shared or bool(declared(options.get("context", 0)).columns)
+        fixed = model is not None or family is not None or options.get("autoscale") is False
+        plain = model is None and family is None and outcome == "binary" and not featured
+        given = agent or learning_agent(problem) or ("uniform-ts" if plain else None)
+        agent = _built(given or usual_agent(problem.model, fixed), problem)
+        if isinstance(sampler_of(agent), Autoscaled):
+            options["outcome"] = outcome
+        options.setdefault("autoscale", model is None and needs_scaling(agent, given, problem))
         require_past_used(problem)
-        if family is not None and not _rests_on(agent, problem.model):
+        if family is not None and not rests_on(agent, problem.model):
             raise InputError("This agent would ignore the family; leave out one of the two.")
     elif past is not None or family is not None or values is not None:
         raise InputError("past, family and values build a named agent; with yours, drop them.")
-    if model is not None and not _rests_on(agent, model):
+    if model is not None and not rests_on(agent, model):
         raise InputError("This agent would ignore your model; leave out the agent or the model.")
     return LiveAgent(
         agent, arms, **options if describe is None else options | {"describe": describe}
@@ -108,21 +110,3 @@ def _built(given: Any, problem: BanditProblem) -> Agent:
             "A plain class gives no propensities, and cannot be saved; to go live, subclass Agent."
         )
     return agent
-
-
-def _usual(model: Model | None, outcome: str, featured: bool) -> str | Agent:
-    if isinstance(model, BetaBernoulli):
-        return Thompson(ConjugateBeta(model))
-    if model is None and outcome == "real":
-        return "linear-ts-unknown-noise"
-    plain = model is None and outcome == "binary" and not featured
-    return "uniform-ts" if plain else "laplace-ts-stream"
-
-
-def _rests_on(agent: Agent, model: Model) -> bool:
-    """Whether the agent holds the model, or only its prior, as a linear one does."""
-
-    def given(part: Any) -> bool:
-        return part is model or part is getattr(model, "prior", model)
-
-    return any(map(given, jax.tree.leaves(agent, is_leaf=given)))

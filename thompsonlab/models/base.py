@@ -1,15 +1,17 @@
 """What every layer speaks of: a problem's shape, a round's arms, feedback, and a model."""
 
 import abc
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self, TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from thompsonlab.errors import InputError, WrongOutcome
 
+Matrix = TypeVar("Matrix", np.ndarray, Array)
 Outcome = Literal["binary", "unit", "count", "real", "category"]
 
 # What each kind of outcome is called, and a model that takes it.
@@ -20,6 +22,14 @@ OUTCOMES: dict[Outcome, tuple[str, str]] = {
     "real": ("real numbers", "a GLM of the UnknownNoise family (linear-ts-unknown-noise)"),
     "category": ("the values of categories", "a GLM of the Categorical family (pg-ts)"),
 }
+
+
+def crossed(items: Matrix, context: Matrix) -> Matrix:
+    """(arms, any) Every product of an arm's feature and a user's.
+
+    Both end in a 1, so the products hold each by itself too, and an intercept last.
+    """
+    return (items[:, :, None] * context[..., None, :]).reshape(len(items), -1)
 
 
 class Spec(eqx.Module):
@@ -37,6 +47,8 @@ class Spec(eqx.Module):
         fixed_arms: Arm k is the same arm in every round, so it can be learned about by itself.
         repeats: The same arm and features recur, so equal rows are merged and `capacity` counts
             distinct ones.
+        context: If above 0, a row's features are every product of an arm's numbers and so many of
+            a user's. Both end in a 1, so the last feature is an intercept.
     """
 
     arms: int = eqx.field(static=True)
@@ -48,6 +60,7 @@ class Spec(eqx.Module):
     single: bool = eqx.field(static=True, default=False)
     fixed_arms: bool = eqx.field(static=True, default=True)
     repeats: bool = eqx.field(static=True, default=False)
+    context: int = eqx.field(static=True, default=0)
 
     def require_outcome(self, model: str, *accepted: Outcome) -> None:
         """Refuse rewards that `model` cannot take, naming a model that can."""
@@ -93,6 +106,8 @@ class Feedback(eqx.Module):
         rewards: (rows,) The total reward of the row's trials: for clicks, the successes.
         trials: (rows,) How often it was played. A row with no trials is padding.
         single: No row holds more than one trial, which allows cheaper arithmetic.
+        scatter: (rows,) The squared distances of the row's rewards from their own mean, summed.
+            Negative where it is not known, and None if it is known for no row.
     """
 
     arm: Array
@@ -100,11 +115,19 @@ class Feedback(eqx.Module):
     rewards: Array
     trials: Array
     single: bool = eqx.field(static=True, default=False)
+    scatter: Array | None = None
 
     def cleaned(self) -> Self:
         """The same rows with padding set to zero, since zero times a NaN is still NaN."""
         real = self.trials > 0
         return jax.tree.map(lambda part: jnp.where(real, part.T, 0).T, self)
+
+    def spread(self) -> tuple[Array, Array]:
+        """Each row's known scatter, and how many independent looks at the noise the row gives."""
+        real = (self.trials > 0).astype(self.rewards.dtype)
+        if self.scatter is None:
+            return 0 * real, real
+        return jnp.maximum(self.scatter, 0), jnp.where(self.scatter < 0, real, self.trials)
 
 
 class Model(eqx.Module):

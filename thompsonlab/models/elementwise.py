@@ -51,3 +51,17 @@ def largest_in_batch(value: Array) -> Array:
 @largest_in_batch.def_vmap
 def _(_size: int, _batched: list[bool], value: Array) -> tuple[Array, bool]:
     return largest_in_batch(value.max(0)), False
+
+
+def only_if(needed: Array, change: Callable[[T], T], value: T) -> T:
+    """The value, changed if needed. Under `vmap` the work is skipped when no lane needs it."""
+
+    def changed() -> T:
+        return jax.tree.map(lambda new, old: jnp.where(needed, new, old), change(value), value)
+
+    return jax.lax.cond(largest_in_batch(needed), changed, lambda: value)
+
+
+def ratio(above: Array | float, below: Array) -> Array:
+    """A quotient that is 0 where the divisor is."""
+    return jnp.where(below > 0, above / jnp.where(below > 0, below, 1), 0)

@@ -3,13 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.models.base import OUTCOMES, Outcome
 from thompsonlab.models.categorical import Categorical
 from thompsonlab.models.families import Bernoulli, Family, Gaussian, Poisson
-from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.glm import GLM
 from thompsonlab.models.links import Probit
 from thompsonlab.models.unknown_noise import UnknownNoise
@@ -37,7 +34,7 @@ FAMILIES = {
 }
 DEFAULT_FAMILIES: dict[Outcome, Callable[[Sequence[float]], Family]] = {
     "binary": lambda _: Bernoulli(),
-    "unit": lambda _: Gaussian(0.5),
+    "unit": lambda _: Gaussian(1.0),
     "count": lambda _: Poisson(),
     "real": lambda _: Gaussian(1.0),
     "category": _categorical,
@@ -58,20 +55,15 @@ def default_model(
     per_arm: bool,
     family: str | None = None,
     values: Sequence[float] = (),
-    rewards: np.ndarray | None = None,
 ) -> GLM:
-    """What a named agent believes when it is given no model.
+    """What a named agent believes when it is given no model, in standard units.
 
     Args:
         outcome: The kind of reward.
         per_arm: Each arm has weights of its own.
         family: A name in `FAMILIES`, in place of the outcome's usual family.
         values: What each category pays.
-        rewards: Logged rewards, from which real ones take their scale.
     """
     if family is not None:
         return GLM(look_up("family", family, FAMILIES).build(values), per_arm=per_arm)
-    if outcome == "real" and rewards is not None:
-        size = max(float(np.sqrt(np.mean(rewards**2))), 1e-6)
-        return GLM(Gaussian(float(rewards.std()) or size), GaussianPrior(sd=size), per_arm)
     return GLM(DEFAULT_FAMILIES[outcome](values), per_arm=per_arm)

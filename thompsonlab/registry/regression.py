@@ -13,11 +13,13 @@ from thompsonlab.models.families import Gaussian
 from thompsonlab.models.glm import GLM
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.recipe import SCALES, Recipe
+from thompsonlab.samplers.autoscaled import Autoscaled
 from thompsonlab.samplers.base import Sampler
 from thompsonlab.samplers.categorical_gibbs import CategoricalPGGibbs
 from thompsonlab.samplers.conjugate_linear import ConjugateLinear
 from thompsonlab.samplers.laplace import Laplace
 from thompsonlab.samplers.pg_gibbs import PGGibbs
+from thompsonlab.samplers.reservoir_laplace import ReservoirLaplace
 from thompsonlab.samplers.streaming_laplace import StreamingLaplace
 
 
@@ -39,6 +41,15 @@ def _laplace_ts(problem: BanditProblem, scale: float = 1.0) -> Agent:
 
 def _laplace_ts_stream(problem: BanditProblem, scale: float = 1.0) -> Agent:
     return Thompson(StreamingLaplace(problem.model), scale)
+
+
+def _laplace_ts_reservoir(problem: BanditProblem, scale: float = 1.0, rows: int = 0) -> Agent:
+    return Thompson(ReservoirLaplace(problem.regression(), rows), scale)
+
+
+def _autoscaled_ts(problem: BanditProblem, scale: float = 1.0, rows: int = 0) -> Agent:
+    per_arm = getattr(problem.model, "per_arm", problem.spec.fixed_arms)
+    return Thompson(Autoscaled(per_arm, rows), scale)
 
 
 def _laplace_ts_diagonal(problem: BanditProblem, scale: float = 1.0) -> Agent:
@@ -98,6 +109,16 @@ AGENTS = {
     "laplace-ts-stream": Recipe(
         _laplace_ts_stream, "Thompson sampling from a full Laplace fit that keeps no data.", SCALES
     ),
+    "laplace-ts-reservoir": Recipe(
+        _laplace_ts_reservoir,
+        "Thompson sampling from a Laplace fit to a reservoir of rows and a summary of the rest.",
+        SCALES,
+    ),
+    "autoscaled-ts": Recipe(
+        _autoscaled_ts,
+        "Thompson sampling that learns the scale of its features, rewards and noise.",
+        SCALES,
+    ),
 }
 
 SAMPLERS: dict[str, type[Sampler]] = {
@@ -105,4 +126,6 @@ SAMPLERS: dict[str, type[Sampler]] = {
     "streaming-laplace": StreamingLaplace,
     "laplace": Laplace,
     "conjugate-linear": ConjugateLinear,
+    "reservoir-laplace": ReservoirLaplace,
+    "autoscaled": Autoscaled,
 }

@@ -33,6 +33,16 @@ class Sampler(eqx.Module):
         return False
 
     @property
+    def double_precision(self) -> bool:
+        """Whether it keeps sums that grow without end, and so runs in double precision live."""
+        return False
+
+    @property
+    def learns_noise(self) -> bool:
+        """Whether it reads `Feedback.scatter`."""
+        return False
+
+    @property
     def quick_draws(self) -> int:
         """How many draws one live decision can afford."""
         return 64

@@ -46,6 +46,10 @@ class ConjugateBeta(Sampler):
     def uses_features(self) -> bool:
         return False
 
+    @property
+    def double_precision(self) -> bool:
+        return True
+
     def init(self, key: Array, spec: Spec) -> Rates:
         self.model.check(spec)
         return Rates(jax.vmap(self.model.encode)(attributes_of(spec)), Counts.none(spec.arms))

@@ -29,6 +29,10 @@ class ConjugateLinear(ParameterSampler):
         if not (isinstance(self.model, GLM) and isinstance(self.model.family, Gaussian)):
             raise InputError("ConjugateLinear needs a Gaussian family; use Laplace for others.")
 
+    @property
+    def double_precision(self) -> bool:
+        return True
+
     def init(self, key: Array, spec: Spec) -> LinearState:
         mean = self.model.prior_centre(spec)
         _, precision = self.model.prior_curvature(mean)

@@ -36,6 +36,14 @@ class ConjugateNoise(ParameterSampler):
                 "ConjugateNoise needs the UnknownNoise family; use Laplace for others."
             )
 
+    @property
+    def double_precision(self) -> bool:
+        return True
+
+    @property
+    def learns_noise(self) -> bool:
+        return True
+
     def init(self, key: Array, spec: Spec) -> NoiseState:
         weights, family = self._unit_noise().init(key, spec), self.model.family
         assert isinstance(family, UnknownNoise)
@@ -49,10 +57,11 @@ class ConjugateNoise(ParameterSampler):
         moved = jnp.einsum("bij,bi->bj", state.weights.factor, weights.mean - state.weights.mean)
         misfit = -known.model.log_likelihood(weights.mean, rows)
         block = rows.arm if self.model.per_arm else jnp.zeros_like(rows.arm)
+        scatter, looks = rows.spread()
         return NoiseState(
             weights,
-            state.shape.at[block].add((rows.trials > 0) / 2),
-            state.scale.at[block].add(misfit) + (moved**2).sum(-1) / 2,
+            state.shape.at[block].add(looks / 2),
+            state.scale.at[block].add(misfit + scatter / 2) + (moved**2).sum(-1) / 2,
         )
 
     def parameters(self, key: Array, state: NoiseState) -> Array:

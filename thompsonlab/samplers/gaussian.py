@@ -26,6 +26,12 @@ def colour(factor: Array, white: Array) -> Array:
     return solve_triangular(factor, white[..., None], lower=True, trans=1)[..., 0]
 
 
+def covariance_root(factor: Array) -> Array:
+    """L⁻ᵀ as a matrix."""
+    identity = jnp.broadcast_to(jnp.eye(factor.shape[-1]), factor.shape)
+    return solve_triangular(factor, identity, lower=True).mT
+
+
 def draw_gaussian(key: Array, mean: Array, factor: Array) -> Array:
     """One draw with this mean and factorised precision."""
     return mean + _colour_noise(factor, jax.random.normal(key, mean.shape))
@@ -39,6 +45,4 @@ def _(_size: int, batched: list[bool], factor: Array, noise: Array) -> tuple[Arr
     """Many draws share one inverse: BLAS would spread a wide solve over threads, at a loss."""
     if batched[0]:
         return colour(factor, jnp.broadcast_to(noise, factor.shape[:-1])), True
-    identity = jnp.broadcast_to(jnp.eye(factor.shape[-1]), factor.shape)
-    inverse = solve_triangular(factor, identity, lower=True)
-    return jnp.einsum("...ji,n...j->n...i", inverse, noise), True
+    return jnp.einsum("...ij,n...j->n...i", covariance_root(factor), noise), True

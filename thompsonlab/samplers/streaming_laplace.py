@@ -32,6 +32,10 @@ class StreamingLaplace(ParameterSampler):
 
     diagonal: bool = eqx.field(static=True, default=False)
 
+    @property
+    def double_precision(self) -> bool:
+        return True
+
     def init(self, key: Array, spec: Spec) -> StreamingState:
         mean = self.model.prior_centre(spec)
         return StreamingState(mean, self._kept(self.model.prior_curvature(mean)[1]), jnp.int32(0))

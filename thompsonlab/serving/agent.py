@@ -1,12 +1,13 @@
 """Any agent as one stateful object, for real traffic."""
 
+import dataclasses
 import functools
 import inspect
 import math
 import tempfile
 import threading
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -14,15 +15,29 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.agents.base import Agent
+from thompsonlab.data.features import Features, several
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.models.base import Outcome
 from thompsonlab.models.item_prior import ItemPrior
+from thompsonlab.samplers.autoscaled import Autoscaled
 from thompsonlab.serving import saving
+from thompsonlab.serving.assumptions import TOTALS_ALONE, no_scale_yet
 from thompsonlab.serving.clock import Clock
+from thompsonlab.serving.compiled import sampler_of
+from thompsonlab.serving.contexts import Declaration, context_rows, declared
 from thompsonlab.serving.decision_log import Decision, DecisionLog, LoggedDecision
-from thompsonlab.serving.features import ArmId, Context, arm_table, numbers, several
-from thompsonlab.serving.learner import Learner
-from thompsonlab.serving.options import Describe, Options, checked_rewards, first_spec
+from thompsonlab.serving.features import ArmId, aligned, arm_table, numbers
+from thompsonlab.serving.feedback_rows import UNKNOWN_SCATTER
+from thompsonlab.serving.learner import Learner, wants_double
+from thompsonlab.serving.monitor import Monitor
+from thompsonlab.serving.options import (
+    Describe,
+    Options,
+    arm_features,
+    checked_rewards,
+    checked_scatter,
+    first_spec,
+)
 from thompsonlab.serving.priors import PriorDescriber
 from thompsonlab.serving.slots import ArmSlots
 from thompsonlab.serving.state import LiveState
@@ -46,6 +61,13 @@ def _locked(
     return call
 
 
+def _sample_means(users: Features) -> np.ndarray:
+    """As `LiveState.seen`: a sample's mean counts as one value."""
+    return np.array(
+        [(users.means.get(name, 0), name in users.means) for name in users.names], float
+    ).T
+
+
 class LiveAgent:
     """Chooses arms and learns from their rewards. `thompsonlab.live` makes one by name.
 
@@ -55,8 +77,10 @@ class LiveAgent:
         agent: Any `Agent`, such as the winner of a comparison.
         arms: A list of ids, which are strings or whole numbers. With features: a dict from id to
             numbers, a DataFrame indexed by id, or a matrix whose rows are arms 0, 1 and so on.
-        context: What each call will say of the user: a count of numbers, their names, or a dict
-            from names to `float` or to lists of categories.
+        context: What each call will say of the user: a sample DataFrame, a count of numbers, their
+            names, or a dict from names to `float`, to lists of categories, or to `str` for
+            categories that are too many to list.
+        autoscale: Show the agent features and rewards in standard units, under a weak prior.
         outcome: The kind of reward. By default, the widest that the agent takes.
         half_life: The time, a number or a timedelta, in which half of the data is forgotten.
         explore: A share of traffic to spread evenly, which makes the log fit to judge any policy.
@@ -83,7 +107,8 @@ class LiveAgent:
         agent: Agent,
         arms: Any,
         *,
-        context: int | Sequence[str] | Mapping[str, Any] = 0,
+        context: Declaration = 0,
+        autoscale: bool = False,
         outcome: Outcome | None = None,
         half_life: Any = None,
         explore: float = 0.0,
@@ -107,23 +132,32 @@ class LiveAgent:
         require_range("horizon", horizon, 1, 10**9)
         require_range("keep_waiting", keep_waiting, 1)
         require_range("keep_log", keep_log, 0)
-        table, clock, users = arm_table(arms), Clock.start(half_life), Context.declared(context)
+        table, clock, users = arm_table(arms), Clock.start(half_life), declared(context)
         require_range("The number of arms", len(table), 1)
         as_features = not agent.uses_attributes and describe is None
         draws = None if draws is None else int(draws)
-        options = Options(users, list(table.columns), as_features, float(explore), draws)
+        takes_missing = autoscale or isinstance(sampler_of(agent), Autoscaled)
+        seen = None if takes_missing or not users.columns else _sample_means(users)
+        users = users.with_spare_flags() if takes_missing else dataclasses.replace(users, flags=())
+        own = arm_features(table) if as_features else None
+        options = Options(users, list(table.columns), as_features, float(explore), draws, own)
         descriptions = options.descriptions(table, describe)
         arm_slots, _ = ArmSlots({}, {}, descriptions[:0]).adding(list(table.index), descriptions)
         spec = first_spec(agent, options, arm_slots.descriptions, int(horizon), outcome)
-        learner = Learner.start(agent, spec, int(seed), forgets=half_life is not None)
+        learner = Learner.start(
+            agent, spec, int(seed), wants_double(agent), half_life is not None, autoscale
+        )
         if users.columns and not agent.uses_features:
             warnings.warn("This agent ignores the context, which is only logged.", stacklevel=2)
-        state = LiveState.of(options, arm_slots, learner, clock)
-        self._open(state, DecisionLog(int(keep_waiting), int(keep_log)), describe)
+        state = LiveState.of(options, arm_slots, learner, clock, seen)
+        decisions = DecisionLog(int(keep_waiting), int(keep_log))
+        self._open(state, decisions, Monitor({}, {}), describe)
 
-    def _open(self, state: LiveState, decisions: DecisionLog, describe: Describe | None) -> None:
+    def _open(
+        self, state: LiveState, decisions: DecisionLog, monitor: Monitor, describe: Describe | None
+    ) -> None:
         self._state, self._decisions, self._describe = state, decisions, describe
-        self._lock = threading.RLock()
+        self._monitor, self._lock = monitor, threading.RLock()
 
     @property
     def arms(self) -> list[ArmId]:
@@ -153,33 +187,35 @@ class LiveAgent:
         time: Any = None,
     ) -> list[Decision]:
         """Choose k different arms, in order. Each propensity is given the arms above it."""
-        return self._decide(self._state.one_user(context), k, eligible, features, time)
+        return self._decide(*self._state.one_user(context), k, eligible, features, time)
 
     def choose_many(self, users: Any, *, eligible: Any = None, time: Any = None) -> list[Decision]:
         """Choose for each row of a table of contexts, or for a number of users if there is none."""
         counted = isinstance(users, int | np.integer)
-        contexts = self._state.options.context.rows(None if counted else users)
+        contexts, unknown = context_rows(self._state.options.context, None if counted else users)
         require_range("The number of users", users if counted else len(contexts), 0, MOST_USERS)
-        return self._decide(contexts.repeat(users if counted else 1, 0), 1, eligible, None, time)
+        contexts = contexts.repeat(users if counted else 1, 0)
+        return self._decide(contexts, unknown, 1, eligible, None, time)
 
     @_locked
     def _decide(
-        self, contexts: np.ndarray, k: int, eligible: Any, features: Any, time: Any
+        self, contexts: np.ndarray, unknown: Any, k: int, eligible: Any, features: Any, time: Any
     ) -> list[Decision]:
         moment, state = self._state.at(time)
         offer, entries = state.offer(eligible, features), list[LoggedDecision]()
         require_range("k", k, 1, len(offer.ids))
+        own = None if features is None else offer.items[offer.slots, :-1]
         for context in contexts:
             above: tuple[ArmId, ...] = ()
             for _ in range(k):
                 arm, propensity, item, state = state.choosing(offer, context, above)
                 number = self._decisions.made + len(entries)
-                entries.append(
-                    LoggedDecision(number, arm, propensity, moment, offer.ids, above, context, item)
-                )
+                made = number, arm, propensity, moment, offer.ids, above, context, item
+                entries.append(LoggedDecision(*made, features=own))
                 above += (arm,)
         self._state = state
         self._decisions.open(entries)
+        self._monitor.count(unknown, contexts, state.seen is None)
         return [Decision(*entry[:3]) for entry in entries]
 
     @_locked
@@ -188,11 +224,14 @@ class LiveAgent:
 
         Rewards may come late and in any order. A second one for the same decision is refused.
         """
+        decision, reward = aligned(decision=decision, reward=reward)
         entries = self._decisions.find(several(decision))
         outcome = self._state.learner.spec.outcome
         rewards = checked_rewards(reward, np.ones(len(entries)), outcome)
         self._state = self._state.rewarded(entries, rewards)
         self._decisions.close(entries, rewards)
+        if entries:
+            self._monitor.watch(self._state.learner)
 
     @_locked
     def expire(self, before: Any = None, reward: float = 0.0) -> int:
@@ -210,22 +249,44 @@ class LiveAgent:
 
     @_locked
     def record(
-        self, arm: Any, rewards: Any, trials: Any = 1, *, context: Any = None, time: Any = None
+        self,
+        arm: Any,
+        rewards: Any,
+        trials: Any = 1,
+        *,
+        sum_of_squares: Any = None,
+        context: Any = None,
+        time: Any = None,
     ) -> None:
         """Learn from counts or from history: an arm's total reward in so many new trials.
 
         All but `time` may be lists or columns. These rows have no propensity, and are not logged.
+        For rewards other than clicks, give `sum_of_squares` too: each trial's reward squared, and
+        added up. Without it, noise is learned only from how rows differ.
         """
         moment, state = self._state.at(time)
+        arm, rewards, trials, sum_of_squares, context = aligned(
+            arm=arm, rewards=rewards, trials=trials, sum_of_squares=sum_of_squares, context=context
+        )
         arms, counts = several(arm), numbers("trials", trials).ravel()
-        contexts = state.options.context.rows(context)
+        contexts, unknown = context_rows(state.options.context, context)
         if {len(counts), len(contexts)} - {1, len(arms)} or ((counts < 0) | (counts % 1 > 0)).any():
             raise InputError(
                 "Give one context and one whole number of trials, or one for each row."
             )
-        counts = np.broadcast_to(counts, len(arms))
-        totals = checked_rewards(rewards, counts, state.learner.spec.outcome)
-        self._state = state.recorded(arms, totals, counts, contexts, moment)
+        counts, learner = np.broadcast_to(counts, len(arms)), state.learner
+        totals = checked_rewards(rewards, counts, learner.spec.outcome)
+        scatter: Any = UNKNOWN_SCATTER
+        if sum_of_squares is not None:
+            if not learner.learns_noise:
+                raise InputError("This agent does not learn its noise; leave out sum_of_squares.")
+            scatter = checked_scatter(sum_of_squares, totals, counts)
+        self._state = state.recorded(arms, (totals, counts, scatter), contexts, moment)
+        self._monitor.count(unknown, contexts, state.seen is None)
+        if sum_of_squares is None and learner.learns_noise and (counts > 1).any():
+            self._monitor.warn("totals", TOTALS_ALONE)
+        if arms:
+            self._monitor.watch(self._state.learner)
 
     @_locked
     def add(self, arms: Any) -> None:
@@ -260,15 +321,18 @@ class LiveAgent:
         level: float = 0.9,
         draws: int = 2000,
     ) -> pd.DataFrame:
-        """Each arm's mean reward, credible interval and probability of being best, from draws."""
+        """Each arm's mean reward, credible interval and probability of being best, from draws.
+
+        Any warnings so far are printed with the table, and listed in its `attrs["warnings"]`.
+        """
         require_range("level", level, 0, 1)
         require_range("draws", draws, 1, MOST_DRAWS)
-        return self._state.beliefs(context, eligible, features, level, draws)
+        table = self._state.beliefs(context, eligible, features, level, draws)
+        return self._monitor.shown_with(table, *no_scale_yet(self._state.learner))
 
     def diagnostics(self) -> dict[str, int]:
         """How often each thing has gone wrong, such as a fit that did not converge."""
-        learner = self._state.learner
-        return {name: int(n.sum()) for name, n in learner.agent.diagnostics(learner.state).items()}
+        return self._state.learner.diagnostics() | self._monitor.counts
 
     def troubles(self) -> dict[str, int]:
         """Another name for `diagnostics`."""
@@ -286,7 +350,8 @@ class LiveAgent:
     @_locked
     def save(self, path: str | Path) -> None:
         """Write everything to one file. An interruption leaves the earlier file whole."""
-        saving.save(Path(path).expanduser(), self._state, self._decisions, self._describe)
+        parts = self._state, self._decisions, self._monitor, self._describe
+        saving.save(Path(path).expanduser(), *parts)
 
     @classmethod
     def load(

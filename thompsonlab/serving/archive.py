@@ -9,8 +9,9 @@ import numpy as np
 
 from thompsonlab.errors import InputError
 from thompsonlab.runtime.tensor_file import read_tensors, write_tensors
+from thompsonlab.serving.feedback_rows import SCATTER, UNKNOWN_SCATTER
 
-FORMAT = 1
+FORMAT = 2
 FORMAT_KEY = "thompsonlab live agent"
 
 
@@ -26,7 +27,7 @@ def write_archive(path: Path, body: Any, arrays: dict[str, np.ndarray]) -> None:
 
 
 def read_archive(path: Path) -> tuple[Any, dict[str, np.ndarray]]:
-    """What `write_archive` was given."""
+    """What `write_archive` was given, or would be given today."""
     if not path.is_file():
         raise InputError(f"There is no file {path}; give one that a live agent saved.")
     try:
@@ -42,7 +43,23 @@ def read_archive(path: Path) -> tuple[Any, dict[str, np.ndarray]]:
         )
     if header.get("sha256") != _digest(arrays):
         raise InputError(f"{path} is damaged (its checksum fails); restore it from a copy.")
-    return json.loads(arrays.pop("json").tobytes()), arrays
+    body = json.loads(arrays.pop("json").tobytes())
+    if written == 1:
+        _from_format_1(body, arrays)
+    return body, arrays
+
+
+def _from_format_1(body: Any, arrays: dict[str, np.ndarray]) -> None:
+    """Such an agent ran in single precision, on the data's own units, and knew of no scatter."""
+    if "ledger" in arrays:
+        arrays["ledger"] = np.insert(arrays["ledger"], SCATTER, UNKNOWN_SCATTER, axis=1)
+    columns = body["problem"]["context"]["columns"]
+    if numbers := sum(len(levels or [None]) for levels in columns.values()):
+        arrays["seen"] = np.zeros((2, numbers))
+    body["spec"]["context"] = numbers + 1
+    body["problem"]["arm_features"] = body["scaling"] = None
+    body |= {"double": False, "warnings": {}, "counts": {}}
+    body["journal"]["features"] = []
 
 
 def _digest(arrays: dict[str, np.ndarray]) -> str:

@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.agents.base import Agent, SamplerAgent, shares_of
-from thompsonlab.models.base import Arms, Feedback, Spec
+from thompsonlab.models.base import Arms, Feedback, Spec, crossed
 from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import PHILOX
 from thompsonlab.runtime.programs import (
@@ -24,14 +24,16 @@ from thompsonlab.runtime.programs import (
     quick_program,
     taken_apart,
 )
+from thompsonlab.samplers.autoscaled import Autoscaled
 from thompsonlab.samplers.base import ParameterSampler, Sampler, State
-from thompsonlab.serving.features import crossed
-from thompsonlab.serving.feedback_rows import FEATURES, REWARDS, SLOT, TRIALS
+from thompsonlab.samplers.conjugate_beta import ConjugateBeta
+from thompsonlab.serving.feedback_rows import FEATURES, REWARDS, SCATTER, SLOT, TRIALS
 
 Leaves = list[Array]
 Method = Callable[..., tuple[np.ndarray, Leaves]]
 
 SETTLING_STEPS = 100
+FITTED_CELLS = 2**14  # rows times arms, for the fitted rewards that an update reports
 
 
 @functools.cache
@@ -146,17 +148,34 @@ def _draw(agent: Agent, state: State, _: bool, *asked: Array, draws: int) -> tup
 
 
 @_on_leaves
-def _learn(agent: Agent, state: State, single: bool, rows: Array) -> tuple[Array, State]:
-    """Whether the model allows the rewards, and every array that was finite still is."""
+def _learn(agent: Agent, state: State, single: bool, rows: Array, arms: int) -> tuple[Array, State]:
+    """Whether the update is sound, the count of all that has gone wrong, and some fitted rewards.
+
+    It is sound if the model allows the rewards, and every array that was finite still is.
+    """
     columns = rows[:, SLOT].astype(int), rows[:, FEATURES], rows[:, REWARDS], rows[:, TRIALS]
-    feedback, sampler = Feedback(*columns, single=single), sampler_of(agent)
+    sampler = sampler_of(agent)
+    scatter = rows[:, SCATTER] if sampler is not None and sampler.learns_noise else None
+    feedback = Feedback(*columns, single=single, scatter=scatter)
     after, sound = _firm(agent.update(state, feedback)), jnp.ones((), bool)
     if isinstance(sampler, ParameterSampler):  # a chain would only fail at its next step
         sound = ~jnp.isnan(sampler.model.log_likelihood(sampler.centre(state), feedback)).any()
+        if sampler.double_precision and not jax.enable_x64.value:  # its sums can lose the prior
+            sound &= jnp.isfinite(sampler.parameters(jax.random.key(0), after)).all()
     for old, new in zip(jax.tree.leaves(state), jax.tree.leaves(after), strict=True):
         if new is not old and jnp.issubdtype(new.dtype, jnp.floating):
             sound &= (jnp.isfinite(new) | ~jnp.isfinite(old)).all()
-    return sound, after
+    failures = sum(jnp.sum(count) for count in agent.diagnostics(after).values())
+    fitted = jnp.zeros(0)
+    if isinstance(sampler, ParameterSampler | Autoscaled | ConjugateBeta):
+
+        def fitted_to(slot: Array, features: Array) -> Array:
+            alike = Arms(jnp.tile(features, (arms, 1)), jnp.ones(arms, bool))
+            return sampler.estimate(after, alike)[slot]
+
+        first = slice(max(1, FITTED_CELLS // arms))
+        fitted = jax.vmap(fitted_to)(feedback.arm[first], feedback.features[first])
+    return jnp.hstack([sound, failures, fitted]), after
 
 
 @_on_leaves
@@ -173,7 +192,9 @@ def _settle(agent: Agent, state: State, _: bool, words: Array) -> tuple[Array, S
 
 def request(key: np.ndarray, turn: int, context: Any = (), available: Any = ()) -> np.ndarray:
     """What a method is asked, as the words of one array: each further array costs a transfer."""
-    features = np.array([*context, 1], np.float32).view(np.uint32)
+    features = np.array([*context, 1], float if jax.enable_x64.value else np.float32).view(
+        np.uint32
+    )
     parts = key, [turn % 2**32], features, available
     return np.concatenate(parts, dtype=np.uint32, casting="unsafe")
 
@@ -183,7 +204,9 @@ def _key(words: Array) -> Array:
 
 
 def _round(items: Array, words: Array) -> tuple[Array, Arms]:
-    context = jax.lax.bitcast_convert_type(words[3 : -len(items)], jnp.float32)
+    packed = words[3 : -len(items)]
+    packed = packed.reshape(-1, 2) if jax.enable_x64.value else packed
+    context = jax.lax.bitcast_convert_type(packed, jnp.result_type(float))
     arms = Arms(crossed(items, context), words[-len(items) :] > 0)
     return jax.random.split(_key(words)), arms
 

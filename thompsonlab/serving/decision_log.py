@@ -30,7 +30,11 @@ class Decision:
 
 
 class LoggedDecision(NamedTuple):
-    """All that is kept of a decision. `above` holds the arms before it in a top list."""
+    """All that is kept of a decision.
+
+    `above` holds the arms before it in a top list, and `features` a row for each eligible arm if
+    the decision had features of its own.
+    """
 
     id: int
     arm: ArmId
@@ -41,6 +45,7 @@ class LoggedDecision(NamedTuple):
     context: np.ndarray
     item: np.ndarray
     reward: float = np.nan
+    features: np.ndarray | None = None
 
 
 class DecisionLog:
@@ -109,6 +114,8 @@ class DecisionLog:
             [(e.id, e.time, e.arm, e.reward, e.propensity, len(e.above) + 1) for e in entries],
             columns=["decision", "time", "arm", "reward", "propensity", "position"],
         ).assign(eligible=pd.Series(map(offered, entries), dtype=object))
+        if any(entry.features is not None for entry in entries):
+            table["features"] = pd.Series(map(_own_features, entries), dtype=object)
         if table["time"].isna().any():
             del table["time"]
         elif dates:
@@ -120,3 +127,11 @@ class DecisionLog:
         if message not in self._said:
             self._said.add(message)
             warnings.warn(message, stacklevel=2)
+
+
+def _own_features(entry: LoggedDecision) -> str | None:
+    """As JSON: each eligible arm's id, with its numbers."""
+    if entry.features is None:
+        return None
+    rows = zip(map(str, entry.eligible), entry.features.tolist(), strict=True)
+    return json.dumps(dict(rows), ensure_ascii=False)

@@ -6,7 +6,8 @@ import numpy as np
 
 from thompsonlab.models.base import Outcome
 
-SLOT, REWARDS, TRIALS, FEATURES = 0, 1, 2, slice(3, None)  # the columns of a matrix of rows
+SLOT, REWARDS, TRIALS, SCATTER, FEATURES = 0, 1, 2, 3, slice(4, None)  # a matrix of rows' columns
+UNKNOWN_SCATTER = -1.0
 
 
 class FeedbackRows(NamedTuple):
@@ -50,4 +51,6 @@ def thinned(
     kept[order, TRIALS] = np.diff(passed, prepend=0)
     kept[:, TRIALS] = np.minimum(kept[:, TRIALS], rows[:, TRIALS])  # against rounding in the sum
     kept[:, REWARDS] = mean * kept[:, TRIALS]
+    share = np.maximum(kept[:, TRIALS] - 1, 0) / np.maximum(rows[:, TRIALS] - 1, 1)
+    kept[:, SCATTER] *= np.where(rows[:, SCATTER] < 0, 1, share)
     return kept[kept[:, TRIALS] > 0]

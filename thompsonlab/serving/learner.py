@@ -1,5 +1,6 @@
 """An agent with its state. Every change gives a new learner, so a refusal leaves the old whole."""
 
+import contextlib
 import dataclasses
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +12,7 @@ from thompsonlab.errors import InputError
 from thompsonlab.models.base import Spec
 from thompsonlab.runtime.keys import PHILOX, root_key
 from thompsonlab.runtime.programs import forget_users_code
+from thompsonlab.samplers.base import Sampler
 from thompsonlab.serving import shapes
 from thompsonlab.serving.compiled import (
     CompiledAgent,
@@ -19,11 +21,24 @@ from thompsonlab.serving.compiled import (
     request,
     sampler_of,
 )
-from thompsonlab.serving.feedback_rows import SLOT, TRIALS, FeedbackRows, thinned
+from thompsonlab.serving.feedback_rows import FEATURES, SLOT, TRIALS, FeedbackRows, thinned
+from thompsonlab.serving.scaling import Scaling
 
 FIRST_CAPACITY, GROWTH = 1024, 4
 BATCHES = 1, 32, 1024  # the only sizes of update that are compiled
 LARGE_TRIALS, LARGE_SHARE = 10, 0.1  # an update past both is followed by settling
+SCALING_ROWS = 4096  # an agent that needs no rows keeps so many, to learn its units from
+
+
+def precision(double: bool) -> contextlib.AbstractContextManager[Any]:
+    """Double precision within the block, or else the user's own setting."""
+    return jax.enable_x64(True) if double else contextlib.nullcontext()
+
+
+def wants_double(agent: Any) -> bool:
+    """Whether the agent keeps sums that would outgrow single precision."""
+    sampler = sampler_of(agent) if isinstance(agent, Agent) else None
+    return sampler is not None and sampler.double_precision
 
 
 class Learner(NamedTuple):
@@ -31,72 +46,100 @@ class Learner(NamedTuple):
 
     Attributes:
         agent, spec, seed: What makes the state before any data.
+        double: It runs in double precision.
         compiled, settings, leaves: The agent's methods, and the arrays that they take.
         key: The root of the decisions' randomness.
+        keeps_rows: The state's size follows the spec's capacity.
+        forgets: It has a half-life.
+        feedback: Its rows, if it keeps them anyway, forgets them, or still learns its units.
+        scaling: The units in which the agent sees the data, unless they are the data's own.
         turn: How many keys have been used.
         trials: How many trials the state has learned from.
-        keeps_rows: The state's size follows the spec's capacity.
-        feedback: Its rows, if the agent keeps it anyway or has to forget it.
+        failures: The sum of the agent's diagnostics at its last update.
+        fitted: Some rows of its last update, and the mean reward that it now fits to each.
     """
 
     agent: Agent
     spec: Spec
     seed: int
+    double: bool
     compiled: CompiledAgent
     settings: Leaves
     leaves: Leaves
     key: np.ndarray
-    turn: int
-    trials: float
     keeps_rows: bool
+    forgets: bool
     feedback: FeedbackRows | None
+    scaling: Scaling | None
+    turn: int = 0
+    trials: float = 0.0
+    failures: float = 0.0
+    fitted: tuple[np.ndarray, np.ndarray] | None = None
 
     @classmethod
-    def start(cls, agent: Agent, spec: Spec, seed: int, forgets: bool) -> Self:
+    def start(
+        cls, agent: Agent, spec: Spec, seed: int, double: bool, forgets: bool, scaled: bool = False
+    ) -> Self:
         """Before any data."""
         forget_users_code()
-        keeps_rows = shapes.keeps_rows(agent, spec)
-        feedback = (
-            FeedbackRows(np.zeros((0, 3 + spec.features)), 0) if keeps_rows or forgets else None
+        keeps_rows, rows = (
+            shapes.keeps_rows(agent, spec),
+            np.zeros((0, FEATURES.start + spec.features)),
         )
+        feedback = FeedbackRows(rows, 0) if keeps_rows or forgets or scaled else None
+        scaling = Scaling.of(agent, rows, spec.context) if scaled else None
+        agent = agent if scaling is None else scaling.levelled(agent)
         # A saved agent goes on with the stream that it began, so its generator never changes.
         key = np.asarray(jax.random.key_data(root_key(seed, "live", PHILOX)))
-        blank = _blank(agent, spec, seed)
-        return cls(agent, spec, seed, *blank, key, 0, 0.0, keeps_rows, feedback)
+        blank = _blank(agent, spec, seed, double)
+        return cls(agent, spec, seed, double, *blank, key, keeps_rows, forgets, feedback, scaling)
 
     @property
     def state(self) -> Any:
         """The agent's own pytree."""
         return self.compiled.structure.unflatten(self.leaves)
 
-    def deciding(self, items: Any, *asked: Any, draws: int) -> tuple[np.ndarray, float, Self]:
-        """Each slot's probability, given the context and which are available; a uniform number."""
-        words = request(self.key, self.turn, *asked)
-        output, leaves = self.compiled.decide(self.settings, self.leaves, items, words, draws=draws)
-        after = self._replace(leaves=leaves, turn=self.turn + 1)
-        return output[:-1].astype(float), float(output[-1]), after
+    @property
+    def learns_noise(self) -> bool:
+        """Whether it has a use for the spread within a row of totals."""
+        sampler = sampler_of(self.agent)
+        scaled = self.scaling is not None and bool(self.scaling.rewards.widths[0])
+        own = sampler is not None and sampler.learns_noise
+        return self.spec.outcome != "binary" and (scaled or own)
 
-    def drawn(self, items: Any, *asked: Any, draws: int) -> np.ndarray:
+    def diagnostics(self) -> dict[str, int]:
+        """The agent's own."""
+        with precision(self.double):
+            counts = self.agent.diagnostics(self.state)
+            return {name: int(np.sum(np.asarray(count))) for name, count in counts.items()}
+
+    def deciding(self, *asked: Any, draws: int) -> tuple[np.ndarray, float, Self]:
+        """Each slot's probability, given items, context and available slots; a uniform number."""
+        output, leaves = self._asking(self.compiled.decide, *asked, draws=draws)
+        return output[:-1], float(output[-1]), self._replace(leaves=leaves, turn=self.turn + 1)
+
+    def drawn(self, *asked: Any, draws: int) -> np.ndarray:
         """(draws, slots) Plausible mean rewards."""
-        words = request(self.key, self.turn, *asked)
-        return self.compiled.draw(self.settings, self.leaves, items, words, draws=draws)[0].astype(
-            float
-        )
+        return self._in_own_units(self._asking(self.compiled.draw, *asked, draws=draws)[0])
 
     def learning(self, rows: np.ndarray, keep: np.ndarray | None = None) -> Self:
         """After these rows, of whose trials only the share `keep` is still remembered."""
         if keep is not None and (keep < 1).any():
             return self._next().learning(self._thinned(rows, keep))
-        learner = self
-        if self.spec.single and rows[:, TRIALS].sum() > len(rows):
+        learner, added = self, rows[:, TRIALS].sum()
+        if self.spec.single and added > len(rows):
             spec = dataclasses.replace(self.spec, single=False)
             learner = self.reshaped(spec, np.ones(spec.arms, bool))
-        if learner.feedback is not None:
-            feedback = learner.feedback.adding(rows)
-            if learner.keeps_rows and feedback.size > learner.spec.capacity:
-                return learner.rebuilt(learner.spec, feedback.rows)
-            learner = learner._replace(feedback=feedback)
-        return learner._fed(rows)
+        if learner.feedback is None:
+            return learner._fed(rows)
+        feedback, scaling = learner.feedback.adding(rows), learner.scaling
+        full = learner.keeps_rows and feedback.size > learner.spec.capacity
+        if full or (scaling is not None and scaling.outgrown_by(rows, learner.trials + added)):
+            learner = learner.rebuilt(learner.spec, feedback.rows)
+        else:
+            learner = learner._replace(feedback=feedback)._fed(rows)
+        needed = self.keeps_rows or self.forgets or feedback.size < SCALING_ROWS
+        return learner if needed else learner._replace(feedback=None)
 
     def forgetting(self, keep: float) -> Self:
         """With only this share of the trials so far."""
@@ -111,37 +154,66 @@ class Learner(NamedTuple):
             rows = self.feedback.rows
             # Where all weights are shared, a retired arm's rows still inform them.
             return self.rebuilt(spec, rows[stands[rows[:, SLOT].astype(int)] | (not any(axes))])
-        compiled, settings, fresh = _blank(self.agent, spec, self.seed)
-        leaves = shapes.carried(self.leaves, fresh, axes, stands)
+        compiled, settings, fresh = _blank(self.agent, spec, self.seed, self.double)
+        with precision(self.double):
+            leaves = shapes.carried(self.leaves, fresh, axes, stands)
         return self._replace(spec=spec, compiled=compiled, settings=settings, leaves=leaves)
 
     def rebuilt(self, spec: Spec, rows: np.ndarray) -> Self:
-        """Made afresh from these rows alone, with room for them."""
+        """Made afresh from these rows alone, with room for them and in their units."""
         while self.keeps_rows and spec.capacity < len(rows):
             spec = dataclasses.replace(spec, capacity=GROWTH * spec.capacity)
-        compiled, settings, leaves = _blank(self.agent, spec, self.seed)
-        learner = self._replace(spec=spec, compiled=compiled, settings=settings, leaves=leaves)
-        return learner._replace(trials=0.0, feedback=FeedbackRows(rows.copy(), len(rows)))._fed(
-            rows
+        scaling = None if self.scaling is None else Scaling.of(self.agent, rows, spec.context)
+        agent = self.agent if scaling is None else scaling.levelled(self.agent)
+        compiled, settings, leaves = _blank(agent, spec, self.seed, self.double)
+        learner = self._replace(agent=agent, spec=spec, scaling=scaling, trials=0.0)
+        learner = learner._replace(compiled=compiled, settings=settings, leaves=leaves)
+        return learner._replace(feedback=FeedbackRows(rows.copy(), len(rows)))._fed(rows)
+
+    def _asking(
+        self, method: Any, items: Any, context: np.ndarray, available: np.ndarray, draws: int
+    ) -> tuple[np.ndarray, Leaves]:
+        if self.scaling is not None:
+            items = self.scaling.items.standard(items) if items.shape[1] > 1 else items
+            context = self.scaling.context.standard(np.append(context, 1))[:-1]
+        with precision(self.double):
+            words = request(self.key, self.turn, context, available)
+            output, leaves = method(self.settings, self.leaves, items, words, draws=draws)
+        return output.astype(float), leaves
+
+    def _in_own_units(self, means: np.ndarray) -> np.ndarray:
+        return (
+            means if self.scaling is None else self.scaling.line[0] + self.scaling.line[1] * means
         )
 
     def _fed(self, rows: np.ndarray) -> Self:
-        leaves, turn = self.leaves, self.turn
-        for first in range(0, len(rows), BATCHES[-1]):
-            batch = rows[first : first + BATCHES[-1]]
-            padded = np.zeros((next(n for n in BATCHES if n >= len(batch)), rows.shape[1]))
-            padded[: len(batch)] = batch
-            sound, leaves = self.compiled.learn(self.settings, leaves, padded)
-            if not sound:
-                raise InputError(
-                    "This feedback would leave the agent with numbers that are not finite; check "
-                    "that its model allows these rewards, and rescale large features."
+        leaves, turn, failures, fitted = self.leaves, self.turn, self.failures, None
+        added, sampler = float(rows[:, TRIALS].sum()), sampler_of(self.agent)
+        with precision(self.double):
+            for first in range(0, len(rows), BATCHES[-1]):
+                batch = rows[first : first + BATCHES[-1]]
+                padded = np.zeros((next(n for n in BATCHES if n >= len(batch)), rows.shape[1]))
+                padded[: len(batch)] = (
+                    batch if self.scaling is None else self.scaling.standard(batch)
                 )
-        added = float(rows[:, TRIALS].sum())
-        if added >= max(LARGE_TRIALS, LARGE_SHARE * self.trials) and sampler_of(self.agent):
-            _, leaves = self.compiled.settle(self.settings, leaves, request(self.key, turn))
-            turn += 1
-        return self._replace(leaves=leaves, turn=turn, trials=self.trials + added)
+                told, leaves = self.compiled.learn(
+                    self.settings, leaves, padded, arms=self.spec.arms
+                )
+                if not told[0]:
+                    raise InputError(
+                        "This feedback would leave the agent with numbers that are not finite; "
+                        "check that its model allows these rewards, and rescale large features."
+                    )
+                failures, means = told[1], self._in_own_units(told[2 : 2 + len(batch)])
+                fitted = batch[: len(means)], means
+            if added >= max(LARGE_TRIALS, LARGE_SHARE * self.trials) and sampler is not None:
+                if type(sampler).step is not Sampler.step:
+                    leaves = self.compiled.settle(self.settings, leaves, request(self.key, turn))[1]
+                turn += 1
+        trials = self.trials + added
+        return self._replace(
+            leaves=leaves, turn=turn, trials=trials, failures=failures, fitted=fitted
+        )
 
     def _thinned(self, rows: np.ndarray, keep: np.ndarray | float) -> np.ndarray:
         return thinned(rows, keep, self.spec.outcome, np.random.default_rng([self.seed, self.turn]))
@@ -150,6 +222,10 @@ class Learner(NamedTuple):
         return self._replace(turn=self.turn + 1)
 
 
-def _blank(agent: Agent, spec: Spec, seed: int) -> tuple[CompiledAgent, Leaves, Leaves]:
-    shapes.outline(agent, spec)
-    return compile_agent(agent, root_key(seed, "live start", PHILOX), spec)
+def _blank(
+    agent: Agent, spec: Spec, seed: int, double: bool
+) -> tuple[CompiledAgent, Leaves, Leaves]:
+    key = root_key(seed, "live start", PHILOX)
+    with precision(double):
+        shapes.outline(agent, spec)
+        return compile_agent(agent, key, spec)

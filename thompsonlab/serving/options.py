@@ -10,16 +10,19 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.agents.base import Agent
+from thompsonlab.data.features import LARGEST, Features
 from thompsonlab.errors import InputError, WrongOutcome, look_up, require_range
 from thompsonlab.models.base import OUTCOMES, Outcome, Spec
 from thompsonlab.serving.compiled import sampler_of
-from thompsonlab.serving.features import MOST_FEATURES, Context, numbers, with_ones
+from thompsonlab.serving.features import MOST_FEATURES, numbers, with_ones
 from thompsonlab.serving.learner import FIRST_CAPACITY
 from thompsonlab.serving.shapes import outline
 
 Describe = Callable[[pd.DataFrame], np.ndarray]
 
 WIDEST_FIRST: tuple[Outcome, ...] = "real", "unit", "count", "category", "binary"
+TEXTS = "These arms' features must be numbers; for texts, give a prior folder."
+ROUNDING = 1e-4  # of a total or a sum of squares in an export
 USUAL_DRAWS = 64
 DECISION_CELLS = 2**15  # draws times arms, unless the user sets the draws
 
@@ -34,13 +37,15 @@ class Options:
         as_features: An arm's numbers are features of every round, and not its fixed attributes.
         explore: The share of traffic that is spread evenly.
         draws: The draws behind a decision, if the user set them.
+        arm_features: How an arm's columns become features, if it has any.
     """
 
-    context: Context
+    context: Features
     columns: list[str]
     as_features: bool
     explore: float
     draws: int | None
+    arm_features: Features | None = None
 
     def descriptions(self, table: pd.DataFrame, describe: Describe | None) -> np.ndarray:
         """(arms, any) The numbers for these arms."""
@@ -51,8 +56,11 @@ class Options:
         elif list(table.columns) != [str(place) for place in range(len(self.columns))]:
             wanted = ", ".join(self.columns) or "no features"
             raise InputError(f"The first arms had {wanted}; describe these in the same way.")
+        if self.arm_features is not None:
+            encoded, _ = self.arm_features.encoded(table.set_axis(self.columns, axis=1))
+            return self.arm_features.complete(encoded)
         if any(isinstance(cell, str) for cell in table.to_numpy()[:1].ravel()):
-            raise InputError("The arms' features must be numbers; for texts, give a prior folder.")
+            raise InputError(TEXTS)
         return numbers("arms' features", table)
 
     def items(self, descriptions: np.ndarray) -> np.ndarray:
@@ -72,17 +80,29 @@ class Options:
         return self.draws or max(1, min(quick, DECISION_CELLS // slots))
 
 
+def arm_features(table: pd.DataFrame) -> Features | None:
+    """How a table of arms becomes features. Free text is not a category."""
+    for name, cells in table.items():
+        words = [len(cell.split()) for cell in cells if isinstance(cell, str)]
+        if words and cells.is_unique and (name in ("0", "text") or np.mean(words) >= 3):
+            raise InputError(TEXTS)
+    return None if table.columns.empty else Features.of(table)
+
+
 def first_spec(
     agent: Agent, options: Options, descriptions: np.ndarray, horizon: int, outcome: Any
 ) -> Spec:
     """The spec for this kind of reward, or with None for the widest kind that the agent takes."""
     if outcome is not None:
         look_up("outcome", outcome, dict.fromkeys(WIDEST_FIRST))
-    width = options.items(descriptions[:1]).shape[1] * (len(options.context.names) + 1)
-    require_range("The number of features", width, 1, MOST_FEATURES)
+    arm, user = options.items(descriptions[:1]).shape[1], len(options.context.names) + 1
+    require_range("The number of features", arm * user, 1, MOST_FEATURES)
+    user += len(options.context.flags)
     refusals = []
     for kind in [outcome] if outcome else WIDEST_FIRST:
-        blank = Spec(0, width, horizon, FIRST_CAPACITY, outcome=kind, single=True)
+        blank = Spec(
+            0, arm * user, horizon, FIRST_CAPACITY, outcome=kind, single=True, context=user
+        )
         try:
             outline(agent, spec := options.sized(blank, descriptions))
         except InputError as error:
@@ -109,3 +129,18 @@ def checked_rewards(rewards: Any, trials: np.ndarray, outcome: Outcome) -> np.nd
                 "rewards with outcome='real'."
             )
     return totals
+
+
+def checked_scatter(sum_of_squares: Any, totals: np.ndarray, trials: np.ndarray) -> np.ndarray:
+    """Each row's squared distances from its own mean, summed, as `Feedback.scatter` has them."""
+    squares = numbers("sum_of_squares", sum_of_squares, LARGEST**2).ravel()
+    if len(squares) != len(totals):
+        raise InputError(f"sum_of_squares has {len(squares)} values for {len(totals)} rows.")
+    least = totals**2 / np.maximum(trials, 1)
+    wrong = (squares < (1 - ROUNDING) * least) | (trials <= 1) & (squares > (1 + ROUNDING) * least)
+    for row in np.flatnonzero(wrong)[:1]:
+        raise InputError(
+            f"A sum_of_squares of {squares[row]:g} is impossible for a total of {totals[row]:g} in "
+            f"{trials[row]:g} trial(s); square each trial's reward, and then add them up."
+        )
+    return np.maximum(squares - least, 0)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from thompsonlab.agents.base import Agent
+from thompsonlab.data.features import Features
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Spec
 from thompsonlab.runtime.progress import notice
@@ -22,24 +23,34 @@ from thompsonlab.serving.archive import read_archive, write_archive
 from thompsonlab.serving.clock import Clock
 from thompsonlab.serving.compiled import placed
 from thompsonlab.serving.decision_log import DecisionLog, LoggedDecision
-from thompsonlab.serving.features import Context
 from thompsonlab.serving.feedback_rows import FeedbackRows
-from thompsonlab.serving.learner import Learner
+from thompsonlab.serving.learner import Learner, precision
+from thompsonlab.serving.monitor import Monitor
 from thompsonlab.serving.options import Describe, Options
 from thompsonlab.serving.priors import PriorDescriber
+from thompsonlab.serving.scaling import Scaling, Units
 from thompsonlab.serving.slots import ArmSlots
 from thompsonlab.serving.state import LiveState
 
-SPEC_FIELDS = "features", "horizon", "capacity", "outcome", "single"
+PIPELINES = "context", "arm_features"
+SPEC_FIELDS = "features", "horizon", "capacity", "outcome", "single", "context"
 
 
-def save(path: Path, state: LiveState, decisions: DecisionLog, describe: Describe | None) -> None:
+def save(
+    path: Path,
+    state: LiveState,
+    decisions: DecisionLog,
+    monitor: Monitor,
+    describe: Describe | None,
+) -> None:
     """Write the file."""
     learner, arm_slots = state.learner, state.arm_slots
     arrays = {name: np.asarray(leaf) for name, leaf in named_state(learner.state).items()}
     arrays["descriptions"] = arm_slots.descriptions
     if learner.feedback is not None:
         arrays["ledger"] = learner.feedback.rows
+    if state.seen is not None:
+        arrays["seen"] = state.seen
     try:
         agent = components.described(learner.agent, arrays, "agent")
     except components.Foreign:
@@ -48,6 +59,10 @@ def save(path: Path, state: LiveState, decisions: DecisionLog, describe: Describ
         "agent": agent,
         "spec": {name: getattr(learner.spec, name) for name in SPEC_FIELDS},
         "learner": {"seed": learner.seed, "turn": learner.turn, "trials": learner.trials},
+        "double": learner.double,
+        "scaling": learner.scaling and [np.array(part).tolist() for part in learner.scaling],
+        "warnings": monitor.said,
+        "counts": monitor.counts,
         "problem": dataclasses.asdict(state.options),
         "clock": state.clock._asdict(),
         "slots": list(arm_slots.slots.items()),
@@ -63,28 +78,31 @@ def save(path: Path, state: LiveState, decisions: DecisionLog, describe: Describ
 
 def load(
     path: Path, agent: Agent | None, describe: Describe | None
-) -> tuple[LiveState, DecisionLog, Describe | None]:
+) -> tuple[LiveState, DecisionLog, Monitor, Describe | None]:
     """Read the file."""
     body, arrays = read_archive(path)
     try:
         if agent is None and body["agent"] is None:
             raise InputError("its agent is your own, and no code is stored; pass it as agent.")
         agent = agent or components.rebuilt(body["agent"], arrays)
-        context = Context(**body["problem"]["context"])
-        options, clock = Options(**body["problem"] | {"context": context}), Clock(**body["clock"])
+        problem = body["problem"]
+        pipelines = {key: problem[key] and Features(**problem[key]) for key in PIPELINES}
+        options, clock = Options(**problem | pipelines), Clock(**body["clock"])
         arm_slots = ArmSlots(dict(body["slots"]), dict(body["retired"]), arrays["descriptions"])
         spec = options.sized(Spec(arms=0, **body["spec"]), arm_slots.descriptions)
-        learner = _learner(path, agent, spec, body["learner"], arrays)
+        learner = _learner(path, agent, spec, body, arrays)
         if describe is None and body["described"]:
             describe = PriorDescriber(*body["prior"]) if body["prior"] else _not_given
         elif isinstance(describe, PriorDescriber) and describe.stamp not in (body["prior"] or ()):
             raise InputError("it was not made with this prior; pass its own, or none.")
         decisions = _decision_log(body["journal"], arrays)
+        monitor = Monitor(body["warnings"], body["counts"])
     except InputError as error:
         raise InputError(f"Cannot load {path}: {error}") from error
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path} is damaged ({error!r}); restore it from a copy.") from error
-    return LiveState.of(options, arm_slots, learner, clock), decisions, describe
+    state = LiveState.of(options, arm_slots, learner, clock, arrays.get("seen"))
+    return state, decisions, monitor, describe
 
 
 def named_state(state: Any) -> dict[str, Any]:
@@ -92,13 +110,21 @@ def named_state(state: Any) -> dict[str, Any]:
     return by_path(state, "state.")
 
 
-def _learner(path: Path, agent: Agent, spec: Spec, stored: Any, arrays: Arrays) -> Learner:
+def _learner(path: Path, agent: Agent, spec: Spec, body: Any, arrays: Arrays) -> Learner:
     rows = arrays.get("ledger")
-    learner = Learner.start(agent, spec, stored["seed"], rows is not None)._replace(**stored)
+    stored, forgets, scaling = body["learner"], body["clock"]["half_life"] is not None, None
+    if body["scaling"] is not None:
+        *units, trials = body["scaling"]
+        items, context, rewards = (Units(*map(np.array, part)) for part in units)
+        scaling = Scaling(items, context, rewards, trials)
+        agent = scaling.levelled(agent)
+    learner = Learner.start(agent, spec, stored["seed"], body["double"], forgets)
+    learner = learner._replace(**stored, scaling=scaling)
     blank = named_state(learner.state)
     found = {name: array.shape for name, array in arrays.items() if name.startswith("state.")}
     if found == {name: leaf.shape for name, leaf in blank.items()}:
-        leaves = [placed(arrays[name].astype(leaf.dtype)) for name, leaf in blank.items()]
+        with precision(learner.double):
+            leaves = [placed(arrays[name].astype(leaf.dtype)) for name, leaf in blank.items()]
         feedback = None if rows is None else FeedbackRows(rows, len(rows))
         return learner._replace(leaves=leaves, feedback=feedback)
     if rows is None:
@@ -122,17 +148,18 @@ def _stored_decisions(decisions: DecisionLog, arrays: Arrays) -> dict[str, Any]:
         "keep": [decisions.keep_waiting, decisions.keep_log],
         "made": decisions.made,
         "offers": list(offers),
+        "features": [(e.id, e.features.tolist()) for e in entries if e.features is not None],
         "entries": [(e.id, e.arm, places[id(e.eligible)], e.above) for e in entries],
     }
 
 
 def _decision_log(stored: Any, arrays: Arrays) -> DecisionLog:
     decisions, offers = DecisionLog(*stored["keep"]), list(map(tuple, stored["offers"]))
-    decisions.made = stored["made"]
+    decisions.made, own = stored["made"], {n: np.array(rows) for n, rows in stored["features"]}
     for row, (number, arm, offer, above) in enumerate(stored["entries"]):
         scalars = {f: float(arrays[f"journal.{f}"][row]) for f in ("propensity", "time", "reward")}
         vectors = {f: arrays[f"journal.{f}"][row] for f in ("context", "item")}
-        fields: Any = scalars | vectors
+        fields: Any = scalars | vectors | {"features": own.get(number)}
         entry = LoggedDecision(number, arm, eligible=offers[offer], above=tuple(above), **fields)
         if math.isnan(entry.reward):
             decisions.waiting[number] = entry

@@ -25,7 +25,7 @@ def outline(agent: Agent, spec: Spec) -> Any:
     if size > MOST_BYTES:
         raise InputError(
             f"The agent's state would take {size / 2**30:.1f} GiB, over the limit of 2; use fewer "
-            "arms or features, a half_life, or an agent that keeps no data (laplace-ts-stream)."
+            "arms or features, a half_life, or an agent that keeps no data (autoscaled-ts)."
         )
     return state
 

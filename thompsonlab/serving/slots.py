@@ -7,8 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from thompsonlab.data.features import several
 from thompsonlab.errors import InputError, require_range
-from thompsonlab.serving.features import ArmId, arm_id, several
+from thompsonlab.serving.features import ArmId, arm_id
 
 MOST_ARMS = 1_000_000
 
@@ -36,7 +37,10 @@ class ArmSlots:
         """The ids and slots of these arms, or with None of all."""
         if given is None:
             return self.everyone
-        ids = tuple(map(arm_id, several(given)))
+        given = several(given)
+        if any(isinstance(each, list | tuple) for each in given):
+            raise InputError("Arms, such as those eligible, come as one list of ids, not of lists.")
+        ids = tuple(map(arm_id, given))
         known = self.retired | self.slots if retired else self.slots
         for each in ids:
             if each not in known:

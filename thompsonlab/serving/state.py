@@ -1,5 +1,6 @@
 """A live agent's arms, beliefs and clock, as one value that each call replaces whole."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -8,13 +9,22 @@ import pandas as pd
 from jax import Array
 
 from thompsonlab.errors import InputError
+from thompsonlab.models.base import crossed
 from thompsonlab.serving import shapes
 from thompsonlab.serving.clock import Clock
 from thompsonlab.serving.compiled import placed, sampler_of
+from thompsonlab.serving.contexts import context_rows
 from thompsonlab.serving.decision_log import LoggedDecision
-from thompsonlab.serving.features import ArmId, crossed, numbers, with_ones
-from thompsonlab.serving.feedback_rows import FEATURES, REWARDS, SLOT, TRIALS
-from thompsonlab.serving.learner import Learner
+from thompsonlab.serving.features import ArmId, numbers, with_ones
+from thompsonlab.serving.feedback_rows import (
+    FEATURES,
+    REWARDS,
+    SCATTER,
+    SLOT,
+    TRIALS,
+    UNKNOWN_SCATTER,
+)
+from thompsonlab.serving.learner import Learner, precision
 from thompsonlab.serving.options import Options
 from thompsonlab.serving.slots import ArmSlots
 
@@ -37,20 +47,34 @@ class Offer(NamedTuple):
 
 
 class LiveState(NamedTuple):
-    """`items` and `sent` hold the arms' side of the features, on the host and on the device."""
+    """`items` and `sent` hold the arms' side of the features, on the host and on the device.
+
+    If the agent takes no missing number, `seen` holds the sum and the count of each of the
+    context's numbers so far.
+    """
 
     options: Options
     arm_slots: ArmSlots
     learner: Learner
     clock: Clock
     items: np.ndarray
-    sent: Array
+    sent: Array | np.ndarray
+    seen: np.ndarray | None
 
     @classmethod
-    def of(cls, options: Options, arm_slots: ArmSlots, learner: Learner, clock: Clock) -> Self:
+    def of(
+        cls,
+        options: Options,
+        arm_slots: ArmSlots,
+        learner: Learner,
+        clock: Clock,
+        seen: np.ndarray | None,
+    ) -> Self:
         """The state, with the arms' features worked out and sent to the device."""
         items = options.items(arm_slots.descriptions)
-        return cls(options, arm_slots, learner, clock, items, placed(items))
+        with precision(learner.double):
+            sent = items if learner.scaling is not None and items.shape[1] > 1 else placed(items)
+        return cls(options, arm_slots, learner, clock, items, sent, seen)
 
     def at(self, time: Any, any_jump: bool = False) -> tuple[float, Self]:
         """The time as a number, and the state once the clock has reached it."""
@@ -63,11 +87,18 @@ class LiveState(NamedTuple):
         learner = self.learner if keep is None or keep == 1 else self.learner.forgetting(keep)
         return moment, self._replace(learner=learner, clock=clock)
 
-    def one_user(self, context: Any) -> np.ndarray:
-        """(1, numbers) A context that must be one user's."""
-        if len(rows := self.options.context.rows(context)) != 1:
+    def one_user(self, context: Any) -> tuple[np.ndarray, Counter[str]]:
+        """As `context_rows`, for a context that must be one user's."""
+        rows, unknown = context_rows(self.options.context, context)
+        if len(rows) != 1:
             raise InputError(f"The context has {len(rows)} users; give one, or use choose_many.")
-        return rows
+        return rows, unknown
+
+    def completed(self, contexts: np.ndarray) -> np.ndarray:
+        """Contexts as the agent takes them: missing numbers are marked, or else filled in."""
+        if self.seen is not None and (missing := np.isnan(contexts)).any():
+            contexts = np.where(missing, self.seen[0] / np.maximum(self.seen[1], 1), contexts)
+        return self.options.context.flagged(contexts)
 
     def offer(self, eligible: Any, features: Any) -> Offer:
         """The arms on offer, with these features in place of their own."""
@@ -94,7 +125,8 @@ class LiveState(NamedTuple):
             places = places[~np.isin(offer.slots, self.arm_slots.find(above)[1])]
         slots = offer.slots[places]
         draws = self.options.decision_draws(self.learner.agent, len(self.items))
-        shares, uniform, learner = self.learner.deciding(*offer.arms(context, slots), draws=draws)
+        arms = offer.arms(self.completed(context), slots)
+        shares, uniform, learner = self.learner.deciding(*arms, draws=draws)
         shares = self._explored(shares[slots])
         passed = shares.cumsum()
         pick = passed.searchsorted(uniform * passed[-1], "right")
@@ -114,15 +146,16 @@ class LiveState(NamedTuple):
         items = np.array([entry.item for entry in entries])
         contexts = np.array([entry.context for entry in entries])
         times = [entry.time for entry in entries]
-        return self._learning(np.maximum(places, 0), rewards, trials, items, contexts, times)
+        totals = rewards, trials, UNKNOWN_SCATTER
+        return self._learning(np.maximum(places, 0), totals, items, contexts, times)
 
     def recorded(
-        self, arms: Any, rewards: np.ndarray, trials: np.ndarray, contexts: np.ndarray, time: float
+        self, arms: Any, totals: tuple[Any, ...], contexts: np.ndarray, time: float
     ) -> Self:
-        """After rows of counts."""
+        """After rows whose `totals` are their rewards, trials and scatter."""
         _, slots = self.arm_slots.find(arms, retired=True)
         items, times = self.items[slots], np.full(len(slots), time)
-        return self._learning(slots, rewards, trials, items, contexts, times) if arms else self
+        return self._learning(slots, totals, items, contexts, times) if arms else self
 
     def adding(self, ids: Sequence[ArmId], descriptions: np.ndarray) -> Self:
         """The state once these arms have slots, in which they start from the prior."""
@@ -134,7 +167,7 @@ class LiveState(NamedTuple):
             stands[arm_slots.find(ids)[1]] = False
         if not stands.all():
             learner = learner.reshaped(spec, stands)
-        return self.of(self.options, arm_slots, learner, self.clock)
+        return self.of(self.options, arm_slots, learner, self.clock, self.seen)
 
     def probabilities(self, context: Any, eligible: Any, features: Any, draws: int) -> pd.Series:
         """Each eligible arm's probability of being chosen."""
@@ -160,7 +193,7 @@ class LiveState(NamedTuple):
         self, context: Any, eligible: Any, features: Any, draws: int
     ) -> tuple[Offer, pd.Index, tuple[Any, ...], int]:
         offer = self.offer(eligible, features)
-        arms = offer.arms(self.one_user(context)[0], offer.slots)
+        arms = offer.arms(self.completed(self.one_user(context)[0][0]), offer.slots)
         affordable = max(1, min(int(draws), READING_CELLS // len(self.items)))
         return offer, pd.Index(offer.ids, name="arm"), arms, affordable
 
@@ -170,12 +203,16 @@ class LiveState(NamedTuple):
             raise FloatingPointError("The agent had a score of NaN; rescale the features.")
         return shares * ((1 - explore) / total) + explore / len(shares)
 
-    def _learning(
-        self, slots: Any, rewards: Any, trials: Any, items: Any, contexts: Any, times: Any
-    ) -> Self:
-        rows = np.empty((len(slots), 3 + self.learner.spec.features))
-        rows[:, SLOT], rows[:, REWARDS], rows[:, TRIALS] = slots, rewards, trials
-        rows[:, FEATURES] = crossed(items, with_ones(contexts))
-        keep, real = self.clock.keep(times), trials > 0
+    def _learning(self, slots: Any, totals: Any, items: Any, contexts: Any, times: Any) -> Self:
+        rows = np.empty((len(slots), FEATURES.start + self.learner.spec.features))
+        rows[:, SLOT], (rows[:, REWARDS], rows[:, TRIALS], rows[:, SCATTER]) = slots, totals
+        state = self
+        if self.seen is not None:
+            known = ~np.isnan(contexts)
+            state = self._replace(
+                seen=np.add(self.seen, [contexts.sum(0, where=known), known.sum(0)])
+            )
+        rows[:, FEATURES] = crossed(items, with_ones(state.completed(contexts)))
+        keep, real = self.clock.keep(times), rows[:, TRIALS] > 0
         learner = self.learner.learning(rows[real], None if keep is None else keep[real])
-        return self._replace(learner=learner)
+        return state._replace(learner=learner)

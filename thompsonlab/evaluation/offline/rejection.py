@@ -16,10 +16,9 @@ from jax import Array
 from thompsonlab.agents.base import Agent, shares_of
 from thompsonlab.data.events import Events
 from thompsonlab.errors import InputError
-from thompsonlab.models.base import OUTCOMES, Arms, Feedback, Outcome, Spec
+from thompsonlab.models.base import OUTCOMES, Arms, Feedback, Outcome, Spec, crossed
 from thompsonlab.runtime.programs import program
 from thompsonlab.samplers.base import State
-from thompsonlab.serving.features import crossed
 
 MOST_CROSSED = 256  # features of items times features of users
 MOST_BYTES = 2**30

@@ -1,0 +1,50 @@
+"""How noisy each arm's rewards are, learned from its own residuals and from those of all arms."""
+
+from typing import NamedTuple, Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from thompsonlab.models.autoscaling import UNKNOWN_SPREAD, QuasiFamily
+from thompsonlab.models.elementwise import ratio
+from thompsonlab.models.moments import Moments
+
+POOLED_LOOKS = 3  # what the noise of all arms is worth to an arm with few rewards
+FADING_LOOKS = 30  # with so many of its own, it is worth half of that
+
+
+class Dispersion(NamedTuple):
+    """The noise, as a multiple of the family's own variance.
+
+    Attributes:
+        values: (blocks,) Each block's.
+        freedom: (blocks,) The degrees of freedom behind it.
+        jump: The residuals' third moment over their second. If rewards are mostly zero, this is
+            about the size of the others.
+    """
+
+    values: Array
+    freedom: Array
+    jump: Array
+
+    @classmethod
+    def of(cls, quasi: QuasiFamily, rewards: Moments, looks: Array, residuals: Array) -> Self:
+        """From each block's rewards, its looks at the noise, and its `Fit.residuals`."""
+        whole, (squares, cubes, fixed) = rewards.pooled(), residuals.T
+        total = ratio(whole.squares, looks.sum() - 1) / quasi.variance(whole.mean)
+        unknown = UNKNOWN_SPREAD**2 if quasi.linear else 1
+        free = jnp.maximum(looks - fixed, 0)
+        # A run of equal rewards says nothing of how large the next surprise will be.
+        own, squares, cubes = (
+            jnp.where(rewards.varied, part, 0) for part in (free, jnp.maximum(squares, 0), cubes)
+        )
+        pooled = _blended(squares.sum(), own.sum(), total, (1 + own.sum()) ** -2)
+        values = _blended(squares, own, pooled, POOLED_LOOKS / (1 + own / FADING_LOOKS))
+        values = jnp.maximum(values, 100 * jnp.finfo(values.dtype).eps * total)
+        freedom = jnp.minimum(free + POOLED_LOOKS, free.sum() + 1)
+        jump = jnp.nan_to_num(ratio(cubes.sum(), squares.sum()), posinf=0, neginf=0)
+        return cls(jnp.where(whole.varied & (total > 0), values, unknown), freedom, jump)
+
+
+def _blended(squares: Array, looks: Array, guess: Array, worth: Array) -> Array:
+    return (squares + worth * guess) / (looks + worth)

@@ -1,0 +1,79 @@
+"""What is known of a user: how it is declared, and the forms in which a call may give it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from thompsonlab.data.features import BUCKETS, MISSING, Features, numbers_or_nan, several
+from thompsonlab.errors import InputError, require_range
+from thompsonlab.serving.features import MOST_FEATURES
+
+Declaration = int | Sequence[str] | Mapping[str, Any] | pd.DataFrame
+
+
+def declared(given: Declaration) -> Features:
+    """From a count of numbers, their names, a dict from names to kinds, or a sample of users."""
+    if isinstance(given, pd.DataFrame):
+        require_range("The number of rows in a sample context", len(given), 1)
+        return Features.of(given)
+    if isinstance(given, int | np.integer):
+        require_range("context", int(given), 0, MOST_FEATURES)
+        given = [str(place) for place in range(given)]
+    if not all(isinstance(name, str) for name in several(given)):
+        raise InputError(
+            "context declares what each call will give: a count, the names, or a sample DataFrame."
+        )
+    kinds = given if isinstance(given, Mapping) else dict.fromkeys(several(given))
+    columns = {name: _categories(name, kind) for name, kind in kinds.items()}
+    return Features(columns, {name: BUCKETS for name, kind in kinds.items() if kind is str})
+
+
+def _categories(name: str, kind: Any) -> list[Any] | None:
+    if any(kind is numeric for numeric in (None, float, int, bool)):
+        return None
+    if kind is str:
+        return []
+    given = [each.item() if isinstance(each, np.generic) else each for each in several(kind)]
+    levels = [MISSING if pd.isna(each) is True else each for each in given]
+    if not levels or not all(isinstance(e, str | int | float) and str(e).strip() for e in levels):
+        raise InputError(
+            f"The context's {name!r} is declared as {kind!r}; give float, str, or a list of "
+            "categories, none of them blank."
+        )
+    return [int(each) if isinstance(each, bool) else each for each in dict.fromkeys(levels)]
+
+
+def context_rows(features: Features, given: Any) -> tuple[np.ndarray, Counter[str]]:
+    """As `Features.encoded`, from a list or dict for one user, or a table with a row for each."""
+    names = list(features.columns)
+    if (given is None) != (not names):
+        raise InputError(
+            f"This agent needs a context of {', '.join(names)}; pass it as context."
+            if names
+            else "This agent was made without a context; declare one with context=[names]."
+        )
+    if given is None:
+        return np.zeros((1, 0)), Counter()
+    if isinstance(given, list) and given and isinstance(given[0], Mapping):
+        given = pd.DataFrame(given)
+    if isinstance(given, Mapping | pd.DataFrame | pd.Series):
+        labels = {str(label): label for label in given.keys()}  # noqa: SIM118 (a Series has values)
+        if all(name in labels for name in names):
+            try:
+                return features.encoded({name: given[labels[name]] for name in names})
+            except InputError as error:
+                raise InputError(f"In the context: {error}") from error
+        if names[0] != "0":
+            absent = next(name for name in names if name not in labels)
+            raise InputError(f"The context has no {absent!r}; it needs {', '.join(names)}.")
+    if any(levels is not None for levels in features.columns.values()):
+        raise InputError("A context with categories must come as a dict or a DataFrame.")
+    values = np.atleast_2d(numbers_or_nan("context", given))
+    if values.shape[1:] != (len(names),):
+        raise InputError(
+            f"The context has the shape {np.shape(given)}; give {len(names)} numbers for each user."
+        )
+    return values, Counter()

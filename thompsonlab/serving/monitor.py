@@ -1,0 +1,88 @@
+"""What has gone wrong in a live agent's life. Each kind of trouble is told once, and then shown."""
+
+import html
+import warnings
+from collections import Counter, deque
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from thompsonlab.serving.assumptions import contradictions
+from thompsonlab.serving.feedback_rows import REWARDS, TRIALS
+from thompsonlab.serving.learner import Learner
+
+WINDOW = 1024  # the recent rows that a model is checked on
+CHECK_EVERY = 256  # rows, and until then whenever their number has doubled
+
+
+class Beliefs(pd.DataFrame):
+    """A table that prints `attrs["warnings"]` below itself."""
+
+    def __repr__(self) -> str:
+        return "\n".join([super().__repr__(), *(f"Warning: {w}" for w in self.attrs["warnings"])])
+
+    def _repr_html_(self) -> str:
+        notes = [f"<p><b>Warning:</b> {html.escape(w)}</p>" for w in self.attrs["warnings"]]
+        return "".join([super()._repr_html_() or "", *notes])
+
+
+class Monitor:
+    """The warnings by their keys, the counts of odd inputs, and the rows that are to be checked."""
+
+    def __init__(self, said: Mapping[str, str], counts: Mapping[str, int]) -> None:
+        self.said, self.counts = dict(said), Counter(counts)
+        self._recent: deque[tuple[np.ndarray, np.ndarray]] = deque()
+        self._held = self._seen = self._checked = 0
+        self._squares = 0.0
+
+    def warn(self, key: str, message: str) -> None:
+        """Tell the user, unless this has been told before."""
+        if key not in self.said:
+            self.said[key] = message
+            warnings.warn(message, stacklevel=4)
+
+    def count(self, unknown: Mapping[str, int], contexts: np.ndarray, flagged: bool) -> None:
+        """Take note of the unknown categories and missing numbers in some contexts."""
+        for name, count in unknown.items():
+            self.counts[f"contexts whose {name!r} was missing or unknown"] += count
+            self.warn(
+                f"unknown {name}",
+                f"A context's {name!r} was not one of its declared categories, so it counts as "
+                "none of them; diagnostics() tells how often.",
+            )
+        if count := int(np.isnan(contexts).any(1).sum()):
+            self.counts["contexts with a missing number"] += count
+            how = "is a value of its own" if flagged else "counts as its mean so far"
+            self.warn(
+                "missing",
+                f"A context had a missing number, which {how}; diagnostics() tells how often.",
+            )
+
+    def watch(self, learner: Learner) -> None:
+        """Look at a learner that has just been updated."""
+        if learner.failures and "failures" not in self.said:
+            found = [f"{name}: {count}" for name, count in learner.diagnostics().items() if count]
+            self.warn("failures", f"The agent's beliefs may be off ({'; '.join(found)}).")
+        if learner.fitted is None or not len(learner.fitted[1]):
+            return
+        self._recent.append(learner.fitted)
+        self._seen += len(learner.fitted[1])
+        self._held += len(learner.fitted[1])
+        while self._held - len(self._recent[0][1]) >= WINDOW:
+            self._held -= len(self._recent.popleft()[1])
+        fresh = self._seen - self._checked
+        if fresh >= min(self._checked, CHECK_EVERY) or learner.fitted[0][0, TRIALS] > 1:
+            rows, fitted = map(np.concatenate, zip(*self._recent, strict=True))
+            squares = (rows[:, REWARDS] - rows[:, TRIALS] * fitted) ** 2 / rows[:, TRIALS]
+            self._squares, self._checked = self._squares + squares[-fresh:].sum(), self._seen
+            for found in contradictions(learner, rows, fitted, self._squares / self._seen):
+                self.warn(*found)
+
+    def shown_with(self, table: pd.DataFrame, *others: str) -> Any:
+        """The table with all the warnings so far, and these."""
+        found = [*self.said.values(), *others]
+        table = Beliefs(table) if found else table
+        table.attrs["warnings"] = found
+        return table
