@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import thompsonlab
-from thompsonlab.cli.common import Out, Seed, folder, given, names, show
+from thompsonlab.cli.common import Header, Out, Seed, folder, given, names, show
 
 
 def audit(
@@ -33,6 +33,7 @@ def audit(
             show_default="all others",
         ),
     ] = None,
+    header: Header = None,
     family: Annotated[
         str | None,
         typer.Option(
@@ -67,5 +68,8 @@ def audit(
 ) -> None:
     """Which sampler can I trust on this posterior, and what does it cost?"""
     out = folder(out, "audit", table)
-    options = given(locals() | {"table": None, "columns": names(columns)})
+    options = given(
+        locals()
+        | {"table": None, "columns": names(columns), "header": None, "names": names(header)}
+    )
     show(thompsonlab.audit(table, **options), out)

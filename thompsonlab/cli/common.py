@@ -11,6 +11,10 @@ Out = Annotated[
         help="The folder for the report and results.", show_default="under thompsonlab-results/"
     ),
 ]
+Header = Annotated[
+    str | None,
+    typer.Option("--names", help="Names for the columns of a file with no header, with commas."),
+]
 Seed = Annotated[int | None, typer.Option(help="The root of all randomness.", show_default="0")]
 Agents = Annotated[str | None, typer.Option(help="Agents' names, separated by commas.")]
 Runs = Annotated[int | None, typer.Option(help="Independent runs of each agent.")]

@@ -11,6 +11,7 @@ import thompsonlab
 from thompsonlab.cli.common import (
     Agents,
     Family,
+    Header,
     Horizon,
     Out,
     Runs,
@@ -30,7 +31,7 @@ def compare(
         str,
         typer.Argument(help="A name from `list`, a TOML study file, or a result's settings.json."),
     ],
-    data: Annotated[Path | None, typer.Option(help="A CSV, TSV or Parquet table.")] = None,
+    data: Annotated[Path | None, typer.Option(help="A CSV, Parquet or JSON Lines table.")] = None,
     label: Annotated[
         str | None, typer.Option("--reward", "--label", help="The table's reward column.")
     ] = None,
@@ -47,6 +48,7 @@ def compare(
             show_default="all others",
         ),
     ] = None,
+    header: Header = None,
     values: Values = None,
     family: Family = None,
     agents: Agents = None,
@@ -70,7 +72,8 @@ def compare(
 ) -> None:
     """Which agent loses least?"""
     out = folder(out, "compare", study)
-    show(thompsonlab.compare(**given(locals() | {"columns": names(columns)})), out)
+    options = locals() | {"columns": names(columns), "header": None, "names": names(header)}
+    show(thompsonlab.compare(**given(options)), out)
 
 
 def list_names() -> None:

@@ -44,6 +44,7 @@ def audit(
     positive: Any = None,
     features: Sequence[str] | None = None,
     columns: Sequence[str] | None = None,
+    names: Sequence[str] | None = None,
     family: str | None = None,
     prior_sd: float | None = None,
     standardize: bool | None = None,
@@ -66,6 +67,7 @@ def audit(
         trials: Its column of trials, if the label counts successes.
         positive: The label's value that pays, if it is not 0 or 1.
         features, columns: Its features. By default, all other columns. An intercept is added.
+        names: Names for the columns of a text file that has no header.
         family: "bernoulli" (the default), "probit", "poisson", "gaussian" or "categorical".
         prior_sd: Of each weight. By default 1, or the built-in problem's own.
         standardize: Give the table's numeric features mean 0 and sd 1. By default, yes.
@@ -98,7 +100,7 @@ def audit(
         **{"label": label, "trials": trials, "positive": positive, "columns": columns},
         **{"family": family, "prior_sd": prior_sd, "standardize": standardize, "arms": arms},
     }
-    options |= {"reward": reward, "features": features}
+    options |= {"reward": reward, "features": features, "names": names}
     options = renamed(options, reward="label", features="columns")
     require_range("chains", chains, 2, 1024)
     require_range("length", length, 20, MOST_NUMBERS)

@@ -12,6 +12,8 @@ import pandas as pd
 
 from thompsonlab.commands.keywords import renamed
 from thompsonlab.commands.repeating import read_settings
+from thompsonlab.data.layout import with_names
+from thompsonlab.data.table import is_path
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.evaluation.comparison.result import Comparison
 from thompsonlab.evaluation.comparison.scoring import score
@@ -68,6 +70,7 @@ def compare(
         workers: Play in this many worker processes.
         scheduler: Play on a Dask cluster: its scheduler's address, or a client.
         **options: The study's own, such as `data` (a path or DataFrame) and `reward`, its column.
+            `names` names the columns of a text file that has no header.
 
     Returns:
         The agents, ranked by their regret, with their curves and the coverage of their intervals.
@@ -101,7 +104,7 @@ def compare(
         options = renamed(options, features="columns")
     options = renamed(chosen["options"], reward="label") | renamed(options, reward="label")
 
-    built = _build(chosen["study"], options)
+    built = _build(chosen["study"], _with_names(**options))
     shape = {key: chosen[key] for key in built.shape() if key in chosen}
     built = dataclasses.replace(built, **with_defaults("setting", built.shape(), shape))
     settings: dict[str, Any] = {"study": built.name}
@@ -121,6 +124,12 @@ def compare(
     if out is not None:
         result.save(out)
     return result
+
+
+def _with_names(names: Any = None, **options: Any) -> dict[str, Any]:
+    if names is not None:
+        options["data"] = with_names(options.get("data"), names)
+    return options
 
 
 def _build(study: str | Path | Study, options: Mapping[str, Any]) -> Study:
@@ -155,6 +164,6 @@ def _prior(study: Study, given: Any, sd: float | None) -> GaussianPrior:
 
 def _recorded(name: str, option: Any) -> Any:
     """An option as `settings.json` holds it. A DataFrame has to be given again."""
-    if isinstance(option, pd.DataFrame):
+    if isinstance(option, pd.DataFrame) or (name == "data" and not is_path(option)):
         return None
     return Path(option).expanduser().resolve() if name == "data" else option

@@ -24,6 +24,7 @@ from thompsonlab.evaluation.offline.valuing import value_learner, value_policy
 from thompsonlab.models.base import Model, Outcome, Spec
 from thompsonlab.models.item_prior import ItemPrior
 from thompsonlab.models.sequence.past_arms import PastArms
+from thompsonlab.registry.defaults import needs_scaling, rests_on, usual_agent
 from thompsonlab.registry.lineup import Lineup, blaming, by_label
 from thompsonlab.registry.models import default_model, outcome_of
 from thompsonlab.registry.problem import BanditProblem
@@ -33,6 +34,7 @@ from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.runtime.programs import forget_users_code
 from thompsonlab.runtime.progress import progress_bar
+from thompsonlab.serving.learner import precision, wants_double
 
 MOST_RUNS = 1000
 EVENT_COLUMNS = "arm", "reward", "propensity", "time", "eligible", "context"
@@ -90,6 +92,8 @@ def replay(
         >>> round(result.summary()["agents"]["always:b"]["value"], 2)
         1.0
     """
+    if model is not None and (prior is not None or family is not None):
+        raise InputError("With a model, prior and family have no use; drop one.")
     require_range("runs", runs, 1, MOST_RUNS)
     forget_users_code()
     key = root_key(seed, "replay")
@@ -104,17 +108,20 @@ def replay(
         picks=policies.columns_of(fixed),
         categories=outcome == "category",
         values=values,
-        standardize=not isinstance(past, PastArms) or past.contexts is None,
     )
-    stream, spec = rejection.prepare(log, outcome)
+    spec = rejection.problem_spec(log, outcome)
     spec = with_attributes(spec, log, items, learned) if described else spec
-    usual = default_model(spec.outcome, log.items.shape[1] == 1, family, log.values, log.rewards)
+    usual = default_model(spec.outcome, log.items.shape[-1] == 1, family, log.values)
     problem = BanditProblem(spec=spec, model=model or usual)
     problem = with_history(problem, learned, past, variants, seed)
     others = {label: given for label, given in lineup.items() if label not in fixed}
     if lineup and not others and any(part is not None for part in (model, family, prior)):
         raise InputError("Fixed policies take no model, family or prior; add an agent, or drop it.")
-    built, recorded = _built(others if lineup else _usual(problem), problem, seed)
+    default = usual_agent(problem.model, model is not None or family is not None)
+    others = others if lineup else _usual(problem, default)
+    built, recorded = _built(others, problem, seed)
+    if (model or family) and not any(rests_on(agent, problem.model) for agent, _ in built.values()):
+        raise InputError("These agents would ignore your model or family; leave it out.")
     if out is not None:
         output_folder(out)
 
@@ -125,14 +132,19 @@ def replay(
             valued[label] = value_policy(log, chances, predicted)
         recorded[label] = policy if isinstance(policy, str) else None
     for label, (agent, learns) in built.items():
+        scaled = model is None and needs_scaling(agent, others[label], problem)
         try:
-            if learns:
-                passes = _passes(label, agent, stream, spec, jax.random.split(key, runs))
-                valued[label] = value_learner(log, passes, getattr(agent, "uses_features", True))
-            else:
-                assert isinstance(agent, Agent)  # a plain class always counts as learning
-                in_time = rejection.probabilities(agent, stream, spec, key)
-                valued[label] = value_policy(log, in_time[np.argsort(log.order)], predicted)
+            with precision(wants_double(agent)):
+                served = rejection.as_served(agent, log, spec, scaled)
+                if learns:
+                    passes = _passes(label, *served, jax.random.split(key, runs))
+                    valued[label] = value_learner(
+                        log, passes, getattr(agent, "uses_features", True)
+                    )
+                else:
+                    assert isinstance(agent, Agent)  # a plain class always counts as learning
+                    in_time = rejection.probabilities(agent, *served[1:], key)
+                    valued[label] = value_policy(log, in_time[np.argsort(log.order)], predicted)
         except FloatingPointError as error:
             failures[label] = str(error)
     stated = {"variants": variants, "outcome": outcome, "family": family, "values": values}
@@ -145,8 +157,8 @@ def replay(
     return result
 
 
-def _usual(problem: BanditProblem) -> dict[str, str]:
-    names = ["random", "laplace-ts-stream"]
+def _usual(problem: BanditProblem, default: str | Agent) -> dict[str, str]:
+    names: list[Any] = ["random", "laplace-ts-stream"] + [default] * isinstance(default, str)
     names += ["uniform-ts"] * (problem.spec.outcome == "binary")
     names += ["epsilon-greedy"] * (problem.spec.capacity <= REFIT_HORIZON)
     return {name: name for name in filter(None, [*names, learning_agent(problem)])}

@@ -26,7 +26,7 @@ def _attributes(log: Events, items: Source | None, prior: ItemPrior | None) -> n
     arm = str(log.columns["arm"])
     if prior is None:
         assert items is not None
-        return item_features(items, arm, log.arms, standardize=False)[:, :-1]
+        return item_features(items, arm, log.arms)[:, :-1]
     if items is None:
         if prior.features.kinds:
             raise InputError("This prior reads the arms' features; give their table as --items.")

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.data.class_values import Values, class_values
-from thompsonlab.data.labelled import design, levels
+from thompsonlab.data.features import Features
+from thompsonlab.data.labelled import design, levels, read_features, standardized
+from thompsonlab.data.own_features import with_own_features
 from thompsonlab.data.table import Source, Table, open_table
 from thompsonlab.errors import InputError
 from thompsonlab.runtime.progress import notice
@@ -32,8 +34,10 @@ class Events:
     Attributes:
         arms: The arms' ids, as text.
         played, rewards, propensities: (events,) The arm's index, its reward and its probability.
-        context: (events, any) The user's features, with a last column of ones.
-        items: (arms, any) The arms' features, likewise.
+        users: (events, any) The user's features as logged, with NaN for those missing.
+        pipeline: How the context's columns became those.
+        items: (arms, any) The arms' features, with a last column of ones. (events, arms, any) if
+            decisions had features of their own.
         offers: (sets, arms) Each set of eligible arms that occurs.
         offered: (events,) Which of those sets the event had.
         order: (events,) The rows from the earliest to the latest.
@@ -46,7 +50,8 @@ class Events:
     played: np.ndarray
     rewards: np.ndarray
     propensities: np.ndarray
-    context: np.ndarray
+    users: np.ndarray
+    pipeline: Features
     items: np.ndarray
     offers: np.ndarray
     offered: np.ndarray
@@ -59,6 +64,12 @@ class Events:
     def available(self) -> np.ndarray:
         """(events, arms) Whether each arm was eligible."""
         return self.offers[self.offered]
+
+    @property
+    def context(self) -> np.ndarray:
+        """(events, any) The user's features, filled in and standardised, and a column of ones."""
+        columns = map(standardized, self.pipeline.complete(self.users).T)
+        return np.column_stack([*columns, np.ones(len(self.users))])
 
     @property
     def binary(self) -> bool:
@@ -79,7 +90,6 @@ def read_events(
     picks: Sequence[str] = (),
     categories: bool = False,
     values: Values | None = None,
-    standardize: bool = True,
 ) -> Events:
     """Read a path or a DataFrame. `picks` name columns of arms; `replay` describes the rest."""
     with open_table(source) as table:
@@ -109,7 +119,10 @@ def read_events(
         table.refuse_where(reward, np.abs(rewards) > 1e15, "is over the limit of 10^15; rescale it")
         times = np.arange(table.rows) if time is None else table.values(time, "time")
         context = _context_columns(table, context, (arm, reward))
-        features, _ = design(table, context, standardize)
+        pipeline, users = read_features(table, context)
+        described = np.ones((len(arms), 1)) if items is None else item_features(items, arm, arms)
+        if "features" in table.columns and "features" not in context:
+            described = with_own_features(table, arms, offers[offered], described)
         picked = {name: _picks(table, name, arms, offers, offered) for name in picks}
     columns = {"arm": arm, "reward": reward, "propensity": propensity, "time": time}
     return Events(
@@ -117,8 +130,9 @@ def read_events(
         played,
         rewards,
         propensities,
-        features,
-        np.ones((len(arms), 1)) if items is None else item_features(items, arm, arms),
+        users,
+        pipeline,
+        described,
         offers,
         offered,
         np.argsort(times, kind="stable"),
@@ -205,14 +219,12 @@ def _picks(
     return picked
 
 
-def item_features(
-    source: Source, arm: str, arms: Sequence[str], standardize: bool = True
-) -> np.ndarray:
+def item_features(source: Source, arm: str, arms: Sequence[str]) -> np.ndarray:
     """(arms, any) The features in a table of items, with a last column of ones."""
     with open_table(source) as table:
         column, rows = item_rows(table, arm, arms)
         others = [other for other in table.columns if other != column]
-        return design(table, others, standardize)[0][rows]
+        return design(table, others, standardize=False)[0][rows]
 
 
 def item_rows(table: Table, arm: str, arms: Sequence[str]) -> tuple[str, np.ndarray]:

@@ -1,6 +1,7 @@
 """From columns of numbers and categories, with values missing, to a matrix."""
 
 import functools
+import math
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -99,7 +100,11 @@ class Features:
         """These rows, followed by their indicators of missingness."""
         if not self.flags:
             return encoded
-        return np.concatenate([encoded, np.isnan(encoded) @ self._flag_members], axis=-1)
+        flagged = np.zeros((*encoded.shape[:-1], len(self.names) + len(self.flags)))
+        flagged[..., : len(self.names)] = encoded
+        if any_missing(encoded):
+            flagged[..., len(self.names) :] = np.isnan(encoded) @ self._flag_members
+        return flagged
 
     def complete(self, encoded: np.ndarray) -> np.ndarray:
         """As `flagged`, with each missing number replaced by its mean."""
@@ -141,6 +146,18 @@ class Features:
         return np.array([[name in flag for flag in self.flags] for name in self.names])
 
 
+def as_pandas(frame: Any) -> Any:
+    """A Polars frame as a pandas one, and anything else as it is."""
+    if hasattr(frame, "get_columns"):
+        return pd.DataFrame({column.name: column.to_numpy() for column in frame.get_columns()})
+    return frame
+
+
+def any_missing(values: np.ndarray) -> bool:
+    """Whether there is a NaN. A NumPy reduction would cost a live decision more."""
+    return math.isnan(sum(values.ravel().tolist()) if values.size < 100 else values.sum())
+
+
 def several(given: Any) -> list[Any]:
     """The things in a collection, or the one thing that is not."""
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
@@ -167,7 +184,7 @@ def numbers_or_nan(name: str, given: Any) -> np.ndarray:
         values = values.astype(float)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"The {name} must hold numbers ({error}).") from error
-    if (np.abs(values) > LARGEST).any():
+    if np.count_nonzero(np.abs(values) > LARGEST):
         raise InputError(f"The {name} must hold finite numbers, within ±10^15.")
     return values
 

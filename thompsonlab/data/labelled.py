@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from thompsonlab.data.features import Features
 from thompsonlab.data.table import Kind, Source, Table, open_table
 from thompsonlab.errors import InputError, look_up
 
@@ -50,7 +51,8 @@ def read_labelled(
     `outcome` is "binary", "count", "real" or "category". A binary label is 0/1, true/false or
     yes/no, or anything if `positive` names the value that pays; with `trials` it counts successes.
     The features are `columns`, or else all the others: numbers as they are or standardised, and
-    categories as one indicator each.
+    categories as one indicator each. A missing number stands at its column's mean, and sets an
+    indicator.
     """
     kind = look_up("outcome", outcome, _OUTCOMES)
     if kind != "binary" and (trials is not None or positive is not None):
@@ -87,11 +89,12 @@ def read_labelled(
 
 
 def standardized(values: np.ndarray) -> np.ndarray:
-    """A column with mean 0 and standard deviation 1, or zeros if it is constant."""
-    if values.min() == values.max():
-        return np.zeros_like(values)
-    values = values / np.abs(values).max()  # squares of huge values would overflow
-    return (values - values.mean()) / values.std()
+    """A column with mean 0 and standard deviation 1, or zeros if it is constant. NaN stays."""
+    known = values[~np.isnan(values)]
+    if not len(known) or known.min() == known.max():
+        return 0 * np.abs(values)
+    size = np.abs(known).max()  # squares of huge values would overflow
+    return (values / size - (known / size).mean()) / (known / size).std()
 
 
 def _matches(table: Table, label: str, positive: str) -> np.ndarray:
@@ -132,25 +135,29 @@ def design(
     table: Table, columns: list[str], standardize: bool
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """These columns as numbers or indicators, then a column of ones, and their names."""
-    blocks: list[np.ndarray] = []
-    names: list[str] = []
-    for column in columns:
-        if (kind := table.kind_of(column)) == "category":
-            codes, classes = levels(table, column)
-            names += [f"{column}={level}" for level in classes]
-            _require_room(table.rows, len(names))
-            blocks.append(codes[:, None] == np.arange(len(classes)))
-            continue
-        names.append(column)
-        _require_room(table.rows, len(names))
-        values = table.values(column, kind)
-        named_as_id = re.fullmatch(r"(?i)(.*[\s_])?id", column)
-        if named_as_id and len(np.unique(values)) == table.rows > 10:
-            raise _identifier(table, column, table.rows)
-        blocks.append(standardized(values) if standardize else values)
-    if "intercept" in names:
+    features, encoded = read_features(table, columns, standardize)
+    if "intercept" in features.names:
         raise InputError("An intercept is always added; remove the column called 'intercept'.")
-    return np.column_stack([*blocks, np.ones(table.rows)]), (*names, "intercept")
+    names = *features.names, *features.flag_names, "intercept"
+    return np.column_stack([features.complete(encoded), np.ones(table.rows)]), names
+
+
+def read_features(
+    table: Table, columns: list[str], standardize: bool = False
+) -> tuple[Features, np.ndarray]:
+    """The pipeline for these columns, and their rows as it encodes them."""
+    _require_room(table.rows, len(columns))
+    frame = pd.DataFrame({column: table.optional(column) for column in columns}, range(table.rows))
+    for column in columns:
+        numeric, distinct = frame[column].dtype.kind == "f", frame[column].nunique()
+        named_as_id = re.fullmatch(r"(?i)(.*[\s_])?id", column) and distinct == table.rows
+        if distinct > max(10, table.rows // 2) and (named_as_id or not numeric):
+            raise _identifier(table, column, distinct)
+        if numeric and standardize:
+            frame[column] = standardized(frame[column].to_numpy())
+    features = Features.of(frame, MAX_CATEGORIES)
+    _require_room(table.rows, len(features.names))
+    return features, features.encoded(frame)[0]
 
 
 def _require_room(rows: int, width: int) -> None:

@@ -7,15 +7,20 @@ a ragged one without a word, so the layout is settled here and handed to it.
 import csv
 import gzip
 import io
+import os
+import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from thompsonlab.errors import InputError
+from thompsonlab.runtime.progress import notice
 
 SEPARATORS = ",\t;|"
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 SAMPLE_ROWS = 200
 SAMPLE_CHARACTERS = 130_000  # under the csv module's limit for one field
 
@@ -43,7 +48,34 @@ def open_text(path: Path) -> TextIO:
     return path.open(encoding="utf-8-sig")
 
 
-def find_layout(path: Path) -> Layout:
+@dataclass(frozen=True)
+class NamedFile:
+    """The path of a text file, with names for its columns."""
+
+    path: str | os.PathLike[str]
+    layout: Layout
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+
+def with_names(source: Any, names: str | Sequence[str] | None) -> Any:
+    """The source, read under these names if any are given. They replace a header, if it has one."""
+    if names is None:
+        return source
+    if (
+        not isinstance(source, str | os.PathLike)
+        or not (path := Path(source).expanduser()).is_file()
+    ):
+        raise InputError("names is for the columns of a text file; give the path of one.")
+    listed = [str(name).strip() for name in (names.split(",") if isinstance(names, str) else names)]
+    try:
+        return NamedFile(source, find_layout(path, listed))
+    except (UnicodeDecodeError, OSError, EOFError) as error:
+        raise InputError(f"names is for a text file, and {path} is not UTF-8 text.") from error
+
+
+def find_layout(path: Path, names: Sequence[str] = ()) -> Layout:
     """The separator that splits the first rows most evenly, and the first row that is full."""
     with open_text(path) as file:
         sample = file.read(SAMPLE_CHARACTERS)
@@ -53,7 +85,31 @@ def find_layout(path: Path) -> Layout:
     position = _header_position(rows)
     if position is None:
         raise InputError(f"{path} is empty; it needs a header and at least one row.")
-    return Layout(separator, tuple(name.strip() for name in rows[position]), skip=position + 1)
+    first = [cell.strip() for cell in rows[position]]
+    headless = _is_data(first, rows[position + 1 :])
+    if names and len(names) != len(first):
+        raise InputError(f"There are {len(names)} names for the {len(first)} columns of {path}.")
+    if headless and not names:
+        names = [f"column{place + 1}" for place in range(len(first))]
+        notice(f"{path} has no header, so its columns are column1 to {names[-1]}; see --names.")
+    return Layout(separator, tuple(names or first), skip=position + (not headless))
+
+
+def _is_data(first: list[str], below: list[list[str]]) -> bool:
+    """Whether the first row is like the others: numbers above numbers, and words that recur."""
+    rows = [[cell.strip() for cell in row] for row in below if len(row) == len(first)]
+    numbers = [float(cell) for cell in first if NUMBER.fullmatch(cell)]
+    if not rows or (len(numbers) > 1 and numbers == list(range(len(numbers)))):
+        return False  # pandas numbers its unnamed columns so
+    alike = 0
+    for cell, column in zip(first, zip(*rows, strict=True), strict=True):
+        numeric = 2 * sum(bool(NUMBER.fullmatch(each)) for each in column) > len(column)
+        if numeric and not (NUMBER.fullmatch(cell) or cell in ("", "?", "NA")):
+            return False
+        alike += numeric or cell in column
+    if alike == len(first):
+        return bool(numbers) or len({*first}) < len(first) or first not in rows
+    return 2 * alike > len(first) and numbers != sorted({*numbers})  # a header may list years
 
 
 def _split(sample: str, separator: str) -> list[list[str]]:

@@ -3,10 +3,12 @@
 import csv
 import glob
 import json
+import re
 import zlib
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -22,6 +24,8 @@ MAX_ROW_BYTES = 2_000_000
 
 def load_frame(database: duckdb.DuckDBPyConnection, frame: pd.DataFrame) -> tuple[str, ...]:
     """Copy a DataFrame into the table `cells`, and return its column names."""
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"A table is a path or a DataFrame, and not a {type(frame).__name__}.")
     if frame.empty:
         raise InputError("The table is empty; it needs at least one row and one column.")
     names = tuple(str(name).strip() for name in frame.columns)
@@ -54,18 +58,25 @@ def load_file(
     database: duckdb.DuckDBPyConnection, path: Path, layout: Layout | None
 ) -> tuple[tuple[str, ...], str]:
     """Copy a file into the table `cells`, and return its column names and its separator."""
-    if not path.is_file():
+    parts = _parquet_parts(path) if path.is_dir() else []
+    if not (parts or path.is_file()):
         raise InputError(f"There is no file at {path}; give the path of a CSV or Parquet file.")
-    if path.stat().st_size > MAX_FILE_BYTES:
+    if sum(part.stat().st_size for part in parts or [path]) > MAX_FILE_BYTES:
         raise InputError(f"{path} is over the limit of 100 GiB; aggregate or split it first.")
     pattern = glob.escape(str(path.resolve()))  # DuckDB takes every path for a pattern
     try:
+        if parts:
+            source = "read_parquet(?, union_by_name = true, hive_partitioning = true)"
+            return _load_typed(database, source, [glob.escape(str(p)) for p in parts]), ","
         with path.open("rb") as file:
             start = file.read(4)
         if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
             raise InputError(f"{path} is a workbook or a zip archive; save the table as CSV.")
         if start == b"PAR1":
-            return _load_parquet(database, pattern), ","
+            return _load_typed(database, "read_parquet(?, hive_partitioning = false)", pattern), ","
+        with open_text(path) as text:
+            if re.match(r'\s*(\[\s*)?\{\s*"', text.read(1000)):
+                return _load_typed(database, _json_source(path), pattern), ","
         layout = layout or find_layout(path)
         try:
             _load_regular(database, path, pattern, layout)
@@ -77,6 +88,7 @@ def load_file(
     except (
         duckdb.InvalidInputException,
         duckdb.IOException,
+        duckdb.BinderException,
         OSError,
         EOFError,
         zlib.error,
@@ -85,10 +97,35 @@ def load_file(
         raise InputError(f"{path} cannot be read ({cause}); save or copy it again.") from error
 
 
-def _load_parquet(database: duckdb.DuckDBPyConnection, pattern: str) -> tuple[str, ...]:
-    source = "read_parquet(?, hive_partitioning = false)"
-    names = [row[0] for row in database.execute(f"DESCRIBE FROM {source}", [pattern]).fetchall()]
-    _copy(database, source, len(names), [pattern])
+def _parquet_parts(folder: Path) -> list[Path]:
+    """In order, so that part 10 follows part 9. Writers start their own files' names with _ or ."""
+    found = [part for part in folder.resolve().rglob("*.parquet") if part.name[0] not in "._"]
+    padded = {part: re.sub(r"\d+", lambda n: n.group().zfill(20), str(part)) for part in found}
+    return sorted(filter(Path.is_file, found), key=padded.__getitem__)
+
+
+def _json_source(path: Path) -> str:
+    compression = "gzip" if is_gzip(path) else "uncompressed"
+    return f"""read_json(
+        ?, sample_size = -1, records = true, hive_partitioning = false,
+        field_appearance_threshold = 0, map_inference_threshold = -1,
+        compression = '{compression}')"""
+
+
+def _load_typed(database: duckdb.DuckDBPyConnection, source: str, paths: Any) -> tuple[str, ...]:
+    """From a file whose columns have types. Lists and records become JSON."""
+    names, types, *_ = zip(
+        *database.execute(f"DESCRIBE FROM {source}", [paths]).fetchall(), strict=True
+    )
+    cells = [
+        f"#{place} ->> '$'"
+        if kind == "JSON"
+        else f"to_json(#{place})"
+        if kind.endswith(("]", ")")) and not kind.startswith(("DECIMAL", "ENUM"))
+        else f"#{place}"
+        for place, kind in enumerate(types, 1)
+    ]
+    _copy(database, f"(SELECT {', '.join(cells)} FROM {source})", len(names), [paths])
     return tuple("" if name.startswith("__index_level_") else name.strip() for name in names)
 
 
@@ -143,7 +180,7 @@ def _load_irregular(database: duckdb.DuckDBPyConnection, path: Path, layout: Lay
         _copy(database, "frame", width, [])
 
 
-def _copy(database: duckdb.DuckDBPyConnection, source: str, width: int, values: list[str]) -> None:
+def _copy(database: duckdb.DuckDBPyConnection, source: str, width: int, values: list[Any]) -> None:
     """Every cell becomes trimmed text, or NULL if blank, so that all sources are checked alike."""
     if width > MAX_COLUMNS:
         raise InputError(f"The table is over the limit of {MAX_COLUMNS:,} columns; drop some.")

@@ -8,13 +8,15 @@ from thompsonlab.data.click_log import ClickLog, Columns
 from thompsonlab.data.layout import Layout
 from thompsonlab.data.table import open_table
 from thompsonlab.errors import InputError
+from thompsonlab.runtime.progress import notice
 
 # Neither file has a header, and titles hold bare quotation marks.
 _NEWS = ("item", "category", "subcategory", "title", "abstract", "url", "entities", "more entities")
+FEW = 0.05  # of the impressions; with more unknown, the files are probably of different splits
 _BEHAVIORS = ("impression", "user", "time", "history", "displayed")
 
 
-def read_mind(folder: Path) -> ClickLog:
+def read_mind(folder: Path, min_impressions: int = 1) -> ClickLog:
     """Each displayed article, with its title, categories, counts and first showing."""
     if not all((folder / name).is_file() for name in ("news.tsv", "behaviors.tsv")):
         raise InputError(
@@ -40,10 +42,18 @@ def read_mind(folder: Path) -> ClickLog:
                 WHERE shown != '' GROUP BY 1 ORDER BY 1"""
         )
     joined = counts.merge(news.drop_duplicates("item"), on="item", how="left")
-    if len(unknown := joined["item"][joined["title"].isna()]):
-        raise InputError(
-            f"behaviors.tsv shows {unknown.iloc[0]!r}, which news.tsv lacks; use one split's files."
+    if len(unknown := joined[joined["title"].isna()]):
+        share = unknown["impressions"].sum() / joined["impressions"].sum()
+        found = (
+            f"behaviors.tsv shows {len(unknown):,} article(s) that news.tsv lacks, such as "
+            f"{unknown['item'].iloc[0]!r}, in {share:.1%} of its impressions"
         )
+        if (most := int(unknown["impressions"].max())) >= min_impressions and share > FEW:
+            raise InputError(
+                f"{found}; use one split's files, or drop them with --min-impressions {most + 1}."
+            )
+        notice(f"{found}. They are left out.")
+        joined = joined.dropna(subset="title").reset_index(drop=True)
     features = ("category", "subcategory")
     items = joined[list(counts.columns)].assign(text=joined["title"], group="", within="")
     columns = Columns(text="title", item="item", time="time", features=features)

@@ -6,12 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from thompsonlab.data import public
 from thompsonlab.data.click_log import ClickLog, Columns, read_history
 from thompsonlab.data.mind import read_mind
-from thompsonlab.data.table import Source
+from thompsonlab.data.table import Source, is_path
 from thompsonlab.errors import InputError
 
 
@@ -22,12 +21,12 @@ def open_log(
 
     The paper's set-up for MIND is `min_impressions=100` and `rescale=True`.
     """
-    if isinstance(source, pd.DataFrame):
+    if not is_path(source):
         log = read_history(source, columns)
     elif str(source) == "upworthy" and not Path(source).is_file():
         log = read_history(public.upworthy(), columns)
-    elif (path := Path(source).expanduser()).is_dir():
-        log = read_mind(path)
+    elif (path := Path(source).expanduser()).is_dir() and not any(path.rglob("*.parquet")):
+        log = read_mind(path, min_impressions)
     else:
         log = read_history(path, columns)
     if not (kept := log["impressions"] >= min_impressions).any():

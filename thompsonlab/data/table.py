@@ -1,4 +1,4 @@
-"""The one reader of users' tables: CSV, TSV, Parquet, gzip and DataFrames, out of core."""
+"""The one reader of users' tables: CSV, TSV, Parquet, JSON Lines and DataFrames, out of core."""
 
 import os
 import re
@@ -6,13 +6,14 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeGuard
 
 import duckdb
 import numpy as np
 import pandas as pd
 
 from thompsonlab.data import spellings
+from thompsonlab.data.features import as_pandas
 from thompsonlab.data.layout import Layout
 from thompsonlab.data.loading import load_file, load_frame
 from thompsonlab.errors import InputError
@@ -35,6 +36,11 @@ _EXPECTED = {
 }
 
 
+def is_path(source: Any) -> TypeGuard[str | os.PathLike[str]]:
+    """Whether a table is given by its path, and not as a frame."""
+    return isinstance(source, str | os.PathLike)
+
+
 @contextmanager
 def open_table(source: Source, layout: Layout | None = None) -> Iterator["Table"]:
     """Open a path or a DataFrame. Give `layout` only for a text file without a header."""
@@ -50,16 +56,17 @@ def open_table(source: Source, layout: Layout | None = None) -> Iterator["Table"
             if database.execute("SELECT current_setting('enable_progress_bar')").fetchall()[0][0]:
                 database.execute("SET enable_progress_bar = false")
             database.execute("PRAGMA disable_checkpoint_on_shutdown")
-            if isinstance(source, pd.DataFrame):
-                yield Table(database, "the table", load_frame(database, source), ",")
+            if not is_path(source):
+                yield Table(database, "the table", load_frame(database, as_pandas(source)), ",")
             else:
                 path = Path(source).expanduser()
+                layout = layout or getattr(source, "layout", None)
                 yield Table(database, str(path), *load_file(database, path, layout))
 
 
 def recorded_source(source: Source | None) -> Path | None:
     """A table as `settings.json` names it. A DataFrame has to be given again."""
-    if source is None or isinstance(source, pd.DataFrame):
+    if not is_path(source):
         return None
     path = Path(source).expanduser()
     return path.resolve() if path.exists() else path
@@ -136,6 +143,13 @@ class Table:
         query = f"SELECT {self.sql(column, kind, remedy)} AS value FROM cells ORDER BY rowid"
         return np.asarray(self._database.execute(query).fetchnumpy()["value"])
 
+    def optional(self, column: str) -> pd.Series:
+        """A column of numbers or of categories, whichever it holds. Cells may be missing."""
+        if (kind := self.kind_of(column)) == "category":
+            return pd.Series(self.values(column, "text"), dtype="category")
+        read = self.sql(column, kind, missing=True)
+        return self.query(f"SELECT ({read})::DOUBLE AS value FROM cells ORDER BY rowid")["value"]
+
     def kind_of(self, column: str) -> Kind:
         """A guess: "number" if most cells are numbers, "binary" for yes and no, else "category"."""
         cell = self._cell(column)
@@ -149,9 +163,10 @@ class Table:
             return "number"
         return "binary" if binary == filled else "category"
 
-    def sql(self, column: str, kind: Kind, remedy: str = _REMEDY) -> str:
-        """Check a column, and return the SQL that reads it, for `query`."""
+    def sql(self, column: str, kind: Kind, remedy: str = _REMEDY, missing: bool = False) -> str:
+        """Check a column, and give the SQL that reads it in `query`. `missing` allows gaps."""
         cell = self._cell(column)
+        given = f"lower({cell}) NOT IN {spellings.MISSING_MARKS}" if missing else "true"
         if kind == "text":
             return f"coalesce({cell}, '')"
         if kind == "time":
@@ -159,8 +174,8 @@ class Table:
             self.refuse(column, spellings.abbreviated_zone(cell), remedy_for_zone)
         best, fewest = cell, self.rows + 1
         for rivals in self._readings(column, kind):
-            failures = self._one(f"SELECT {', '.join(f'count({r})' for r in rivals)} FROM cells")
-            failures = tuple(self.rows - count for count in failures)
+            counts = ", ".join(f"count(*) - count({r})" for r in rivals)
+            failures = self._one(f"SELECT {counts} FROM cells WHERE {given}")
             if whole := [r for r, count in zip(rivals, failures, strict=True) if not count]:
                 for other in whole[1:]:
                     form = "2024-01-31" if kind == "time" else "1234.5 or 1234"
@@ -170,7 +185,7 @@ class Table:
                 return whole[0]
             if min(failures) < fewest:
                 fewest, best = min(zip(failures, rivals, strict=True))
-        (rowid,) = self._one(f"SELECT min(rowid) FROM cells WHERE {best} IS NULL")
+        (rowid,) = self._one(f"SELECT min(rowid) FROM cells WHERE {best} IS NULL AND {given}")
         raise self._error(column, rowid, f"is not {_EXPECTED[kind]}; {remedy}")
 
     def fill_blank(self, columns: Sequence[str], value: int) -> None:

@@ -40,7 +40,10 @@ class TextEncoder:
         try:
             config = transformers.AutoConfig.from_pretrained(self.name, **local)
             # Of an encoder and a decoder, such as T5, only the first half is wanted.
-            loader = "AutoModelForTextEncoding" if config.is_encoder_decoder else "AutoModel"
+            # Once saved, that half no longer says that it had a decoder.
+            halved = any(name.endswith("EncoderModel") for name in config.architectures or ())
+            whole = not (config.is_encoder_decoder or halved)
+            loader = "AutoModel" if whole else "AutoModelForTextEncoding"
             with _no_bars():
                 network = getattr(transformers, loader).from_pretrained(self.name, **local)
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(self.name, **local)

@@ -31,6 +31,14 @@ def _propose_log_gamma(shape: Array, *uniforms: Array) -> tuple[Array, Array]:
     return jnp.log(centre) + lowered, (step <= -1) | (jnp.log(uniforms[1]) > bound)
 
 
+def polar_student(key: Array, freedom: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """Normal draws, and the factors that make them Student's t (Bailey 1994). Single precision."""
+    first, second = jax.random.uniform(key, (2, *shape), jnp.float32, minval=2.0**-24)
+    squared = -2 * jnp.log(first)  # the radius of Box and Muller's point
+    share = jnp.maximum(squared / freedom.astype(jnp.float32), 1e-12)
+    return jnp.sqrt(squared) * jnp.cos(2 * jnp.pi * second), jnp.sqrt(jnp.expm1(share) / share)
+
+
 def binomial(key: Array, trials: Array, probability: Array) -> Array:
     """Successes in a whole number of trials: by inversion, or Hörmann's (1993) rejection."""
     trials, probability = jnp.broadcast_arrays(jnp.asarray(trials, probability.dtype), probability)

@@ -43,7 +43,9 @@ def rests_on(agent: Any, model: Model) -> bool:
 
 def needs_scaling(agent: Any, given: Any, problem: BanditProblem) -> bool:
     """Whether an agent, built as `given` on the default model, assumes standard units."""
-    if isinstance(given, Agent) or (isinstance(given, Mapping) and given.get("noise_sd")):
+    if not isinstance(given, str | Mapping) or (
+        isinstance(given, Mapping) and given.get("noise_sd")
+    ):
         return False
     unbounded = problem.spec.outcome in ("real", "count")
     return rests_on(agent, problem.model) or (isinstance(agent, UCB) and unbounded)

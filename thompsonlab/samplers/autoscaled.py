@@ -13,7 +13,7 @@ from thompsonlab.models.base import Arms, Feedback, Outcome, Spec, crossed
 from thompsonlab.models.dispersion import Dispersion
 from thompsonlab.models.elementwise import largest_in_batch, only_if, ratio
 from thompsonlab.models.moments import Moments
-from thompsonlab.models.variates import log_gamma
+from thompsonlab.models.variates import log_gamma, polar_student
 from thompsonlab.samplers.base import Info, Sampler
 from thompsonlab.samplers.gaussian import covariance_root, factorise
 from thompsonlab.samplers.laplace import UNCONVERGED
@@ -153,19 +153,20 @@ class Autoscaled(Sampler):
         loadings = jnp.where(state.looks[:, None] > 0, fitted, design @ state.prior_root)
         sd = jnp.linalg.norm(loadings, axis=-1)
         if self.per_arm:
-            offsets = sd * jax.random.normal(normal_key, (pairs, len(sd)))
+            noise, widening = polar_student(normal_key, freedom, (pairs, len(sd)))
+            offsets = sd * noise
         else:
             offsets = jax.random.normal(normal_key, (pairs, design.shape[1])) @ loadings.T
-        if state.outcome != "binary":
-            halves = jnp.broadcast_to(freedom / 2, (pairs, len(freedom)))
+            halves = jnp.full((pairs, 1), jnp.minimum(freedom / 2, 1e4))
             widening = jnp.sqrt(halves) * jnp.exp(-log_gamma(noise_key, halves) / 2)
-            # In logs or logits, doubt about the noise adds no more than a factor of e to the sd.
+        if state.outcome != "binary":
+            # In logs or logits, doubt about the noise widens the sd to 1 at most.
             offsets *= widening if quasi.linear else jnp.minimum(widening, jnp.maximum(1, 1 / sd))
         drawn = state.predictor(design) + jnp.vstack([offsets, -offsets])[:count]
         if not quasi.linear:
             return quasi.family.mean(jnp.minimum(drawn, LARGEST_LOG))
         # The mean of skewed rewards has a skewed posterior: one more surprise may be due.
-        surprises = jax.random.exponential(jump_key, (count, len(freedom)))
+        surprises = jax.random.exponential(jump_key, (count, len(freedom)), jnp.float32)
         leverage = jnp.minimum(sd**2 / dispersions, 1)
         return jnp.nan_to_num(state.zero) + (drawn + JUMP_SHARE * jump * leverage * surprises)
 

@@ -21,13 +21,17 @@ def exact_polya_gamma(key: Array, trials: Array, tilt: Array, *, single: bool = 
     """Draw PG(trials, tilt) on the host, for whole numbers of trials. Usable inside `jax.jit`."""
     del single
 
-    def on_host(seed: Array, h: Array, z: Array) -> Floats:
-        rng = np.random.default_rng(np.asarray(seed))
-        return _draw(rng, np.asarray(h, float), np.abs(np.asarray(z, float))).astype(tilt.dtype)
+    # Numbers cross as their bits: the callback's thread may not share this one's double precision.
+    def on_host(seed: Array, *words: Array) -> NDArray[np.uint32]:
+        h, z = (np.array(part).view(tilt.dtype).reshape(tilt.shape).astype(float) for part in words)
+        draws = _draw(np.random.default_rng(np.asarray(seed)), h, np.abs(z))
+        return draws.astype(tilt.dtype).view(np.uint32).reshape(words[0].shape)
 
-    seed = jax.random.bits(key, (4,), jnp.uint32)
-    result = jax.ShapeDtypeStruct(tilt.shape, tilt.dtype)
-    return jax.pure_callback(on_host, result, seed, trials, tilt, vmap_method="sequential")
+    seed, parts = jax.random.bits(key, (4,), jnp.uint32), (trials.astype(tilt.dtype), tilt)
+    words = [jax.lax.bitcast_convert_type(part, jnp.uint32) for part in parts]
+    result = jax.ShapeDtypeStruct(words[0].shape, jnp.uint32)
+    drawn = jax.pure_callback(on_host, result, seed, *words, vmap_method="sequential")
+    return jax.lax.bitcast_convert_type(drawn, tilt.dtype)
 
 
 def _draw(rng: np.random.Generator, h: Floats, z: Floats) -> Floats:

@@ -35,11 +35,13 @@ class _Search(NamedTuple):
     evaluations: Array
 
 
-def newton(expand: Callable[[Array], Expansion], start: Array) -> NewtonFit:
+def newton(
+    expand: Callable[[Array], Expansion], start: Array, tolerance: float = TOLERANCE
+) -> NewtonFit:
     """Maximise a concave log density from `start`, halving any step that lowers it."""
 
     def unfinished(search: _Search) -> Array:
-        return (search.distance > TOLERANCE) & (search.evaluations < MOST_EVALUATIONS)
+        return (search.distance > tolerance) & (search.evaluations < MOST_EVALUATIONS)
 
     def attempt(search: _Search) -> _Search:
         point = search.point + search.length * search.direction
@@ -58,7 +60,7 @@ def newton(expand: Callable[[Array], Expansion], start: Array) -> NewtonFit:
     factor = unknown[..., None] * unknown[:, None]
     first = _Search(start, -far, factor, jnp.zeros_like(start), far, jnp.ones(()), jnp.int32(0))
     found = jax.lax.while_loop(unfinished, attempt, first)
-    converged = found.distance <= TOLERANCE
+    converged = found.distance <= tolerance
     return NewtonFit(found.point + converged * found.direction, found.factor, converged)
 
 

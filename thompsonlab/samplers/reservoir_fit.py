@@ -23,6 +23,8 @@ from thompsonlab.samplers.newton import Expansion, newton
 from thompsonlab.samplers.remainder import Remainder, exponential_parts
 from thompsonlab.samplers.reservoir import Reservoir
 
+FAR_PREDICTOR = 50.0
+TOLERANCE = 2e-3  # looser than usual, as the next refit makes up for what is left
 PROBES = 8  # directions in which each row's curvature is tried
 
 
@@ -56,7 +58,7 @@ class Fit(NamedTuple):
     @classmethod
     def start(cls, family: Family, prior: Normal, blocks: int, features: int, rows: int) -> Self:
         """So many blocks with no data. With 0 rows, the room follows the number of features."""
-        rows = rows or (32 if features == 1 else 256 if features <= 32 else 512)
+        rows = rows or (32 if features == 1 else 256)
         data = Reservoir.empty(features, rows), Remainder.none(family, features)
         root = covariance_root(factorise(prior.precision))
         sums = jnp.zeros(2), jnp.zeros(3), jnp.int32(0)
@@ -107,10 +109,15 @@ class Fitter(NamedTuple):
             value, *slopes = ((a + b) / dispersion + c for a, b, c in zip(*terms, strict=True))
             return value, slopes[0][None], slopes[1][None]
 
-        # A row far from all others can overflow at the old mode, but not at the prior's.
-        starts = jnp.stack([fit.mode, self.prior.mean])[:, None]
-        there, afresh = jax.vmap(lambda at: expand(at)[0])(starts)
-        found = newton(expand, jnp.where(there >= afresh, *starts))
+        def better(mode: Array) -> Array:
+            there, afresh = (expand(at[None])[0] for at in (mode, self.prior.mean))
+            return jnp.where(there >= afresh, mode, self.prior.mean)
+
+        start = fit.mode
+        if not isinstance(self.family, Gaussian):  # a far row can overflow at the old mode
+            reach = jnp.abs(self.family.predictor(start[None], fit.rows.columns.T)).max()
+            start = only_if(reach > FAR_PREDICTOR, better, start)
+        found = newton(expand, start[None], TOLERANCE)
         sound = jnp.isfinite(found.factor).all()
         mode = jnp.where(sound, found.mode[0], fit.mode)
         root = jnp.where(sound, covariance_root(found.factor[0]), fit.root)
@@ -150,6 +157,10 @@ class Fitter(NamedTuple):
 
     def _log_likelihoods(self, rows: Reservoir, at: Array) -> Array:
         predictor = self.family.predictor(at[None], rows.columns.T)
+        if (
+            getattr(self.family, "logistic", False) and at.dtype == np.float64
+        ):  # a third of the work
+            return rows.trials * (rows.means * predictor - jax.nn.softplus(predictor))
         return rows.trials * self.family.log_likelihood(predictor, rows.singly())
 
     def _expanded(self, rows: Reservoir, at: Array) -> Expansion:

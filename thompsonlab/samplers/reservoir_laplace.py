@@ -25,7 +25,7 @@ class ReservoirLaplace(ParameterSampler):
     An approximation of `Laplace`, which it equals while the distinct rows fit half the reservoir.
 
     Attributes:
-        rows: The room in each block's reservoir. By default 256, or 512 beyond 32 features.
+        rows: The room in each block's reservoir. By default 256, or 32 with one feature.
 
     Raises:
         InputError: If the model is not a GLM of a built-in family whose noise is known.

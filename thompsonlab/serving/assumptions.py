@@ -23,6 +23,11 @@ FAR = 5.0  # standard deviations
 FEWEST_ROWS = 25
 NOISIER, QUIETER = 2.5, 0.01  # times the stated variance
 REMEDY = "correct the model, or leave it out and the agent learns its own scales."
+STRAYING = (
+    "Recent rewards stray from what the agent predicts, further than chance allows, so its "
+    "intervals cannot be trusted. If rewards drift, give it a half_life; if you stated a model, "
+    "its prior may be too tight."
+)
 TOTALS_ALONE = (
     "These totals hide how much single rewards vary, so the noise is learned only from how rows "
     "differ, and intervals stay wide until there are many; give record a sum_of_squares."
@@ -64,20 +69,13 @@ def contradictions(
             yield (
                 "noise",
                 (
-                    f"The rewards vary {np.sqrt(factor):.3g} times as much as the model's noise, so its "
-                    f"intervals are too {'wide' if quiet else 'narrow'}; {remedy}"
+                    f"The rewards vary {np.sqrt(factor):.3g} times as much as the model's noise, "
+                    f"so its intervals are too {'wide' if quiet else 'narrow'}; {remedy}"
                 ),
             )
     expected = rows[:, TRIALS] * np.maximum(usual_square, 0 if variances is None else variances)
     if not learner.forgets and _strays(rows, residuals, expected):
-        yield (
-            "fit",
-            (
-                "Recent rewards stray from what the agent predicts, further than chance allows, so its "
-                "intervals cannot be trusted. If rewards drift, give it a half_life; if you stated a "
-                "model, its prior may be too tight."
-            ),
-        )
+        yield "fit", STRAYING
 
 
 def _prior_conflict(learner: Learner, model: object, fitted: np.ndarray) -> str | None:

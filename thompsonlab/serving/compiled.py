@@ -4,6 +4,8 @@ One live decision is so little arithmetic that taking pytrees apart would cost m
 """
 
 import functools
+import operator
+import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -27,7 +29,9 @@ from thompsonlab.runtime.programs import (
 from thompsonlab.samplers.autoscaled import Autoscaled
 from thompsonlab.samplers.base import ParameterSampler, Sampler, State
 from thompsonlab.samplers.conjugate_beta import ConjugateBeta
+from thompsonlab.samplers.reservoir_laplace import ReservoirLaplace
 from thompsonlab.serving.feedback_rows import FEATURES, REWARDS, SCATTER, SLOT, TRIALS
+from thompsonlab.serving.packing import Packing
 
 Leaves = list[Array]
 Method = Callable[..., tuple[np.ndarray, Leaves]]
@@ -75,8 +79,8 @@ def compile_agent(agent: Agent, key: Array, spec: Spec) -> tuple["CompiledAgent"
     first, layout = jax.tree.flatten(initial_state(agent, key, spec))
     traced = jax.tree.map(lambda leaf: placed(leaf) if isinstance(leaf, float) else leaf, agent)
     settings, skeleton = taken_apart(traced)
-    compiled = CompiledAgent(_Form(skeleton, layout, spec.single))
-    return compiled, [*map(placed, settings)], [*map(placed, first)]
+    compiled = CompiledAgent(_Form(skeleton, layout, Packing.of(first), spec.single))
+    return compiled, [*map(placed, settings)], compiled.arrays_of(first)
 
 
 @dataclass(frozen=True)
@@ -85,20 +89,29 @@ class _Form:
 
     agent: Skeleton
     state: Any
+    packing: Packing
     single: bool
 
 
 class CompiledAgent:
-    """Each method takes the agent's settings and its state's leaves first.
+    """Each method takes the agent's settings and the arrays of its state first.
 
-    It gives a NumPy array and the next state's leaves. Only those that changed are copied.
+    It gives a NumPy array and those of the next state. Only those that changed are copied.
     """
 
     def __init__(self, form: _Form) -> None:
-        self.structure = form.state
+        self.structure, self._packing = form.state, form.packing
         self.decide, self.draw, self.learn, self.settle = (
             _method(each, form) for each in (_decide, _draw, _learn, _settle)
         )
+
+    def arrays_of(self, leaves: list[Any]) -> Leaves:
+        """What the methods take, for a state with these leaves."""
+        return [*map(placed, self._packing.packed(jax.device_get(leaves), np))]
+
+    def leaves_of(self, arrays: Leaves) -> list[Any]:
+        """The leaves of the state that these arrays hold."""
+        return self._packing.unpacked(jax.device_get(arrays))
 
 
 def _method(flat: Program[Any], form: _Form) -> Method:
@@ -110,9 +123,11 @@ def _method(flat: Program[Any], form: _Form) -> Method:
         kind = jax.enable_x64.value, *static.values(), *[(type(a), a.shape) for a in arrays]
         if (compiled := ready.get(kind)) is None:
             compiled = ready[kind] = flat.compiled(form, settings, leaves, arrays, static)
-        output, changed = compiled.result.filled(compiled.flat(*settings, *leaves, *arrays))
-        pairs = zip(leaves, changed, strict=True)
-        return np.asarray(output), [old if new is None else new for old, new in pairs]
+        output, *changed = compiled.flat(*settings, *leaves, *arrays)
+        if 0 < len(changed) < len(leaves):
+            pairs = zip(leaves, compiled.result.filled([output, *changed])[1], strict=True)
+            changed = [old if new is None else new for old, new in pairs]
+        return np.asarray(output), changed or leaves
 
     return call
 
@@ -122,9 +137,14 @@ def _on_leaves(method: Callable[..., tuple[Array, State]]) -> Program[Any]:
 
     @functools.wraps(method)
     def flat(form: _Form, settings: Leaves, leaves: Leaves, arrays: Any, static: Any) -> Any:
-        agent, state = form.agent.filled(settings), form.state.unflatten(leaves)
-        output, state = method(agent, state, form.single, *arrays, **static)
-        pairs = zip(leaves, jax.tree.leaves(_firm(state)), strict=True)
+        agent, state = (
+            form.agent.filled(settings),
+            form.state.unflatten(form.packing.unpacked(leaves)),
+        )
+        output, after = method(agent, state, form.single, *arrays, **static)
+        before, after = jax.tree.leaves(state), jax.tree.leaves(_firm(after))
+        same = all(map(operator.is_, before, after))
+        pairs = zip(leaves, leaves if same else form.packing.packed(after), strict=True)
         return output, [None if new is old else new for old, new in pairs]
 
     return program(flat)
@@ -162,7 +182,12 @@ def _learn(agent: Agent, state: State, single: bool, rows: Array, arms: int) -> 
         sound = ~jnp.isnan(sampler.model.log_likelihood(sampler.centre(state), feedback)).any()
         if sampler.double_precision and not jax.enable_x64.value:  # its sums can lose the prior
             sound &= jnp.isfinite(sampler.parameters(jax.random.key(0), after)).all()
-    for old, new in zip(jax.tree.leaves(state), jax.tree.leaves(after), strict=True):
+    if isinstance(sampler, Autoscaled | ReservoirLaplace):  # whose rows are too many to look at
+        fits = [each.fits if isinstance(sampler, Autoscaled) else each for each in (state, after)]
+        state, checked = ((fit.mode, fit.root, fit.residuals) for fit in fits)
+    else:
+        checked = after
+    for old, new in zip(jax.tree.leaves(state), jax.tree.leaves(checked), strict=True):
         if new is not old and jnp.issubdtype(new.dtype, jnp.floating):
             sound &= (jnp.isfinite(new) | ~jnp.isfinite(old)).all()
     failures = sum(jnp.sum(count) for count in agent.diagnostics(after).values())
@@ -192,11 +217,9 @@ def _settle(agent: Agent, state: State, _: bool, words: Array) -> tuple[Array, S
 
 def request(key: np.ndarray, turn: int, context: Any = (), available: Any = ()) -> np.ndarray:
     """What a method is asked, as the words of one array: each further array costs a transfer."""
-    features = np.array([*context, 1], float if jax.enable_x64.value else np.float32).view(
-        np.uint32
-    )
-    parts = key, [turn % 2**32], features, available
-    return np.concatenate(parts, dtype=np.uint32, casting="unsafe")
+    numbers = f"{len(context) + 1}{'d' if jax.enable_x64.value else 'f'}"
+    head = struct.pack(f"=3I{numbers}", *key.tolist(), turn % 2**32, *context, 1)
+    return np.frombuffer(head + np.asarray(available, np.uint32).tobytes(), np.uint32)
 
 
 def _key(words: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from thompsonlab.data.features import BUCKETS, MISSING, Features, numbers_or_nan, several
+from thompsonlab.data.features import BUCKETS, MISSING, Features, as_pandas, numbers_or_nan, several
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.serving.features import MOST_FEATURES
 
@@ -16,7 +16,7 @@ Declaration = int | Sequence[str] | Mapping[str, Any] | pd.DataFrame
 
 def declared(given: Declaration) -> Features:
     """From a count of numbers, their names, a dict from names to kinds, or a sample of users."""
-    if isinstance(given, pd.DataFrame):
+    if isinstance(given := as_pandas(given), pd.DataFrame):
         require_range("The number of rows in a sample context", len(given), 1)
         return Features.of(given)
     if isinstance(given, int | np.integer):
@@ -48,7 +48,7 @@ def _categories(name: str, kind: Any) -> list[Any] | None:
 
 def context_rows(features: Features, given: Any) -> tuple[np.ndarray, Counter[str]]:
     """As `Features.encoded`, from a list or dict for one user, or a table with a row for each."""
-    names = list(features.columns)
+    names, given = list(features.columns), as_pandas(given)
     if (given is None) != (not names):
         raise InputError(
             f"This agent needs a context of {', '.join(names)}; pass it as context."

@@ -6,18 +6,19 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from thompsonlab.data.features import LARGEST, several
+from thompsonlab.data.features import LARGEST, as_pandas, several
 from thompsonlab.errors import InputError
 
 ArmId: TypeAlias = str | int
 
 MOST_FEATURES = 2000
+LABELLED = pd.Series, pd.DataFrame
 
 
 def with_ones(matrix: np.ndarray) -> np.ndarray:
     """The same rows, each with a 1 at its end."""
-    padded = np.ones((len(matrix), matrix.shape[1] + 1))
-    padded[:, :-1] = matrix
+    padded = np.empty((len(matrix), matrix.shape[1] + 1))
+    padded[:, :-1], padded[:, -1] = matrix, 1
     return padded
 
 
@@ -27,7 +28,7 @@ def numbers(name: str, given: Any, largest: float = LARGEST) -> np.ndarray:
         values = np.array(given, float)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"The {name} must be numbers ({error}).") from error
-    if not (np.abs(values) <= largest).all():
+    if np.count_nonzero(np.abs(values) <= largest) < values.size:
         raise InputError(f"The {name} must be finite and within ±{largest:g}, with none missing.")
     return values
 
@@ -43,7 +44,7 @@ def arm_id(given: Any) -> ArmId:
 
 def arm_table(arms: Any) -> pd.DataFrame:
     """Arms in any accepted form, as a table with their ids as its index."""
-    if isinstance(arms, Mapping):
+    if isinstance(arms := as_pandas(arms), Mapping):
         rows = list(arms.values())
         if len({np.shape(row) for row in rows}) > 1:
             raise InputError("The arms' features differ in length; give each the same number.")
@@ -58,7 +59,7 @@ def arm_table(arms: Any) -> pd.DataFrame:
 
 def aligned(**columns: Any) -> list[Any]:
     """These arguments, with any Series and DataFrames in the order of the first one's labels."""
-    labelled = {n: c for n, c in columns.items() if isinstance(c, pd.Series | pd.DataFrame)}
+    labelled = {n: c for n, c in columns.items() if isinstance(c, LABELLED)}
     if isinstance(labelled.get("context"), pd.Series):  # one user, labelled by feature
         del labelled["context"]
     first = next(iter(labelled), "")

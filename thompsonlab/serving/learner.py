@@ -97,7 +97,7 @@ class Learner(NamedTuple):
     @property
     def state(self) -> Any:
         """The agent's own pytree."""
-        return self.compiled.structure.unflatten(self.leaves)
+        return self.compiled.structure.unflatten(self.compiled.leaves_of(self.leaves))
 
     @property
     def learns_noise(self) -> bool:
@@ -126,7 +126,7 @@ class Learner(NamedTuple):
         """After these rows, of whose trials only the share `keep` is still remembered."""
         if keep is not None and (keep < 1).any():
             return self._next().learning(self._thinned(rows, keep))
-        learner, added = self, rows[:, TRIALS].sum()
+        learner, added = self, sum(rows[:, TRIALS].tolist())
         if self.spec.single and added > len(rows):
             spec = dataclasses.replace(self.spec, single=False)
             learner = self.reshaped(spec, np.ones(spec.arms, bool))
@@ -155,8 +155,9 @@ class Learner(NamedTuple):
             # Where all weights are shared, a retired arm's rows still inform them.
             return self.rebuilt(spec, rows[stands[rows[:, SLOT].astype(int)] | (not any(axes))])
         compiled, settings, fresh = _blank(self.agent, spec, self.seed, self.double)
+        old, blank = self.compiled.leaves_of(self.leaves), compiled.leaves_of(fresh)
         with precision(self.double):
-            leaves = shapes.carried(self.leaves, fresh, axes, stands)
+            leaves = compiled.arrays_of(shapes.carried(old, blank, axes, stands))
         return self._replace(spec=spec, compiled=compiled, settings=settings, leaves=leaves)
 
     def rebuilt(self, spec: Spec, rows: np.ndarray) -> Self:
@@ -177,9 +178,9 @@ class Learner(NamedTuple):
             items = self.scaling.items.standard(items) if items.shape[1] > 1 else items
             context = self.scaling.context.standard(np.append(context, 1))[:-1]
         with precision(self.double):
-            words = request(self.key, self.turn, context, available)
+            words = request(self.key, self.turn, context.tolist(), available)
             output, leaves = method(self.settings, self.leaves, items, words, draws=draws)
-        return output.astype(float), leaves
+        return output.astype(float, copy=False), leaves
 
     def _in_own_units(self, means: np.ndarray) -> np.ndarray:
         return (
@@ -188,7 +189,7 @@ class Learner(NamedTuple):
 
     def _fed(self, rows: np.ndarray) -> Self:
         leaves, turn, failures, fitted = self.leaves, self.turn, self.failures, None
-        added, sampler = float(rows[:, TRIALS].sum()), sampler_of(self.agent)
+        added = sum(rows[:, TRIALS].tolist())
         with precision(self.double):
             for first in range(0, len(rows), BATCHES[-1]):
                 batch = rows[first : first + BATCHES[-1]]
@@ -206,7 +207,8 @@ class Learner(NamedTuple):
                     )
                 failures, means = told[1], self._in_own_units(told[2 : 2 + len(batch)])
                 fitted = batch[: len(means)], means
-            if added >= max(LARGE_TRIALS, LARGE_SHARE * self.trials) and sampler is not None:
+            large = added >= max(LARGE_TRIALS, LARGE_SHARE * self.trials)
+            if large and (sampler := sampler_of(self.agent)) is not None:
                 if type(sampler).step is not Sampler.step:
                     leaves = self.compiled.settle(self.settings, leaves, request(self.key, turn))[1]
                 turn += 1

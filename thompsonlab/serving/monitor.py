@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from thompsonlab.data.features import any_missing
 from thompsonlab.serving.assumptions import contradictions
 from thompsonlab.serving.feedback_rows import REWARDS, TRIALS
 from thompsonlab.serving.learner import Learner
@@ -52,8 +53,8 @@ class Monitor:
                 f"A context's {name!r} was not one of its declared categories, so it counts as "
                 "none of them; diagnostics() tells how often.",
             )
-        if count := int(np.isnan(contexts).any(1).sum()):
-            self.counts["contexts with a missing number"] += count
+        if any_missing(contexts):
+            self.counts["contexts with a missing number"] += int(np.isnan(contexts).any(1).sum())
             how = "is a value of its own" if flagged else "counts as its mean so far"
             self.warn(
                 "missing",

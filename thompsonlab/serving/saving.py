@@ -21,7 +21,6 @@ from thompsonlab.runtime.tensor_file import Arrays, by_path
 from thompsonlab.serving import components
 from thompsonlab.serving.archive import read_archive, write_archive
 from thompsonlab.serving.clock import Clock
-from thompsonlab.serving.compiled import placed
 from thompsonlab.serving.decision_log import DecisionLog, LoggedDecision
 from thompsonlab.serving.feedback_rows import FeedbackRows
 from thompsonlab.serving.learner import Learner, precision
@@ -124,7 +123,8 @@ def _learner(path: Path, agent: Agent, spec: Spec, body: Any, arrays: Arrays) ->
     found = {name: array.shape for name, array in arrays.items() if name.startswith("state.")}
     if found == {name: leaf.shape for name, leaf in blank.items()}:
         with precision(learner.double):
-            leaves = [placed(arrays[name].astype(leaf.dtype)) for name, leaf in blank.items()]
+            kept = [arrays[name].astype(leaf.dtype) for name, leaf in blank.items()]
+            leaves = learner.compiled.arrays_of(kept)
         feedback = None if rows is None else FeedbackRows(rows, len(rows))
         return learner._replace(leaves=leaves, feedback=feedback)
     if rows is None:

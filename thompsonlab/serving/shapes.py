@@ -13,9 +13,11 @@ from thompsonlab.agents.base import Agent
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Spec
 from thompsonlab.runtime.keys import root_key
-from thompsonlab.serving.compiled import Leaves, initial_state, placed
+from thompsonlab.serving.compiled import initial_state
 
 MOST_BYTES = 2**31
+
+Leaves = list[np.ndarray]
 
 
 def outline(agent: Agent, spec: Spec) -> Any:
@@ -61,7 +63,7 @@ def carried(old: Leaves, fresh: Leaves, axes: list[dict[int, int]], stands: np.n
             ranges = [slots if a in lengths else np.arange(n) for a, n in enumerate(blank.shape)]
             merged, at = np.array(blank), np.ix_(*ranges)
             merged[at] = np.asarray(before)[at]
-            before = placed(merged)
+            before = merged
         leaves.append(before)
     return leaves
 

@@ -1,5 +1,6 @@
 """A live agent's arms, beliefs and clock, as one value that each call replaces whole."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
+from thompsonlab.data.features import any_missing
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import crossed
 from thompsonlab.serving import shapes
@@ -50,7 +52,7 @@ class LiveState(NamedTuple):
     """`items` and `sent` hold the arms' side of the features, on the host and on the device.
 
     If the agent takes no missing number, `seen` holds the sum and the count of each of the
-    context's numbers so far.
+    context's numbers so far. `draws` is the number behind a decision.
     """
 
     options: Options
@@ -60,6 +62,7 @@ class LiveState(NamedTuple):
     items: np.ndarray
     sent: Array | np.ndarray
     seen: np.ndarray | None
+    draws: int
 
     @classmethod
     def of(
@@ -74,7 +77,8 @@ class LiveState(NamedTuple):
         items = options.items(arm_slots.descriptions)
         with precision(learner.double):
             sent = items if learner.scaling is not None and items.shape[1] > 1 else placed(items)
-        return cls(options, arm_slots, learner, clock, items, sent, seen)
+        draws = options.decision_draws(learner.agent, len(items))
+        return cls(options, arm_slots, learner, clock, items, sent, seen, draws)
 
     def at(self, time: Any, any_jump: bool = False) -> tuple[float, Self]:
         """The time as a number, and the state once the clock has reached it."""
@@ -96,8 +100,9 @@ class LiveState(NamedTuple):
 
     def completed(self, contexts: np.ndarray) -> np.ndarray:
         """Contexts as the agent takes them: missing numbers are marked, or else filled in."""
-        if self.seen is not None and (missing := np.isnan(contexts)).any():
-            contexts = np.where(missing, self.seen[0] / np.maximum(self.seen[1], 1), contexts)
+        if self.seen is not None and any_missing(contexts):
+            means = self.seen[0] / np.maximum(self.seen[1], 1)
+            contexts = np.where(np.isnan(contexts), means, contexts)
         return self.options.context.flagged(contexts)
 
     def offer(self, eligible: Any, features: Any) -> Offer:
@@ -124,7 +129,7 @@ class LiveState(NamedTuple):
         if above:
             places = places[~np.isin(offer.slots, self.arm_slots.find(above)[1])]
         slots = offer.slots[places]
-        draws = self.options.decision_draws(self.learner.agent, len(self.items))
+        draws = self.draws
         arms = offer.arms(self.completed(context), slots)
         shares, uniform, learner = self.learner.deciding(*arms, draws=draws)
         shares = self._explored(shares[slots])
@@ -139,7 +144,7 @@ class LiveState(NamedTuple):
             return self
         slots, retired = self.arm_slots.slots, self.arm_slots.retired
         places = [slots.get(entry.arm, retired.get(entry.arm, -1)) for entry in entries]
-        trials = np.ones(len(entries))
+        trials: Any = 1
         # An arm whose slot has been cleared can still inform weights that all arms share.
         if -1 in places and any(shapes.arm_axes(self.learner.agent, self.learner.spec)):
             trials = trials * np.not_equal(places, -1)
@@ -147,7 +152,7 @@ class LiveState(NamedTuple):
         contexts = np.array([entry.context for entry in entries])
         times = [entry.time for entry in entries]
         totals = rewards, trials, UNKNOWN_SCATTER
-        return self._learning(np.maximum(places, 0), totals, items, contexts, times)
+        return self._learning([max(place, 0) for place in places], totals, items, contexts, times)
 
     def recorded(
         self, arms: Any, totals: tuple[Any, ...], contexts: np.ndarray, time: float
@@ -198,10 +203,11 @@ class LiveState(NamedTuple):
         return offer, pd.Index(offer.ids, name="arm"), arms, affordable
 
     def _explored(self, shares: np.ndarray) -> np.ndarray:
-        explore, total = self.options.explore, float(shares.sum())
+        explore, total = self.options.explore, math.fsum(shares.tolist())
         if not abs(total - 1) < 0.01:
             raise FloatingPointError("The agent had a score of NaN; rescale the features.")
-        return shares * ((1 - explore) / total) + explore / len(shares)
+        shares = shares * ((1 - explore) / total)
+        return shares + explore / len(shares) if explore else shares
 
     def _learning(self, slots: Any, totals: Any, items: Any, contexts: Any, times: Any) -> Self:
         rows = np.empty((len(slots), FEATURES.start + self.learner.spec.features))
@@ -209,10 +215,11 @@ class LiveState(NamedTuple):
         state = self
         if self.seen is not None:
             known = ~np.isnan(contexts)
-            state = self._replace(
-                seen=np.add(self.seen, [contexts.sum(0, where=known), known.sum(0)])
-            )
+            added = np.where(known, contexts, 0).sum(0), known.sum(0)
+            state = self._replace(seen=np.add(self.seen, added))
         rows[:, FEATURES] = crossed(items, with_ones(state.completed(contexts)))
         keep, real = self.clock.keep(times), rows[:, TRIALS] > 0
-        learner = self.learner.learning(rows[real], None if keep is None else keep[real])
+        if np.count_nonzero(real) < len(rows):
+            rows, keep = rows[real], None if keep is None else keep[real]
+        learner = self.learner.learning(rows, keep)
         return state._replace(learner=learner)

@@ -8,7 +8,10 @@ from typing import Any
 
 import pandas as pd
 
+from thompsonlab.data.features import as_pandas
 from thompsonlab.data.labelled import read_labelled
+from thompsonlab.data.layout import with_names
+from thompsonlab.data.table import is_path
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.evaluation.quality import own_models
 from thompsonlab.evaluation.quality.problem import Problem
@@ -29,7 +32,7 @@ def _builder(given: Any, labelled: bool) -> Callable[..., Problem]:
         return lambda: given
     if isinstance(given, str) and not labelled and _is_a_name(given):
         return look_up("built-in problem", given, PROBLEMS)
-    if isinstance(given, str | Path | pd.DataFrame):
+    if is_path(given) or isinstance(as_pandas(given), pd.DataFrame):
         return functools.partial(_from_table, given)
     if hasattr(given, "free_RVs"):
         return functools.partial(own_models.from_pymc, given)
@@ -42,7 +45,7 @@ def _builder(given: Any, labelled: bool) -> Callable[..., Problem]:
 
 
 def _is_a_name(text: str) -> bool:
-    return text in PROBLEMS or not (Path(text).suffix or Path(text).is_file())
+    return text in PROBLEMS or not (Path(text).suffix or Path(text).exists())
 
 
 def _from_table(
@@ -54,11 +57,12 @@ def _from_table(
     family: str = "bernoulli",
     prior_sd: float = 1.0,
     standardize: bool = True,
+    names: Sequence[str] | None = None,
 ) -> Problem:
     if label is None:
         raise InputError("A table needs --label COLUMN, the column of rewards.")
     table = read_labelled(
-        source,
+        with_names(source, names),
         label,
         trials=trials,
         positive=positive,
@@ -66,7 +70,7 @@ def _from_table(
         standardize=standardize,
         outcome=look_up("family", family, FAMILIES).outcome,
     )
-    name = "your table" if isinstance(source, pd.DataFrame) else Path(source).name
+    name = Path(source).name if is_path(source) else "your table"
     about = (
         f"A regression of “{label}” on {len(table.names) - 1:,} "
         f"{'standardised ' * standardize}feature(s) and an intercept, in "

@@ -4,6 +4,7 @@ An event whose arm the agent picks too is kept with probability (smallest propen
 The kept events then follow the distribution that the agent would have met live.
 """
 
+import dataclasses
 import math
 from typing import NamedTuple
 
@@ -13,12 +14,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from thompsonlab.agents.base import Agent, shares_of
+from thompsonlab.agents.base import Agent, AnyAgent, shares_of
 from thompsonlab.data.events import Events
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import OUTCOMES, Arms, Feedback, Outcome, Spec, crossed
 from thompsonlab.runtime.programs import program
+from thompsonlab.samplers.autoscaled import Autoscaled
 from thompsonlab.samplers.base import State
+from thompsonlab.serving.compiled import sampler_of
+from thompsonlab.serving.features import with_ones
+from thompsonlab.serving.feedback_rows import FEATURES, REWARDS, TRIALS, UNKNOWN_SCATTER
+from thompsonlab.serving.scaling import Scaling
 
 MOST_CROSSED = 256  # features of items times features of users
 MOST_BYTES = 2**30
@@ -37,30 +43,58 @@ class Stream(NamedTuple):
 
     def arms(self, event: Array | int) -> Arms:
         """What an event offered."""
-        return Arms(crossed(self.items, self.context[event]), self.offers[self.offered[event]])
+        items = self.items[event] if self.items.ndim == 3 else self.items
+        return Arms(crossed(items, self.context[event]), self.offers[self.offered[event]])
 
 
 def crosses(events: Events) -> bool:
     """Whether agents see the user's context. With items' features too, it must stay narrow."""
-    items, context = events.items.shape[1], events.context.shape[1]
+    items, context = events.items.shape[-1], events.users.shape[1] + 1
     return items == 1 or items * context <= MOST_CROSSED
 
 
-def prepare(events: Events, outcome: Outcome | None = None) -> tuple[Stream, Spec]:
-    """The stream, and the problem: a run as long as the number of events that can be kept."""
-    order, smallest = events.order, events.propensities.min()
-    context = events.context if crosses(events) else events.context[:, -1:]
-    rows = events.played, events.rewards, smallest / events.propensities, context, events.offered
-    stream = Stream(
-        *map(jnp.asarray, [*(part[order] for part in rows), events.items, events.offers])
-    )
-    horizon = max(1, round(len(order) * smallest))
-    features = events.items.shape[1] * context.shape[1]
-    distinct = len(events.arms) * len(np.unique(context, axis=0))
-    outcome = _outcome(events, outcome)
-    repeats = outcome == "binary" and 4 * distinct < horizon
-    shape = len(events.arms), features, horizon, distinct if repeats else horizon
-    return stream, Spec(*shape, outcome=outcome, single=True, repeats=repeats)
+def problem_spec(events: Events, outcome: Outcome | None = None) -> Spec:
+    """A run as long as the number of events that can be kept."""
+    users = events.users if crosses(events) else events.users[:, :0]
+    horizon = max(1, round(len(users) * events.propensities.min()))
+    distinct = len(events.arms) * len(np.unique(np.nan_to_num(users, nan=np.inf), axis=0))
+    outcome, context = _outcome(events, outcome), users.shape[1] + 1
+    repeats = outcome == "binary" and 4 * distinct < horizon and events.items.ndim == 2
+    shape = len(events.arms), events.items.shape[-1] * context, horizon
+    capacity = distinct if repeats else horizon
+    return Spec(*shape, capacity, outcome=outcome, single=True, repeats=repeats, context=context)
+
+
+def as_served(
+    agent: AnyAgent, events: Events, spec: Spec, autoscale: bool
+) -> tuple[AnyAgent, Stream, Spec]:
+    """The agent, the stream and the problem, with the data in the form that a live one sees."""
+    users, items, rewards = events.users, events.items, events.rewards
+    if spec.context == 1:
+        users = users[:, :0]
+    elif autoscale or (isinstance(agent, Agent) and isinstance(sampler_of(agent), Autoscaled)):
+        users = events.pipeline.flagged(users)
+    else:
+        users = events.pipeline.complete(users)[:, : users.shape[1]]
+    context = with_ones(users)
+    if autoscale:
+        assert isinstance(agent, Agent)
+        played = (
+            items[events.played] if items.ndim == 2 else items[np.arange(len(items)), events.played]
+        )
+        rows = np.full((len(rewards), FEATURES.start), UNKNOWN_SCATTER)
+        rows[:, REWARDS], rows[:, TRIALS] = rewards, 1
+        scaling = Scaling.of_parts(agent, played[:, :-1], users, rows)
+        agent, (zero, unit) = scaling.levelled(agent), scaling.line
+        items, context = scaling.items.standard(items), scaling.context.standard(context)
+        rewards = (rewards - zero) / unit
+    keep = events.propensities.min() / events.propensities
+    in_order = [
+        part[events.order] for part in (events.played, rewards, keep, context, events.offered)
+    ]
+    parts = *in_order, items if items.ndim == 2 else items[events.order], events.offers
+    sizes = {"features": items.shape[-1] * context.shape[1], "context": context.shape[1]}
+    return agent, Stream(*map(jnp.asarray, parts)), dataclasses.replace(spec, **sizes)  # type: ignore[arg-type]
 
 
 def check(agent: Agent, spec: Spec, key: Array) -> bool:

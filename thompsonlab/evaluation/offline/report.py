@@ -144,9 +144,8 @@ def _method(result: PolicyValues) -> Section:
         "order of time and from its prior. Where it picked the logged arm, it learned the reward "
         "with probability (smallest propensity) / (this one), which gives it the history that it "
         f"would have had live. Its value is its mean reward over its first {result.horizon:,} "
-        "decisions, not over the log's length. Numeric context is standardised over the whole log, "
-        "unless past arms bring their own. Real rewards set the default model's scale; counts and "
-        "rewards from 0 to 1 do not.",
+        "decisions, not over the log's length. It sees the data as it would live, except that a "
+        "named agent with no stated model takes its units from the whole log at once.",
     ]
     blind = [name for name, agent in result.agents.items() if not agent.uses_features]
     if not crosses(result.events):

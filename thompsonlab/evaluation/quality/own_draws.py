@@ -1,5 +1,6 @@
 """Finished draws, in any usual form, as (chains, draws, quantities)."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -7,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from thompsonlab.data.features import as_pandas
+from thompsonlab.data.stan_csv import read_stan_csv
 from thompsonlab.data.table import Source, open_table
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.quality.own_models import element_names
@@ -23,8 +26,12 @@ def read_draws(given: Any, problem: Problem) -> Draws:
     """From an array, a dict of arrays, an ArviZ object, a DataFrame, or a NetCDF or table file."""
     import xarray as xr
 
+    given = as_pandas(given)
     if isinstance(given, str | Path) and Path(given).suffix.lower() == ".nc":
         given = _read_netcdf(Path(given).expanduser())
+    elif (chains := read_stan_csv(given)) is not None:
+        drawn = read_draws(chains, problem)
+        return drawn._replace(diverged=float(np.mean(chains.get("divergent__", np.nan))))
     if isinstance(given, xr.DataArray):
         given = given.to_dataset(name="value" if given.name is None else given.name)
     diverged, unnamed_axes = np.nan, not isinstance(given, str | Path | pd.DataFrame)
@@ -54,13 +61,21 @@ def _read_netcdf(path: Path) -> "xr.DataTree":
 
 def _from_table(source: Source, names: Sequence[str]) -> np.ndarray:
     with open_table(source) as table:
-        values = np.column_stack([table.values(table.require(name), "number") for name in names])
+        values = np.column_stack(
+            [table.values(table.require(name, _as_in_stan(name)), "number") for name in names]
+        )
         if (column := table.find("chain", "chain__")) is None or column in names:
             return values
         chains, _ = pd.factorize(table.values(column, "category"))
     if len(set(np.bincount(chains))) > 1:
         raise InputError("The chains differ in length; cut them all to the shortest.")
     return values[np.argsort(chains, kind="stable")].reshape(chains.max() + 1, -1, len(names))
+
+
+def _as_in_stan(name: str) -> str:
+    """rate.1 for rate[0]."""
+    stem, *places = re.split(r"\[(?=[\d, ]+\]$)|,\s*(?=[\d, ]+\]$)", name)
+    return ".".join([stem, *(str(int(place.rstrip("]")) + 1) for place in places)])
 
 
 def _variables(dataset: Any) -> dict[str, np.ndarray]:
