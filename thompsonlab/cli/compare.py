@@ -50,6 +50,9 @@ def compare(
     ] = None,
     header: Header = None,
     values: Values = None,
+    scenarios: Annotated[
+        str | None, typer.Option(help="For robustness: some of its scenarios, with commas.")
+    ] = None,
     family: Family = None,
     agents: Agents = None,
     runs: Runs = None,

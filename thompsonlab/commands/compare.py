@@ -16,7 +16,7 @@ from thompsonlab.data.layout import with_names
 from thompsonlab.data.table import is_path
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.evaluation.comparison.result import Comparison
-from thompsonlab.evaluation.comparison.scoring import score
+from thompsonlab.evaluation.comparison.scoring import score, score_suite
 from thompsonlab.evaluation.comparison.study import Study
 from thompsonlab.evaluation.simulation.runner import Runner
 from thompsonlab.models.gaussian_prior import GaussianPrior
@@ -120,7 +120,8 @@ def compare(
         output_folder(out)
     tuning_runs = chosen.get("tuning_runs", -(-built.runs // 2))
     with Runner(workers, scheduler, out) as runner:
-        result = score(built, entries, tuning_runs, settings, runner)
+        scoring = score_suite if built.scenarios() else score
+        result = scoring(built, entries, tuning_runs, settings, runner)
     if out is not None:
         result.save(out)
     return result

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from thompsonlab.evaluation.comparison.study import Study
-from thompsonlab.studies import headlines, logistic, rewards, samplers, sequence
+from thompsonlab.studies import headlines, logistic, rewards, robustness, samplers, sequence
 
 _BUILDERS: list[Callable[..., Study]] = [
     *(logistic.logistic, logistic.news, logistic.covertype, logistic.covertype_clusters),
     *(logistic.diabetes, logistic.table, samplers.samplers),
     *(rewards.linear, rewards.poisson, rewards.categorical, rewards.wine, rewards.gaussian_mixture),
     *(headlines.headlines, sequence.beta_mixture, sequence.generation, sequence.truncation),
-    *(sequence.history, sequence.graded, sequence.contextual),
+    *(sequence.history, sequence.graded, sequence.contextual, robustness.robustness),
 ]
 STUDIES = {build.__name__.replace("_", "-"): build for build in _BUILDERS}

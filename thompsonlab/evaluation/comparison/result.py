@@ -1,6 +1,8 @@
 """The result of playing several agents on the same tasks."""
 
 import functools
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,6 +10,7 @@ import pandas as pd
 
 from thompsonlab.evaluation.comparison import report as pages
 from thompsonlab.evaluation.comparison.ranking import Ranking
+from thompsonlab.evaluation.comparison.scenarios_report import scenario_table, scenarios_appendix
 from thompsonlab.evaluation.comparison.study import Appendix
 from thompsonlab.evaluation.simulation.plan import LEVELS
 from thompsonlab.reports.netcdf import Variables, dataset
@@ -34,9 +37,11 @@ class Comparison(Ranking, Result):
         agents: Each agent that finished, the least regret first.
         settings: What `compare` needs to repeat the run.
         failures: Why each other agent stopped.
+        scenarios: For a suite such as `robustness`, the comparison in each of its problems.
     """
 
     _command = "compare"
+    scenarios: Mapping[str, "Comparison"] = MappingProxyType({})
 
     @functools.cached_property
     def curves(self) -> "xr.Dataset":
@@ -46,11 +51,12 @@ class Comparison(Ranking, Result):
     @functools.cached_property
     def appendix(self) -> Appendix:
         """What the study adds, and the audit of the agents' samplers if it asks for one."""
+        own = scenarios_appendix(self.scenarios) + self.study.appendix(self.agents)
         if not self.study.audit:
-            return self.study.appendix(self.agents)
+            return own
         from thompsonlab.evaluation.comparison.checkpoints import audit_agents  # which loads ArviZ
 
-        return self.study.appendix(self.agents) + audit_agents(self)
+        return own + audit_agents(self)
 
     def summary(self) -> dict[str, Any]:
         study = self.study
@@ -59,12 +65,14 @@ class Comparison(Ranking, Result):
         return {**shape, "agents": agents, "failures": dict(self.failures), **self.appendix.summary}
 
     def table(self) -> pd.DataFrame:
+        if self.scenarios:
+            return scenario_table(self.scenarios)
         return pages.ranking(self)[
             ["agent", "regret", "± se", "worst tenth", "90% coverage", "µs a decision"]
         ]
 
     def finding(self) -> list[str]:
-        return [*pages.finding(self), *self.appendix.finding]
+        return [*([] if self.scenarios else pages.finding(self)), *self.appendix.finding]
 
     def warnings(self) -> list[str]:
         failed = [f"{name} failed, and is left out: {why}" for name, why in self.failures.items()]
@@ -73,15 +81,16 @@ class Comparison(Ranking, Result):
             for name, agent in self.agents.items()
             for event, count in agent.played.diagnostics.items()
         ]
-        return failed + diagnosed + pages.stand_in_warning(self)
+        others = list(self.scenarios.items())[1:]
+        elsewhere = [f"In {name}, {line}" for name, each in others for line in each.warnings()]
+        return failed + diagnosed + elsewhere + pages.stand_in_warning(self)
 
     def report(self) -> Report:
-        return Report(
-            f"Agents compared on {self.study.name}",
-            self.finding(),
-            pages.sections(self, self.appendix),
-            self.warnings(),
-        )
+        sections = pages.sections(self, self.appendix)
+        if self.scenarios:  # whose section is the answer, and so comes first
+            sections.sort(key=lambda section: section is not self.appendix.sections[0])
+        title = f"Agents compared on {self.study.name}"
+        return Report(title, self.finding(), sections, self.warnings())
 
     def _variables(self) -> dict[str, Variables]:
         plan, curves = self.study.plan(), [agent.played.curves for agent in self.agents.values()]

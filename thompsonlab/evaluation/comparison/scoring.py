@@ -1,5 +1,6 @@
 """Checking, tuning and scoring a line-up of agents on one study."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +13,7 @@ from thompsonlab.evaluation.simulation.blocks import Job, Played
 from thompsonlab.evaluation.simulation.runner import Runner
 from thompsonlab.registry.lineup import Entry, blaming
 from thompsonlab.runtime.programs import forget_users_code
+from thompsonlab.runtime.progress import notice
 
 MOST_RUNS = 100_000
 MOST_CURVES = 1_000_000  # runs of all agents, each of which keeps a few KiB
@@ -57,6 +59,44 @@ def score(
         raise InputError(f"No agent finished. {label} failed: {failures[label]}") from cause
     ranked = dict(sorted(scored.items(), key=lambda item: item[1].regret.mean()))
     return Comparison(study, ranked, {**settings, **study.shape(), "agents": agents}, failures)
+
+
+def score_suite(
+    study: Study,
+    entries: Mapping[str, Entry],
+    tuning_runs: int,
+    settings: Mapping[str, Any],
+    runner: Runner,
+) -> Comparison:
+    """Score each entry in every scenario that it fits. The fullest comparison holds the others."""
+    scenarios = study.scenarios()
+    refusals = {
+        label: {name: _refusal(entry, each) for name, each in scenarios.items()}
+        for label, entry in entries.items()
+    }
+    for label, own in refusals.items():
+        if all(own.values()):
+            raise InputError(f"{label}: {next(iter(own.values()))}")
+    results = {}
+    for name, scenario in scenarios.items():
+        if fitting := {label: e for label, e in entries.items() if not refusals[label][name]}:
+            notice(f"Scenario {len(results) + 1} of {len(scenarios)}: {name}.")
+            results[name] = score(scenario, fitting, tuning_runs, settings, runner)
+    name = max(results, key=lambda name: len(results[name].agents))
+    agents = {k: v for each in results.values() for k, v in each.settings["agents"].items()}
+    whole = dataclasses.replace(
+        results[name], settings={**settings, **study.shape(), "agents": agents}
+    )
+    whole.scenarios = {name: results[name]} | results
+    return whole
+
+
+def _refusal(entry: Entry, study: Study) -> str | None:
+    try:
+        Job(entry.build(study.problem(), entry.candidates[0]), study.plan(), study.runs)
+    except InputError as error:
+        return str(error)
+    return None
 
 
 def _tune(

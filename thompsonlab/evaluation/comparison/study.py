@@ -110,5 +110,9 @@ class Study:
         """What this kind of study has to add once the agents have played."""
         return Appendix()
 
+    def scenarios(self) -> Mapping[str, "Study"]:
+        """The problems that are played in its place, by name, if it is a suite of them."""
+        return {}
+
     def _key(self, purpose: str) -> Array:
         return root_key(self.seed, purpose, self.generator)

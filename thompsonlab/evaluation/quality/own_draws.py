@@ -1,5 +1,6 @@
 """Finished draws, in any usual form, as (chains, draws, quantities)."""
 
+import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -31,7 +32,8 @@ def read_draws(given: Any, problem: Problem) -> Draws:
         given = _read_netcdf(Path(given).expanduser())
     elif (chains := read_stan_csv(given)) is not None:
         drawn = read_draws(chains, problem)
-        return drawn._replace(diverged=float(np.mean(chains.get("divergent__", np.nan))))
+        diverged = float(np.mean(chains.get("divergent__", np.nan)))
+        return dataclasses.replace(drawn, diverged=diverged)
     if isinstance(given, xr.DataArray):
         given = given.to_dataset(name="value" if given.name is None else given.name)
     diverged, unnamed_axes = np.nan, not isinstance(given, str | Path | pd.DataFrame)
