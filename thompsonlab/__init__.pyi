@@ -53,6 +53,7 @@ from .models.unknown_noise import UnknownNoise as UnknownNoise
 from .registry.registration import register_agent as register_agent
 from .registry.registration import register_family as register_family
 from .registry.registration import register_sampler as register_sampler
+from .samplers.autoscaled import Autoscaled as Autoscaled
 from .samplers.base import ParameterSampler as ParameterSampler
 from .samplers.base import Sampler as Sampler
 from .samplers.categorical_gibbs import CategoricalPGGibbs as CategoricalPGGibbs
@@ -69,6 +70,7 @@ from .samplers.markov import MarkovSampler as MarkovSampler
 from .samplers.mixture_gibbs import MixtureGibbs as MixtureGibbs
 from .samplers.pg_gibbs import PGGibbs as PGGibbs
 from .samplers.ps_ar import PSAR as PSAR
+from .samplers.reservoir_laplace import ReservoirLaplace as ReservoirLaplace
 from .samplers.shared_effect import SharedEffect as SharedEffect
 from .samplers.streaming_laplace import StreamingLaplace as StreamingLaplace
 from .samplers.svgd import SVGD as SVGD

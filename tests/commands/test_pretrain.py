@@ -47,7 +47,7 @@ def test_the_prior_recovers_the_made_up_truth(tmp_path):
 @pytest.mark.slow
 def test_a_flexible_head_on_text_is_self_contained(encoder, tmp_path):
     copy = shutil.copytree(encoder, tmp_path / "encoder")
-    log = made_up_log(120).drop(columns=["story", "date"])
+    log = made_up_log(300).drop(columns=["story", "date"])
     log = log.assign(impressions=log["impressions"] // 10)  # rates near a third keep m small
     log["clicks"] = log[["clicks", "impressions"]].min(axis=1)
     log.loc[:3, "headline"] = ["", "<b>$x^$</b>", "w1 " * 50_000, "驚くべき見出し"]

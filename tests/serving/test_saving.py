@@ -82,7 +82,7 @@ def test_a_newer_file_is_refused_by_name(saved, monkeypatch):
         agent = LiveAgent.load(saved)
         patch.setattr(archive, "FORMAT", archive.FORMAT + 1)
         agent.save(saved)
-    with pytest.raises(InputError, match=r"mine\.agent has format 2.*upgrade"):
+    with pytest.raises(InputError, match=r"mine\.agent has format 3.*upgrade"):
         LiveAgent.load(saved)
 
 
@@ -140,7 +140,8 @@ def test_a_file_of_the_first_format_still_opens():
 def state_layout(name):
     """The arrays of an agent that keeps no feedback, and so cannot be made again from it."""
     outcome = "real" if "noise" in name else "binary"
-    learner = live(np.zeros((3, 1)), name, outcome=outcome, horizon=1000)._state.learner
+    options = {"outcome": outcome, "horizon": 1000, "autoscale": False}
+    learner = live(np.zeros((3, 1)), name, **options)._state.learner
     return {path: list(leaf.shape) for path, leaf in named_state(learner.state).items()}
 
 

@@ -28,6 +28,7 @@ from thompsonlab.runtime.progress import notice
 
 CUTS = 0.65, 1 - TEST_SHARE  # where the training and the validation periods end
 MOST_VALIDATION_RUNS = 500
+RUNOFF = 4  # times as many, for two settings that those runs cannot tell apart
 USUAL_AGENTS = (
     *("even-split", "ab-test", "uniform-ts", "uniform-ts-tuned", "ps-ar-mixture-no-text"),
     *("ps-ar-mixture", "ps-ar-story", "ps-ar-mixture-tuned", "horizon-aware"),
@@ -109,7 +110,7 @@ def backtest(
         notice("Step 1 of 3: tuning and ranking the agents in the validation period.")
         fit = Fit(learner, items.take(periods[0]))
         study = period_study(fit, deals[0], runs=few, checkpoints=(), **shape)
-        validation = score(study, entries, few, {}, runner)
+        validation = score(study, entries, few, {}, runner, RUNOFF * few)
         chosen = {name: dict(agent.settings) for name, agent in validation.agents.items()}
         tuned = {
             n: dataclasses.replace(e, candidates=[chosen[n]])

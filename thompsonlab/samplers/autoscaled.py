@@ -61,7 +61,8 @@ class AutoscaledState(eqx.Module):
         """(rows, parameters) A missing number stands at its origin."""
         gaps = jnp.nan_to_num(raw - self.origins)
         gaps = jnp.where(self.features.varied, gaps, jnp.sign(gaps))  # no scale is known yet
-        sides = jnp.hsplit(gaps, [gaps.shape[1] - max(self.context - 1, 0)])
+        arm = gaps.shape[1] - max(self.context - 1, 0)
+        sides = gaps[:, :arm], gaps[:, arm:]
         return crossed(*(jnp.pad(side, [(0, 0), (0, 1)], constant_values=1) for side in sides))
 
     def predictor(self, design: Array) -> Array:
@@ -114,9 +115,9 @@ class Autoscaled(Sampler):
         prior = Normal(*scales.prior(user))
         fits = Fit.start(quasi.family, prior, blocks, len(prior.mean), self.rows)
         dispersion = Dispersion.of(quasi, rewards, looks, fits.residuals)
-        origins = jnp.full(raw, jnp.nan), jnp.full((), jnp.nan if quasi.linear else 0.0)
+        origins, zero = jnp.full(raw, jnp.nan), jnp.full((), jnp.nan if quasi.linear else 0.0)
         learned = features, rewards, looks, scales, prior, fits.root[0], dispersion
-        return AutoscaledState(fits, *origins, *learned, spec.outcome, spec.context)
+        return AutoscaledState(fits, origins, zero, *learned, spec.outcome, spec.context)
 
     def observe(self, state: AutoscaledState, feedback: Feedback) -> AutoscaledState:
         state, rows = self._measured(state, feedback.cleaned())
@@ -130,14 +131,12 @@ class Autoscaled(Sampler):
             fitter = Fitter(quasi.family, state.prior, state.dispersion.values, variance)
             arriving = dataclasses.replace(rows, trials=rows.trials * (number == 0))
             fits = fitter.absorbed(state.fits, arriving, stale)
-            return *_renoised(
-                dataclasses.replace(state, fits=fits), stale.any() | (number == 0)
-            ), number + 1
+            state = dataclasses.replace(state, fits=fits)
+            return *_renoised(state, stale.any() | (number == 0)), number + 1
 
         def unsettled(carried: tuple[AutoscaledState, Array, Array]) -> Array:
-            return (carried[2] == 0) | (carried[2] < MOST_ROUNDS) & largest_in_batch(
-                carried[1].any()
-            )
+            _, stale, number = carried
+            return (number == 0) | (number < MOST_ROUNDS) & largest_in_batch(stale.any())
 
         return jax.lax.while_loop(unsettled, fit, (*_rescaled(state), jnp.int32(0)))[0]
 

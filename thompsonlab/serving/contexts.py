@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from thompsonlab.data.features import BUCKETS, MISSING, Features, as_pandas, num
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.serving.features import MOST_FEATURES
 
-Declaration = int | Sequence[str] | Mapping[str, Any] | pd.DataFrame
+Declaration: TypeAlias = int | Sequence[str] | Mapping[str, Any] | pd.DataFrame
 
 
 def declared(given: Declaration) -> Features:

@@ -172,7 +172,7 @@ class Learner(NamedTuple):
         return learner._replace(feedback=FeedbackRows(rows.copy(), len(rows)))._fed(rows)
 
     def _asking(
-        self, method: Any, items: Any, context: np.ndarray, available: np.ndarray, draws: int
+        self, method: Any, items: Any, context: np.ndarray, available: np.ndarray, *, draws: int
     ) -> tuple[np.ndarray, Leaves]:
         if self.scaling is not None:
             items = self.scaling.items.standard(items) if items.shape[1] > 1 else items

@@ -78,8 +78,8 @@ class Monitor:
             rows, fitted = map(np.concatenate, zip(*self._recent, strict=True))
             squares = (rows[:, REWARDS] - rows[:, TRIALS] * fitted) ** 2 / rows[:, TRIALS]
             self._squares, self._checked = self._squares + squares[-fresh:].sum(), self._seen
-            for found in contradictions(learner, rows, fitted, self._squares / self._seen):
-                self.warn(*found)
+            for key, message in contradictions(learner, rows, fitted, self._squares / self._seen):
+                self.warn(key, message)
 
     def shown_with(self, table: pd.DataFrame, *others: str) -> Any:
         """The table with all the warnings so far, and these."""

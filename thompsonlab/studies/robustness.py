@@ -27,8 +27,13 @@ class Suite(Study):
             model = self.problem().regression()
             if isinstance(model.family, Gaussian):  # and so not a family that the user asked for
                 model = dataclasses.replace(model, family=default_model(outcome, True).family)
-            own = {"environment": Misspecified.named(name), "horizon": trials * self.horizon}
-            studies[name] = Study(**common | own | {"about": about, "model": model})
+            studies[name] = dataclasses.replace(
+                Study(**common),
+                about=about,
+                model=model,
+                environment=Misspecified.named(name),
+                horizon=trials * self.horizon,
+            )
         return studies
 
 

@@ -1,7 +1,6 @@
 """Checking, tuning and scoring a line-up of agents on one study."""
 
 import dataclasses
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +8,7 @@ from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.comparison.result import Comparison
 from thompsonlab.evaluation.comparison.scored import Scored
 from thompsonlab.evaluation.comparison.study import Study
+from thompsonlab.evaluation.comparison.tuning import tune
 from thompsonlab.evaluation.simulation.blocks import Job, Played
 from thompsonlab.evaluation.simulation.runner import Runner
 from thompsonlab.registry.lineup import Entry, blaming
@@ -25,8 +25,12 @@ def score(
     tuning_runs: int,
     settings: Mapping[str, Any],
     runner: Runner | None = None,
+    runoff: int = 0,
 ) -> Comparison:
-    """Score every entry. Mistakes are refused before any run; a failure spares the other agents."""
+    """Score every entry. Mistakes are refused before any run; a failure spares the other agents.
+
+    If tuning cannot tell an agent's two best settings apart, they play `runoff` runs, if given.
+    """
     require_range("runs", study.runs, 1, min(MOST_RUNS, MOST_CURVES // len(entries)))
     forget_users_code()
     candidates = sum(len(entry.candidates) for entry in entries.values())
@@ -40,8 +44,7 @@ def score(
                 Job(entry.build(problem, each), plan, study.runs) for each in entry.candidates
             ]
 
-    regrets = _tune(study, jobs, tuning_runs, runner)
-    chosen = {label: each.index(min(each)) if each else 0 for label, each in regrets.items()}
+    regrets, chosen = tune(study, jobs, tuning_runs, runoff, runner)
     outcomes = runner.play({label: jobs[label][chosen[label]] for label in entries})
 
     scored, failures, agents = {}, {}, {}
@@ -77,7 +80,7 @@ def score_suite(
     for label, own in refusals.items():
         if all(own.values()):
             raise InputError(f"{label}: {next(iter(own.values()))}")
-    results = {}
+    results: dict[str, Comparison] = {}
     for name, scenario in scenarios.items():
         if fitting := {label: e for label, e in entries.items() if not refusals[label][name]}:
             notice(f"Scenario {len(results) + 1} of {len(scenarios)}: {name}.")
@@ -97,21 +100,3 @@ def _refusal(entry: Entry, study: Study) -> str | None:
     except InputError as error:
         return str(error)
     return None
-
-
-def _tune(
-    study: Study, jobs: Mapping[str, list[Job]], runs: int, runner: Runner
-) -> dict[str, list[float]]:
-    """Each candidate's mean regret on the tuning tasks, where there is a choice to make."""
-    plan = study.plan("tuning")
-    trials = {
-        f"{label}, tuning {place} of {len(candidates)}": (label, Job(job.agent, plan, runs))
-        for label, candidates in jobs.items()
-        for place, job in enumerate(candidates, 1)
-        if len(candidates) > 1
-    }
-    regrets: dict[str, list[float]] = {label: [] for label in jobs}
-    for title, outcome in runner.play({title: job for title, (_, job) in trials.items()}).items():
-        mean = outcome.curves["regret"][:, -1].mean() if isinstance(outcome, Played) else math.inf
-        regrets[trials[title][0]].append(float(mean))
-    return regrets
