@@ -66,6 +66,12 @@ def test_blank_counts_are_items_that_have_not_run(prior):
     assert allocate(blank, prior).items.equals(allocate(TODAY, prior).items)
 
 
+def test_a_footer_gets_no_traffic_and_a_missing_feature_does(prior, tmp_path):
+    text = TODAY.assign(length=[20, None, 20, 20]).to_csv(index=False)
+    (tmp_path / "today.csv").write_text(f"{text}Exported on 2024-07-01\n", encoding="utf-8")
+    assert allocate(tmp_path / "today.csv", prior).items.equals(allocate(TODAY, prior).items)
+
+
 def test_a_short_horizon_exploits_and_a_long_one_explores(prior):
     today = TODAY.assign(section="amazing", clicks=[75, 30, 0, 0])
     short, long = (allocate(today, prior, horizon=n).items["share"] for n in (10, 10**5))
@@ -124,6 +130,7 @@ def test_the_settings_repeat_the_run(tmp_path):
         (TODAY, {"per_group": True}, "--group"),
         (TODAY, {"level": 90}, "level is 90"),
         (TODAY, {"batch": 5}, "--horizon"),
+        (TODAY, {"horizn": 5}, "argument.*horizn"),
     ],
 )
 def test_refusals(prior, today, options, message):

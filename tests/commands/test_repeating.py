@@ -85,6 +85,23 @@ def test_stored_settings_repeat_their_run(command, folder, tables):
     assert list(now.get("agents", ())) == list(before.get("agents", ()))
 
 
+@pytest.mark.everything
+@pytest.mark.parametrize(
+    "words",
+    [
+        "compare table --data bare.data --agents random --runs 2 --horizon 20",
+        "audit bare.data --samplers laplace --length 200",
+    ],
+)
+def test_names_for_a_file_without_a_header_are_repeated(words, tables):
+    Path("bare.data").write_text("".join(f"{n % 7 or '?'} {n % 3 % 2}\n" for n in range(40)))
+    run(f"{words} --names pulse,lived --reward lived --out first")
+    run(f"{words.split()[0]} first/settings.json --out again")
+    for name in ("summary.json", "settings.json"):
+        assert untimed(f"again/{name}") == untimed(f"first/{name}")
+    assert "pulse" in Path("again/settings.json").read_text()
+
+
 def test_what_was_not_stored_is_asked_for(tables):
     tl.replay(pd.read_csv("events.csv"), agents=["always:a"], out="frame")
     with pytest.raises(tl.InputError, match="took its events from memory"):

@@ -48,6 +48,20 @@ def test_a_section_that_is_a_number_is_still_a_category():
     assert open_log(coded, Columns(features="none")).features.empty
 
 
+def test_a_missing_number_stands_at_the_mean(capsys):
+    log = open_log(ITEMS.assign(words=[3, "?", 6]), Columns(features="words"))
+    assert log.features["words"].tolist() == [3, 4.5, 6]
+    assert "1 item(s) of the table have no 'words'" in capsys.readouterr().err
+    with pytest.raises(InputError, match=r"'words' .* is empty"):
+        open_log(ITEMS.assign(words=None), Columns(features="words"))
+
+
+@pytest.mark.parametrize("other", ["GREEN", "green.", "\uff47reen"])
+def test_ids_that_may_be_one_are_pointed_out(other, capsys):
+    assert len(open_log(ITEMS.assign(item=["green", other, "red"]), Columns())) == 3
+    assert "differ only in case or typing" in capsys.readouterr().err
+
+
 def test_unnamed_columns_are_not_features():
     assert open_log(ITEMS.assign(ctr=0.5), Columns()).columns.features == ("Section",)
 
@@ -143,6 +157,18 @@ def test_minds_folder_is_read_as_it_is(mind):
     assert np.diff(log["time"]) == pytest.approx(13 / 24)
     assert log.features["category"].tolist() == ["news", "sports"]
     assert len(open_log(mind, Columns(), min_impressions=2)) == 1
+
+
+def test_minds_unknown_articles_are_counted_and_can_be_dropped(mind, capsys):
+    shown = ["N1-1 N2-0 N8-0", "N1-0 N2-1 N9-1"]
+    rows = [f"1\tU1\t11/12/2019 1:00:00 PM\t\t{each}\n" for each in shown]
+    (mind / "behaviors.tsv").write_text("".join(rows))
+    with pytest.raises(InputError, match=r"2 article.*33\.3%.*--min-impressions 2"):
+        open_log(mind, Columns())
+    assert open_log(mind, Columns(), min_impressions=2)["impressions"].tolist() == [2, 2]
+    (mind / "behaviors.tsv").write_text(rows[0] + 20 * rows[1].replace(" N9-1", ""))
+    assert sorted(open_log(mind, Columns())["item"]) == ["N1", "N2"]
+    assert "1 article(s) that news.tsv lacks" in capsys.readouterr().err
 
 
 def test_minds_test_split_is_refused(mind):

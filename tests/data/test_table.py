@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from thompsonlab.data import loading
+from thompsonlab.data.layout import with_names
 from thompsonlab.data.table import open_table
 from thompsonlab.errors import InputError
 
@@ -55,9 +56,80 @@ def test_containers_give_the_same_result(tmp_path):
     assert read(saved(tmp_path, gzip.compress(CLEAN.encode()), "no-suffix")) == EXPECTED
 
 
+def test_json_lines_and_a_folder_of_parts_give_the_same_result(tmp_path):
+    frame = pd.read_csv(saved(tmp_path, CLEAN))
+    for lines in (True, False):
+        assert read(saved(tmp_path, frame.to_json(orient="records", lines=lines))) == EXPECTED
+    with pytest.raises(InputError, match=r"folder with no \.parquet"):
+        read(tmp_path)
+    frame[:1].to_parquet(tmp_path / "part-9.parquet")
+    frame.iloc[1:, ::-1].to_parquet(tmp_path / "part-10.parquet")
+    saved(tmp_path, "", "_SUCCESS")
+    assert read(tmp_path) == EXPECTED
+
+
+def test_a_partitioned_folder_has_its_partitions_as_a_column(tmp_path):
+    pd.DataFrame({"n": [1, 2], "day": ["a", "b"]}).to_parquet(tmp_path, partition_cols=["day"])
+    with open_table(tmp_path) as table:
+        assert table.values("day", "category").tolist() == ["a", "b"]
+
+
+def test_json_has_no_dates_guessed_and_no_ids_rounded(tmp_path):
+    text = f'{{"id": {10**22 + 1}, "day": "01-02-2024"}}\n{{"id": 1, "day": "03-04-2024", "n": 1}}'
+    with open_table(saved(tmp_path, text)) as table:
+        assert table.columns == ("id", "day", "n")
+        assert table.values("id", "category").tolist() == [str(10**22 + 1), "1"]
+        with pytest.raises(InputError, match="ambiguous"):
+            table.values("day", "time")
+
+
+def test_a_polars_frame():
+    polars = pytest.importorskip("polars")
+    frame = polars.read_csv(CLEAN.encode()).with_columns(
+        id=polars.Series([2**60 + 1, None]), record=polars.Series([{"a": 1, "b": 2}] * 2)
+    )
+    assert read(frame) == EXPECTED
+    with open_table(frame) as table:
+        assert table.values("id", "text").tolist() == [str(2**60 + 1), ""]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "5.1,3.5,setosa\n4.9,3.0,setosa\n6.3,2.9,virginica\n",
+        "p,x,s\ne,x,s\np,b,y\n",
+        "39, State, 77516, <=50K\n50, Self, 83311, <=50K\n38, Private, 215646, >50K\n",
+        "MCM,0.58,CYT\nAAT,0.43,MIT\nADT,0.10,MIT\n",
+        "  2  1 38.5 ? \n  1  1 39.2 88 \n 2 1 38 40 \n",
+        "1,,\n2,3,1\n4,5,0\n",
+    ],
+)
+def test_a_file_without_a_header_keeps_its_first_row(tmp_path, text, capsys):
+    path, first = saved(tmp_path, text), text.replace(",", " ").split()[0]
+    with open_table(path) as table:
+        assert (table.rows, table.values("column1", "text")[0]) == (3, first)
+    assert "has no header" in capsys.readouterr().err
+    with open_table(with_names(path, list("abcd")[: len(table.columns)])) as table:
+        assert (table.rows, table.values("a", "text")[0]) == (3, first)
+    with pytest.raises(InputError, match="2 names for the"):
+        with_names(path, "a,b")
+
+
+@pytest.mark.parametrize("header", ["name,2023,2024", "0,1,2", "name,price,views"])
+def test_a_header_is_no_row_and_names_replace_it(tmp_path, header, capsys):
+    path = saved(tmp_path, f"{header}\na,1,2\nb,3,4\n")
+    with open_table(path) as table:
+        assert table.columns == tuple(header.split(","))
+    with open_table(with_names(path, "x,y,z")) as table:
+        assert table.values("x", "text").tolist() == ["a", "b"]
+    assert "taken for a header" in capsys.readouterr().err
+
+
 def test_a_single_column_is_not_split(tmp_path):
     with open_table(saved(tmp_path, 'name\nTea | News\nCake\n"a, b"\nc; d\n')) as table:
         assert table.values("name", "text").tolist() == ["Tea | News", "Cake", "a, b", "c; d"]
+    with open_table(saved(tmp_path, "subject line\nOffer 1\nOffer 2\n")) as table:
+        assert table.columns == ("subject line",)
 
 
 def test_names_are_never_patterns_or_sql(tmp_path):

@@ -51,6 +51,21 @@ def test_a_copy_shares_the_cache_and_other_weights_do_not(encoder, tmp_path, mon
     assert not np.allclose(retrained.embed(TEXTS), vectors, atol=1e-2)
 
 
+def test_the_encoder_half_of_t5_embeds_alike_after_each_reload(encoder, tmp_path):
+    import transformers
+
+    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2}
+    config = transformers.T5Config(vocab_size=len(encoder.tokenizer), **sizes)
+    transformers.T5ForConditionalGeneration(config).save_pretrained(tmp_path / "t5")
+    encoder.tokenizer.save_pretrained(tmp_path / "t5")
+    t5 = TextEncoder(tmp_path / "t5")
+    expected = t5.pooled(TEXTS[:2]).detach()
+    for name in ("copy", "copy of the copy"):
+        t5.save(tmp_path / name)
+        t5 = TextEncoder(tmp_path / name)
+        np.testing.assert_allclose(t5.pooled(TEXTS[:2]).detach(), expected, atol=1e-6)
+
+
 def test_an_interruption_keeps_the_finished_batches(encoder, monkeypatch):
     monkeypatch.setattr(text_encoder, "BATCH_SIZE", 2)
     with monkeypatch.context() as patch:

@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from thompsonlab.data.table import Kind, Source, Table, open_table
+from thompsonlab.data.table import Kind, Source, Table, open_table, point_out_alike
 from thompsonlab.errors import InputError
+from thompsonlab.runtime.progress import notice
 
 MAX_ITEMS = 1_000_000
 
@@ -63,7 +64,8 @@ class Columns:
 
     def found_in(self, table: Table) -> Self:
         """The same roles, under the table's own names."""
-        taken = {table.find(name) for role in USUAL_NAMES if (name := getattr(self, role))}
+        named = [getattr(self, role) for role in USUAL_NAMES]
+        taken = {table.find(name) for name in named if name is not None}
         found = {}
         for role, usual in USUAL_NAMES.items():
             free = [name for name in usual if table.find(name) not in taken]
@@ -168,7 +170,7 @@ def read_items(table: Table, columns: Columns, kinds: dict[str, Kind]) -> ClickL
             categories.append(f"lower({table.sql(name, 'text')})")
             features.append(f"max({categories[-1]})")
         else:
-            features.append(f"avg({table.sql(name, kind)})")
+            features.append(f"avg({table.sql(name, kind, missing=True)})")
 
     if columns.item:
         keys = [table.sql(columns.item, "category"), cells["group"]]
@@ -193,9 +195,20 @@ def read_items(table: Table, columns: Columns, kinds: dict[str, Kind]) -> ClickL
         )
     own = len(frame.columns) - len(features)
     others = frame.iloc[:, own:].set_axis(list(columns.features or ()), axis=1)
-    return ClickLog(
-        frame.iloc[:, :own].astype({"clicks": float, "impressions": float}), others, columns
-    )
+    if columns.item:
+        point_out_alike("items", pd.Index(frame["item"].unique()))
+    items = frame.iloc[:, :own].astype({"clicks": float, "impressions": float})
+    return ClickLog(items, _filled(others, table.name), columns)
+
+
+def _filled(features: pd.DataFrame, source: str) -> pd.DataFrame:
+    """With each missing number at the mean of the other items'."""
+    for name, gaps in features.isna().sum().items():
+        if gaps == len(features):
+            raise InputError(f"Column {name!r} of {source} is empty; give at least one value.")
+        if gaps:
+            notice(f"{gaps:,} item(s) of {source} have no {name!r}, and get the others' mean.")
+    return features.fillna(features.mean(numeric_only=True))
 
 
 def _counts(table: Table, columns: Columns) -> tuple[str, str]:

@@ -1,7 +1,9 @@
 """A log of decisions: which arm was shown, how likely that was, and what it paid."""
 
+import ast
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,9 +13,8 @@ from thompsonlab.data.class_values import Values, class_values
 from thompsonlab.data.features import Features
 from thompsonlab.data.labelled import design, levels, read_features, standardized
 from thompsonlab.data.own_features import with_own_features
-from thompsonlab.data.table import Source, Table, open_table
+from thompsonlab.data.table import Source, Table, open_table, point_out_alike
 from thompsonlab.errors import InputError
-from thompsonlab.runtime.progress import notice
 
 USUAL_NAMES = {
     "arm": ("arm", "action", "item_id", "arm_id", "item", "variant"),
@@ -104,8 +105,7 @@ def read_events(
                 f"{table.rows:,} events of {len(arms):,} arms are over the limit of {MOST_CELLS:,} "
                 f"pairs; check that {arm!r} names the arm, or replay a part of the log."
             )
-        if len(alike := arms[arms.str.casefold().duplicated(keep=False)]):
-            notice(f"The arms {', '.join(alike[:6])} differ only in case, and are kept apart.")
+        point_out_alike("arms", arms)
         played = arms.get_indexer(shown)
         offers = np.array([arms.isin(ids) for ids in lists or [arms]])
         unlisted = ~offers[offered, played]
@@ -154,7 +154,7 @@ def _rewards(
 
 
 def _required(table: Table, role: str, given: str | None) -> str:
-    return table.require(*([given] if given else USUAL_NAMES[role]), flag=f"--{role}")
+    return table.require(*(USUAL_NAMES[role] if given is None else [given]), flag=f"--{role}")
 
 
 def _propensity_column(table: Table, given: str | None) -> str:
@@ -188,16 +188,20 @@ def _eligible_lists(table: Table, column: str | None) -> tuple[np.ndarray, list[
     codes, cells = pd.factorize(table.values(column, "category"))
     lists = []
     for code, cell in enumerate(cells):
-        try:
-            ids = json.loads(cell)
-        except (ValueError, RecursionError):
-            ids = None
-        if not isinstance(ids, list):
+        if (ids := _listed(cell)) is None:
             table.refuse_where(
                 column, codes == code, 'is not a list of arms; write like ["a", "b"]'
             )
-        lists.append([str(each).strip() for each in ids])
+        lists.append([str(each).strip() for each in ids or ()])
     return codes, lists
+
+
+def _listed(cell: str) -> Sequence[object] | None:
+    """A list in JSON, or in Python's spelling, which pandas writes to CSV."""
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return ids if isinstance(ids := parse(cell), list | tuple) else None
+    return None
 
 
 def _context_columns(table: Table, given: Sequence[str] | None, barred: Sequence[str]) -> list[str]:

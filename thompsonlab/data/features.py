@@ -149,8 +149,15 @@ class Features:
 def as_pandas(frame: Any) -> Any:
     """A Polars frame as a pandas one, and anything else as it is."""
     if hasattr(frame, "get_columns"):
-        return pd.DataFrame({column.name: column.to_numpy() for column in frame.get_columns()})
+        return pd.DataFrame({column.name: _from_polars(column) for column in frame.get_columns()})
     return frame
+
+
+def _from_polars(column: Any) -> Any:
+    """NumPy would round long ids that have gaps, and spread a record over several columns."""
+    if column.dtype.is_nested() or (column.dtype.is_integer() and column.null_count()):
+        return pd.Series(column.to_list(), dtype=object)
+    return column.to_numpy()
 
 
 def any_missing(values: np.ndarray) -> bool:

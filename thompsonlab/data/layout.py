@@ -20,7 +20,9 @@ from thompsonlab.errors import InputError
 from thompsonlab.runtime.progress import notice
 
 SEPARATORS = ",\t;|"
+SPACES = " "  # any run of them, as in many files of the UCI repository
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+GAPS = "", "?", "NA", "NaN", "nan"
 SAMPLE_ROWS = 200
 SAMPLE_CHARACTERS = 130_000  # under the csv module's limit for one field
 
@@ -82,6 +84,8 @@ def find_layout(path: Path, names: Sequence[str] = ()) -> Layout:
     splits = {separator: _split(sample, separator) for separator in SEPARATORS}
     separator = max(splits, key=lambda candidate: _evenness(splits[candidate]))
     rows = splits[separator]
+    if not _evenness(rows)[0] and (aligned := _split_at_spaces(sample)):
+        separator, rows = SPACES, aligned
     position = _header_position(rows)
     if position is None:
         raise InputError(f"{path} is empty; it needs a header and at least one row.")
@@ -92,6 +96,10 @@ def find_layout(path: Path, names: Sequence[str] = ()) -> Layout:
     if headless and not names:
         names = [f"column{place + 1}" for place in range(len(first))]
         notice(f"{path} has no header, so its columns are column1 to {names[-1]}; see --names.")
+    if names and not headless and first != list(names):
+        notice(f"The first row of {path} is taken for a header, and the names given replace it.")
+    while headless and position and _is_sparse_data(rows[position - 1], len(first)):
+        position -= 1
     return Layout(separator, tuple(names or first), skip=position + (not headless))
 
 
@@ -99,17 +107,37 @@ def _is_data(first: list[str], below: list[list[str]]) -> bool:
     """Whether the first row is like the others: numbers above numbers, and words that recur."""
     rows = [[cell.strip() for cell in row] for row in below if len(row) == len(first)]
     numbers = [float(cell) for cell in first if NUMBER.fullmatch(cell)]
-    if not rows or (len(numbers) > 1 and numbers == list(range(len(numbers)))):
-        return False  # pandas numbers its unnamed columns so
-    alike = 0
+    numbered = len(numbers) > 1 and numbers == list(range(len(numbers))) and first not in rows
+    if not rows or numbered:  # as pandas names columns that have no names
+        return False
+    above_numbers = recurring = 0
     for cell, column in zip(first, zip(*rows, strict=True), strict=True):
-        numeric = 2 * sum(bool(NUMBER.fullmatch(each)) for each in column) > len(column)
-        if numeric and not (NUMBER.fullmatch(cell) or cell in ("", "?", "NA")):
+        numeric = _mostly_numbers(column)
+        if numeric and not (NUMBER.fullmatch(cell) or cell in GAPS):
             return False
-        alike += numeric or cell in column
-    if alike == len(first):
+        above_numbers += numeric
+        recurring += not numeric and cell in column
+    if (alike := above_numbers + recurring) == len(first):
         return bool(numbers) or len({*first}) < len(first) or first not in rows
-    return 2 * alike > len(first) and numbers != sorted({*numbers})  # a header may list years
+    years = sorted({number for number in numbers if number.is_integer()})  # a header may list some
+    return numbers != years or (recurring > 0 and 2 * alike > len(first) + 1)
+
+
+def _mostly_numbers(cells: Sequence[str]) -> bool:
+    return 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
+
+
+def _is_sparse_data(row: list[str], width: int) -> bool:
+    """Whether a row with too many blanks for a header holds data, and not a title."""
+    return len(row) == width and any(NUMBER.fullmatch(cell.strip()) for cell in row)
+
+
+def _split_at_spaces(sample: str) -> list[list[str]]:
+    """The rows, if all have as many words and two columns hold numbers. Headlines do not."""
+    rows = _split("\n".join(line.strip() for line in sample.splitlines()), SPACES)
+    whole = [row for row in rows[: -1 if len(sample) == SAMPLE_CHARACTERS else None] if row]
+    even = len({len(row) for row in whole}) == 1
+    return rows if even and sum(map(_mostly_numbers, zip(*whole, strict=True))) > 1 else []
 
 
 def _split(sample: str, separator: str) -> list[list[str]]:

@@ -14,7 +14,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from thompsonlab.data.layout import Layout, find_layout, is_gzip, open_text
+from thompsonlab.data.layout import SPACES, Layout, find_layout, is_gzip, open_text
 from thompsonlab.errors import InputError
 
 MAX_FILE_BYTES = 100 * 2**30
@@ -38,8 +38,9 @@ def load_frame(database: duckdb.DuckDBPyConnection, frame: pd.DataFrame) -> tupl
 def _readable(column: pd.Series) -> pd.Series:
     """The column as text, if DuckDB would guess its type from a sample or cannot read it."""
     column = column.reset_index(drop=True)
-    special = pd.CategoricalDtype, pd.IntervalDtype, pd.PeriodDtype, pd.SparseDtype
-    if not (column.dtype == object or isinstance(column.dtype, special)):
+    dtype = column.dtype
+    odd = not dtype.isnative if isinstance(dtype, np.dtype) else isinstance(dtype, pd.SparseDtype)
+    if isinstance(dtype, pd.StringDtype) or (dtype.kind in "biufmM" and not odd):
         return column
     cells = column.astype(object)
     if pd.api.types.infer_dtype(cells) != "string":
@@ -48,10 +49,15 @@ def _readable(column: pd.Series) -> pd.Series:
 
 
 def _text(cell: object) -> str:
-    if isinstance(cell, list | tuple | set | np.ndarray):
-        plain = [each.item() if isinstance(each, np.generic) else each for each in cell]
-        return json.dumps(plain, ensure_ascii=False, default=str)
+    if isinstance(cell, list | tuple | set | frozenset | np.ndarray):
+        return json.dumps(list(cell), ensure_ascii=False, default=_plain)
+    if isinstance(cell, dict):
+        return json.dumps({str(k): v for k, v in cell.items()}, ensure_ascii=False, default=_plain)
     return str(cell)
+
+
+def _plain(value: object) -> object:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
 
 
 def load_file(
@@ -59,6 +65,8 @@ def load_file(
 ) -> tuple[tuple[str, ...], str]:
     """Copy a file into the table `cells`, and return its column names and its separator."""
     parts = _parquet_parts(path) if path.is_dir() else []
+    if path.is_dir() and not parts:
+        raise InputError(f"{path} is a folder with no .parquet files; give the path of a file.")
     if not (parts or path.is_file()):
         raise InputError(f"There is no file at {path}; give the path of a CSV or Parquet file.")
     if sum(part.stat().st_size for part in parts or [path]) > MAX_FILE_BYTES:
@@ -78,6 +86,9 @@ def load_file(
             if re.match(r'\s*(\[\s*)?\{\s*"', text.read(1000)):
                 return _load_typed(database, _json_source(path), pattern), ","
         layout = layout or find_layout(path)
+        if layout.separator == SPACES:
+            _load_irregular(database, path, layout)
+            return layout.names, ","
         try:
             _load_regular(database, path, pattern, layout)
         except (duckdb.InvalidInputException, duckdb.IOException):
@@ -105,9 +116,10 @@ def _parquet_parts(folder: Path) -> list[Path]:
 
 
 def _json_source(path: Path) -> str:
+    """At a depth of 1 every value stays JSON, so that DuckDB guesses no dates and rounds no ids."""
     compression = "gzip" if is_gzip(path) else "uncompressed"
     return f"""read_json(
-        ?, sample_size = -1, records = true, hive_partitioning = false,
+        ?, sample_size = -1, maximum_depth = 1, records = true, hive_partitioning = false,
         field_appearance_threshold = 0, map_inference_threshold = -1,
         compression = '{compression}')"""
 

@@ -11,7 +11,10 @@ SECONDS_A_DAY = 86_400
 SERIAL_1970 = 25_569  # 1970-01-01, as spreadsheets count days
 
 _ZEROS = "([.,]0*)?(e[+-]?0+)?"  # what may follow a whole number
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_CLOCKS = (
+    *("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"),
+    *(" %H:%M %z", " %H:%M:%S %z"),
+)
 # A year of two digits comes first, since %Y would take 24 for the year 24.
 _NAMED_MONTHS = [
     date + year
@@ -19,9 +22,9 @@ _NAMED_MONTHS = [
     for date in ("%d/%b/", "%d %b ", "%d %B ", "%b %d ", "%B %d ")
 ]
 _ISO_VARIANTS = [
-    *("%Y%m%dT%H%M%S", "%Y%m%dT%H%M%SZ", "%Y%m%dT%H%M%S%z"),
+    *(f"%Y%m%dT%H%M%S{fraction}{zone}" for fraction in ("", ".%f") for zone in ("", "Z", "%z")),
     *("%Y-%m-%d %H:%M:%S %z", "%Y-%m-%d %H:%M:%S.%f %z", "%Y-%m-%d %H:%M %z"),
-    *("%Y-%m-%d %I:%M:%S %p", "%Y-%m-%d %I:%M %p"),
+    *("%Y-%m-%d %I:%M:%S %p", "%Y-%m-%d %I:%M:%S.%f %p", "%Y-%m-%d %I:%M %p"),
 ]
 
 
@@ -62,6 +65,7 @@ def iso_time(cell: str, name: str) -> str:
     own unit, and stays as it is.
     """
     number = plain_number(cell)
+    dashed = rf"regexp_replace({cell}, '^(\d{{4}})[/.](\d+)[/.]', '\1-\2-')"
     six_digits = number
     serial = SERIAL_1970 if re.search(r"(?<![a-z])date", name.lower()) else 0
     if "week" in name.lower():
@@ -76,14 +80,13 @@ def iso_time(cell: str, name: str) -> str:
             WHEN regexp_matches({cell}, '^\\d{{4}}-W')
                 THEN {_days(f"try_strptime({cell}, '%G-W%V')")}
             WHEN regexp_matches({cell}, '(?i)^\\d{{8}}T|^\\d{{4}}[-/].*:.*( [+-][\\d:]+| [AP]M)$')
-                THEN {_days(f"try_strptime(replace({cell}, '/', '-'), {_ISO_VARIANTS})")}
+                THEN {_days(f"try_strptime({dashed}, {_ISO_VARIANTS})")}
             WHEN regexp_matches({cell}, '^\\d{{4}}[-/.]')
-                THEN {_days(f"try_cast(replace({cell}, '/', '-') AS TIMESTAMPTZ)")} END
+                THEN {_days(f"try_cast({dashed} AS TIMESTAMPTZ)")} END
         WHEN regexp_full_match({cell}, '(19|20)\\d{{4}}') THEN {six_digits}
         WHEN regexp_full_match({cell}, '(19|20)\\d{{6}}')
             THEN {_days(f"try_strptime({cell}, '%Y%m%d')")}
-        WHEN regexp_full_match({cell}, '(19|20)\\d{{12}}')
-            THEN {_days(f"try_strptime({cell}, '%Y%m%d%H%M%S')")}
+        WHEN regexp_full_match({cell}, '(19|20)\\d{{12}}') THEN {compact_time(cell)}
         WHEN {number} > 1e17 THEN {number} / {SECONDS_A_DAY}e9
         WHEN {number} > 1e14 THEN {number} / {SECONDS_A_DAY}e6
         WHEN {number} > 1e11 THEN {number} / {SECONDS_A_DAY}e3
@@ -92,15 +95,27 @@ def iso_time(cell: str, name: str) -> str:
         ELSE {number} END"""
 
 
+def compact_time(cell: str) -> str:
+    """Days since 1970 from digits alone, from YYYYMMDDHH down to milliseconds.
+
+    One such cell may be a Unix time by chance, but hardly a whole column of them.
+    """
+    moment = f"try_strptime(rpad({cell}, 17, '0'), '%Y%m%d%H%M%S%g')"
+    shape = r"(19|20)(\d{8}|\d{10}|\d{12}|\d{15})"
+    return f"CASE WHEN regexp_full_match({cell}, '{shape}') THEN {_days(moment)} END"
+
+
 def abbreviated_zone(cell: str) -> str:
     """Whether a time ends in a zone such as BST or CST, each of which names several."""
-    ending = f"regexp_extract({cell}, ':\\d\\d(?:\\.\\d+)? ?([A-Z]{{3,4}})$', 1)"
-    return f"{ending} NOT IN ('', 'UTC', 'GMT')"
+    ending = rf"regexp_extract(upper({cell}), ':\d\d(?:\.\d+)?(?: ?[AP]M)? ?([A-Z]{{2,5}})$', 1)"
+    return f"{ending} NOT IN ('', 'UTC', 'GMT', 'AM', 'PM')"
 
 
 def local_times(cell: str) -> list[str]:
     """Days since 1970 from dates with the month first, the day first, or the month's name."""
-    tidy = rf"regexp_replace(replace({cell}, ',', ''), '^(\w+)[-.](\w+)[-.]', '\1/\2/')"
+    idle = r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |,| (UTC|GMT)$"
+    bare = f"regexp_replace({cell}, '{idle}', '', 'g')"
+    tidy = rf"regexp_replace({bare}, '^(\w+)[-.](\w+)[-.]', '\1/\2/')"
 
     def reading(*dates: str) -> str:
         formats = [date + clock for date in dates for clock in _CLOCKS]

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.data import spellings
-from thompsonlab.data.features import as_pandas
+from thompsonlab.data.features import as_pandas, several
 from thompsonlab.data.layout import Layout
 from thompsonlab.data.loading import load_file, load_frame
 from thompsonlab.errors import InputError
@@ -24,8 +24,18 @@ Kind = Literal["text", "category", "number", "count", "binary", "time"]
 
 MAX_ROWS_IN_MEMORY = 50_000_000
 MAX_COUNT = 10**15  # whole numbers are exact in float64 up to here
+MOST_MIXED_LEVELS = 12
 
-_FOOTER = r"(?i)^((report|data) )?(exported|generated|downloaded|printed)( on| at| by|:| \d)"
+_TOTAL = re.compile(r"(?i)(grand )?totals?:?")
+_FOOTER = re.compile(
+    r"""(?ix) (report|data) \s (exported|generated|downloaded|printed|created) \b
+    | (exported|downloaded) (\s(on|at|by|from)\b|:|\s\d)
+    | (generated|printed|created|(last\s)?updated|export\sdate|as\sof) (\s(on|at))? :? \s
+        (\w+,?\s){0,2} \d+ ([-/.,:]|\s\w*\s?\d)
+    | (generated|printed) \s by \s (\S+$|.*\d{4})
+    | page \s \d+ (\s?(of|/)\s?\d+)? $ | \(? \d+ \s (rows?|records?) (\s\w+)? \)? $
+    | (©|copyright\s(©|\d)|\#\s) | [-=_`]{3,} $"""
+)
 _REMEDY = "correct or remove the row"
 _EXPECTED = {
     "category": "a value",
@@ -86,22 +96,14 @@ class Table:
         self._database, self._header, self._separator = database, list(header), separator
         first = f"coalesce({', '.join(f'c{i}' for i in range(len(header)))})"
         database.execute(f"DELETE FROM cells WHERE {first} IS NULL")
-        (last,) = self._one("SELECT coalesce(max(rowid), 0) FROM cells")
-        whole = f"concat({', '.join(f'c{i}' for i in range(len(header)))})"
-        is_footer = f"{whole} = {first} AND regexp_matches({first}, '{_FOOTER}')"
-        if self._one(f"DELETE FROM cells WHERE rowid = {last} AND {is_footer}")[0]:
-            notice(f"The last row of {name} is a note on the export, and is left out.")
-            (last,) = self._one("SELECT coalesce(max(rowid), 0) FROM cells")
-        is_total = f"regexp_full_match({first}, '(?i)(grand )?totals?:?')"
-        if self._one(f"DELETE FROM cells WHERE rowid = {last} AND {is_total}")[0]:
-            notice(f"The last row of {name} is a total, and is left out.")
+        self._drop_footers()
         self.rows: int = self._one("SELECT count(*) FROM cells")[0]
         if not self.rows:
             raise InputError(f"There are no rows below the header of {name}; add some.")
 
     def find(self, *names: str) -> str | None:
         """The column with the first of these names, ignoring case, spaces and punctuation."""
-        for name in names:
+        for name in map(str, names):
             found = [column for column in self.columns if column == name]
             found = found or [column for column in self.columns if _key(column) == _key(name)]
             if len(found) > 1:
@@ -125,7 +127,7 @@ class Table:
         if isinstance(names, str):
             parts = [] if names == "none" else [part for part in names.split(",") if part.strip()]
             names = [names] if names in self.columns else parts
-        return list(dict.fromkeys(self.require(name, flag=flag) for name in names))
+        return list(dict.fromkeys(self.require(name, flag=flag) for name in several(names)))
 
     def choose(
         self, given: str | None, usual: Sequence[str], flag: str | None = None
@@ -146,12 +148,15 @@ class Table:
     def optional(self, column: str) -> pd.Series:
         """A column of numbers or of categories, whichever it holds. Cells may be missing."""
         if (kind := self.kind_of(column)) == "category":
-            return pd.Series(self.values(column, "text"), dtype="category")
+            return pd.Series(pd.Categorical.from_codes(*pd.factorize(self.values(column, "text"))))
         read = self.sql(column, kind, missing=True)
         return self.query(f"SELECT ({read})::DOUBLE AS value FROM cells ORDER BY rowid")["value"]
 
     def kind_of(self, column: str) -> Kind:
-        """A guess: "number" if most cells are numbers, "binary" for yes and no, else "category"."""
+        """A guess: "number" if most cells are numbers, "binary" for yes and no, else "category".
+
+        A few levels of which some are words, such as 2, 4 and "more", are categories.
+        """
         cell = self._cell(column)
         given = f"lower({cell}) NOT IN {spellings.MISSING_MARKS}"
         readings = [spellings.plain_number(cell), *spellings.numbers(cell, self._separator)]
@@ -160,7 +165,11 @@ class Table:
                 count({spellings.binary(cell)}) FROM cells WHERE {given}"""
         )
         if 2 * numeric >= filled:
-            return "number"
+            distinct = f"SELECT count(DISTINCT {cell}) FROM cells"
+            worded = filled - numeric >= max(2, filled / 20)
+            mixed = worded and self._one(distinct)[0] <= MOST_MIXED_LEVELS
+            if not mixed:
+                return "number"
         return "binary" if binary == filled else "category"
 
     def sql(self, column: str, kind: Kind, remedy: str = _REMEDY, missing: bool = False) -> str:
@@ -209,6 +218,27 @@ class Table:
             query = f"SELECT rowid FROM cells ORDER BY rowid LIMIT 1 OFFSET {wrong.argmax()}"
             raise self._error(column, self._one(query)[0], problem)
 
+    def _drop_footers(self) -> None:
+        """Leave out the notes and the total that an export puts below its rows."""
+        query = "SELECT rowid, * FROM cells ORDER BY rowid DESC LIMIT 20"
+        rows = self._database.execute(query).fetchall()
+        filled = [(rowid, [cell for cell in row if cell]) for rowid, *row in rows]
+        totalled = False
+        for place, (rowid, cells) in enumerate(filled):
+            text = " ".join(cells)
+            short = len(cells) == 1 or len(cells) == 2 < len(self._header)  # a date's comma splits
+            if not totalled and _TOTAL.fullmatch(cells[0]):
+                totalled = True
+                notice(f"The last row of {self.name} is a total, and is left out.")
+            elif short and _FOOTER.match(text):
+                notice(f"{_shown(text)} at the end of {self.name} is a note, and is left out.")
+            else:
+                above = [len(others) for _, others in filled[place + 1 :]]
+                if len(cells) == 1 and " " in text and min(above, default=0) > 1:
+                    notice(f"{_shown(text)} ends {self.name} alone; remove it if it is a note.")
+                return
+            self._one(f"DELETE FROM cells WHERE rowid = {rowid}")
+
     def _error(self, column: str, rowid: int, problem: str) -> InputError:
         (value,) = self._one(f"SELECT {self._cell(column)} FROM cells WHERE rowid = {rowid}")
         fault = f"{_shown(value)} {problem}" if value else "the value is missing; fill it in"
@@ -222,7 +252,8 @@ class Table:
         if kind == "binary":
             return [[spellings.binary(cell)]]
         if kind == "time":
-            groups = [[spellings.iso_time(cell, column)], spellings.local_times(cell)]
+            groups = [[spellings.compact_time(cell)], [spellings.iso_time(cell, column)]]
+            groups.append(spellings.local_times(cell))
         else:
             groups = [[spellings.plain_number(cell)], spellings.numbers(cell, self._separator)]
             if self._separator == ";":  # saved where a point may group thousands
@@ -238,6 +269,14 @@ class Table:
 
     def _one(self, sql: str) -> tuple[Any, ...]:
         return self._database.execute(sql).fetchall()[0]
+
+
+def point_out_alike(what: str, ids: pd.Index) -> None:
+    """Give notice of distinct ids that may be one, typed in two ways."""
+    keys = ids.str.normalize("NFKC").str.casefold().str.rstrip(".")
+    if len(alike := ids[keys.duplicated(keep=False)]):
+        listed = ", ".join(map(_shown, sorted(alike, key=str.casefold)[:6]))
+        notice(f"The {what} {listed} differ only in case or typing, and are kept apart.")
 
 
 def _key(name: str) -> str:

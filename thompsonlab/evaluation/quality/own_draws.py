@@ -1,6 +1,5 @@
 """Finished draws, in any usual form, as (chains, draws, quantities)."""
 
-import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -31,14 +30,12 @@ def read_draws(given: Any, problem: Problem) -> Draws:
     if isinstance(given, str | Path) and Path(given).suffix.lower() == ".nc":
         given = _read_netcdf(Path(given).expanduser())
     elif (chains := read_stan_csv(given)) is not None:
-        drawn = read_draws(chains, problem)
-        diverged = float(np.mean(chains.get("divergent__", np.nan)))
-        return dataclasses.replace(drawn, diverged=diverged)
+        given = chains
     if isinstance(given, xr.DataArray):
         given = given.to_dataset(name="value" if given.name is None else given.name)
     diverged, unnamed_axes = np.nan, not isinstance(given, str | Path | pd.DataFrame)
     if isinstance(given, str | Path | pd.DataFrame):
-        given = _from_table(given, problem.names)
+        given, diverged = _from_table(given, problem.names)
     elif (posterior := group(given, "posterior")) is not None:
         statistics = group(given, "sample_stats")
         if statistics is not None and "diverging" in statistics:
@@ -61,23 +58,28 @@ def _read_netcdf(path: Path) -> "xr.DataTree":
         raise InputError(f"Cannot read {path} as NetCDF; give a file that ArviZ saved.") from error
 
 
-def _from_table(source: Source, names: Sequence[str]) -> np.ndarray:
+def _from_table(source: Source, names: Sequence[str]) -> tuple[np.ndarray, float]:
+    """The draws, and the share of them that diverged if the table tells."""
     with open_table(source) as table:
-        values = np.column_stack(
-            [table.values(table.require(name, _as_in_stan(name)), "number") for name in names]
-        )
+        spellings = [names, *([_as_in_stan(n, dots) for n in names] for dots in (True, False))]
+        columns = next((each for each in spellings if all(map(table.find, each))), names)
+        values = np.column_stack([table.values(table.require(c), "number") for c in columns])
+        flags = next((c for c in table.columns if c.lower() == "divergent__"), None)
+        diverged = np.nan if flags is None else float(table.values(flags, "binary").mean())
         if (column := table.find("chain", "chain__")) is None or column in names:
-            return values
+            return values, diverged
         chains, _ = pd.factorize(table.values(column, "category"))
     if len(set(np.bincount(chains))) > 1:
         raise InputError("The chains differ in length; cut them all to the shortest.")
-    return values[np.argsort(chains, kind="stable")].reshape(chains.max() + 1, -1, len(names))
+    in_order = values[np.argsort(chains, kind="stable")]
+    return in_order.reshape(chains.max() + 1, -1, len(names)), diverged
 
 
-def _as_in_stan(name: str) -> str:
-    """rate.1 for rate[0]."""
+def _as_in_stan(name: str, dots: bool) -> str:
+    """For rate[0], CmdStan's rate.1, or the rate[1] of its interfaces."""
     stem, *places = re.split(r"\[(?=[\d, ]+\]$)|,\s*(?=[\d, ]+\]$)", name)
-    return ".".join([stem, *(str(int(place.rstrip("]")) + 1) for place in places)])
+    places = [str(int(place.rstrip("]")) + 1) for place in places]
+    return ".".join([stem, *places]) if dots or not places else f"{stem}[{','.join(places)}]"
 
 
 def _variables(dataset: Any) -> dict[str, np.ndarray]:
