@@ -1,12 +1,18 @@
+import dataclasses
+import html
 import json
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
+import thompsonlab as tl
 from tests.click_logs import made_up_log
 from tests.summaries import assert_keys_are_kept
-from thompsonlab.commands.backtest import backtest
+from thompsonlab.cli.main import app
+from thompsonlab.commands.backtest import USUAL_AGENTS, backtest
 from thompsonlab.commands.compare import compare
 from thompsonlab.commands.live import live
 from thompsonlab.data.click_log import Columns
@@ -82,6 +88,41 @@ def test_texts_become_live_arms_through_the_prior_even_after_a_reload(result, tm
     with pytest.raises(InputError, match="no prior in"):
         without.add("amazing")
     LiveAgent.load(tmp_path / "agent", prior=tmp_path / "moved").add("amazing")
+
+
+@pytest.mark.parametrize(
+    ("agents", "own_groups"),
+    [
+        (["horizon-aware"], False),
+        pytest.param([*USUAL_AGENTS, "ps-ar-flexible"], True, marks=pytest.mark.everything),
+    ],
+)
+def test_the_reports_snippets_run_whichever_agent_wins(agents, own_groups, request, tmp_path):
+    encoder = request.getfixturevalue("encoder") if own_groups else "none"
+    log, today = made_up_log(60), tmp_path / "today.csv"
+    log[:4].to_csv(today, index=False)
+    shape = {"runs": 4, "horizon": 200, "slate": 4, "own_groups": own_groups}
+    played = backtest(log, encoder=encoder, agents=agents, **shape)
+    for name in agents:
+        prior = dataclasses.replace(played.prior, recommended=name)
+        dataclasses.replace(played, recommended=name, prior=prior).save(folder := tmp_path / name)
+        page = html.unescape((folder / "report.html").read_text(encoding="utf-8"))
+        calls = re.findall(r"thompsonlab\.\w+\(.*?\)", page)
+        assert calls or "again with --encoder none" in page
+        for call in calls:
+            items = log["headline"][:4].tolist()
+            agent = eval(call, {"thompsonlab": tl, "items": items, "FOLDER": folder, "LOG": log})
+            assert agent.choose().arm in items
+        for command in re.findall(r"run: thompsonlab (.*?)\. ", page):
+            given = {"TODAY": str(today), "FOLDER": str(folder)}
+            words = [given.get(word, word) for word in command.split()]
+            words += ["--out", str(tmp_path / "split")]
+            assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0
+            shares = pd.read_csv(tmp_path / "split" / "allocation.csv")["share"]
+            assert shares.sum() == pytest.approx(1, abs=1e-3)
+        assert ("run: thompsonlab allocate" in page) == (
+            len(calls) == 1 and "past=" not in calls[0]
+        )
 
 
 def test_a_small_log_is_played_with_a_notice():
