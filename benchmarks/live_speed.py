@@ -1,5 +1,6 @@
-"""A live agent's speed and memory. Run: python benchmarks/live_speed.py [rival] [prior] [flat]
+"""A live agent's speed and memory.
 
+Run: python benchmarks/live_speed.py [rival] [default] [prior] [flat]
 The comparison needs the extra `peers`. Contestants take turns, in one process.
 """
 
@@ -69,6 +70,7 @@ def timed(round_, count, clock=time.perf_counter):
 def rival():
     rounds = {
         "bayesianbandits": (theirs(), 200),
+        "autoscaled-ts": (ours("autoscaled-ts"), 200),
         "laplace-ts-stream": (ours("laplace-ts-stream"), 200),
         "laplace-hmc-ts": (ours("laplace-hmc-ts"), 30),
     }
@@ -80,6 +82,38 @@ def rival():
         print(
             f"{name:18} {1e6 * np.median(seconds):6.0f} µs a choose-and-update, "
             f"{np.median(ratios):.2f} of the rival's ({ratios.min():.2f} to {ratios.max():.2f})"
+        )
+
+
+def default():
+    """The default agent's step over that of one Gaussian update a row, on raw numbers."""
+    pay = {
+        "binary": lambda: RNG.random() < 0.1,
+        "real": RNG.normal,
+        "count": lambda: RNG.poisson(3),
+    }
+
+    def stepping(name, outcome, arms, features):
+        raw = {} if name is None else {"autoscale": False}
+        agent = live(list(range(arms)), name, context=features, outcome=outcome, **raw)
+        return lambda: agent.reward(
+            agent.choose(RNG.normal(size=features) if features else None), pay[outcome]()
+        )
+
+    for shape in [
+        ("binary", 3, 3),
+        ("binary", 20, 10),
+        ("real", 3, 0),
+        ("count", 3, 3),
+        ("binary", 3, 50),
+    ]:
+        both = [stepping(name, *shape) for name in (None, "laplace-ts-stream")]
+        for round_ in both:
+            timed(round_, 2000)
+        new, old = np.transpose([[timed(round_, 200) for round_ in both] for _ in range(15)])
+        print(
+            "{}, {} arms, {} features:".format(*shape),
+            f"{1e6 * np.median(new):.0f} µs, ratio {np.median(new / old):.2f}",
         )
 
 
@@ -110,7 +144,7 @@ def resident_megabytes():
 
 
 def flat():
-    name = "laplace-ts-stream"
+    name = "autoscaled-ts"
     round_, tenths = ours(name, history=False), []
     timed(round_, 1000)
     with tempfile.TemporaryDirectory() as folder:
@@ -124,6 +158,6 @@ def flat():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (rival, prior, flat)}
+    parts = {part.__name__: part for part in (rival, default, prior, flat)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

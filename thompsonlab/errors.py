@@ -2,8 +2,13 @@
 
 import difflib
 import importlib
+import inspect
+import itertools
 import math
+import traceback
+import warnings
 from collections.abc import Mapping
+from pathlib import Path
 from types import ModuleType
 from typing import TypeVar
 
@@ -59,3 +64,10 @@ def import_extra(module: str, extra: str) -> ModuleType:
         raise InputError(
             f"This needs {module}, which is not installed: pip install 'thompsonlab[{extra}]'."
         ) from error
+
+
+def warn(message: str) -> None:
+    """A warning that points at the user's own line, however deep in the package it arises."""
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    own = itertools.takewhile(lambda file: Path(file).is_relative_to(Path(__file__).parent), files)
+    warnings.warn(message, stacklevel=1 + len(list(own)))

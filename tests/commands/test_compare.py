@@ -2,6 +2,7 @@ import base64
 import json
 import re
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -12,7 +13,10 @@ from scipy import stats
 from thompsonlab.agents.base import best_arm
 from thompsonlab.agents.greedy import Random
 from thompsonlab.commands.compare import compare
+from thompsonlab.environments.base import Environment, Round, all_available
 from thompsonlab.errors import InputError
+from thompsonlab.evaluation.comparison.study import Study
+from thompsonlab.models.glm import GLM
 
 SMALL = {"runs": 8, "horizon": 150}
 HOSTILE = "_<script>alert(1)</script> $x^{$ 日本語"
@@ -191,3 +195,40 @@ def test_pg_ts_stream_agrees_with_an_independent_numpy_loop(request, study, regr
     assert abs(ours["regret"] - regret) < stats.norm.isf(1e-4 / 2) * np.hypot(
         error, ours["regret_se"]
     )
+
+
+class Classes(Environment):
+    """Each arm sees the same number, and the arm of its sign pays."""
+
+    def init(self, key):
+        return ()
+
+    def spec(self, task, horizon):
+        return self.spec_of(horizon, arms=2, features=1)
+
+    def round(self, key, task):
+        number = jax.random.normal(key)
+        means = jnp.array([number < 0, number >= 0], float)
+        return Round(all_available(jnp.full((2, 1), number)), means, means)
+
+
+def test_arms_with_equal_features_get_weights_of_their_own_or_a_warning():
+    shape = {"name": "classes", "environment": Classes(), "horizon": 100, "runs": 4}
+    result = compare(Study(**shape), agents=["linear-ts"])
+    assert result.agents["linear-ts"].regret.mean() < 25  # a random choice loses 50
+    with pytest.warns(UserWarning, match="per_arm=True"):
+        compare(Study(**shape, model=GLM()), agents=["random"])
+
+
+class Double(Classes):
+    def round(self, key, task):
+        offered = super().round(key, task)
+        return offered._replace(means=offered.means * (offered.means.dtype == np.float64))
+
+
+@pytest.mark.parametrize("workers", [None, pytest.param(1, marks=pytest.mark.thorough)])
+def test_double_precision_reaches_threads_and_workers(workers):
+    study = Study(name="double", environment=Double(), horizon=100, runs=4)
+    with jax.enable_x64():
+        result = compare(study, agents=["random"], workers=workers)
+    assert result.agents["random"].regret.mean() > 25

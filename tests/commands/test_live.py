@@ -63,6 +63,7 @@ def test_other_rewards_get_a_model_that_takes_them(outcome, mean):
     agent = live(["a", "b"], outcome=outcome)
     agent.record(["a"] * 900, rewards)
     assert abs(agent.beliefs()["mean"]["a"] - mean) < stats.norm.isf(1e-6) * 2 / 30
+    assert not any(agent.diagnostics().values())
 
 
 def test_a_stated_beta_prior_is_used_exactly():

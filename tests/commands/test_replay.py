@@ -13,10 +13,12 @@ from thompsonlab.cli.main import app
 from thompsonlab.commands.live import live
 from thompsonlab.commands.replay import replay
 from thompsonlab.data.events import Events, read_events
+from thompsonlab.data.features import Features
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.offline import rejection
 from thompsonlab.evaluation.offline.estimators import predicted_rewards
 from thompsonlab.evaluation.offline.valuing import value_learner, value_policy
+from thompsonlab.models.glm import GLM
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.conjugate_beta import ConjugateBeta
 
@@ -33,8 +35,8 @@ def simulated(rng, count, base=-1.0, binary=True, slopes=SLOPES):
     rows = np.arange(count)
     paid = rng.random(count) < means[rows, played]
     rewards = paid * (1.0 if binary else rng.gamma(4, 1 / 4, count))
-    context, offers = np.column_stack([user, np.ones(count)]), np.ones((1, 3), bool)
-    parts = played, rewards, logging[rows, played], context, np.ones((3, 1)), offers, 0 * rows, rows
+    parts = played, rewards, logging[rows, played], user, Features({"context_user": None})
+    parts += np.ones((3, 1)), np.ones((1, 3), bool), 0 * rows, rows
     return Events(("a", "b", "c"), *parts, {}, {})
 
 
@@ -44,7 +46,7 @@ def frame(events):
             "arm": np.array(events.arms)[events.played],
             "reward": events.rewards,
             "propensity": events.propensities,
-            "context_user": events.context[:, 0],
+            "context_user": events.users[:, 0],
         }
     )
 
@@ -75,7 +77,7 @@ def test_intervals_of_a_fixed_policy_cover_its_known_value(base, binary):
     truth = expit(base + LEVELS[:2] + 1).mean()  # of the policy that plays each user's best arm
     for _ in range(LOGS):
         events = simulated(rng, 2000, base, binary)
-        policy = np.eye(3)[(events.context[:, 0] < 0).astype(int)]
+        policy = np.eye(3)[(events.users[:, 0] < 0).astype(int)]
         valued = value_policy(events, policy, predicted_rewards(events))
         found.append(valued.estimates)
         naive.append(events.rewards.mean())
@@ -90,7 +92,7 @@ def test_rejection_replay_covers_what_the_agent_earns_live():
     rates, estimates = expit(LEVELS - 1), []
     for number in range(LOGS):
         events = simulated(rng, 1500, slopes=0)
-        stream, spec = rejection.prepare(events)
+        _, stream, spec = rejection.as_served(agent, events, rejection.problem_spec(events), False)
         keys = [root_key(number, f"pass {each}") for each in range(4)]
         passes = np.array([rejection.matches(agent, stream, spec, key) for key in keys])
         estimates.append(value_learner(events, passes, False).estimate)
@@ -229,3 +231,29 @@ def test_counts_get_the_model_that_they_get_live_and_categories_their_values():
     ):
         with pytest.raises(InputError, match="logistic"):
             run()
+
+
+@pytest.mark.parametrize(("unit", "outcome"), [(1000, "count"), (0.001, "real")])
+def test_the_default_agents_find_the_best_arm_in_any_unit(unit, outcome):
+    rng = np.random.default_rng(0)
+    arms = rng.integers(3, size=3000)
+    rewards = unit * rng.gamma(4, (1 + arms / 2) / 4)
+    rewards = rewards.round() if outcome == "count" else rewards
+    log = pd.DataFrame({"arm": arms, "reward": rewards, "propensity": 1 / 3})
+    result = replay(log, agents=["autoscaled-ts", "laplace-ts-stream"], outcome=outcome, runs=4)
+    for agent in result.summary()["agents"].values():
+        assert agent["value"] / unit > 1.85  # the best arm pays 2, and a random one 1.5
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"agents": ["always:0"], "model": GLM()},
+        {"agents": ["uniform-ts"], "model": GLM()},
+        {"agents": ["linear-ts"], "family": "probit"},
+    ],
+)
+def test_a_model_that_no_agent_would_use_is_refused(given):
+    log = pd.DataFrame({"arm": [0, 1] * 50, "reward": [0, 1] * 50, "propensity": 0.5})
+    with pytest.raises(InputError, match="model"):
+        replay(log, **given)

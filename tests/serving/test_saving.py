@@ -137,6 +137,30 @@ def test_a_file_of_the_first_format_still_opens():
     assert agent.log()[["reward", "position"]].to_numpy().tolist() == [[1, 1], [0, 2]]
 
 
+@pytest.mark.parametrize("name", ["real", "forgetting"])
+def test_a_released_agent_keeps_its_model_and_its_decisions(name):
+    """Release 652003c wrote these files, and went on from them as their JSON records."""
+    folder = Path(__file__).with_name("released")
+    agent, then = (
+        LiveAgent.load(folder / f"{name}.agent"),
+        json.loads((folder / "next.json").read_text())[name],
+    )
+    np.testing.assert_allclose(agent.beliefs([0.5])["mean"], then["means"], rtol=1e-3)
+    assert [each.arm for each in serve(agent, 12, 30)] == then["arms"]
+
+
+@pytest.mark.filterwarnings("ignore:A context")
+@pytest.mark.parametrize("name", ["default", "scaled"])
+def test_a_file_of_the_second_format_still_opens(name):
+    """Each was told 200 orders near 150 for "a" and near 100 for "b", and a category unknown."""
+    agent = LiveAgent.load(STORED.with_name("format_2") / f"live-{name}.safetensors")
+    beliefs = agent.beliefs({"age": 40, "device": "phone"})
+    assert beliefs["mean"].to_dict() == pytest.approx({"a": 150, "b": 100}, abs=5)
+    assert "declared categories" in beliefs.attrs["warnings"][0]
+    agent.reward(0, 120)
+    assert agent.log()["reward"].tolist() == [120]
+
+
 def state_layout(name):
     """The arrays of an agent that keeps no feedback, and so cannot be made again from it."""
     outcome = "real" if "noise" in name else "binary"

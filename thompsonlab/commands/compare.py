@@ -84,14 +84,16 @@ def compare(
         ['linear-ts', 'random']
     """
     given = {
-        **{
-            "agents": agents,
-            "prior": prior,
-            "family": family,
-            "tune": tune,
-            "tuning_runs": tuning_runs,
-        },
-        **{"runs": runs, "horizon": horizon, "batch": batch, "seed": seed, "audit": audit},
+        "agents": agents,
+        "prior": prior,
+        "family": family,
+        "tune": tune,
+        "tuning_runs": tuning_runs,
+        "runs": runs,
+        "horizon": horizon,
+        "batch": batch,
+        "seed": seed,
+        "audit": audit,
     }
     chosen: dict[str, Any] = {"study": study, "options": {}}
     if not isinstance(study, Study) and Path(study).suffix.lower() in (".toml", ".json"):
@@ -107,6 +109,7 @@ def compare(
     built = _build(chosen["study"], _with_names(**options))
     shape = {key: chosen[key] for key in built.shape() if key in chosen}
     built = dataclasses.replace(built, **with_defaults("setting", built.shape(), shape))
+    built = built.telling_arms_apart() if isinstance(study, Study) else built
     settings: dict[str, Any] = {"study": built.name}
     settings["options"] = {name: _recorded(name, value) for name, value in options.items()}
     if "family" in chosen:

@@ -1,5 +1,6 @@
 """Making a live agent from a name in the catalogue, or from a learned prior."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,11 +8,11 @@ from typing import Any
 from thompsonlab.agents.base import Agent
 from thompsonlab.commands.past import learning_agent, require_past_used, with_history
 from thompsonlab.data.table import Source
-from thompsonlab.errors import InputError
+from thompsonlab.errors import InputError, look_up
 from thompsonlab.models.base import Model, Outcome, Spec
 from thompsonlab.models.item_prior import ItemPrior
 from thompsonlab.models.sequence.past_arms import PastArms
-from thompsonlab.registry.defaults import needs_scaling, rests_on, usual_agent
+from thompsonlab.registry.defaults import needs_scaling, rests_on, uses_family, usual_agent
 from thompsonlab.registry.models import default_model, outcome_of
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.real_traffic import named_agent
@@ -66,6 +67,8 @@ def live(
         >>> agent.choose().arm
         'green'
     """
+    for name in options:
+        look_up("argument", name, inspect.signature(LiveAgent).parameters)
     describe = None if prior is None else PriorDescriber.of(prior)
     if model is not None and (prior is not None or family is not None or values is not None):
         raise InputError("With a model, prior, family and values have no use; drop one.")
@@ -91,7 +94,7 @@ def live(
             options["outcome"] = outcome
         options.setdefault("autoscale", model is None and needs_scaling(agent, given, problem))
         require_past_used(problem)
-        if family is not None and not rests_on(agent, problem.model):
+        if family is not None and not uses_family(agent, problem.model):
             raise InputError("This agent would ignore the family; leave out one of the two.")
     elif past is not None or family is not None or values is not None:
         raise InputError("past, family and values build a named agent; with yours, drop them.")

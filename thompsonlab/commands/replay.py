@@ -24,7 +24,7 @@ from thompsonlab.evaluation.offline.valuing import value_learner, value_policy
 from thompsonlab.models.base import Model, Outcome, Spec
 from thompsonlab.models.item_prior import ItemPrior
 from thompsonlab.models.sequence.past_arms import PastArms
-from thompsonlab.registry.defaults import needs_scaling, rests_on, usual_agent
+from thompsonlab.registry.defaults import needs_scaling, rests_on, uses_family, usual_agent
 from thompsonlab.registry.lineup import Lineup, blaming, by_label
 from thompsonlab.registry.models import default_model, outcome_of
 from thompsonlab.registry.problem import BanditProblem
@@ -120,7 +120,8 @@ def replay(
     default = usual_agent(problem.model, model is not None or family is not None)
     others = others if lineup else _usual(problem, default)
     built, recorded = _built(others, problem, seed)
-    if (model or family) and not any(rests_on(agent, problem.model) for agent, _ in built.values()):
+    uses = rests_on if family is None else uses_family
+    if (model or family) and not any(uses(agent, problem.model) for agent, _ in built.values()):
         raise InputError("These agents would ignore your model or family; leave it out.")
     if out is not None:
         output_folder(out)

@@ -14,7 +14,7 @@ from jax import Array
 from thompsonlab.models.base import Outcome
 from thompsonlab.models.elementwise import ratio
 from thompsonlab.models.families import Bernoulli, Family, Gaussian, Poisson
-from thompsonlab.models.moments import Moments
+from thompsonlab.models.moments import RunningMoments
 
 PRIOR_SD = 2.0
 UNKNOWN_SPREAD = 1e6  # stands for any size at all, until two rewards have differed
@@ -59,7 +59,7 @@ class Scales(NamedTuple):
     effect_sd: Array
 
     @classmethod
-    def of(cls, quasi: QuasiFamily, features: Moments, rewards: Moments) -> Self:
+    def of(cls, quasi: QuasiFamily, features: RunningMoments, rewards: RunningMoments) -> Self:
         """From the moments of each raw feature, and of each block's rewards."""
         whole, own = rewards.pooled(), quasi.link(rewards.mean)
         level, half = quasi.link(whole.mean), 0.5 / (whole.weight + 1)

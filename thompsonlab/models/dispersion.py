@@ -7,7 +7,7 @@ from jax import Array
 
 from thompsonlab.models.autoscaling import UNKNOWN_SPREAD, QuasiFamily
 from thompsonlab.models.elementwise import ratio
-from thompsonlab.models.moments import Moments
+from thompsonlab.models.moments import RunningMoments
 
 POOLED_LOOKS = 3  # what the noise of all arms is worth to an arm with few rewards
 FADING_LOOKS = 30  # with so many of its own, it is worth half of that
@@ -28,12 +28,22 @@ class Dispersion(NamedTuple):
     jump: Array
 
     @classmethod
-    def of(cls, quasi: QuasiFamily, rewards: Moments, looks: Array, residuals: Array) -> Self:
-        """From each block's rewards, its looks at the noise, and its `Fit.residuals`."""
+    def of(
+        cls,
+        quasi: QuasiFamily,
+        rewards: RunningMoments,
+        looks: Array,
+        residuals: Array,
+        fitted: Array,
+    ) -> Self:
+        """From each block's rewards, its looks at the noise, and its `BlockFit.residuals`.
+
+        `fitted` counts the looks behind those residuals, which lack any rows that have just come.
+        """
         whole, (squares, cubes, fixed) = rewards.pooled(), residuals.T
         total = ratio(whole.squares, looks.sum() - 1) / quasi.variance(whole.mean)
         unknown = UNKNOWN_SPREAD**2 if quasi.linear else 1
-        free = jnp.maximum(looks - fixed, 0)
+        free = jnp.maximum(fitted - fixed, 0)
         # A run of equal rewards says nothing of how large the next surprise will be.
         own, squares, cubes = (
             jnp.where(rewards.varied, part, 0) for part in (free, jnp.maximum(squares, 0), cubes)

@@ -9,7 +9,7 @@ from jax import Array
 from thompsonlab.models.elementwise import ratio
 
 
-class Moments(NamedTuple):
+class RunningMoments(NamedTuple):
     """For each of some quantities: its total weight, mean, summed squared distances and range."""
 
     weight: Array

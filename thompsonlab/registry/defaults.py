@@ -11,7 +11,7 @@ from thompsonlab.agents.ucb import UCB
 from thompsonlab.models.base import Model
 from thompsonlab.models.beta_bernoulli import BetaBernoulli
 from thompsonlab.models.categorical import Categorical
-from thompsonlab.models.families import Gaussian
+from thompsonlab.models.families import Family, Gaussian
 from thompsonlab.models.glm import GLM
 from thompsonlab.models.unknown_noise import UnknownNoise
 from thompsonlab.registry.problem import BanditProblem
@@ -49,3 +49,9 @@ def needs_scaling(agent: Any, given: Any, problem: BanditProblem) -> bool:
         return False
     unbounded = problem.spec.outcome in ("real", "count")
     return rests_on(agent, problem.model) or (isinstance(agent, UCB) and unbounded)
+
+
+def uses_family(agent: Any, model: Model) -> bool:
+    """Whether some model of the agent has this one's family of rewards."""
+    parts = jax.tree.leaves(agent, is_leaf=lambda part: isinstance(part, Family))
+    return any(type(part) is type(getattr(model, "family", model)) for part in parts)

@@ -12,12 +12,12 @@ from thompsonlab.models.autoscaling import TOLERANCE, QuasiFamily, Scales
 from thompsonlab.models.base import Arms, Feedback, Outcome, Spec, crossed
 from thompsonlab.models.dispersion import Dispersion
 from thompsonlab.models.elementwise import largest_in_batch, only_if, ratio
-from thompsonlab.models.moments import Moments
+from thompsonlab.models.moments import RunningMoments
 from thompsonlab.models.variates import log_gamma, polar_student
 from thompsonlab.samplers.base import Info, Sampler
 from thompsonlab.samplers.gaussian import covariance_root, factorise
 from thompsonlab.samplers.laplace import UNCONVERGED
-from thompsonlab.samplers.reservoir_fit import Fit, Fitter, Normal
+from thompsonlab.samplers.reservoir_fit import BlockFit, Fitter, Normal
 from thompsonlab.samplers.reservoir_laplace import FEWEST_ROWS, MOST_ROWS
 
 MOST_ROUNDS = 8  # of fitting the weights and the noise in turn, in one update
@@ -33,15 +33,15 @@ class AutoscaledState(eqx.Module):
         features, rewards: The moments of each raw feature, and of each block's rewards.
         looks: (blocks,) How many independent looks at the noise each block has had.
         scales, prior, dispersion: What the fits were made under.
-        prior_root: As `Fit.root`, for the blocks that have no data.
+        prior_root: As `BlockFit.root`, for the blocks that have no data.
         context: As in `Spec`.
     """
 
-    fits: Fit
+    fits: BlockFit
     origins: Array
     zero: Array
-    features: Moments
-    rewards: Moments
+    features: RunningMoments
+    rewards: RunningMoments
     looks: Array
     scales: Scales
     prior: Normal
@@ -110,16 +110,21 @@ class Autoscaled(Sampler):
         blocks, quasi = spec.arms if self.per_arm else 1, QuasiFamily.of(spec.outcome)
         user = max(spec.context - 1, 0)
         raw = spec.features // spec.context - 1 + user if spec.context else spec.features
-        features, rewards, looks = Moments.none(raw), Moments.none(blocks), jnp.zeros(blocks)
+        features, rewards, looks = (
+            RunningMoments.none(raw),
+            RunningMoments.none(blocks),
+            jnp.zeros(blocks),
+        )
         scales = Scales.of(quasi, features, rewards)
         prior = Normal(*scales.prior(user))
-        fits = Fit.start(quasi.family, prior, blocks, len(prior.mean), self.rows)
-        dispersion = Dispersion.of(quasi, rewards, looks, fits.residuals)
+        fits = BlockFit.start(quasi.family, prior, blocks, len(prior.mean), self.rows)
+        dispersion = Dispersion.of(quasi, rewards, looks, fits.residuals, looks)
         origins, zero = jnp.full(raw, jnp.nan), jnp.full((), jnp.nan if quasi.linear else 0.0)
         learned = features, rewards, looks, scales, prior, fits.root[0], dispersion
         return AutoscaledState(fits, origins, zero, *learned, spec.outcome, spec.context)
 
     def observe(self, state: AutoscaledState, feedback: Feedback) -> AutoscaledState:
+        fitted = state.looks
         state, rows = self._measured(state, feedback.cleaned())
         quasi = QuasiFamily.of(state.outcome)
 
@@ -132,13 +137,13 @@ class Autoscaled(Sampler):
             arriving = dataclasses.replace(rows, trials=rows.trials * (number == 0))
             fits = fitter.absorbed(state.fits, arriving, stale)
             state = dataclasses.replace(state, fits=fits)
-            return *_renoised(state, stale.any() | (number == 0)), number + 1
+            return *_renoised(state, state.looks, stale.any() | (number == 0)), number + 1
 
         def unsettled(carried: tuple[AutoscaledState, Array, Array]) -> Array:
             _, stale, number = carried
             return (number == 0) | (number < MOST_ROUNDS) & largest_in_batch(stale.any())
 
-        return jax.lax.while_loop(unsettled, fit, (*_rescaled(state), jnp.int32(0)))[0]
+        return jax.lax.while_loop(unsettled, fit, (*_rescaled(state, fitted), jnp.int32(0)))[0]
 
     def draw(self, key: Array, state: AutoscaledState, arms: Arms) -> Array:
         return self.draws(key, state, arms, 1)[0]
@@ -205,7 +210,7 @@ def _first(known: Array, values: Array, weights: Array) -> Array:
     return jnp.where(jnp.isnan(known) & (weights > 0).any(0), first, known)
 
 
-def _rescaled(state: AutoscaledState) -> tuple[AutoscaledState, Array]:
+def _rescaled(state: AutoscaledState, fitted: Array) -> tuple[AutoscaledState, Array]:
     """The state with a new prior if its scales have moved, and the blocks to fit again."""
     scales = Scales.of(QuasiFamily.of(state.outcome), state.features, state.rewards)
     moved, seen = scales.differs(state.scales), state.looks > 0
@@ -216,16 +221,18 @@ def _rescaled(state: AutoscaledState) -> tuple[AutoscaledState, Array]:
 
     kept, prior, root = only_if(moved, renewed, (state.scales, state.prior, state.prior_root))
     state = dataclasses.replace(state, scales=kept, prior=prior, prior_root=root)
-    state, noisier = _renoised(state, True)
+    state, noisier = _renoised(state, fitted, True)
     return state, noisier | moved & seen
 
 
-def _renoised(state: AutoscaledState, active: Array | bool) -> tuple[AutoscaledState, Array]:
+def _renoised(
+    state: AutoscaledState, fitted: Array, active: Array | bool
+) -> tuple[AutoscaledState, Array]:
     """The state with the noise that its residuals show, and the blocks to fit again."""
     if state.outcome == "binary":
         return state, jnp.zeros(len(state.looks), bool)
     quasi, old = QuasiFamily.of(state.outcome), state.dispersion.values
-    new = Dispersion.of(quasi, state.rewards, state.looks, state.fits.residuals)
+    new = Dispersion.of(quasi, state.rewards, state.looks, state.fits.residuals, fitted)
     moved = active & (jnp.abs(new.values - old) > TOLERANCE * new.values)
     dispersion = new._replace(values=jnp.where(moved, new.values, old))
     return dataclasses.replace(state, dispersion=dispersion), moved & (state.looks > 0)

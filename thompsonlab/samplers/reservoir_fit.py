@@ -35,7 +35,7 @@ class Normal(NamedTuple):
     precision: Array
 
 
-class Fit(NamedTuple):
+class BlockFit(NamedTuple):
     """One block's data and posterior. A sampler's state stacks these.
 
     Attributes:
@@ -81,11 +81,11 @@ class Fitter(NamedTuple):
     dispersions: Array
     variance: Callable[[Array], Array] | None = None
 
-    def absorbed(self, fits: Fit, rows: Feedback, stale: Array) -> Fit:
+    def absorbed(self, fits: BlockFit, rows: Feedback, stale: Array) -> BlockFit:
         """The fits with these rows, whose `arm` is their block. Stale blocks are refitted too."""
         arriving = Reservoir.of(rows)
 
-        def refit_one(carried: tuple[Fit, Array, Array]) -> tuple[Fit, Array, Array]:
+        def refit_one(carried: tuple[BlockFit, Array, Array]) -> tuple[BlockFit, Array, Array]:
             fits, waiting, stale = carried
             block = stale.argmax()
             before, wanted = jax.tree.map(lambda part: part[block], fits), rows.arm == block
@@ -100,7 +100,7 @@ class Fitter(NamedTuple):
         start = fits, rows.trials > 0, stale.at[rows.arm].max(rows.trials > 0)
         return jax.lax.while_loop(lambda at: largest_in_batch(at[2].any()), refit_one, start)[0]
 
-    def _refitted(self, fit: Fit, dispersion: Array) -> Fit:
+    def _refitted(self, fit: BlockFit, dispersion: Array) -> BlockFit:
         def expand(blocks: Array) -> Expansion:
             (at,), (mean, precision) = blocks, self.prior
             pull = precision @ (mean - at)
@@ -132,7 +132,7 @@ class Fitter(NamedTuple):
         fixed = len(mode) - jnp.vdot(root, self.prior.precision @ root)
         return fit._replace(residuals=jnp.append(sums, fixed))
 
-    def _halved(self, fit: Fit) -> Fit:
+    def _halved(self, fit: BlockFit) -> BlockFit:
         size, room = len(fit.mode), len(fit.rows.trials)
         probes = np.random.default_rng(0).standard_normal((PROBES, size)) @ fit.root.T
         along = self.family.predictor((fit.mode + probes[0])[None], fit.rows.columns.T)

@@ -14,7 +14,7 @@ from thompsonlab.models.families import Bernoulli, Gaussian, Poisson
 from thompsonlab.models.glm import GLM
 from thompsonlab.samplers.base import Info, ParameterSampler
 from thompsonlab.samplers.laplace import UNCONVERGED
-from thompsonlab.samplers.reservoir_fit import Fit, Fitter, Normal
+from thompsonlab.samplers.reservoir_fit import BlockFit, Fitter, Normal
 
 FEWEST_ROWS, MOST_ROWS = 8, 8192
 
@@ -52,26 +52,26 @@ class ReservoirLaplace(ParameterSampler):
     def double_precision(self) -> bool:
         return True
 
-    def init(self, key: Array, spec: Spec) -> Fit:
+    def init(self, key: Array, spec: Spec) -> BlockFit:
         blocks, size = self.model.prior_centre(spec).shape
         features = spec.features
         rows = self.rows or (256 if size > features == 1 else 0)  # categories are not merged
-        return Fit.start(self.model.family, self._prior(size), blocks, features, rows)
+        return BlockFit.start(self.model.family, self._prior(size), blocks, features, rows)
 
-    def observe(self, state: Fit, feedback: Feedback) -> Fit:
+    def observe(self, state: BlockFit, feedback: Feedback) -> BlockFit:
         (blocks, size), rows = state.mode.shape, feedback.cleaned()
         rows = dataclasses.replace(rows, arm=rows.arm.astype(int) * self.model.per_arm)
         fitter = Fitter(self.model.family, self._prior(size), jnp.ones(blocks))
         return fitter.absorbed(state, rows, jnp.zeros(blocks, bool))
 
-    def parameters(self, key: Array, state: Fit) -> Array:
+    def parameters(self, key: Array, state: BlockFit) -> Array:
         noise = jax.random.normal(key, state.mode.shape)
         return state.mode + jnp.einsum("bij,bj->bi", state.root, noise)
 
-    def centre(self, state: Fit) -> Array:
+    def centre(self, state: BlockFit) -> Array:
         return state.mode
 
-    def diagnostics(self, state: Fit) -> Info:
+    def diagnostics(self, state: BlockFit) -> Info:
         return {UNCONVERGED: state.failures.sum()}
 
     def _prior(self, size: int) -> Normal:

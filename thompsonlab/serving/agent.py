@@ -328,6 +328,8 @@ class LiveAgent:
         require_range("level", level, 0, 1)
         require_range("draws", draws, 1, MOST_DRAWS)
         table = self._state.beliefs(context, eligible, features, level, draws)
+        with self._lock:
+            self._monitor.check(self._state.learner)
         return self._monitor.shown_with(table, *no_scale_yet(self._state.learner))
 
     def diagnostics(self) -> dict[str, int]:

@@ -12,7 +12,9 @@ from thompsonlab.errors import InputError
 from thompsonlab.models.base import Spec
 from thompsonlab.runtime.keys import PHILOX, root_key
 from thompsonlab.runtime.programs import forget_users_code
+from thompsonlab.samplers.autoscaled import Autoscaled
 from thompsonlab.samplers.base import Sampler
+from thompsonlab.samplers.reservoir_laplace import ReservoirLaplace
 from thompsonlab.serving import shapes
 from thompsonlab.serving.compiled import (
     CompiledAgent,
@@ -27,6 +29,7 @@ from thompsonlab.serving.scaling import Scaling
 FIRST_CAPACITY, GROWTH = 1024, 4
 BATCHES = 1, 32, 1024  # the only sizes of update that are compiled
 LARGE_TRIALS, LARGE_SHARE = 10, 0.1  # an update past both is followed by settling
+RESERVOIRS, SHUFFLED = (Autoscaled, ReservoirLaplace), 256
 SCALING_ROWS = 4096  # an agent that needs no rows keeps so many, to learn its units from
 
 
@@ -191,8 +194,7 @@ class Learner(NamedTuple):
         leaves, turn, failures, fitted = self.leaves, self.turn, self.failures, None
         added = sum(rows[:, TRIALS].tolist())
         with precision(self.double):
-            for first in range(0, len(rows), BATCHES[-1]):
-                batch = rows[first : first + BATCHES[-1]]
+            for batch in self._batches(rows):
                 padded = np.zeros((next(n for n in BATCHES if n >= len(batch)), rows.shape[1]))
                 padded[: len(batch)] = (
                     batch if self.scaling is None else self.scaling.standard(batch)
@@ -216,6 +218,18 @@ class Learner(NamedTuple):
         return self._replace(
             leaves=leaves, turn=turn, trials=trials, failures=failures, fitted=fitted
         )
+
+    def _batches(self, rows: np.ndarray) -> list[np.ndarray]:
+        """A reservoir sums rows up at its fit so far, so a sorted history is shuffled for it.
+
+        The latest rows still come last, for the checks of drift.
+        """
+        parts = [rows]
+        if len(rows) > SHUFFLED and isinstance(sampler_of(self.agent), RESERVOIRS):
+            early = len(rows) - min(len(rows) // 16, SHUFFLED)
+            parts = [np.random.default_rng(0).permutation(rows[:early]), rows[early:]]
+        size = BATCHES[-1]
+        return [part[first : first + size] for part in parts for first in range(0, len(part), size)]
 
     def _thinned(self, rows: np.ndarray, keep: np.ndarray | float) -> np.ndarray:
         return thinned(rows, keep, self.spec.outcome, np.random.default_rng([self.seed, self.turn]))

@@ -1,7 +1,6 @@
 """What has gone wrong in a live agent's life. Each kind of trouble is told once, and then shown."""
 
 import html
-import warnings
 from collections import Counter, deque
 from collections.abc import Mapping
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.data.features import any_missing
+from thompsonlab.errors import warn
 from thompsonlab.serving.assumptions import contradictions
 from thompsonlab.serving.feedback_rows import REWARDS, TRIALS
 from thompsonlab.serving.learner import Learner
@@ -18,7 +18,7 @@ WINDOW = 1024  # the recent rows that a model is checked on
 CHECK_EVERY = 256  # rows, and until then whenever their number has doubled
 
 
-class Beliefs(pd.DataFrame):
+class WarnedTable(pd.DataFrame):
     """A table that prints `attrs["warnings"]` below itself."""
 
     def __repr__(self) -> str:
@@ -42,7 +42,7 @@ class Monitor:
         """Tell the user, unless this has been told before."""
         if key not in self.said:
             self.said[key] = message
-            warnings.warn(message, stacklevel=4)
+            warn(message)
 
     def count(self, unknown: Mapping[str, int], contexts: np.ndarray, flagged: bool) -> None:
         """Take note of the unknown categories and missing numbers in some contexts."""
@@ -75,6 +75,11 @@ class Monitor:
             self._held -= len(self._recent.popleft()[1])
         fresh = self._seen - self._checked
         if fresh >= min(self._checked, CHECK_EVERY) or learner.fitted[0][0, TRIALS] > 1:
+            self.check(learner)
+
+    def check(self, learner: Learner) -> None:
+        """Test the model against the recent rows, if any are new."""
+        if fresh := self._seen - self._checked:
             rows, fitted = map(np.concatenate, zip(*self._recent, strict=True))
             squares = (rows[:, REWARDS] - rows[:, TRIALS] * fitted) ** 2 / rows[:, TRIALS]
             self._squares, self._checked = self._squares + squares[-fresh:].sum(), self._seen
@@ -84,6 +89,6 @@ class Monitor:
     def shown_with(self, table: pd.DataFrame, *others: str) -> Any:
         """The table with all the warnings so far, and these."""
         found = [*self.said.values(), *others]
-        table = Beliefs(table) if found else table
+        table = WarnedTable(table) if found else table
         table.attrs["warnings"] = found
         return table

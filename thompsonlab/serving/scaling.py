@@ -20,7 +20,11 @@ from thompsonlab.models.links import Log, Logit, Probit
 from thompsonlab.models.unknown_noise import UnknownNoise
 from thompsonlab.serving.feedback_rows import FEATURES, REWARDS, SCATTER, TRIALS
 
-LINKS: dict[type, Any] = {Logit: scipy.special.logit, Probit: scipy.special.ndtri, Log: np.log}
+LINKS: dict[type, Any] = {  # SciPy's are looked up late, as it takes a while to import
+    Logit: lambda rate: scipy.special.logit(rate),
+    Probit: lambda rate: scipy.special.ndtri(rate),
+    Log: np.log,
+}
 SURPRISE = 4  # a value so many times as far out as any before calls for new units
 
 

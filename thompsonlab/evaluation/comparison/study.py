@@ -2,21 +2,27 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
+import jax
 import numpy as np
 from jax import Array
 
 from thompsonlab.environments.base import Environment
+from thompsonlab.errors import warn
 from thompsonlab.evaluation.comparison.scored import Scored
-from thompsonlab.evaluation.simulation.plan import Plan
+from thompsonlab.evaluation.simulation.plan import Plan, Tasks
 from thompsonlab.models.base import Model
 from thompsonlab.models.glm import GLM
 from thompsonlab.registry.lineup import Lineup
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.reports.page import Section
 from thompsonlab.runtime.keys import Generator, root_key
+from thompsonlab.runtime.programs import quick_program
+
+UNSTATED = GLM()
+ROUNDS_SEEN = 8  # to tell whether a round's arms ever differ in their features
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,8 @@ class Study:
         about: The problem, its data and their credit, in a few sentences.
         environment: Where tasks and rewards come from.
         agents: The agents compared unless others are named.
-        model: What the catalogue's model-based agents believe.
+        model: What the catalogue's model-based agents believe. By default a logistic regression,
+            with weights for each arm if a round's arms all have the same features.
         horizon: Trials in a run.
         runs: Independent runs of each agent.
         batch: Decisions between an agent's updates.
@@ -75,7 +82,7 @@ class Study:
     about: str = ""
     environment: Environment
     agents: Lineup = ()
-    model: Model = field(default_factory=GLM)
+    model: Model = field(default_factory=lambda: UNSTATED)
     horizon: int = 1000
     runs: int = 100
     batch: int = 1
@@ -106,6 +113,21 @@ class Study:
         """What the catalogue's agents are built from."""
         return BanditProblem(spec=self.plan().spec, model=self.model)
 
+    def telling_arms_apart(self) -> Self:
+        """The study, with weights for each arm if shared ones would score all arms alike."""
+        plan, model = self.plan(), self.model
+        if not isinstance(model, GLM) or model.per_arm or not plan.spec.features:
+            return self
+        if plan.spec.arms == 1 or np.asarray(_features_differ(plan.tasks)):
+            return self
+        if model is UNSTATED and plan.spec.fixed_arms:
+            return replace(self, model=GLM(per_arm=True))
+        warn(
+            "Every arm of a round has the same features, so a model whose weights the arms share "
+            "cannot tell them apart; give it per_arm=True."
+        )
+        return self
+
     def appendix(self, agents: Mapping[str, Scored]) -> Appendix:
         """What this kind of study has to add once the agents have played."""
         return Appendix()
@@ -116,3 +138,9 @@ class Study:
 
     def _key(self, purpose: str) -> Array:
         return root_key(self.seed, purpose, self.generator)
+
+
+@quick_program
+def _features_differ(tasks: Tasks) -> Array:
+    rounds = jax.vmap(tasks.round, (None, None, 0))(0, tasks.task(0), np.arange(ROUNDS_SEEN))
+    return (rounds.arms.features != rounds.arms.features[:, :1]).any()

@@ -28,9 +28,9 @@ from thompsonlab.samplers.base import Sampler
 # Names from the catalogue; or labels, each with a name, a Sampler, its class, or a function.
 Samplers = Sequence[str] | Mapping[str, Any]
 OWN = "Your own sampler."
-# In an audit these are `laplace` and `conjugate-beta` again: the data come at once, and no effect
-# is shared. A pass would say nothing of what sets them apart.
-ONLY_BY_NAME = "streaming-laplace", "shared-effect"
+# In an audit the data come at once, the prior is given and no effect is shared. A pass would say
+# nothing of what sets these apart from `laplace` and `conjugate-beta`.
+ONLY_BY_NAME = "streaming-laplace", "reservoir-laplace", "autoscaled", "shared-effect"
 
 
 class AuditedSampler(NamedTuple):
