@@ -34,7 +34,7 @@ def test_the_best_arm_is_found_in_any_unit(name, unit, level):
 
 
 def test_a_run_of_zeros_is_not_certainty():
-    agent, paid = tl.live(ARMS, outcome="real"), np.r_[np.zeros(194), np.full(6, 60.0)]
+    agent, paid = tl.live(ARMS, outcome="real"), 60.0 * (np.arange(200) % 33 == 9)
     agent.record(["a"] * 200 + ["b"] * 200 + ["c"] * 60, np.r_[paid, paid, np.zeros(60)])
     assert agent.beliefs()["high"]["c"] > 1.8  # 3% paying 60 gives 60 zeros one time in six
     assert agent.probabilities()["c"] > 0.02

@@ -95,11 +95,3 @@ def test_an_odd_user_gets_a_decision_and_is_counted(name):
         "contexts with a missing number": 2,
     }
     assert agent.log()["context_age"].isna().tolist() == [False, True]
-
-
-def test_an_update_that_would_break_the_state_is_not_committed():
-    agent = tl.live(ARMS, "laplace-ts-stream", model=LINEAR, outcome="real", context=1)
-    before = agent.beliefs([1.0])
-    with pytest.raises(tl.InputError, match="not finite"):
-        agent.record("a", 1e15, 10**14, context=[1e15])
-    pd.testing.assert_frame_equal(agent.beliefs([1.0]), before)

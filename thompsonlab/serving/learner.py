@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -59,7 +60,7 @@ class Learner(NamedTuple):
         turn: How many keys have been used.
         trials: How many trials the state has learned from.
         failures: The sum of the agent's diagnostics at its last update.
-        fitted: Some rows of its last update, and the mean reward that it now fits to each.
+        fitted: Some batches of its last update, with the mean reward fitted to each row.
     """
 
     agent: Agent
@@ -77,7 +78,7 @@ class Learner(NamedTuple):
     turn: int = 0
     trials: float = 0.0
     failures: float = 0.0
-    fitted: tuple[np.ndarray, np.ndarray] | None = None
+    fitted: Sequence[tuple[np.ndarray, np.ndarray]] = ()
 
     @classmethod
     def start(
@@ -191,7 +192,7 @@ class Learner(NamedTuple):
         )
 
     def _fed(self, rows: np.ndarray) -> Self:
-        leaves, turn, failures, fitted = self.leaves, self.turn, self.failures, None
+        leaves, turn, failures, fitted = self.leaves, self.turn, self.failures, list[Any]()
         added = sum(rows[:, TRIALS].tolist())
         with precision(self.double):
             for batch in self._batches(rows):
@@ -208,16 +209,14 @@ class Learner(NamedTuple):
                         "check that its model allows these rewards, and rescale large features."
                     )
                 failures, means = told[1], self._in_own_units(told[2 : 2 + len(batch)])
-                fitted = batch[: len(means)], means
+                fitted = [*fitted[-1:], (batch[: len(means)], means)]
             large = added >= max(LARGE_TRIALS, LARGE_SHARE * self.trials)
             if large and (sampler := sampler_of(self.agent)) is not None:
                 if type(sampler).step is not Sampler.step:
                     leaves = self.compiled.settle(self.settings, leaves, request(self.key, turn))[1]
                 turn += 1
-        trials = self.trials + added
-        return self._replace(
-            leaves=leaves, turn=turn, trials=trials, failures=failures, fitted=fitted
-        )
+        learner = self._replace(leaves=leaves, turn=turn, trials=self.trials + added)
+        return learner._replace(failures=failures, fitted=fitted)
 
     def _batches(self, rows: np.ndarray) -> list[np.ndarray]:
         """A reservoir sums rows up at its fit so far, so a sorted history is shuffled for it.

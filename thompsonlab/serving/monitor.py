@@ -66,15 +66,14 @@ class Monitor:
         if learner.failures and "failures" not in self.said:
             found = [f"{name}: {count}" for name, count in learner.diagnostics().items() if count]
             self.warn("failures", f"The agent's beliefs may be off ({'; '.join(found)}).")
-        if learner.fitted is None or not len(learner.fitted[1]):
+        if not (added := sum(len(means) for _, means in learner.fitted)):
             return
-        self._recent.append(learner.fitted)
-        self._seen += len(learner.fitted[1])
-        self._held += len(learner.fitted[1])
+        self._recent.extend(learner.fitted)
+        self._seen, self._held = self._seen + added, self._held + added
         while self._held - len(self._recent[0][1]) >= WINDOW:
             self._held -= len(self._recent.popleft()[1])
         fresh = self._seen - self._checked
-        if fresh >= min(self._checked, CHECK_EVERY) or learner.fitted[0][0, TRIALS] > 1:
+        if fresh >= min(self._checked, CHECK_EVERY) or learner.fitted[0][0][0, TRIALS] > 1:
             self.check(learner)
 
     def check(self, learner: Learner) -> None:

@@ -51,6 +51,6 @@ def robustness(scenarios: Sequence[str] | None = None) -> Study:
         model=GLM(Gaussian(1.0), per_arm=True),
         agents=("autoscaled-ts", "laplace-ts-stream", "linear-ts-unknown-noise"),
         horizon=2000,
-        runs=128,
+        runs=256,
         unit="units of reward",
     )
