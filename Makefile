@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= dev,pymc,cluster,text
 CONSTRAINTS ?= constraints.txt
+LOWEST := .venv-lowest
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet $(addprefix --constraint ,$(CONSTRAINTS))
 # The tests mostly wait for the compiler, so it does little; tests/conftest.py makes the exceptions.
@@ -14,10 +15,11 @@ QUICK += JAX_COMPILATION_CACHE_DIR='$(abspath .compiled_cache)' JAX_PERSISTENT_C
 QUICK += JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES=-1
 WORKERS := -q --numprocesses auto --maxprocesses 4
 PYTEST := $(QUICK) $(BIN)/pytest $(WORKERS) --dist loadfile
+SUBSET := $(WORKERS) --dist loadfile -m 'not slow and not everything' @.ci/subset.txt
 # Without bytecode, every process that a test starts would compile the package's source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test thorough notebooks everything lint reproduce
+.PHONY: install demo test thorough notebooks everything lowest subset lint reproduce
 
 install: $(VENV)/.extras
 
@@ -35,6 +37,15 @@ notebooks: $(VENV)/.extras
 
 everything: $(VENV)/.extras
 	$(QUICK) $(BIN)/pytest $(WORKERS) -m everything
+
+# The tests would skip an extra that does not import. Versions of PyTensor must not share a cache.
+lowest: export PYTENSOR_FLAGS := base_compiledir=$(abspath $(LOWEST))/pytensor
+lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/python -c 'import distributed, pymc, torch, transformers'
+	$(QUICK) $(LOWEST)/bin/pytest $(SUBSET)
+
+subset: $(VENV)/.extras
+	$(QUICK) $(BIN)/pytest $(SUBSET) $(ALSO)
 
 lint: $(VENV)/.extras
 	$(BIN)/ruff check .
@@ -55,3 +66,12 @@ $(VENV)/.base: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
 $(VENV)/.extras: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
 	$(INSTALL) --editable '.[$(EXTRAS)]'
 	touch $@ $(VENV)/.base
+
+# Exact versions, as uv's --resolution lowest-direct would pass over a bound that cannot be met.
+$(LOWEST)/.installed: pyproject.toml .ci/lower_bounds.py
+	python3.11 -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python .ci/lower_bounds.py > $(LOWEST)/bounds.txt
+	$(LOWEST)/bin/python -m pip install --quiet --constraint constraints.txt uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/bounds.txt \
+		--editable '.[dev,pymc,cluster,text]'
+	touch $@
