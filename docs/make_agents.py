@@ -37,6 +37,7 @@ CELLS = {
     "past arms": ("`beta-mixture`", "yes", "past"),
     "sequences": ("`beta-mixture`", "`--batch 1`", "past"),
     "contexts": ("`contextual`", Refused("a log has no users", "contexts"), "past, with contexts"),
+    "fixed arms": ("`segments`", "yes", "yes"),
     "truth": ("`beta-mixture`", NO_TRUTH, NO_TRUTH),
 }
 

@@ -9,6 +9,8 @@ from scipy.special import expit, log_expit
 
 from thompsonlab.models.base import Feedback, Spec
 
+FALSE_ALARM = 1e-4
+
 
 def feedback(features, rewards, trials=None, arm=None):
     count = len(rewards)

@@ -6,7 +6,6 @@ import inspect
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +13,6 @@ import pytest
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.commands.compare import compare
 from thompsonlab.errors import InputError
-from thompsonlab.models.base import Arms, Feedback
 from thompsonlab.models.categorical import Categorical
 from thompsonlab.models.glm import GLM
 from thompsonlab.registry.names import AGENTS, SAMPLERS
@@ -22,9 +20,10 @@ from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.categorical_gibbs import CategoricalPGGibbs
 from thompsonlab.samplers.shared_effect import SharedEffect
 from thompsonlab.studies.names import STUDIES
+from thompsonlab.testing import assert_agent_contract
 
 SMALL = {"arms": 3, "features": 3, "past_arms": 50, "epochs": 1}
-HOMES = ["logistic", "beta-mixture", "categorical", "linear", "contextual"]
+HOMES = ["logistic", "beta-mixture", "categorical", "linear", "contextual", "segments"]
 # Samplers that no agent of the catalogue uses on the first study that it fits.
 OTHERS = {
     "ps-ar-story": (Thompson(SharedEffect(sd=0.5, points=21, generated=5000.0)), "beta-mixture"),
@@ -57,35 +56,6 @@ def homed(name):
     raise AssertionError(f"{name} fits none of {HOMES}")
 
 
-def cases(spec):
-    """Feedback that has broken other libraries. Rows without trials are padding."""
-    arm, ones = np.arange(ROWS) % spec.arms, np.ones(ROWS)
-    x = np.random.default_rng(0).normal(size=(ROWS, spec.features))
-    mixed, first = np.arange(ROWS) % 2, np.arange(ROWS) == 0
-    table = {
-        "no data": (np.nan * x, np.nan * ones, 0 * ones),
-        "one row": (x, first, first),
-        "all rewards 0": (x, 0 * ones, ones),
-        "separation": (x, x[:, :1].sum(1) > 0, ones),
-        "constant columns": (1 + 0 * x, mixed, ones),
-        "large collinear columns": (1000 * x[:, :1] + 0 * x, mixed, ones),
-    }
-    if not spec.single:
-        table["millions of trials"] = (x, 5e4 * (1 + arm), 5e6 * ones)
-    return {
-        case: Feedback(jnp.asarray(arm), *(jnp.asarray(part, float) for part in parts), spec.single)
-        for case, parts in table.items()
-    }
-
-
-@eqx.filter_jit(compiler_options={"xla_backend_optimization_level": 0})  # compiles far sooner
-def decide(agent, key, spec, rows, arms):
-    """A choice after the rows, and a draw of each arm's mean if the agent has a posterior."""
-    init_key, act_key = jax.random.split(key)
-    arm, state = agent.act(act_key, agent.update(agent.init(init_key, spec), rows), arms)
-    return arm, agent.posterior and agent.posterior.draw(act_key, state, arms)
-
-
 def with_counts(agent, spec):
     """The problem with many trials to a row, unless the agent refuses those."""
     counted = dataclasses.replace(spec, single=False)
@@ -100,30 +70,7 @@ def with_counts(agent, spec):
 @pytest.mark.thorough
 def test_hard_inputs_give_finite_draws_and_the_same_available_arm_from_the_same_seed(name):
     agent, spec = homed(name)
-    spec = with_counts(agent, spec)
-    features = jax.random.normal(KEY, (spec.arms, spec.features))
-    for place, (case, rows) in enumerate(cases(spec).items()):
-        arms = Arms(features, jnp.arange(spec.arms) != place % spec.arms)
-        first, again = (decide(agent, KEY, spec, rows, arms) for _ in range(2))
-        assert first[0] >= 0, case
-        assert arms.available[first[0]], case
-        assert first[1] is None or jnp.isfinite(first[1]).all(), case
-        assert eqx.tree_equal(first, again), case
-
-
-@EVERY_AGENT
-def test_the_state_keeps_its_shapes_and_types_so_nothing_recompiles(name):
-    agent, spec = homed(name)
-    arms = Arms(jnp.ones((spec.arms, spec.features)), jnp.ones(spec.arms, bool))
-
-    def states():
-        first = agent.init(KEY, spec)
-        return first, agent.update(agent.act(KEY, first, arms)[1], cases(spec)["one row"])
-
-    before, after = (
-        jax.tree.map(lambda s: (s.shape, s.dtype), state) for state in jax.eval_shape(states)
-    )
-    assert before == after
+    assert_agent_contract(agent, with_counts(agent, spec), choices=0)
 
 
 @pytest.mark.slow
@@ -133,10 +80,7 @@ def test_one_arm_and_no_features(name):
     attributes = None if spec.attributes is None else spec.attributes[:1]
     features = spec.features if name == "ps-ar-contextual" else 0  # it was trained on so many
     spec = dataclasses.replace(spec, arms=1, features=features, attributes=attributes)
-    arms = Arms(jnp.ones((1, features)), jnp.ones(1, bool))
-    arm, draw = decide(agent, KEY, spec, cases(spec)["all rewards 0"], arms)
-    assert arm == 0
-    assert draw is None or jnp.isfinite(draw).all()
+    assert_agent_contract(agent, spec, choices=0)
 
 
 def test_every_sampler_is_under_contract():

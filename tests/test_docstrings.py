@@ -13,9 +13,11 @@ import pandas as pd
 import pytest
 
 import thompsonlab as tl
+from thompsonlab import testing
 
 COMMANDS = [name for name in tl.__all__ if ".commands." in getattr(tl, name).__module__]
-WITH_EXAMPLES = [name for name in tl.__all__ if ">>>" in (getattr(tl, name).__doc__ or "")]
+DOCSTRINGS = {name: getattr(part, name).__doc__ for part in (tl, testing) for name in part.__all__}
+WITH_EXAMPLES = [name for name, text in DOCSTRINGS.items() if ">>>" in (text or "")]
 
 
 def test_every_public_name_has_a_docstring_in_its_source():
@@ -36,7 +38,7 @@ def test_a_command_says_what_it_returns_and_raises_and_has_an_example(name):
 def test_the_example_gives_what_it_shows(name, tmp_path, monkeypatch, own_names):
     monkeypatch.chdir(tmp_path)
     scope = {"tl": tl, "np": np, "pd": pd, "jax": jax, "__name__": __name__}
-    example = doctest.DocTestParser().get_doctest(getattr(tl, name).__doc__, scope, name, None, 0)
+    example = doctest.DocTestParser().get_doctest(DOCSTRINGS[name], scope, name, None, 0)
     said = []
     failed, attempted = doctest.DocTestRunner(verbose=False).run(example, out=said.append)
     assert attempted

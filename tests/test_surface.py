@@ -10,6 +10,7 @@ from pathlib import Path
 import typer
 
 import thompsonlab as tl
+from thompsonlab import testing
 from thompsonlab.cli.main import app
 from thompsonlab.registry.names import AGENTS, SAMPLERS
 from thompsonlab.studies.names import STUDIES
@@ -29,6 +30,8 @@ def arguments(name, thing):
 def surface():
     for name in tl.__all__:
         yield from arguments(f"tl.{name}", getattr(tl, name))
+    for name in testing.__all__:
+        yield from arguments(f"testing.{name}", getattr(testing, name))
     for kind in (tl.LiveAgent, tl.Agent, tl.Sampler, tl.Model, tl.SequenceModel, tl.Environment):
         for name in vars(kind):
             if inspect.isroutine(method := getattr(kind, name, None)) and name[0] != "_":

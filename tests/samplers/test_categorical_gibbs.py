@@ -1,3 +1,5 @@
+import contextlib
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -8,8 +10,8 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from tests.geweke import FALSE_ALARM
 from tests.posteriors import (
+    FALSE_ALARM,
     feedback,
     independent_draws,
     logistic_quadrature,
@@ -23,6 +25,7 @@ from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.glm import GLM
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.categorical_gibbs import CategoricalPGGibbs
+from thompsonlab.testing import assert_calibrated
 
 KEY = root_key(0, "test")
 MEAN, COVARIANCE = np.array([0.5, -1.0]), np.array([[2.0, 0.6], [0.6, 1.0]])
@@ -83,28 +86,9 @@ class NoOffset(CategoricalPGGibbs):
 @pytest.mark.parametrize(("kind", "right"), [(CategoricalPGGibbs, True), (NoOffset, False)])
 @pytest.mark.thorough
 def test_simulation_based_calibration_passes_the_sampler_and_fails_a_wrong_one(kind, right):
-    model, kept, thinning = GLM(FAMILY, PRIOR, per_arm=True), 9, 15
-    sampler, rows = kind(model), feedback(features(16), np.zeros(16), arm=np.arange(16) % 2)
-    spec = spec_for(rows, arms=2, outcome="category")
-
-    def ranks(key):
-        truth_key, data_key, init_key, walk_key = jax.random.split(key, 4)
-        truth = model.sample_prior(truth_key, spec)
-        data = eqx.tree_at(lambda r: r.rewards, rows, model.sample_reward(data_key, truth, rows))
-        chain = sampler.observe(sampler.init(init_key, spec), data)
-        draws = sampler.walk(walk_key, chain, thinning * (kept + 1))[1][
-            2 * thinning - 1 :: thinning
-        ]
-
-        def quantities(weights):  # the likelihood catches a sampler that ignores the data
-            return jnp.append(weights, model.log_likelihood(weights, data).sum())
-
-        return (jax.vmap(quantities)(draws) < quantities(truth)).sum(0)
-
-    found = np.asarray(jax.jit(jax.vmap(ranks))(jax.random.split(KEY, 1500)))
-    counts = (found[..., None] == np.arange(kept + 1)).sum(0)
-    p_value = len(counts) * stats.chisquare(counts, axis=1).pvalue.min()
-    assert (p_value > FALSE_ALARM) == right
+    sampler, shape = kind(GLM(FAMILY, PRIOR, per_arm=True), 2), {"arms": 2, "rows": 16}
+    with contextlib.nullcontext() if right else pytest.raises(AssertionError, match="not uniform"):
+        assert_calibrated(sampler, simulations=1500, false_alarm=FALSE_ALARM, **shape)
 
 
 def test_with_two_categories_it_is_logistic_regression():

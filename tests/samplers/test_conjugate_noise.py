@@ -3,8 +3,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tests.geweke import FALSE_ALARM
-from tests.posteriors import feedback, independent_draws, observed, spec_for
+from tests.posteriors import FALSE_ALARM, feedback, independent_draws, observed, spec_for
 from thompsonlab.errors import InputError
 from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.glm import GLM

@@ -1,3 +1,5 @@
+import contextlib
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -5,8 +7,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from tests.geweke import FALSE_ALARM, geweke_p_value
-from tests.posteriors import feedback, observed, spec_for
+from tests.posteriors import FALSE_ALARM, feedback, observed, spec_for
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms
 from thompsonlab.models.gaussian_mixture import GaussianMixture
@@ -15,6 +16,7 @@ from thompsonlab.models.glm import GLM
 from thompsonlab.models.unknown_noise import UnknownNoise
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.mixture_gibbs import MixtureGibbs
+from thompsonlab.testing import assert_keeps_prior
 
 KEY = root_key(0, "test")
 MEAN, SD = np.array([0.5, -1.0]), np.array([1.5, 1.0])
@@ -75,8 +77,15 @@ def test_geweke_passes_the_sampler_and_fails_a_wrong_one(kind, right):
         squashed = jnp.tanh(jnp.append(parameters, MODEL.average(parameters)) / 2)
         return jnp.r_[squashed, squashed**2]
 
-    p_value = geweke_p_value(KEY, lambda key: MODEL.sample_prior(key, SPEC), regenerate, statistics)
-    assert (p_value > FALSE_ALARM) == right
+    with (
+        contextlib.nullcontext() if right else pytest.raises(AssertionError, match="does not keep")
+    ):
+        assert_keeps_prior(
+            lambda key: MODEL.sample_prior(key, SPEC),
+            regenerate,
+            statistics,
+            false_alarm=FALSE_ALARM,
+        )
 
 
 def test_finds_two_crossing_lines_and_their_mean():

@@ -1,3 +1,5 @@
+import contextlib
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -5,8 +7,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from tests.geweke import FALSE_ALARM, geweke_p_value
 from tests.posteriors import (
+    FALSE_ALARM,
     feedback,
     independent_draws,
     logistic_quadrature,
@@ -19,6 +21,7 @@ from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.glm import GLM
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.pg_gibbs import PGGibbs
+from thompsonlab.testing import assert_keeps_prior
 
 KEY = root_key(0, "test")
 MEAN, COVARIANCE = np.array([0.5, -1.0]), np.array([[2.0, 0.6], [0.6, 1.0]])
@@ -87,8 +90,15 @@ def test_geweke_passes_the_sampler_and_fails_a_wrong_one(kind, right):
     def statistics(weights):
         return jnp.r_[weights[0], jnp.outer(weights, weights).ravel()]
 
-    p_value = geweke_p_value(KEY, lambda key: MODEL.sample_prior(key, spec), regenerate, statistics)
-    assert (p_value > FALSE_ALARM) == right
+    with (
+        contextlib.nullcontext() if right else pytest.raises(AssertionError, match="does not keep")
+    ):
+        assert_keeps_prior(
+            lambda key: MODEL.sample_prior(key, spec),
+            regenerate,
+            statistics,
+            false_alarm=FALSE_ALARM,
+        )
 
 
 def test_refuses_another_likelihood():

@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from tests.geweke import FALSE_ALARM
-from tests.posteriors import feedback
+from tests.posteriors import FALSE_ALARM, feedback
 from thompsonlab.commands.compare import compare
 from thompsonlab.data.class_values import class_values
 from thompsonlab.errors import InputError

@@ -14,7 +14,7 @@ def audit(
         str,
         typer.Argument(
             help="A table, a result's settings.json, or a built-in problem: "
-            "well-behaved, rare-clicks, separation, correlated, wide or two-peaked."
+            "well-behaved, rare-clicks, separation, correlated, wide, two-peaked or funnel."
         ),
     ],
     label: Annotated[
@@ -53,6 +53,9 @@ def audit(
     ] = None,
     draws: Annotated[
         Path | None, typer.Option(help="Your own draws to judge: a NetCDF file, or a table.")
+    ] = None,
+    reference: Annotated[
+        Path | None, typer.Option(help="Your own draws to take for the truth, in the same forms.")
     ] = None,
     calibrate: Annotated[
         bool | None, typer.Option(help="Add simulation-based calibration.")

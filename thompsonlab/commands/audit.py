@@ -14,13 +14,13 @@ from thompsonlab.commands.repeating import repeatable, stored
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.quality.audited import AuditedSampler, Samplers, finished, read_samplers
 from thompsonlab.evaluation.quality.chains import Effort
+from thompsonlab.evaluation.quality.own_draws import read_draws
 from thompsonlab.evaluation.quality.problem import Problem
-from thompsonlab.evaluation.quality.ranks import simulate_ranks
-from thompsonlab.evaluation.quality.reference import find_reference
+from thompsonlab.evaluation.quality.ranks import require_prior, simulate_ranks
+from thompsonlab.evaluation.quality.reference import Reference, find_reference, given_reference
 from thompsonlab.evaluation.quality.result import Audit
 from thompsonlab.evaluation.quality.verdict import Judge, Verdict
 from thompsonlab.evaluation.simulation import pools
-from thompsonlab.models.density import Density
 from thompsonlab.registry.lineup import blaming
 from thompsonlab.reports.result import output_folder
 from thompsonlab.runtime.compile_room import make_room
@@ -49,8 +49,11 @@ def audit(
     prior_sd: float | None = None,
     standardize: bool | None = None,
     arms: str | None = None,
+    model: Any = None,
+    arm: str | None = None,
     samplers: Samplers | None = None,
     draws: Any = None,
+    reference: Any = None,
     calibrate: bool = False,
     chains: int = 4,
     length: int = 1000,
@@ -72,11 +75,15 @@ def audit(
         prior_sd: Of each weight. By default 1, or the built-in problem's own.
         standardize: Give the table's numeric features mean 0 and sd 1. By default, yes.
         arms: In a NumPyro or PyMC model, the variable that holds the arms' mean rewards.
+        model: For a table, a bandit's `Model`, NumPyro function or PyMC model, in place of the
+            regression. It sees the features unscaled, as a live agent's does.
+        arm: With a model, the table's column of arms.
         samplers: Names from the catalogue or "pymc"; or a dict from labels to any of: a name; a
             `Sampler` or its class; a function of (problem, rng) that returns draws; draws. By
             default, those of the catalogue that fit the model, or none if `draws` is given.
         draws: Finished draws to judge: an array (chains, draws, parameters), a dict of arrays, an
             ArviZ object, a DataFrame, or a NetCDF or CSV file. Their label is "draws".
+        reference: Draws to take for the truth, in any of those forms. By default one is built.
         calibrate: Also run simulation-based calibration of each `Sampler`, on a table or a
             built-in problem. It takes about as long again.
         chains: How many each sampler runs.
@@ -96,25 +103,25 @@ def audit(
         >>> result.summary()["samplers"]["laplace"]["verdict"]
         'fail'
     """
-    options = {
-        **{"label": label, "trials": trials, "positive": positive, "columns": columns},
-        **{"family": family, "prior_sd": prior_sd, "standardize": standardize, "arms": arms},
-    }
-    options |= {"reward": reward, "features": features, "names": names}
+    options: dict[str, Any] = {"label": label, "trials": trials, "positive": positive}
+    options |= {"columns": columns, "family": family, "prior_sd": prior_sd, "arms": arms}
+    options |= {"standardize": standardize, "reward": reward, "features": features}
+    options |= {"names": names, "arm": arm}
     options = renamed(options, reward="label", features="columns")
     require_range("chains", chains, 2, 1024)
     require_range("length", length, 20, MOST_NUMBERS)
     effort = Effort(chains, length, wanted_ess=max(chains * length / 2, LEAST_WANTED_ESS))
     forget_users_code()
     with jax.enable_x64():
-        posed = pose(problem, options)
+        posed = pose(problem, options if model is None else options | {"model": model})
         require_range("chains × length", chains * length, 1, MOST_NUMBERS // len(posed.names))
-        if calibrate and isinstance(posed.model, Density):
-            raise InputError("Calibration needs a table or a built-in problem; leave it out.")
+        if calibrate:
+            require_prior(posed)
+        truth = None if reference is None else given_reference(read_draws(reference, posed))
         if samplers is None and draws is not None:
             samplers = []
         lineup = read_samplers(samplers, posed, seed, effort)
-        settings = stored(problem=problem, draws=draws)
+        settings = stored(problem=problem, draws=draws, reference=reference, model=model)
         settings |= options
         if isinstance(problem, str) and problem in PROBLEMS:
             settings["problem"] = problem
@@ -130,14 +137,17 @@ def audit(
             raise InputError("No sampler is named; `thompsonlab list` shows them.")
         if out is not None:
             output_folder(out)
-        result = _judge_all(posed, lineup, settings)
+        result = _judge_all(posed, lineup, settings, truth)
     if out is not None:
         result.save(out)
     return result
 
 
 def _judge_all(
-    problem: Problem, lineup: Mapping[str, AuditedSampler], settings: Mapping[str, Any]
+    problem: Problem,
+    lineup: Mapping[str, AuditedSampler],
+    settings: Mapping[str, Any],
+    reference: Reference | None,
 ) -> Audit:
     seed, verdicts = settings["seed"], {}
     with progress_bar("Auditing", 1 + len(lineup)) as advance:
@@ -145,7 +155,8 @@ def _judge_all(
         # The samplers compile beside the reference, and then run alone, as they are timed.
         with pools.threads() as pool:
             compiling = [pool.submit(_prepare, audited) for audited in lineup.values()]
-            judge = Judge(problem, find_reference(problem, root_key(seed, "audit's reference")))
+            reference = reference or find_reference(problem, root_key(seed, "audit's reference"))
+            judge = Judge(problem, reference)
             wait(compiling)
         advance(1)
         for name, audited in lineup.items():

@@ -20,12 +20,15 @@ from thompsonlab.evaluation.comparison.scoring import score, score_suite
 from thompsonlab.evaluation.comparison.study import Study
 from thompsonlab.evaluation.simulation.runner import Runner
 from thompsonlab.models.gaussian_prior import GaussianPrior
+from thompsonlab.models.glm import GLM
 from thompsonlab.registry.lineup import Lineup, blaming, read_lineup
 from thompsonlab.registry.models import FAMILIES
 from thompsonlab.registry.names import AGENTS
 from thompsonlab.registry.recipe import with_defaults
 from thompsonlab.reports.result import output_folder
 from thompsonlab.studies.names import STUDIES
+
+GENERIC_AGENTS = "dense-nuts-ts", "laplace-ts", "random"  # for a model that is not a regression
 
 
 def compare(
@@ -35,6 +38,7 @@ def compare(
     runs: int | None = None,
     horizon: int | None = None,
     batch: int | None = None,
+    model: Any = None,
     prior: Mapping[str, Any] | GaussianPrior | None = None,
     prior_sd: float | None = None,
     family: str | None = None,
@@ -59,6 +63,8 @@ def compare(
         runs: Independent runs of each agent.
         horizon: Trials in a run.
         batch: Decisions between an agent's updates.
+        model: What named agents believe, in place of the study's own: a `Model`, a NumPyro
+            function or a PyMC model.
         prior: The agents' prior on the weights: a `GaussianPrior`, or a dict of its arguments.
         prior_sd: Sets that prior's sd on each weight, and keeps its mean.
         family: The family of rewards of the agents' regression, by its name in the catalogue.
@@ -109,8 +115,16 @@ def compare(
     built = _build(chosen["study"], _with_names(**options))
     shape = {key: chosen[key] for key in built.shape() if key in chosen}
     built = dataclasses.replace(built, **with_defaults("setting", built.shape(), shape))
+    if model is not None:
+        built = dataclasses.replace(built, model=model)
+        if not isinstance(built.model, GLM) and not isinstance(study, Study):
+            built = dataclasses.replace(built, agents=GENERIC_AGENTS)
+    elif "model" in chosen.get("not_stored", ()):
+        raise InputError(f"The run of {study} took its model from memory; give it again.")
     built = built.telling_arms_apart() if isinstance(study, Study) else built
     settings: dict[str, Any] = {"study": built.name}
+    if model is not None:
+        settings["not_stored"] = ["model"]
     settings["options"] = {name: _recorded(name, value) for name, value in options.items()}
     if "family" in chosen:
         built, settings["family"] = _with_family(built, chosen["family"]), chosen["family"]

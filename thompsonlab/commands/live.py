@@ -9,8 +9,9 @@ from thompsonlab.agents.base import Agent
 from thompsonlab.commands.past import learning_agent, require_past_used, with_history
 from thompsonlab.data.table import Source
 from thompsonlab.errors import InputError, look_up
-from thompsonlab.models.base import Model, Outcome, Spec
+from thompsonlab.models.base import Outcome, Spec
 from thompsonlab.models.item_prior import ItemPrior
+from thompsonlab.models.programs.program import as_model
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.registry.defaults import needs_scaling, rests_on, uses_family, usual_agent
 from thompsonlab.registry.models import default_model, outcome_of
@@ -28,7 +29,7 @@ def live(
     arms: Any,
     agent: str | Mapping[str, Any] | Agent | None = None,
     *,
-    model: Model | None = None,
+    model: Any = None,
     prior: ItemPrior | str | Path | None = None,
     variants: bool = False,
     past: PastArms | Source | None = None,
@@ -43,8 +44,9 @@ def live(
             indexed by id with the columns that the prior was learned from.
         agent: A name from the catalogue, settings such as `{"agent": "pg-ts", "scale": 0.5}`, or
             an `Agent`. By default, Thompson sampling in bounded memory.
-        model: What a named agent believes, used as stated. By default, a regression that takes its
-            scales from the data, and whose weights the arms share if they have features.
+        model: What a named agent believes, used as stated: a `Model`, a NumPyro function or a PyMC
+            model. By default, a regression that takes its scales from the data, and whose weights
+            the arms share if they have features.
         prior: A learned prior, or its folder. Agents then take the settings that its backtest
             tuned. The default one is "ps-ar-mixture"; another choice is `prior.recommended`.
         variants: With a prior: all the arms are variants of one story.
@@ -69,6 +71,7 @@ def live(
     """
     for name in options:
         look_up("argument", name, inspect.signature(LiveAgent).parameters)
+    model = as_model(model)
     describe = None if prior is None else PriorDescriber.of(prior)
     if model is not None and (prior is not None or family is not None or values is not None):
         raise InputError("With a model, prior, family and values have no use; drop one.")

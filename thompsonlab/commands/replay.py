@@ -21,8 +21,9 @@ from thompsonlab.evaluation.offline.estimators import Weighted, predicted_reward
 from thompsonlab.evaluation.offline.python_replay import plain_matches
 from thompsonlab.evaluation.offline.result import Replayed
 from thompsonlab.evaluation.offline.valuing import value_learner, value_policy
-from thompsonlab.models.base import Model, Outcome, Spec
+from thompsonlab.models.base import Outcome, Spec
 from thompsonlab.models.item_prior import ItemPrior
+from thompsonlab.models.programs.program import as_model
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.registry.defaults import needs_scaling, rests_on, uses_family, usual_agent
 from thompsonlab.registry.lineup import Lineup, blaming, by_label
@@ -47,7 +48,7 @@ def replay(
     *,
     agents: Lineup | None = None,
     items: Source | None = None,
-    model: Model | None = None,
+    model: Any = None,
     prior: ItemPrior | str | Path | None = None,
     variants: bool = False,
     past: PastArms | Source | None = None,
@@ -94,6 +95,7 @@ def replay(
     """
     if model is not None and (prior is not None or family is not None):
         raise InputError("With a model, prior and family have no use; drop one.")
+    model = as_model(model)
     require_range("runs", runs, 1, MOST_RUNS)
     forget_users_code()
     key = root_key(seed, "replay")
@@ -159,7 +161,8 @@ def replay(
 
 
 def _usual(problem: BanditProblem, default: str | Agent) -> dict[str, str]:
-    names: list[Any] = ["random", "laplace-ts-stream"] + [default] * isinstance(default, str)
+    names: list[Any] = ["random"] + ["laplace-ts-stream"] * (default != "dense-nuts-ts")
+    names += [default] * isinstance(default, str)
     names += ["uniform-ts"] * (problem.spec.outcome == "binary")
     names += ["epsilon-greedy"] * (problem.spec.capacity <= REFIT_HORIZON)
     return {name: name for name in filter(None, [*names, learning_agent(problem)])}

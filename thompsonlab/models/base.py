@@ -1,6 +1,10 @@
 """What every layer speaks of: a problem's shape, a round's arms, feedback, and a model."""
 
 import abc
+import contextlib
+import dataclasses
+import operator
+from collections.abc import Mapping
 from typing import Literal, NamedTuple, Self, TypeVar
 
 import equinox as eqx
@@ -9,8 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from thompsonlab.errors import InputError, WrongOutcome
+from thompsonlab.errors import InputError, WrongOutcome, look_up
 
+T = TypeVar("T")
 Matrix = TypeVar("Matrix", np.ndarray, Array)
 Outcome = Literal["binary", "unit", "count", "real", "category"]
 
@@ -22,6 +27,7 @@ OUTCOMES: dict[Outcome, tuple[str, str]] = {
     "real": ("real numbers", "a GLM of the UnknownNoise family (linear-ts-unknown-noise)"),
     "category": ("the values of categories", "a GLM of the Categorical family (pg-ts)"),
 }
+WIDEST_FIRST: tuple[Outcome, ...] = "real", "unit", "count", "category", "binary"
 
 
 def crossed(items: Matrix, context: Matrix) -> Matrix:
@@ -166,6 +172,19 @@ class Model(eqx.Module):
     def sample_reward(self, key: Array, parameters: Array, rows: Feedback) -> Array:
         """New total rewards for the rows' arms, features and trials."""
 
+    def sized(self, spec: Spec) -> "Model":
+        """The model for this problem. Every command calls it, before any method but this one."""
+        return self
+
+    def variables(self, parameters: Array, spec: Spec) -> dict[str, Array]:
+        """The parameters by name and in their own units, for reports and for ArviZ."""
+        return {"parameters": parameters.ravel()}
+
+    @property
+    def dimensions(self) -> Mapping[str, tuple[str, ...]]:
+        """The names of those variables' axes, where they have any."""
+        return {}
+
     def prior_curvature(self, parameters: Array) -> tuple[Array, Array]:
         """The log prior's gradient (blocks, size) and negative Hessian (blocks, size, size)."""
         hessian = jax.hessian(self.log_prior)(parameters)
@@ -178,3 +197,27 @@ class Model(eqx.Module):
             return self.log_likelihood(at, rows).sum()
 
         return jax.grad(total)(parameters), -jnp.einsum("bibj->bij", jax.hessian(total)(parameters))
+
+
+def with_sized_models(component: T, spec: Spec) -> T:
+    """An agent or a sampler, with each of its models sized for the problem."""
+
+    def is_model(part: object) -> bool:
+        return isinstance(part, Model)
+
+    parts, structure = jax.tree.flatten(component, is_leaf=is_model)
+    sized = [part.sized(spec) if is_model(part) else part for part in parts]
+    return (
+        component if all(map(operator.is_, parts, sized)) else jax.tree.unflatten(structure, sized)
+    )
+
+
+def widest_outcome(model: Model, spec: Spec, stated: str | None = None) -> Spec:
+    """The spec for the stated kind of reward, or else for the widest that the model takes."""
+    known = {str(kind): kind for kind in OUTCOMES}
+    *wider, last = [look_up("outcome", stated, known)] if stated else WIDEST_FIRST
+    for kind in wider:
+        with contextlib.suppress(WrongOutcome):
+            return widest_outcome(model, spec, kind)
+    eqx.filter_eval_shape(model.prior_centre, spec := dataclasses.replace(spec, outcome=last))
+    return spec

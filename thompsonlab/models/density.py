@@ -1,6 +1,8 @@
 """A posterior known only by its log density, such as one written in NumPyro or PyMC."""
 
+import warnings
 from collections.abc import Callable
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -13,6 +15,9 @@ from thompsonlab.models.base import Arms, Feedback, Model, Spec
 from thompsonlab.runtime.programs import light_program
 from thompsonlab.runtime.traced import Traced
 
+CLIMBS = 8
+NEGLIGIBLE = 12  # nats below the highest peak
+
 
 class Density(Model):
     """The whole posterior stands in the prior's place, and rows of feedback add nothing to it.
@@ -20,24 +25,24 @@ class Density(Model):
     Attributes:
         log_density: Of a vector of unconstrained parameters, up to a constant.
         starts: (any, parameters) Scattered points where it is finite, for chains to start from.
-        peak: (parameters,) A point at or near a mode.
+        peaks: (any, parameters) Points at or near the modes that were found, the highest first.
+        work: Roughly how many numbers a gradient reads.
     """
 
     log_density: Callable[[Array], Array] = eqx.field(static=True)
     starts: Array
-    peak: Array
+    peaks: Array
+    work: float = eqx.field(static=True)
 
     @classmethod
     def around(cls, log_density: Callable[[Array], Array], centre: Array | np.ndarray) -> "Density":
         """Scatter starts within 2 of `centre`, as Stan does, and climb from the best of them."""
-        from scipy import optimize
-
         traced = Traced(log_density, np.asarray(centre), twice_differentiated=True)
         compiled = _cost.compiled(traced, np.asarray(centre))
 
         def cost(at: np.ndarray) -> tuple[float, np.ndarray]:
             value, slope = compiled(at)
-            return float(value), np.asarray(slope)
+            return float(np.nan_to_num(value, nan=np.inf, posinf=np.inf)), np.asarray(slope)
 
         tried = np.asarray(centre) + np.random.default_rng(0).uniform(-2, 2, (64, len(centre)))
         costs = np.array([value + 0 * slope.sum() for value, slope in map(cost, tried)])
@@ -46,10 +51,14 @@ class Density(Model):
                 "The model's log density or its gradient is not finite anywhere near its starting "
                 "point; check that the observed values are possible under it."
             )
-        starts, best = tried[np.isfinite(costs)], tried[np.nanargmin(costs)]
-        climbed = optimize.minimize(cost, best, jac=True, method="L-BFGS-B")
-        peak = climbed.x if np.isfinite(climbed.fun) else best
-        return cls(traced, *jax.device_put((starts, peak)))
+        starts = tried[np.argsort(costs)[: np.isfinite(costs).sum()]]
+        peaks = _distinct_peaks(cost, starts[:CLIMBS])
+        return cls(traced, jnp.asarray(starts), jnp.asarray(peaks), traced.work(np.asarray(centre)))
+
+    @property
+    def peak(self) -> Array:
+        """(parameters,) The highest."""
+        return self.peaks[0]
 
     def prior_centre(self, spec: Spec) -> Array:
         return self.peak[None]
@@ -73,3 +82,27 @@ class Density(Model):
 @light_program
 def _cost(log_density: Traced, at: Array) -> tuple[Array, Array]:
     return jax.value_and_grad(lambda at: -log_density(at))(at)
+
+
+def _distinct_peaks(
+    cost: Callable[[np.ndarray], tuple[float, Any]], starts: np.ndarray
+) -> np.ndarray:
+    """The ends of climbs, the highest first, but for those far lower or with no valley between."""
+    from scipy import optimize
+
+    # BFGS learns the whole curvature, which a badly scaled posterior needs, at a cubic cost.
+    method = "BFGS" if starts.shape[1] <= 100 else "L-BFGS-B"
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        options = {"jac": True, "method": method, "options": {"maxiter": 500}}
+        climbs = [optimize.minimize(cost, start, **options) for start in starts]
+    ends = sorted((each for each in climbs if np.isfinite(each.fun)), key=lambda each: each.fun)
+    peaks: list[np.ndarray] = []
+    for end in ends:
+        between = (
+            [cost(end.x + share * (peak - end.x))[0] for share in (0.25, 0.5, 0.75)]
+            for peak in peaks
+        )
+        apart = all(not np.max(costs) < end.fun + 1 for costs in between)
+        if apart and end.fun < ends[0].fun + NEGLIGIBLE:
+            peaks.append(end.x)
+    return np.array(peaks or starts[:1])

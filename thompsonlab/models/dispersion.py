@@ -11,6 +11,7 @@ from thompsonlab.models.moments import RunningMoments
 
 POOLED_LOOKS = 3  # what the noise of all arms is worth to an arm with few rewards
 FADING_LOOKS = 30  # with so many of its own, it is worth half of that
+QUIET_LOOKS, MOST_RAISE = 300, 2  # its worth to a quieter arm, and the most that it can do
 
 
 class Dispersion(NamedTuple):
@@ -50,6 +51,8 @@ class Dispersion(NamedTuple):
         )
         pooled = _blended(squares.sum(), own.sum(), total, (1 + own.sum()) ** -2)
         values = _blended(squares, own, pooled, POOLED_LOOKS / (1 + own / FADING_LOOKS))
+        # An arm that has met none of a heavy tail looks quieter than it is, and would be dropped.
+        values = jnp.clip(_blended(squares, own, pooled, QUIET_LOOKS), values, MOST_RAISE * values)
         values = jnp.maximum(values, 100 * jnp.finfo(values.dtype).eps * total)
         freedom = jnp.minimum(free + POOLED_LOOKS, free.sum() + 1)
         jump = jnp.nan_to_num(ratio(cubes.sum(), squares.sum()), posinf=0, neginf=0)

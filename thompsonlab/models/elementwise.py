@@ -7,6 +7,7 @@ there, most numbers are taken one at a time.
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -60,6 +61,14 @@ def only_if(needed: Array, change: Callable[[T], T], value: T) -> T:
         return jax.tree.map(lambda new, old: jnp.where(needed, new, old), change(value), value)
 
     return jax.lax.cond(largest_in_batch(needed), changed, lambda: value)
+
+
+def lane_by_lane(function: Callable[..., T], *arguments: Any) -> T:
+    """A call that `vmap` makes for one lane after another. It must take all its arrays."""
+    arrays, rest = eqx.partition(arguments, eqx.is_array)
+    return jax.custom_batching.sequential_vmap(lambda own: function(*eqx.combine(own, rest)))(
+        arrays
+    )
 
 
 def ratio(above: Array | float, below: Array) -> Array:

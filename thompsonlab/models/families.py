@@ -13,6 +13,7 @@ from thompsonlab.errors import InputError, require_positive
 from thompsonlab.models.base import OUTCOMES, Feedback, Spec
 from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.links import Link, Log, Logit, ProbabilityLink
+from thompsonlab.runtime.keys import threefry_key
 
 # Takes rows and a number or two for each, as `glm.weighted_sums` does once it knows the blocks.
 Sums = Callable[[Feedback, Array, Array], tuple[Array, Array]]
@@ -154,11 +155,8 @@ class Poisson(Family):
         return rows.rewards * shift - own_total * jnp.expm1(shift)
 
     def sample(self, key: Array, predictor: Array, trials: Array) -> Array:
-        # JAX draws Poisson counts from its default generator alone.
-        default = jax.random.wrap_key_data(
-            jax.random.bits(key, (2,), jnp.uint32), impl="threefry2x32"
-        )
-        return jax.random.poisson(default, trials * self.mean(predictor)).astype(predictor.dtype)
+        counts = jax.random.poisson(threefry_key(key), trials * self.mean(predictor))
+        return counts.astype(predictor.dtype)
 
 
 class Gaussian(Family):

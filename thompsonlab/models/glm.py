@@ -1,6 +1,7 @@
 """Generalised linear models with a Gaussian prior."""
 
 import functools
+from collections.abc import Mapping
 
 import equinox as eqx
 import jax
@@ -63,6 +64,13 @@ class GLM(Model):
 
     def sample_reward(self, key: Array, parameters: Array, rows: Feedback) -> Array:
         return self.family.sample(key, self.predictor(parameters, rows), rows.trials)
+
+    def variables(self, parameters: Array, spec: Spec) -> dict[str, Array]:
+        return {"weights": parameters if self.per_arm else parameters[0]}
+
+    @property
+    def dimensions(self) -> Mapping[str, tuple[str, ...]]:
+        return {"weights": ("arm", "feature") if self.per_arm else ("feature",)}
 
     def prior_curvature(self, parameters: Array) -> tuple[Array, Array]:
         return self.joint_prior.curvature(parameters)

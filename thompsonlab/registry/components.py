@@ -17,6 +17,7 @@ from thompsonlab.models.families import Bernoulli, Gaussian, Poisson
 from thompsonlab.models.gaussian_mixture import GaussianMixture
 from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.glm import GLM
+from thompsonlab.models.hierarchical import Hierarchical, PooledSegments
 from thompsonlab.models.links import Log, Logit, Probit, Softplus
 from thompsonlab.models.sequence.layers import Fixed, Perceptron, Standardiser
 from thompsonlab.models.sequence.saving import KINDS as NETWORKS
@@ -30,6 +31,7 @@ _KINDS: list[type] = [
     *(ABTest, DPT, GLMUCB, Greedy, HorizonAware, LaplaceUCB, Random, SquareCB, Thompson),
     *(TopCategory, UCB, IndependentDraws, *SAMPLERS.values()),
     *(BetaBernoulli, BetaMixture, GaussianMixture, GaussianPrior, GLM, StoryModel),
+    *(Hierarchical, PooledSegments),
     *(Bernoulli, Categorical, Gaussian, Poisson, UnknownNoise, Log, Logit, Probit, Softplus),
     *(Block, Fixed, Perceptron, Standardiser, *NETWORKS.values()),
 ]

@@ -13,6 +13,8 @@ from thompsonlab.models.beta_bernoulli import BetaBernoulli
 from thompsonlab.models.categorical import Categorical
 from thompsonlab.models.families import Family, Gaussian
 from thompsonlab.models.glm import GLM
+from thompsonlab.models.hierarchical import Hierarchical
+from thompsonlab.models.programs.program import Program
 from thompsonlab.models.unknown_noise import UnknownNoise
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.samplers.conjugate_beta import ConjugateBeta
@@ -22,12 +24,14 @@ EXACT = {Gaussian: "linear-ts", UnknownNoise: "linear-ts-unknown-noise"}
 
 
 def usual_agent(model: Model, stated: bool) -> str | Agent:
-    """Thompson sampling in bounded memory: on this model if it was stated or has categories."""
+    """Thompson sampling, on this model if it was stated or has categories."""
     family: Any = type(model.family) if type(model) is GLM else None
     if not stated and family is not Categorical:
         return "autoscaled-ts"
     if isinstance(model, BetaBernoulli):
         return Thompson(ConjugateBeta(model))
+    if isinstance(model, Program | Hierarchical):
+        return "dense-nuts-ts"
     approximate = "laplace-ts-reservoir" if ReservoirLaplace.takes(model) else "laplace-ts-stream"
     return EXACT.get(family, approximate)
 

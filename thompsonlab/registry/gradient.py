@@ -2,14 +2,22 @@
 
 from thompsonlab.agents.base import Agent
 from thompsonlab.agents.thompson import Thompson
+from thompsonlab.models.hierarchical import Hierarchical, PooledSegments
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.recipe import SCALES, Recipe
 from thompsonlab.registry.thompson import thompson_recipe
+from thompsonlab.samplers.advi import ADVI
 from thompsonlab.samplers.base import Sampler
+from thompsonlab.samplers.dense_nuts import DenseNUTS
 from thompsonlab.samplers.hamiltonian import HMC, NUTS
 from thompsonlab.samplers.langevin import Langevin
 from thompsonlab.samplers.laplace_hmc import LaplaceHMC
+from thompsonlab.samplers.mclmc import MCLMC
+from thompsonlab.samplers.pathfinder import Pathfinder
+from thompsonlab.samplers.smc import SMC
 from thompsonlab.samplers.svgd import SVGD
+
+NUTS_ROUND = {"steps": 2, "depth": 6}
 
 
 def _hmc_ts(
@@ -23,13 +31,20 @@ def _hmc_ts(
     return Thompson(sampler, scale)
 
 
+def _pooling(kind: type[Hierarchical], about: str) -> Recipe:
+    def build(problem: BanditProblem, scale: float = 1.0, spread: float = 0.3) -> Agent:
+        own = problem.model if isinstance(problem.model, Hierarchical) else problem.regression()
+        model = kind(own.family, own.prior, spread)
+        return Thompson(DenseNUTS(model, tuning=100, **NUTS_ROUND), scale)
+
+    return Recipe(build, f"Thompson sampling on {about}.", SCALES, needs="fixed arms")
+
+
 AGENTS = {
     "laplace-hmc-ts": thompson_recipe(
         LaplaceHMC, "with two exact HMC moves a round, around the Laplace fit", {"steps": 2}
     ),
-    "nuts-ts": thompson_recipe(
-        NUTS, "with two NUTS trajectories a round", {"steps": 2, "depth": 6}, tuning=100
-    ),
+    "nuts-ts": thompson_recipe(NUTS, "with two NUTS trajectories a round", NUTS_ROUND, tuning=100),
     "hmc-ts": Recipe(_hmc_ts, "Thompson sampling with two HMC trajectories a round.", SCALES),
     "langevin-ts": thompson_recipe(
         Langevin, "with 20 unadjusted Langevin steps a round", {"steps": 1, "substeps": 20}
@@ -37,6 +52,20 @@ AGENTS = {
     "svgd-ts": thompson_recipe(
         SVGD, "from 32 SVGD particles, moved twice a round", {"steps": 2, "particles": 32}
     ),
+    "dense-nuts-ts": thompson_recipe(
+        DenseNUTS,
+        "with two NUTS trajectories a round, under a dense metric",
+        NUTS_ROUND,
+        tuning=100,
+    ),
+    "smc-ts": thompson_recipe(
+        SMC, "from 256 particles that new rows reweight", {"particles": 256, "moves": 4}
+    ),
+    "mclmc-ts": thompson_recipe(MCLMC, "with two unadjusted MCLMC runs a round", {"steps": 2}),
+    "pathfinder-ts": thompson_recipe(Pathfinder, "from a Pathfinder fit", {"iterations": 20}),
+    "advi-ts": thompson_recipe(ADVI, "from a full-rank variational fit", {"iterations": 300}),
+    "hierarchical-ts": _pooling(Hierarchical, "shared and per-arm weights, with learned spreads"),
+    "pooled-ts": _pooling(PooledSegments, "arms pooled across the segments that features mark"),
 }
 
 SAMPLERS: dict[str, type[Sampler]] = {
@@ -45,4 +74,9 @@ SAMPLERS: dict[str, type[Sampler]] = {
     "hmc": HMC,
     "langevin": Langevin,
     "svgd": SVGD,
+    "dense-nuts": DenseNUTS,
+    "smc": SMC,
+    "mclmc": MCLMC,
+    "pathfinder": Pathfinder,
+    "advi": ADVI,
 }

@@ -14,7 +14,15 @@ from thompsonlab.errors import InputError, look_up
 SCALES = {"scale": (0.1, 0.25, 0.5, 0.75, 1.0)}
 
 Need = Literal[
-    "categories", "real rewards", "prior", "stories", "past arms", "sequences", "contexts", "truth"
+    "categories",
+    "real rewards",
+    "prior",
+    "stories",
+    "past arms",
+    "sequences",
+    "contexts",
+    "truth",
+    "fixed arms",
 ]
 
 

@@ -34,3 +34,8 @@ def split(key: Array, shape: int | tuple[int, ...]) -> Array:
 def _folded(words: Array, generator: str) -> Array:
     key = jax.random.fold_in(jax.random.key(0, impl=GENERATORS[generator]), words[0])
     return jax.random.fold_in(key, words[1])
+
+
+def threefry_key(key: Array) -> Array:
+    """A key of JAX's default generator, which alone can draw from some distributions."""
+    return jax.random.wrap_key_data(jax.random.bits(key, (2,), "uint32"), impl="threefry2x32")

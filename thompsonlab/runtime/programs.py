@@ -83,7 +83,7 @@ def _tracing() -> Iterator[None]:
             _THIS_THREAD.tracing = False
 
 
-class Program(Generic[T]):
+class CachedFunction(Generic[T]):
     """A function of pytrees, given by position. It must stand at the top level of its module."""
 
     def __init__(self, function: Callable[..., T], level: Optimisation = "full") -> None:
@@ -126,19 +126,19 @@ class Program(Generic[T]):
             return slot.compiled
 
 
-def program(function: Callable[..., T]) -> Program[T]:
+def program(function: Callable[..., T]) -> CachedFunction[T]:
     """Compile a function for speed."""
-    return Program(function)
+    return CachedFunction(function)
 
 
-def light_program(function: Callable[..., T]) -> Program[T]:
+def light_program(function: Callable[..., T]) -> CachedFunction[T]:
     """Compile a function that usually takes less time to run than to compile."""
-    return Program(function, "light")
+    return CachedFunction(function, "light")
 
 
-def quick_program(function: Callable[..., T]) -> Program[T]:
+def quick_program(function: Callable[..., T]) -> CachedFunction[T]:
     """Compile a function that does so little work that the compiler's time is all that counts."""
-    return Program(function, "none")
+    return CachedFunction(function, "none")
 
 
 def forget_users_code() -> None:

@@ -6,6 +6,9 @@ from typing import Any
 
 import jax
 from jax import Array
+from jax.extend.core import jaxprs_in_params
+
+LOOP_TURN = 200
 
 
 class Traced:
@@ -40,6 +43,10 @@ class Traced:
         if "callback" not in (text := lowered.as_text()):
             self.digest = hashlib.sha256(text.encode()).hexdigest()
 
+    def work(self, example: Any) -> float:
+        """Roughly how many numbers one call reads. A loop's every turn counts as some hundreds."""
+        return _work(self._jitted.trace(example).jaxpr.jaxpr)
+
     def __call__(self, at: Array) -> Any:
         return self._jitted(at)
 
@@ -49,3 +56,14 @@ class Traced:
 
     def __hash__(self) -> int:
         return hash(self.digest)
+
+
+def _work(program: Any) -> float:
+    total = 0.0
+    for step in program.eqns:
+        if inner := list(jaxprs_in_params(step.params)):
+            turns = step.params.get("length", 1)
+            total += turns * (sum(map(_work, inner)) + LOOP_TURN * (turns > 1))
+        else:
+            total += max((getattr(part.aval, "size", 1) for part in step.invars), default=1) / 4
+    return total

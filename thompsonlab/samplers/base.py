@@ -8,6 +8,7 @@ import jax
 from jax import Array
 
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
+from thompsonlab.models.programs.program import Program, SizedProgram, as_model
 from thompsonlab.runtime.aliases import share_method
 
 State = Any  # a pytree of arrays whose shapes never change
@@ -34,7 +35,7 @@ class Sampler(eqx.Module):
 
     @property
     def double_precision(self) -> bool:
-        """Whether it keeps sums that grow without end, and so runs in double precision live."""
+        """Whether it runs in double precision live, as it must if its sums grow without end."""
         return False
 
     @property
@@ -87,11 +88,15 @@ class Sampler(eqx.Module):
 class ParameterSampler(Sampler):
     """A sampler that draws an explicit model's parameters."""
 
-    model: Model
+    model: Model = eqx.field(converter=as_model)
 
     @property
     def uses_features(self) -> bool:
         return self.model.uses_features
+
+    @property
+    def double_precision(self) -> bool:
+        return isinstance(self.model, Program | SizedProgram)  # whose scales are not known
 
     @abc.abstractmethod
     def parameters(self, key: Array, state: State) -> Array:

@@ -8,9 +8,12 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from thompsonlab.models.base import Model, Spec
+from thompsonlab.models.glm import GLM
 from thompsonlab.samplers.gaussian import factorise
-from thompsonlab.samplers.history import History
+from thompsonlab.samplers.history import History, log_posterior
 from thompsonlab.samplers.newton import fit_posterior
+
+PROBES = 16
 
 
 class Frame(NamedTuple):
@@ -18,7 +21,7 @@ class Frame(NamedTuple):
 
     Attributes:
         origin: (blocks, size) The posterior's mode.
-        axes: (blocks, size, size) An upper triangular square root of the Laplace covariance.
+        axes: (blocks, size, size) A square root of the covariance. A Laplace fit's is triangular.
     """
 
     origin: Array
@@ -29,8 +32,12 @@ class Frame(NamedTuple):
         """The frame before any data, with unit axes where the prior is not concave."""
         centre = model.prior_centre(spec)
         _, precision = model.prior_curvature(centre)
-        unit = cls(centre, jnp.broadcast_to(jnp.eye(centre.shape[1]), precision.shape))
-        return unit._moved(centre, factorise(precision))
+        return cls.round(centre)._moved(centre, factorise(precision))
+
+    @classmethod
+    def round(cls, origin: Array, sd: float = 1.0) -> Self:
+        """The frame of independent parameters with one sd."""
+        return cls(origin, jnp.tile(sd * jnp.eye(origin.shape[1]), (len(origin), 1, 1)))
 
     def refit(self, model: Model, history: History) -> Self:
         """The frame for these data, or this one if Newton's method finds no curvature to use."""
@@ -51,9 +58,28 @@ class Frame(NamedTuple):
     def gradient(self, model: Model, history: History, white: Array) -> Array:
         """The log posterior's gradient in these coordinates."""
         at = self.parameters(white)
-        # A model's curvature has its gradient in closed form; the compiler drops the Hessian.
-        likelihood = history.total(lambda _, rows: model.curvature(at, rows)[0])
-        return jnp.einsum("bij,bi->bj", self.axes, likelihood + model.prior_curvature(at)[0])
+        if isinstance(model, GLM):  # its gradient has a closed form; the compiler drops the Hessian
+            likelihood = history.total(lambda _, rows: model.curvature(at, rows)[0])
+            slope = likelihood + model.prior_curvature(at)[0]
+        else:
+            slope = jax.grad(log_posterior, argnums=2)(model, history, at)
+        return jnp.einsum("bij,bi->bj", self.axes, slope)
+
+    def white(self, parameters: Array) -> Array:
+        """The coordinates of these parameters."""
+        return jnp.linalg.solve(self.axes, (parameters - self.origin)[..., None])[..., 0]
+
+    def or_closer(self, other: Self, key: Array, model: Model, history: History) -> Self:
+        """Of two frames, the one whose standard normal has the higher evidence lower bound.
+
+        The mode of a funnel lies deep in its neck, where a Laplace fit is worse than none.
+        """
+        noise = jax.random.normal(key, (PROBES, *self.origin.shape))
+        points = jnp.concatenate([each.parameters(noise) for each in (self, other)])
+        values = jax.lax.map(lambda at: log_posterior(model, history, at), points).reshape(2, -1)
+        volumes = jnp.linalg.slogdet(jnp.stack([self.axes, other.axes]))[1].sum(1)
+        mine, theirs = jnp.nan_to_num(values.mean(1) + volumes, nan=-jnp.inf)
+        return jax.tree.map(lambda *pair: jnp.where(mine > theirs, *pair), self, other)
 
     def _moved(self, origin: Array, factor: Array) -> Self:
         unit = jnp.broadcast_to(jnp.eye(origin.shape[1]), factor.shape)

@@ -5,6 +5,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
+from thompsonlab.models.elementwise import only_if
+
 
 def factorise(precision: Array) -> Array:
     """(blocks, size, size) The lower Cholesky factor.
@@ -46,3 +48,20 @@ def _(_size: int, batched: list[bool], factor: Array, noise: Array) -> tuple[Arr
     if batched[0]:
         return colour(factor, jnp.broadcast_to(noise, factor.shape[:-1])), True
     return jnp.einsum("...ij,n...j->n...i", covariance_root(factor), noise), True
+
+
+def positive_definite(precision: Array) -> Array:
+    """The matrix, with its eigenvalues' signs dropped if any is negative.
+
+    They are taken on a unit diagonal, so that the result does not depend on the parameters' units.
+    """
+
+    def mended(precision: Array) -> Array:
+        size = jnp.sqrt(jnp.abs(jnp.diagonal(precision, axis1=-2, axis2=-1)))
+        size = jnp.where(size > 0, size, 1)
+        sizes = size[..., None] * size[..., None, :]
+        values, vectors = jnp.linalg.eigh(precision / sizes)
+        values = jnp.maximum(jnp.abs(values), jnp.sqrt(jnp.finfo(values.dtype).eps))
+        return sizes * ((vectors * values[..., None, :]) @ vectors.mT)
+
+    return only_if(~jnp.isfinite(factorise(precision)).all(), mended, precision)

@@ -86,7 +86,8 @@ class Hamiltonian(SelfTuningSampler):
             position=moved.z.reshape(chain.position.shape),
             kernel=self._tuned(kernel._replace(own=moments), acceptance, eagerness=1.5),
         )
-        return chain, {"diverged": moved.diverging, "gradients": moved.num_steps + 1}
+        info = {"diverged": moved.diverging, "gradients": moved.num_steps + 1}
+        return chain, info | {"energy": moved.energy}
 
 
 class NUTS(Hamiltonian):

@@ -42,6 +42,10 @@ class Langevin(MarkovSampler):
         centre = state.centre + frame.origin - old.origin
         return Chain(history, frame.parameters(white), centre, (frame, white))
 
+    def placed(self, chain: Chain, position: Array) -> Chain:
+        frame, _ = chain.kernel
+        return chain._replace(position=position, kernel=(frame, frame.white(position)))
+
     def transition(self, key: Array, chain: Chain) -> tuple[Chain, Info]:
         frame, white = chain.kernel
 

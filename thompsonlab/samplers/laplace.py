@@ -9,7 +9,7 @@ from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.samplers.base import Info, ParameterSampler
 from thompsonlab.samplers.gaussian import draw_gaussian, factorise
 from thompsonlab.samplers.history import History
-from thompsonlab.samplers.newton import fit_posterior
+from thompsonlab.samplers.newton import concave, fit_posterior
 
 UNCONVERGED = "updates in which Newton's method did not converge"
 
@@ -32,7 +32,8 @@ class Laplace(ParameterSampler):
     def init(self, key: Array, spec: Spec) -> LaplaceState:
         mode = self.model.prior_centre(spec)
         _, precision = self.model.prior_curvature(mode)
-        return LaplaceState(History.empty(spec), mode, factorise(precision), jnp.int32(0))
+        factor = factorise(concave(self.model, precision))
+        return LaplaceState(History.empty(spec), mode, factor, jnp.int32(0))
 
     def observe(self, state: LaplaceState, feedback: Feedback) -> LaplaceState:
         history = state.history.append(feedback)

@@ -24,6 +24,7 @@ from thompsonlab.samplers.self_tuning import SelfTuningSampler, Tuning
 QUARTER_TURN = math.pi / 2
 LONGEST_STEP = 1.0  # a quarter turn in one step ignores the gradient, and sticks in heavy tails
 MOST_LEAPFROG_STEPS = 256
+POOR_FIT = "chains whose Laplace fit was too poor to move in; use dense-nuts"
 
 
 class Point(NamedTuple):
@@ -120,7 +121,19 @@ class LaplaceHMC(SelfTuningSampler):
         # A chain at a NaN cannot move, and an agent must not act on it as if all were well.
         position = frame.parameters(point.white) + 0 * point.value
         info = {"diverged": jnp.isnan(gain), "gradients": leapfrog_steps + 1}
+        info["energy"] = jnp.sum(jnp.where(chance < acceptance, speed, momentum) ** 2) / 2
+        info["energy"] -= point.value
         return chain._replace(position=position, kernel=kernel), info
+
+    def placed(self, chain: Chain, position: Array) -> Chain:
+        orbit = chain.kernel.own
+        point = self._point(orbit.frame, chain.history, orbit.frame.white(position))
+        kernel = chain.kernel._replace(own=orbit._replace(point=point))
+        return chain._replace(position=position, kernel=kernel)
+
+    def diagnostics(self, state: Chain) -> Info:
+        stalled = state.kernel.log_step < math.log(QUARTER_TURN / MOST_LEAPFROG_STEPS)
+        return super().diagnostics(state) | {POOR_FIT: stalled.astype(int)}
 
     def _point(self, frame: Frame, history: History, white: Array) -> Point:
         force = frame.gradient(self.model, history, white) + white

@@ -55,6 +55,10 @@ class MarkovSampler(ParameterSampler):
     def observe(self, state: Chain, feedback: Feedback) -> Chain:
         return state._replace(history=state.history.append(feedback))
 
+    def placed(self, chain: Chain, position: Array) -> Chain:
+        """The chain at this position. A kernel that keeps a copy of it must override this."""
+        return chain._replace(position=position)
+
     def walk(self, key: Array, chain: Chain, count: int) -> tuple[Chain, Array, Info]:
         """Make `count` transitions. Gives the chain, every position, and every diagnostic."""
 

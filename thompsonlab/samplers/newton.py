@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from thompsonlab.models.base import Feedback, Model
-from thompsonlab.samplers.gaussian import colour, factorise, whiten
+from thompsonlab.models.glm import GLM
+from thompsonlab.samplers.gaussian import colour, factorise, positive_definite, whiten
 from thompsonlab.samplers.history import History
 
 Expansion = tuple[Array, Array, Array]  # a log density, its gradient and its negative Hessian
@@ -69,11 +70,18 @@ def expand_likelihood(model: Model, parameters: Array, rows: Feedback) -> Expans
     return model.log_likelihood(parameters, rows).sum(), *model.curvature(parameters, rows)
 
 
+def concave(model: Model, precision: Array) -> Array:
+    """A negative Hessian that Newton's method can climb by. A GLM's always is one."""
+    return precision if isinstance(model, GLM) else positive_definite(precision)
+
+
 def fit_posterior(model: Model, history: History, start: Array) -> NewtonFit:
     """The mode and precision of the posterior given all of the history."""
 
     def expand(at: Array) -> Expansion:
         likelihood = history.total(lambda _, rows: expand_likelihood(model, at, rows))
-        return jax.tree.map(jnp.add, likelihood, (model.log_prior(at), *model.prior_curvature(at)))
+        prior = model.log_prior(at), *model.prior_curvature(at)
+        value, gradient, precision = jax.tree.map(jnp.add, likelihood, prior)
+        return value, gradient, concave(model, precision)
 
     return newton(expand, start)

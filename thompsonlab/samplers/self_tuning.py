@@ -70,9 +70,10 @@ class SelfTuningSampler(MarkovSampler):
             chain, info = self.transition(jax.random.fold_in(key, index), chain)
             centre += (chain.position - centre) / (CENTRE_MEMORY + 1)
             totals = {name: totals[name] + (index >= warm_up) * info[name] for name in totals}
+            totals["energy"] = info["energy"]  # the last, and not a sum
             return chain.position, chain.kernel, centre, totals
 
-        totals = dict.fromkeys(("diverged", "gradients"), jnp.zeros(()))
+        totals = dict.fromkeys(("diverged", "gradients", "energy"), jnp.zeros(()))
         start = state.position, state.kernel, state.centre, totals
         position, kernel, centre, totals = jax.lax.fori_loop(0, warm_up + self.steps, move, start)
         divergences = kernel.divergences + totals["diverged"].astype(jnp.int32)

@@ -10,7 +10,7 @@ from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.samplers.base import Info, ParameterSampler
 from thompsonlab.samplers.gaussian import draw_gaussian, factorise
 from thompsonlab.samplers.laplace import UNCONVERGED
-from thompsonlab.samplers.newton import Expansion, expand_likelihood, newton
+from thompsonlab.samplers.newton import Expansion, concave, expand_likelihood, newton
 
 
 class StreamingState(NamedTuple):
@@ -38,7 +38,8 @@ class StreamingLaplace(ParameterSampler):
 
     def init(self, key: Array, spec: Spec) -> StreamingState:
         mean = self.model.prior_centre(spec)
-        return StreamingState(mean, self._kept(self.model.prior_curvature(mean)[1]), jnp.int32(0))
+        precision = concave(self.model, self.model.prior_curvature(mean)[1])
+        return StreamingState(mean, self._kept(precision), jnp.int32(0))
 
     def observe(self, state: StreamingState, feedback: Feedback) -> StreamingState:
         rows = feedback.cleaned()
@@ -47,11 +48,13 @@ class StreamingLaplace(ParameterSampler):
             value, gradient, precision = expand_likelihood(self.model, at, rows)
             pull = jnp.einsum("bij,bj->bi", state.precision, state.mean - at)
             value += jnp.vdot(pull, at - state.mean) / 2
-            return value, gradient + pull, precision + state.precision
+            return value, gradient + pull, concave(self.model, precision + state.precision)
 
         fit = newton(expand, state.mean)
         precision = state.precision + self._kept(self.model.curvature(fit.mode, rows)[1])
-        return StreamingState(fit.mode, precision, state.failures + ~fit.converged)
+        return StreamingState(
+            fit.mode, concave(self.model, precision), state.failures + ~fit.converged
+        )
 
     def parameters(self, key: Array, state: StreamingState) -> Array:
         return draw_gaussian(key, state.mean, factorise(state.precision))

@@ -38,6 +38,7 @@ from thompsonlab.serving.options import (
     checked_scatter,
     first_spec,
 )
+from thompsonlab.serving.posterior import posterior_of
 from thompsonlab.serving.priors import PriorDescriber
 from thompsonlab.serving.slots import ArmSlots
 from thompsonlab.serving.state import LiveState
@@ -332,6 +333,11 @@ class LiveAgent:
             self._monitor.check(self._state.learner)
         return self._monitor.shown_with(table, *no_scale_yet(self._state.learner))
 
+    def to_arviz(self, context: Any = None, *, draws: int = 1000) -> Any:
+        """Draws for ArviZ: each arm's `mean_reward` for this user, and the model's variables."""
+        require_range("draws", draws, 1, MOST_DRAWS)
+        return posterior_of(self._state, context, draws)
+
     def diagnostics(self) -> dict[str, int]:
         """How often each thing has gone wrong, such as a fit that did not converge."""
         return self._state.learner.diagnostics() | self._monitor.counts
@@ -361,17 +367,18 @@ class LiveAgent:
         path: str | Path,
         *,
         agent: Agent | None = None,
+        model: Any = None,
         prior: ItemPrior | str | Path | None = None,
         describe: Describe | None = None,
     ) -> Self:
         """Carry on from a file, with the very decisions that would have followed without a break.
 
-        The file holds no code, so an `agent` or a `describe` of your own must be given again.
-        Give the `prior` only to add arms once its folder has moved.
+        The file holds no code, so an `agent`, a program as `model`, or a `describe` of your own
+        must be given again. Give the `prior` only to add arms once its folder has moved.
         """
         describe = describe if prior is None else PriorDescriber.of(prior)
         loaded = cls.__new__(cls)
-        loaded._open(*saving.load(Path(path).expanduser(), agent, describe))
+        loaded._open(*saving.load(Path(path).expanduser(), agent, describe, model))
         return loaded
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -16,11 +16,11 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.agents.base import Agent, SamplerAgent, shares_of
-from thompsonlab.models.base import Arms, Feedback, Spec, crossed
+from thompsonlab.models.base import Arms, Feedback, Spec, crossed, with_sized_models
 from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import PHILOX
 from thompsonlab.runtime.programs import (
-    Program,
+    CachedFunction,
     Skeleton,
     program,
     quick_program,
@@ -76,6 +76,7 @@ def initial_state(agent: Agent, key: Array, spec: Spec) -> State:
 def compile_agent(agent: Agent, key: Array, spec: Spec) -> tuple["CompiledAgent", Leaves, Leaves]:
     """The methods, which agents of one structure share; this one's settings; its first state."""
     make_room()
+    agent = with_sized_models(agent, spec)
     first, layout = jax.tree.flatten(initial_state(agent, key, spec))
     traced = jax.tree.map(lambda leaf: placed(leaf) if isinstance(leaf, float) else leaf, agent)
     settings, skeleton = taken_apart(traced)
@@ -101,8 +102,8 @@ class CompiledAgent:
 
     def __init__(self, form: _Form) -> None:
         self.structure, self._packing = form.state, form.packing
-        self.decide, self.draw, self.learn, self.settle = (
-            _method(each, form) for each in (_decide, _draw, _learn, _settle)
+        self.decide, self.draw, self.learn, self.settle, self.walk = (
+            _method(each, form) for each in (_decide, _draw, _learn, _settle, _walk)
         )
 
     def arrays_of(self, leaves: list[Any]) -> Leaves:
@@ -114,7 +115,7 @@ class CompiledAgent:
         return self._packing.unpacked(jax.device_get(arrays))
 
 
-def _method(flat: Program[Any], form: _Form) -> Method:
+def _method(flat: CachedFunction[Any], form: _Form) -> Method:
     ready: dict[Any, Any] = {}  # the state's shapes never change, so the other arguments decide
 
     def call(
@@ -132,7 +133,7 @@ def _method(flat: Program[Any], form: _Form) -> Method:
     return call
 
 
-def _on_leaves(method: Callable[..., tuple[Array, State]]) -> Program[Any]:
+def _on_leaves(method: Callable[..., tuple[Array, State]]) -> CachedFunction[Any]:
     """Compile a function of (agent, state, whether rows are single trials, ...) for flat lists."""
 
     @functools.wraps(method)
@@ -213,6 +214,20 @@ def _settle(agent: Agent, state: State, _: bool, words: Array) -> tuple[Array, S
         return sampler.step(jax.random.fold_in(key, index), state)[0]
 
     return words, jax.lax.fori_loop(0, SETTLING_STEPS, step, state)
+
+
+@_on_leaves
+def _walk(agent: Agent, state: State, _: bool, words: Array, draws: int) -> tuple[Array, State]:
+    """(draws, blocks, size) The parameters after each of so many steps."""
+    sampler = sampler_of(agent)
+    assert isinstance(sampler, ParameterSampler)
+
+    def step(state: State, key: Array) -> tuple[State, Array]:
+        step_key, draw_key = jax.random.split(key)
+        state, _ = sampler.step(step_key, state)
+        return state, sampler.parameters(draw_key, state)
+
+    return jax.lax.scan(step, state, jax.random.split(_key(words), draws))[1], state
 
 
 def request(key: np.ndarray, turn: int, context: Any = (), available: Any = ()) -> np.ndarray:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from thompsonlab.errors import InputError
+from thompsonlab.models.programs.program import Program
 from thompsonlab.registry.components import COMPONENTS, EARLIER_FIELDS
 
 
@@ -27,6 +28,8 @@ def described(part: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
     if type(part) in (list, tuple):
         items = [described(item, arrays, f"{path}.{place}") for place, item in enumerate(part)]
         return {type(part).__name__: items}
+    if isinstance(part, Program):
+        return {"program": part.source.mean}
     kind = type(part)
     if COMPONENTS.get(kind.__name__) is not kind:
         raise Foreign(kind.__name__)
@@ -34,17 +37,23 @@ def described(part: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
     return {"kind": kind.__name__, "fields": fields}
 
 
-def rebuilt(description: Any, arrays: dict[str, np.ndarray]) -> Any:
+def rebuilt(description: Any, arrays: dict[str, np.ndarray], program: Any = None) -> Any:
     """What `described` was given. A setting newer than the description takes its default."""
     match description:
+        case {"program": mean}:
+            if program is None:
+                raise InputError(
+                    "its model is your program, and no code is stored; pass it as model."
+                )
+            return program if isinstance(program, Program) else Program(program, mean)
         case {"jax": path}:
             return jnp.asarray(arrays[path])
         case {"numpy": path}:
             return arrays[path]
         case {"list": items}:
-            return [rebuilt(item, arrays) for item in items]
+            return [rebuilt(item, arrays, program) for item in items]
         case {"tuple": items}:
-            return tuple(rebuilt(item, arrays) for item in items)
+            return tuple(rebuilt(item, arrays, program) for item in items)
         case {"kind": name, "fields": fields}:
             kind = COMPONENTS.get(name)
             if kind is None or not set(fields) <= set(_fields(kind) or ()):
@@ -54,7 +63,9 @@ def rebuilt(description: Any, arrays: dict[str, np.ndarray]) -> Any:
                 )
             earlier = EARLIER_FIELDS.get(name, {}).items()
             fields = {new: fields[old] for new, old in earlier if old in fields} | fields
-            return _made(kind, {field: rebuilt(part, arrays) for field, part in fields.items()})
+            return _made(
+                kind, {field: rebuilt(part, arrays, program) for field, part in fields.items()}
+            )
     return description
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from thompsonlab.agents.base import Agent
 from thompsonlab.data.features import LARGEST, Features
 from thompsonlab.errors import InputError, WrongOutcome, look_up, require_range
-from thompsonlab.models.base import OUTCOMES, Outcome, Spec
+from thompsonlab.models.base import OUTCOMES, WIDEST_FIRST, Outcome, Spec
 from thompsonlab.serving.compiled import sampler_of
 from thompsonlab.serving.features import MOST_FEATURES, numbers, with_ones
 from thompsonlab.serving.learner import FIRST_CAPACITY
@@ -20,7 +20,6 @@ from thompsonlab.serving.shapes import outline
 
 Describe = Callable[[pd.DataFrame], np.ndarray]
 
-WIDEST_FIRST: tuple[Outcome, ...] = "real", "unit", "count", "category", "binary"
 TEXTS = "These arms' features must be numbers; for texts, give a prior folder."
 ROUNDING = 1e-4  # of a total or a sum of squares in an export
 USUAL_DRAWS = 64

@@ -16,6 +16,7 @@ from thompsonlab.agents.base import Agent
 from thompsonlab.data.features import Features
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Spec
+from thompsonlab.models.programs.program import Program
 from thompsonlab.runtime.progress import notice
 from thompsonlab.runtime.tensor_file import Arrays, by_path
 from thompsonlab.serving import components
@@ -27,7 +28,7 @@ from thompsonlab.serving.learner import Learner, precision
 from thompsonlab.serving.monitor import Monitor
 from thompsonlab.serving.options import Describe, Options
 from thompsonlab.serving.priors import PriorDescriber
-from thompsonlab.serving.scaling import Scaling, Units
+from thompsonlab.serving.scaling import Scaling, Units, parts_of
 from thompsonlab.serving.slots import ArmSlots
 from thompsonlab.serving.state import LiveState
 
@@ -76,14 +77,16 @@ def save(
 
 
 def load(
-    path: Path, agent: Agent | None, describe: Describe | None
+    path: Path, agent: Agent | None, describe: Describe | None, program: Any = None
 ) -> tuple[LiveState, DecisionLog, Monitor, Describe | None]:
     """Read the file."""
     body, arrays = read_archive(path)
     try:
         if agent is None and body["agent"] is None:
             raise InputError("its agent is your own, and no code is stored; pass it as agent.")
-        agent = agent or components.rebuilt(body["agent"], arrays)
+        agent = agent or components.rebuilt(body["agent"], arrays, program)
+        if program is not None and not parts_of(agent, Program):
+            raise InputError("its agent holds no program; leave out model.")
         problem = body["problem"]
         pipelines = {key: problem[key] and Features(**problem[key]) for key in PIPELINES}
         options, clock = Options(**problem | pipelines), Clock(**body["clock"])

@@ -11,7 +11,7 @@ import numpy as np
 
 from thompsonlab.agents.base import Agent
 from thompsonlab.errors import InputError
-from thompsonlab.models.base import Spec
+from thompsonlab.models.base import Spec, with_sized_models
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.serving.compiled import initial_state
 
@@ -22,6 +22,7 @@ Leaves = list[np.ndarray]
 
 def outline(agent: Agent, spec: Spec) -> Any:
     """The state with shapes in place of arrays. Refuses what the agent or the memory would."""
+    agent = with_sized_models(agent, spec)
     state = eqx.filter_eval_shape(initial_state, agent, root_key(0, "shapes"), spec)
     size = sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
     if size > MOST_BYTES:

@@ -176,7 +176,7 @@ class LiveState(NamedTuple):
 
     def probabilities(self, context: Any, eligible: Any, features: Any, draws: int) -> pd.Series:
         """Each eligible arm's probability of being chosen."""
-        offer, index, arms, draws = self._reading(context, eligible, features, draws)
+        offer, index, arms, draws = self.reading(context, eligible, features, draws)
         shares = self.learner.deciding(*arms, draws=draws)[0][offer.slots]
         return pd.Series(self._explored(shares), index, name="probability")
 
@@ -186,7 +186,7 @@ class LiveState(NamedTuple):
         """Each eligible arm's posterior."""
         if sampler_of(self.learner.agent) is None:
             raise InputError("This agent has no posterior; read its probabilities() instead.")
-        offer, index, arms, draws = self._reading(context, eligible, features, draws)
+        offer, index, arms, draws = self.reading(context, eligible, features, draws)
         drawn = self.learner.drawn(*arms, draws=draws)[:, offer.slots]
         low, high = np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], axis=0)
         tied = drawn == drawn.max(1, keepdims=True)
@@ -194,9 +194,10 @@ class LiveState(NamedTuple):
         columns = {"mean": drawn.mean(0), "low": low, "high": high, "probability_best": best}
         return pd.DataFrame(columns, index)
 
-    def _reading(
+    def reading(
         self, context: Any, eligible: Any, features: Any, draws: int
     ) -> tuple[Offer, pd.Index, tuple[Any, ...], int]:
+        """The offer, its ids, what the learner is to be asked, and the draws that it can afford."""
         offer = self.offer(eligible, features)
         arms = offer.arms(self.completed(self.one_user(context)[0][0]), offer.slots)
         affordable = max(1, min(int(draws), READING_CELLS // len(self.items)))

@@ -16,12 +16,15 @@ from thompsonlab.errors import InputError, look_up
 from thompsonlab.evaluation.quality import own_models
 from thompsonlab.evaluation.quality.problem import Problem
 from thompsonlab.registry.models import FAMILIES
+from thompsonlab.studies.model_problem import on_table
 from thompsonlab.studies.problems import PROBLEMS, regression
 
 
 def pose(given: Any, options: Mapping[str, Any]) -> Problem:
     """Build the problem, and refuse any option that it would ignore."""
     build = _builder(given, labelled="label" in options)
+    if "model" in options and (is_path(given) or isinstance(as_pandas(given), pd.DataFrame)):
+        build = functools.partial(on_table, given)
     if ignored := [name for name in options if name not in inspect.signature(build).parameters]:
         raise InputError(f"{ignored[0]} does not apply to this problem; leave it out.")
     return build(**options)

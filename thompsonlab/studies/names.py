@@ -3,7 +3,15 @@
 from collections.abc import Callable
 
 from thompsonlab.evaluation.comparison.study import Study
-from thompsonlab.studies import headlines, logistic, rewards, robustness, samplers, sequence
+from thompsonlab.studies import (
+    headlines,
+    logistic,
+    rewards,
+    robustness,
+    samplers,
+    segments,
+    sequence,
+)
 
 _BUILDERS: list[Callable[..., Study]] = [
     *(logistic.logistic, logistic.news, logistic.covertype, logistic.covertype_clusters),
@@ -11,5 +19,6 @@ _BUILDERS: list[Callable[..., Study]] = [
     *(rewards.linear, rewards.poisson, rewards.categorical, rewards.wine, rewards.gaussian_mixture),
     *(headlines.headlines, sequence.beta_mixture, sequence.generation, sequence.truncation),
     *(sequence.history, sequence.graded, sequence.contextual, robustness.robustness),
+    *(segments.segments, segments.unlike_segments),
 ]
 STUDIES = {build.__name__.replace("_", "-"): build for build in _BUILDERS}

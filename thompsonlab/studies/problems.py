@@ -1,5 +1,6 @@
 """The built-in problems, and the problem that a labelled table poses."""
 
+import dataclasses
 from collections.abc import Callable
 
 import jax
@@ -9,6 +10,7 @@ import scipy
 
 from thompsonlab.data.labelled import Labelled
 from thompsonlab.errors import look_up
+from thompsonlab.evaluation.quality import own_models
 from thompsonlab.evaluation.quality.problem import Problem
 from thompsonlab.models.base import Arms, Feedback, Spec
 from thompsonlab.models.beta_bernoulli import BetaBernoulli
@@ -41,7 +43,8 @@ def regression(
         model=model,
         spec=Spec(arms, features, count, count, None, named.outcome, single, fixed_arms=False),
         rows=Feedback(*jax.device_put([np.zeros(count, np.int32), *columns]), single=single),  # type: ignore[misc]
-        names=model.family.parameter_names(table.names),
+        names=(names := model.family.parameter_names(table.names)),
+        labels={"feature": names},
         slates=Arms(*jax.device_put([table.features[offered], np.ones(offered.shape, bool)])),
     )
 
@@ -94,6 +97,26 @@ def two_peaked() -> Problem:
     )
 
 
+def funnel() -> Problem:
+    """Neal's funnel: nine parameters whose sd is set by a tenth, so that no one step size fits."""
+
+    def exact(rng: np.random.Generator, count: int) -> np.ndarray:
+        white = rng.normal(size=(count, 10))
+        return np.column_stack([3 * white[:, 0], white[:, 1:] * np.exp(1.5 * white[:, :1])])
+
+    about = f"{funnel.__doc__} v is N(0, 3²), and each x is N(0, exp v). There are no data."
+    problem = own_models.from_numpyro(_funnel)
+    return dataclasses.replace(problem, name="funnel", about=about, exact=exact)
+
+
+def _funnel() -> None:
+    import numpyro
+    from numpyro.distributions import Normal
+
+    v = numpyro.sample("v", Normal(0, 3))
+    numpyro.sample("x", Normal(0, jnp.exp(v / 2)).expand([9]))
+
+
 def _normal(rows: int, columns: int) -> np.ndarray:
     return np.random.default_rng(1).normal(size=(rows, columns))
 
@@ -122,4 +145,5 @@ PROBLEMS: dict[str, Callable[..., Problem]] = {
     "correlated": correlated,
     "wide": wide,
     "two-peaked": two_peaked,
+    "funnel": funnel,
 }

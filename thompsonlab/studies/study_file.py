@@ -30,6 +30,7 @@ class _StudyFile(_Strict):
     agents: list[str] | dict[str, dict[str, Any]] | None = None
     prior: _Prior | None = None
     family: str | None = None
+    not_stored: list[str] | None = None
     runs: int | None = None
     horizon: int | None = None
     batch: int | None = None
@@ -41,6 +42,7 @@ class _StudyFile(_Strict):
     versions: dict[str, str] = pydantic.Field(default={}, exclude=True)
 
 
+OF_RESULTS = "format", "command", "versions", "not_stored"
 PARSERS = {".toml": tomllib.loads, ".json": json.loads}
 
 
@@ -64,9 +66,7 @@ def read_study_file(path: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except pydantic.ValidationError as error:
         first = error.errors()[0]
-        keys = ", ".join(
-            key for key in _StudyFile.model_fields if key not in ("format", "command", "versions")
-        )
+        keys = ", ".join(key for key in _StudyFile.model_fields if key not in OF_RESULTS)
         where = ".".join(map(str, first["loc"][:2])).partition("[")[0].removesuffix(".list")
         raise InputError(f"{path}, {where}: {first['msg']}. The keys are {keys}.") from error
     except ValueError as error:

@@ -5,7 +5,7 @@ from scipy import signal, stats
 
 from thompsonlab.evaluation.quality.gaps import _largest_gap
 from thompsonlab.evaluation.quality.mixing import least_bulk_ess, mixing
-from thompsonlab.evaluation.quality.versions import _arviz
+from thompsonlab.runtime.versions import _arviz
 
 
 @pytest.mark.parametrize("length", [21, 400, 1001])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -15,6 +16,7 @@ from thompsonlab.evaluation.comparison.scored import Scored
 from thompsonlab.evaluation.simulation.plan import Plan, Tasks
 from thompsonlab.models.base import Model
 from thompsonlab.models.glm import GLM
+from thompsonlab.models.programs.program import as_model
 from thompsonlab.registry.lineup import Lineup
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.reports.page import Section
@@ -94,6 +96,9 @@ class Study:
     audit: bool = False
     generator: Generator = "splitmix64"
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "model", as_model(self.model))
+
     def shape(self) -> dict[str, Any]:
         """The settings that every study lets its user change."""
         names = "runs", "horizon", "batch", "seed", "generator", "audit"
@@ -142,5 +147,5 @@ class Study:
 
 @quick_program
 def _features_differ(tasks: Tasks) -> Array:
-    rounds = jax.vmap(tasks.round, (None, None, 0))(0, tasks.task(0), np.arange(ROUNDS_SEEN))
+    rounds = jax.vmap(tasks.round, (None, None, 0))(0, tasks.task(0), jnp.arange(ROUNDS_SEEN))
     return (rounds.arms.features != rounds.arms.features[:, :1]).any()

@@ -17,7 +17,15 @@ from jax import Array
 from thompsonlab.agents.base import Agent, AnyAgent, shares_of
 from thompsonlab.data.events import Events
 from thompsonlab.errors import InputError
-from thompsonlab.models.base import OUTCOMES, Arms, Feedback, Outcome, Spec, crossed
+from thompsonlab.models.base import (
+    OUTCOMES,
+    Arms,
+    Feedback,
+    Outcome,
+    Spec,
+    crossed,
+    with_sized_models,
+)
 from thompsonlab.runtime.programs import program
 from thompsonlab.samplers.autoscaled import Autoscaled
 from thompsonlab.samplers.base import State
@@ -94,12 +102,13 @@ def as_served(
     ]
     parts = *in_order, items if items.ndim == 2 else items[events.order], events.offers
     sizes = {"features": items.shape[-1] * context.shape[1], "context": context.shape[1]}
-    return agent, Stream(*map(jnp.asarray, parts)), dataclasses.replace(spec, **sizes)  # type: ignore[arg-type]
+    spec = dataclasses.replace(spec, **sizes)  # type: ignore[arg-type]
+    return with_sized_models(agent, spec), Stream(*map(jnp.asarray, parts)), spec
 
 
 def check(agent: Agent, spec: Spec, key: Array) -> bool:
     """Refuse an agent that does not fit the log or the memory. Gives whether it learns."""
-    leaves = jax.tree.leaves(eqx.filter_eval_shape(agent.init, key, spec))
+    leaves = jax.tree.leaves(eqx.filter_eval_shape(with_sized_models(agent, spec).init, key, spec))
     if sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in leaves) > MOST_BYTES:
         raise InputError("It would hold over 1 GiB of state; name fewer columns with --context.")
     return bool(leaves)

@@ -11,15 +11,20 @@ import numpy as np
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.evaluation.quality import pymc_sampler
 from thompsonlab.evaluation.quality.chains import (
+    OVERHEAD,
     Chains,
     Effort,
     Stopwatch,
+    numbers_read,
     one_step,
     require_fit,
     sample,
 )
 from thompsonlab.evaluation.quality.own_draws import read_draws
 from thompsonlab.evaluation.quality.problem import Draws, Problem
+from thompsonlab.models.base import with_sized_models
+from thompsonlab.models.density import Density
+from thompsonlab.models.glm import GLM
 from thompsonlab.registry.lineup import blaming, by_label
 from thompsonlab.registry.names import SAMPLERS
 from thompsonlab.runtime.keys import root_key
@@ -49,8 +54,7 @@ def read_samplers(
     samplers: Samplers | None, problem: Problem, seed: int, effort: Effort
 ) -> dict[str, AuditedSampler]:
     """Check each against the problem. By default, those of the catalogue that fit it."""
-    usual = [name for name in SAMPLERS if name not in ONLY_BY_NAME]
-    labelled = by_label(usual if samplers is None else samplers, "sampler")
+    labelled = by_label(_usual(problem) if samplers is None else samplers, "sampler")
     lineup = {}
     for label, given in labelled.items():
         if not isinstance(label, str) or label == "reference":
@@ -64,6 +68,16 @@ def read_samplers(
             if samplers is not None:
                 raise
     return lineup
+
+
+def _usual(problem: Problem) -> list[str]:
+    """A regression needs nothing for hard posteriors, and SMC's particles only suit small ones."""
+    left_out = {*ONLY_BY_NAME, "mclmc", "pathfinder", "advi"}
+    if isinstance(problem.model, GLM):
+        left_out |= {"dense-nuts", "smc"}
+    if isinstance(problem.model, Density) or numbers_read(problem) > OVERHEAD:
+        left_out.add("smc")
+    return [name for name in SAMPLERS if name not in left_out]
 
 
 def finished(draws: Any, problem: Problem) -> AuditedSampler:
@@ -81,7 +95,7 @@ def _audited(label: str, given: Any, problem: Problem, seed: int, effort: Effort
     if isinstance(given, type) and issubclass(given, Sampler):
         given = one_step(given, problem.model)
     if isinstance(given, Sampler):
-        require_fit(given, problem)
+        require_fit(given := with_sized_models(given, problem.spec), problem)
         about = (type(given).__doc__ or OWN).strip().partition("\n")[0]
         key = root_key(seed, f"audit of {label}")
         compiled = functools.cache(lambda: Chains(given, problem, key, effort))

@@ -1,6 +1,8 @@
 """Running any sampler on a problem, for as long as it needs and no longer."""
 
+import dataclasses
 import itertools
+import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -15,14 +17,20 @@ from thompsonlab.errors import InputError
 from thompsonlab.evaluation.quality.mixing import mixing
 from thompsonlab.evaluation.quality.problem import Draws, Problem, in_full_precision
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
+from thompsonlab.models.density import Density
+from thompsonlab.models.glm import GLM
 from thompsonlab.registry.thompson import sampler_on
 from thompsonlab.runtime.programs import program
 from thompsonlab.samplers.base import Info, ParameterSampler, Sampler, State
 from thompsonlab.samplers.history import History
 from thompsonlab.samplers.markov import MarkovSampler
+from thompsonlab.samplers.self_tuning import DIVERGED
 
 MOST_GROWTH, MOST_KEPT = 32, 4  # times the first length: how long a chain gets, and stays unthinned
 MOST_WORK = 5e9  # in a chain: gradients or sweeps, times the numbers that each one reads
+PILOT, HOPELESS_RHAT, STALLED_ESS = 40, 1.3, 60
+GIVEN_UP = f"chains given up after {PILOT} steps, which were slow and did not mix"
+STATISTICS = {"diverged": "diverging", "energy": "energy"}  # of each draw, by ArviZ's names
 ONE_CHUNK = 4096  # rows
 OVERHEAD = 5000  # a step over fewer numbers than this takes no less time
 
@@ -70,7 +78,7 @@ class Chains:
     def __init__(self, sampler: Sampler, problem: Problem, key: Array, effort: Effort) -> None:
         self.sampler, self.problem, self.effort = in_full_precision(sampler), problem, effort
         self.half, self._key, self._calls = -(-effort.length // 2), key, itertools.count(1)
-        self._count, small = effort.chains // effort.groups, _numbers_read(problem) == OVERHEAD
+        self._count, small = effort.chains // effort.groups, numbers_read(problem) == OVERHEAD
         with Stopwatch() as compiling:
             given: tuple[Any, ...] = self._given(0, 0), problem.spec, problem.rows
             self._start = _start.compiled(*given, level="none" if small else "full")
@@ -113,41 +121,66 @@ def run_chains(sampler: Sampler, problem: Problem, key: Array, effort: Effort) -
 
 def sample(chains: Chains) -> Draws:
     """Warm up, and sample until the draws are worth the effort's ESS or plainly never will be."""
-    sampler, problem, effort, half = chains.sampler, chains.problem, chains.effort, chains.half
-    clock = Stopwatch()
+    problem, effort, half = chains.problem, chains.effort, chains.half
+    clock, pilot = Stopwatch(), min(PILOT, effort.warm_up, half)
     with clock:
-        states = chains.advance(chains.start(), effort.warm_up, 1)[0]
+        states, kept, totals = chains.advance(chains.start(), pilot, 1)
+    if pilot == PILOT and _hopeless(kept[0][:, :pilot], totals, chains):
+        kept, steps = jax.tree.map(lambda part: part[:, :pilot], kept), pilot
+        draws = _as_draws(chains, states, kept, totals, steps, clock.seconds)
+        return dataclasses.replace(draws, diagnostics={GIVEN_UP: effort.chains})
+    with clock:
+        states = chains.advance(states, effort.warm_up - pilot, 1)[0]
         states, kept, totals = chains.advance(states, half, 1)
-    thinning, of_parameters = 1, isinstance(sampler, ParameterSampler)
+    thinning, ess = 1, 0.0
     while True:
         blocks = [kept]
-        for _ in range(kept.shape[1] // half):
+        for _ in range(kept[0].shape[1] // half):
             with clock:
                 states, more, added = chains.advance(states, half * thinning, thinning)
             blocks.append(more)
             totals = {name: np.add(totals[name], added[name]) for name in totals}
-        kept = np.concatenate(blocks, axis=1)
-        values = problem.quantities(kept) if of_parameters else kept
-        steps = kept.shape[1] * thinning
-        work = np.mean(totals.get("gradients", steps)) * _numbers_read(problem)
-        room = min(MOST_GROWTH * 2 * half / steps, MOST_WORK / work)
-        if room < 2 or not effort.wanted_ess or not np.isfinite(values).all():
-            break
-        if not effort.wanted_ess / (10 * room) < mixing(values).least_ess < effort.wanted_ess:
-            break
-        if kept.shape[1] >= MOST_KEPT * effort.length:
-            kept, thinning = kept[:, 1::2], 2 * thinning
+        kept = jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *blocks)
+        steps = kept[0].shape[1] * thinning
+        draws = _as_draws(chains, states, kept, totals, steps, clock.seconds)
+        work = np.mean(totals.get("gradients", steps)) * numbers_read(problem)
+        room = min(MOST_GROWTH * 2 * half / steps, _most_work(problem) / work)
+        if room < 2 or not effort.wanted_ess or not np.isfinite(draws.values).all():
+            return draws
+        before, ess = ess, mixing(draws.values).least_ess
+        stalled = ess < min(STALLED_ESS, 1.2 * before)  # twice as long, and worth hardly more
+        if stalled or not effort.wanted_ess / (10 * room) < ess < effort.wanted_ess:
+            return draws
+        if kept[0].shape[1] >= MOST_KEPT * effort.length:
+            kept, thinning = jax.tree.map(lambda part: part[:, 1::2], kept), 2 * thinning
 
-    counted = [jax.device_get(sampler.diagnostics(each)) for each in states]
+
+def _hopeless(drawn: np.ndarray, totals: Info, chains: Chains) -> bool:
+    """Whether the first steps were so dear, and mixed so badly, that going on is a waste."""
+    effort, problem = chains.effort, chains.problem
+    steps = (effort.warm_up + effort.length) / drawn.shape[1]
+    work = steps * np.mean(totals.get("gradients", 0)) * numbers_read(problem)
+    return bool(work > _most_work(problem) and not mixing(drawn).rhat.max() < HOPELESS_RHAT)
+
+
+def _as_draws(
+    chains: Chains, states: list[State], kept: Any, totals: Info, steps: int, seconds: float
+) -> Draws:
+    (drawn, statistics), of_parameters = kept, isinstance(chains.sampler, ParameterSampler)
+    counted = [jax.device_get(chains.sampler.diagnostics(each)) for each in states]
     diagnostics = {name: int(sum(np.sum(each[name]) for each in counted)) for name in counted[0]}
     return Draws(
-        values,
-        parameters=kept if of_parameters else None,
+        chains.problem.quantities(drawn) if of_parameters else drawn,
+        parameters=drawn if of_parameters else None,
         diverged=float(np.mean(totals.get("diverged", np.nan)) / steps),
-        seconds=clock.seconds,
+        seconds=seconds,
         compile_seconds=chains.compile_seconds,
-        thinning=thinning,
-        diagnostics={} if "diverged" in totals else {k: n for k, n in diagnostics.items() if n},
+        thinning=steps // drawn.shape[1],
+        diagnostics={name: n for name, n in diagnostics.items() if n and name != DIVERGED},
+        statistics={
+            STATISTICS[n]: part for n, part in statistics.items() if not np.isnan(part).all()
+        },
+        gradients=float(np.sum(totals.get("gradients", np.nan))),
     )
 
 
@@ -166,8 +199,8 @@ class Stopwatch:
 
 def walk(
     sampler: Sampler, key: Array, state: State, spec: Spec, size: int, steps: Any, thinning: Any
-) -> tuple[State, Array, Info]:
-    """Step one chain. Gives its state, every `thinning`th draw, and its summed diagnostics."""
+) -> tuple[State, tuple[Array, Info], Info]:
+    """Step one chain. Gives its state, every `thinning`th draw with statistics, and their sums."""
 
     def step(key: Array, state: State) -> tuple[State, Array, Info]:
         step_key, draw_key = jax.random.split(key)
@@ -179,13 +212,21 @@ def walk(
             draw = sampler.draw(draw_key, state, arms)
         return state, draw.ravel(), {name: jnp.sum(info[name], dtype=float) for name in info}
 
-    def move(index: Array, carried: tuple[State, Array, Info]) -> tuple[State, Array, Info]:
+    def to_keep(draw: Any, info: Any) -> Any:
+        return draw, {name: info[name] for name in STATISTICS if name in info}
+
+    def move(index: Array, carried: tuple[State, Any, Info]) -> tuple[State, Any, Info]:
         state, draw, info = step(jax.random.fold_in(key, index), carried[0])
-        kept = carried[1].at[index // thinning].set(draw, mode="drop")
+        kept = jax.tree.map(
+            lambda every, one: every.at[index // thinning].set(one, mode="drop"),
+            carried[1],
+            to_keep(draw, info),
+        )
         return state, kept, jax.tree.map(jnp.add, carried[2], info)
 
     _, draw, info = jax.eval_shape(step, key, state)
-    start = state, jnp.zeros((size, draw.size)), jax.tree.map(jnp.zeros_like, info)
+    room = jax.tree.map(lambda part: jnp.zeros((size, *part.shape)), to_keep(draw, info))
+    start = state, room, jax.tree.map(jnp.zeros_like, info)
     return jax.lax.fori_loop(0, steps, move, start)
 
 
@@ -213,8 +254,8 @@ def _start(group: _Group, spec: Spec, rows: Feedback) -> State:
 @program
 def _advance(
     group: _Group, states: State, spec: Spec, size: int, *counts: Any
-) -> tuple[State, Array, Info]:
-    def one(key: Array, state: State) -> tuple[State, Array, Info]:
+) -> tuple[State, Any, Info]:
+    def one(key: Array, state: State) -> tuple[State, Any, Info]:
         return walk(group.sampler, key, state, spec, size, *counts)
 
     axes = _chain_axes(states)
@@ -239,6 +280,12 @@ def _in_one_chunk(part: Any) -> Any:
     return eqx.tree_at(lambda at: (at.arm, at.columns, at.rewards, at.trials), part, joined)
 
 
-def _numbers_read(problem: Problem) -> float:
+def numbers_read(problem: Problem) -> float:
     """By one gradient."""
-    return max(OVERHEAD, len(problem.rows.trials) * len(problem.names))
+    own = problem.model.work if isinstance(problem.model, Density) else 0
+    return max(OVERHEAD, own, len(problem.rows.trials) * math.prod(problem.shape))
+
+
+def _most_work(problem: Problem) -> float:
+    """A GLM's numbers are read by matrix products, which are far faster than other arithmetic."""
+    return MOST_WORK if isinstance(problem.model, GLM) else MOST_WORK / 4

@@ -19,7 +19,9 @@ CHOICE_TOLERANCE = 0.05
 def choice_probabilities(problem: Problem, draws: Draws) -> np.ndarray | None:
     """(slates, arms) Thompson sampling's, under these draws. None if the problem has no arms."""
     if problem.slates is not None:
-        parameters = draws.pooled.reshape(-1, *problem.shape)
+        if (parameters := draws.values if problem.view is None else draws.parameters) is None:
+            return None
+        parameters = parameters.reshape(-1, *problem.shape)
         return np.asarray(_on_slates(problem.model, parameters, problem.slates))
     if len(problem.arms):
         means = draws.pooled[:, list(problem.arms)]
@@ -35,11 +37,13 @@ def shares_won(means: Array, available: Array) -> Array:
     return (best / best.sum(-1, keepdims=True)).mean(0)
 
 
-def total_variation(found: np.ndarray, exact: np.ndarray, noise: float) -> Gap:
+def total_variation(
+    found: np.ndarray, exact: np.ndarray, noise: float, false_alarm: float = FALSE_ALARM
+) -> Gap:
     """The mean over slates: the share of decisions that would have to change to be exact."""
     error = np.abs(found - exact).sum(-1).mean() / 2
     bound = noise * np.sqrt(np.clip(exact * (1 - exact), 0, None)).sum(-1).mean() / 2
-    chance = bound + noise * math.sqrt(math.log(TESTS / FALSE_ALARM) / 2)  # McDiarmid's inequality
+    chance = bound + noise * math.sqrt(math.log(TESTS / false_alarm) / 2)  # McDiarmid's inequality
     return Gap(float(error), float(bound) * math.sqrt(2 / math.pi), max(CHOICE_TOLERANCE, chance))
 
 

@@ -41,6 +41,13 @@ class Gap(NamedTuple):
         return not abs(self.error) <= self.limit
 
 
+class Noise(NamedTuple):
+    """√(1/ESS + 1/the reference's ESS), and how often exact draws may fail any of the tests."""
+
+    size: float
+    false_alarm: float = FALSE_ALARM
+
+
 class Standard:
     """The reference's draws in two sets of units: each quantity alone, and given those before it.
 
@@ -69,8 +76,8 @@ class Standard:
         return self.alone(values) @ self.projection
 
 
-def gaps(values: np.ndarray, standard: Standard, noise: float) -> dict[str, Gap]:
-    """The errors of (draws, quantities). `noise` is √(1/ESS + 1/the reference's ESS)."""
+def gaps(values: np.ndarray, standard: Standard, noise: Noise) -> dict[str, Gap]:
+    """The errors of (draws, quantities)."""
     alone, true_alone = standard.alone(values), standard.alone(standard.reference)
     joint, true_joint = standard.jointly(values), standard.jointly(standard.reference)
     return {
@@ -83,15 +90,15 @@ def gaps(values: np.ndarray, standard: Standard, noise: float) -> dict[str, Gap]
     }
 
 
-def _means(drawn: np.ndarray, names: Sequence[str], noise: float) -> Gap:
-    return _worst(drawn.mean(0), np.full(len(names), noise), MEAN_TOLERANCE, names)
+def _means(drawn: np.ndarray, names: Sequence[str], noise: Noise) -> Gap:
+    return _worst(drawn.mean(0), np.ones(len(names)), noise, MEAN_TOLERANCE, names)
 
 
-def _sds(drawn: np.ndarray, true: np.ndarray, names: Sequence[str], noise: float) -> Gap:
-    return _worst(drawn.std(0) - 1, noise * (true**2).std(0) / 2, SD_TOLERANCE, names)
+def _sds(drawn: np.ndarray, true: np.ndarray, names: Sequence[str], noise: Noise) -> Gap:
+    return _worst(drawn.std(0) - 1, (true**2).std(0) / 2, noise, SD_TOLERANCE, names)
 
 
-def _correlations(drawn: np.ndarray, true: np.ndarray, names: Sequence[str], noise: float) -> Gap:
+def _correlations(drawn: np.ndarray, true: np.ndarray, names: Sequence[str], noise: Noise) -> Gap:
     first, second = np.triu_indices(len(names), 1)
     if not len(first):
         return Gap(0.0, 0.0, CORRELATION_TOLERANCE)
@@ -100,19 +107,17 @@ def _correlations(drawn: np.ndarray, true: np.ndarray, names: Sequence[str], noi
     errors = scaled.T @ scaled / len(scaled) - true.T @ true / len(true)
     spread = np.sqrt((true**2).T @ true**2 / len(true))
     pairs = [f"{one} and {two}" for one, two in itertools.combinations(names, 2)]
-    return _worst(
-        errors[first, second], noise * spread[first, second], CORRELATION_TOLERANCE, pairs
-    )
+    return _worst(errors[first, second], spread[first, second], noise, CORRELATION_TOLERANCE, pairs)
 
 
-def _distributions(drawn: np.ndarray, true: np.ndarray, names: Sequence[str], noise: float) -> Gap:
+def _distributions(drawn: np.ndarray, true: np.ndarray, names: Sequence[str], noise: Noise) -> Gap:
     """The largest Kolmogorov-Smirnov distance, with the Dvoretzky-Kiefer-Wolfowitz bound."""
     distances = np.array([_largest_gap(*pair) for pair in zip(drawn.T, true.T, strict=True)])
 
     def reached(chance: float) -> float:
-        return noise * math.sqrt(math.log(2 * len(names) / chance) / 2)
+        return noise.size * math.sqrt(math.log(2 * len(names) / chance) / 2)
 
-    limit = max(DISTRIBUTION_TOLERANCE, reached(FALSE_ALARM / TESTS))
+    limit = max(DISTRIBUTION_TOLERANCE, reached(noise.false_alarm / TESTS))
     return Gap(float(distances.max()), reached(0.6), limit, names[int(distances.argmax())])
 
 
@@ -124,12 +129,12 @@ def _largest_gap(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def _worst(
-    errors: np.ndarray, standard_errors: np.ndarray, tolerance: float, names: Sequence[str]
+    errors: np.ndarray, spreads: np.ndarray, noise: Noise, tolerance: float, names: Sequence[str]
 ) -> Gap:
     """The largest error among those past their limits, or else among all."""
-    count = len(errors)
+    count, standard_errors = len(errors), noise.size * spreads
     limits = np.maximum(
-        tolerance, -scipy.special.ndtri(FALSE_ALARM / TESTS / count / 2) * standard_errors
+        tolerance, -scipy.special.ndtri(noise.false_alarm / TESTS / count / 2) * standard_errors
     )
     past = ~(np.abs(errors) <= limits)
     at = int(np.argmax(np.abs(errors) * past if past.any() else np.abs(errors)))

@@ -38,6 +38,7 @@ class JudgedSamplers:
             "seconds": draws.seconds,
             "compile_seconds": draws.compile_seconds,
             "ess_per_second": verdict.ess_per_second,
+            "ess_per_gradient": float(mixed.ess_bulk.min() / draws.gradients) if mixed else np.nan,
             "errors": {kind: gap._asdict() for kind, gap in verdict.errors.items()},
         }
         if verdict.ranks is not None:

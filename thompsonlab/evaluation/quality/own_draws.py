@@ -14,7 +14,7 @@ from thompsonlab.data.table import Source, open_table
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.quality.own_models import element_names
 from thompsonlab.evaluation.quality.problem import Draws, Problem
-from thompsonlab.evaluation.quality.versions import group
+from thompsonlab.runtime.versions import group
 
 if TYPE_CHECKING:
     import xarray as xr

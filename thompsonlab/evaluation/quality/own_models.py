@@ -1,7 +1,9 @@
 """A user's NumPyro or PyMC model as a problem."""
 
 import dataclasses
+import functools
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,66 +14,74 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from thompsonlab.errors import InputError, look_up
-from thompsonlab.evaluation.quality.problem import Problem, at_each
-from thompsonlab.evaluation.quality.versions import pymc_bridge
+from thompsonlab.evaluation.quality.problem import Naming, Problem, at_each
 from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.models.density import Density
+from thompsonlab.models.programs import numpyro_sites as sites_of
+from thompsonlab.models.programs.bridge import require_continuous, split_up
+from thompsonlab.models.programs.pymc_bridge import pymc_dimensions
 from thompsonlab.runtime.traced import Traced
+from thompsonlab.runtime.versions import pymc_jax
 
 
 def from_numpyro(model: Callable[[], Any], arms: str | None = None) -> Problem:
     """The posterior of a NumPyro model that takes no arguments. `arms` names a site."""
-    from numpyro import handlers
-    from numpyro.infer import init_to_median
-    from numpyro.infer.util import constrain_fn, potential_energy, unconstrain_fn
-
     try:
         inspect.signature(model).bind()
     except TypeError as error:
         raise InputError(
-            f"The model is {error}; bind its data first, as in functools.partial(model, x, y)."
+            f"The model is {error}; bind its data first, as in functools.partial(model, x, y). For "
+            "a bandit's model, audit a table and give it as model."
         ) from error
     sites: dict[str, Any] = {}
-
-    def outline() -> Any:
-        """The unconstrained values. Only their shapes are needed, so nothing is compiled."""
-        feasible = handlers.substitute(handlers.seed(model, 0), substitute_fn=init_to_median)
-        sites.update(handlers.trace(feasible).get_trace())
-        latent = _latent(sites)
-        _require_continuous(latent, [name for name in latent if sites[name]["fn"].is_discrete])
-        return unconstrain_fn(model, (), {}, {name: sites[name]["value"] for name in latent})
-
-    free = jax.eval_shape(outline)
-    shown = _shown(_latent(sites), sites, arms)
-    ends = np.cumsum([part.size for part in free.values()])
-
-    def unravel(flat: Array) -> dict[str, Array]:
-        parts = zip(free.items(), jnp.split(flat, ends[:-1]), strict=True)
-        return {name: part.reshape(like.shape) for (name, like), part in parts}
+    jax.eval_shape(lambda: sites.update(sites_of.run(model)[0]))  # for shapes, so nothing compiles
+    latent, observed, named = (
+        pick(sites) for pick in (sites_of.latent, sites_of.observed, sites_of.named)
+    )
+    require_continuous(latent, [name for name in latent if sites[name]["fn"].is_discrete])
+    shapes = {name: sites[name]["free"].shape for name in latent}
 
     def log_density(flat: Array) -> Array:
-        return -potential_energy(model, (), {}, unravel(flat))
+        now, jacobian = sites_of.run(model, split_up(flat, shapes))
+        return jacobian + sum(sites_of.log_probability(now[n]).sum() for n in (*latent, *observed))
 
-    def values(flat: Array) -> list[Array]:
-        named = constrain_fn(model, (), {}, unravel(flat), return_deterministic=True)
-        return [named[name] for name in shown]
+    def variables(parameters: Array) -> dict[str, Array]:
+        now, _ = sites_of.run(model, split_up(parameters[0], shapes))
+        return {name: jnp.asarray(now[name]["value"]) for name in named}
 
-    density = Density.around(log_density, np.zeros(ends[-1]))
-    return _problem("your NumPyro model", density, shown, values, arms)
+    def log_likelihood(parameters: Array) -> dict[str, Array]:
+        now, _ = sites_of.run(model, split_up(parameters[0], shapes))
+        return {name: sites_of.log_probability(now[name]) for name in observed}
+
+    density = Density.around(log_density, np.zeros(sum(map(math.prod, shapes.values()))))
+    naming = Naming(variables, log_likelihood, {name: sites_of.axes(sites[name]) for name in named})
+    return _problem("your NumPyro model", density, _shown(latent, named, arms), naming, arms)
 
 
 def from_pymc(model: Any, arms: str | None = None) -> Problem:
     """The posterior of a PyMC model. `arms` names a variable."""
     latent = [variable.name for variable in model.free_RVs]
-    _require_continuous(latent, [variable.name for variable in model.discrete_value_vars])
-    shown = _shown(latent, model.named_vars, arms)
-    to_jax, point = pymc_bridge().get_jaxified_graph, model.initial_point(0)
+    require_continuous(latent, [variable.name for variable in model.discrete_value_vars])
+    named, observed = [v.name for v in model.unobserved_RVs], [v.name for v in model.observed_RVs]
+    to_jax, point = pymc_jax().get_jaxified_graph, model.initial_point(0)
     centre, unravel = ravel_pytree([jnp.asarray(point[free.name]) for free in model.value_vars])
+
+    def by_name(names: list[str], graphs: Callable[[], Any]) -> Callable[[Array], dict[str, Array]]:
+        function = functools.cache(lambda: to_jax(model.value_vars, graphs()))
+        return lambda at: (
+            dict(zip(names, function()(*unravel(at[0])), strict=True)) if names else {}
+        )
+
     log_density = to_jax(model.value_vars, [model.logp()])
-    values = to_jax(model.value_vars, model.replace_rvs_by_values([model[name] for name in shown]))
     density = Density.around(lambda flat: log_density(*unravel(flat))[0], centre)
-    problem = _problem("your PyMC model", density, shown, lambda flat: values(*unravel(flat)), arms)
-    return dataclasses.replace(problem, pymc_model=model)
+    naming = Naming(
+        by_name(named, lambda: model.replace_rvs_by_values(model.unobserved_RVs)),
+        by_name(observed, lambda: model.logp(model.observed_RVs, sum=False)),
+        pymc_dimensions(model, [*named, *observed]),
+    )
+    problem = _problem("your PyMC model", density, _shown(latent, named, arms), naming, arms)
+    labels = {axis: own for axis, own in model.coords.items() if own is not None}
+    return dataclasses.replace(problem, pymc_model=model, labels=labels)
 
 
 def element_names(name: str, shape: tuple[int, ...]) -> list[str]:
@@ -79,44 +89,48 @@ def element_names(name: str, shape: tuple[int, ...]) -> list[str]:
     return [f"{name}{list(index) or ''}" for index in np.ndindex(*shape)]
 
 
-def _latent(sites: Mapping[str, Any]) -> list[str]:
-    return [n for n, site in sites.items() if site["type"] == "sample" and not site["is_observed"]]
-
-
-def _require_continuous(latent: Any, discrete: list[str]) -> None:
-    if not latent:
-        raise InputError("The model has no unobserved variable, so there is nothing to sample.")
-    if discrete:
-        raise InputError(
-            f"{discrete[0]!r} is discrete, and these samplers follow gradients; sum it out."
-        )
-
-
-def _shown(latent: Any, known: Mapping[str, Any], arms: str | None) -> list[str]:
+def _shown(latent: Any, known: list[str], arms: str | None) -> list[str]:
     """The unobserved variables, and the one that holds the arms' mean rewards."""
     if arms is None:
         return list(latent)
-    look_up("variable", arms, known)
+    look_up("variable", arms, dict.fromkeys(known))
     return list(dict.fromkeys([*latent, arms]))
 
 
-def _problem(
-    name: str, model: Density, shown: list[str], values: Callable[[Array], Any], arms: str | None
-) -> Problem:
-    values = Traced(values, model.peak)
-    samples = dict(zip(shown, jax.device_get(at_each(values, model.starts)), strict=True))
-    elements = {key: element_names(key, part.shape[1:]) for key, part in samples.items()}
-    table = np.hstack([np.reshape(part, (len(part), -1)) for part in samples.values()])
+def judged_elements(
+    variables: Callable[[Array], Mapping[str, Array]], shown: list[str], points: Any
+) -> tuple[list[str], Traced]:
+    """The elements of the variables shown that vary over the points, and a function to them."""
+
+    def values(parameters: Array) -> list[Array]:
+        named = variables(parameters)
+        return [named[name] for name in shown]
+
+    traced = Traced(values, np.asarray(points)[0])
+    samples = jax.device_get(at_each(traced, points))
+    every = [
+        e
+        for name, part in zip(shown, samples, strict=True)
+        for e in element_names(name, part.shape[1:])
+    ]
+    table = np.hstack([np.reshape(part, (len(part), -1)) for part in samples])
     free = np.flatnonzero(np.ptp(table, axis=0) != 0)  # not the zeros of a triangular matrix
-    every = [element for names in elements.values() for element in names]
-    names = [every[place] for place in free]
-    rewards = [] if arms is None else elements[arms]
-    if arms is not None and (len(rewards) < 2 or not set(rewards) <= set(names)):
-        raise InputError(f"{arms!r} must hold two or more uncertain mean rewards, one an arm.")
 
     def view(parameters: Array) -> Array:
-        return jnp.concatenate([jnp.ravel(part) for part in values(parameters[0])])[free]
+        return jnp.concatenate([jnp.ravel(part) for part in traced(parameters)])[free]
 
+    return [every[place] for place in free], Traced(view, np.asarray(points)[0])
+
+
+def _problem(
+    name: str, model: Density, shown: list[str], naming: Naming, arms: str | None
+) -> Problem:
+    names, view = judged_elements(naming.variables, shown, np.asarray(model.starts)[:, None])
+    rewards = [place for place, element in enumerate(names) if element.partition("[")[0] == arms]
+    if arms is not None:
+        size = jax.eval_shape(naming.variables, np.asarray(model.peaks)[:1])[arms].size
+        if not 2 <= size == len(rewards):
+            raise InputError(f"{arms!r} must hold two or more uncertain mean rewards, one an arm.")
     no_rows = np.zeros(1, np.int32), np.zeros((1, 0)), np.zeros(1), np.zeros(1)
     return Problem(
         name=name,
@@ -126,6 +140,7 @@ def _problem(
         spec=Spec(arms=0, features=0, horizon=1, capacity=1),
         rows=Feedback(*jax.device_put(no_rows)),
         names=names,
-        view=Traced(view, np.asarray(model.peak)[None]),
-        arms=[names.index(element) for element in rewards],
+        view=view,
+        arms=rewards,
+        naming=naming,
     )

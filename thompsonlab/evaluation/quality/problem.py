@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -15,6 +16,14 @@ from thompsonlab.models.base import Arms, Feedback, Model, Spec
 from thompsonlab.runtime.programs import program, quick_program
 
 MOST_PARAMETERS = 500
+
+
+class Naming(NamedTuple):
+    """Functions of one draw of the parameters, each to arrays by name; and their axes' names."""
+
+    variables: Callable[[Array], Mapping[str, Array]]
+    log_likelihood: Callable[[Array], Mapping[str, Array]]
+    dimensions: Mapping[str, Sequence[str]]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -29,6 +38,9 @@ class Problem:
         slates: Sets of arms, stacked, among which the parameters imply a choice.
         arms: Failing that, which of the quantities are the mean rewards of arms.
         pymc_model: The user's own, if the problem came from one.
+        naming: What a bare density's variables and observations are.
+        labels: For the axes of the model's variables.
+        exact: From a generator and a count to independent draws of the parameters, if it is known.
     """
 
     name: str
@@ -41,6 +53,9 @@ class Problem:
     slates: Arms | None = None
     arms: Sequence[int] = ()
     pymc_model: Any = None
+    naming: Naming | None = None
+    labels: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
+    exact: Callable[[np.random.Generator, int], np.ndarray] | None = None
 
     def __post_init__(self) -> None:
         require_range("The number of parameters to audit", len(self.names), 1, MOST_PARAMETERS)
@@ -49,6 +64,12 @@ class Problem:
     def shape(self) -> tuple[int, ...]:
         """(blocks, size) Of one draw of the parameters."""
         return eqx.filter_eval_shape(self.model.prior_centre, self.spec).shape
+
+    @property
+    def parameter_names(self) -> Sequence[str]:
+        """Those of the quantities, if there is one for each parameter, and otherwise numbers."""
+        size = math.prod(self.shape)
+        return self.names if len(self.names) == size else [f"parameter {n}" for n in range(size)]
 
     def quantities(self, parameters: np.ndarray) -> np.ndarray:
         """(..., quantities) What is judged of these flattened parameters."""
@@ -82,6 +103,8 @@ class Draws:
         compile_seconds: The time spent compiling.
         thinning: Steps of the sampler from one kept draw to the next.
         diagnostics: How often anything else went wrong.
+        statistics: (chains, draws) "diverging" and "energy", for a sampler that has them.
+        gradients: How many all chains took, outside their tuning. NaN if unknown.
     """
 
     values: np.ndarray
@@ -91,6 +114,8 @@ class Draws:
     compile_seconds: float = np.nan
     thinning: int = 1
     diagnostics: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    statistics: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    gradients: float = np.nan
 
     @property
     def pooled(self) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Exact draws in one or two dimensions, from the posterior's values on a grid."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -13,12 +14,13 @@ MOST_WORK = 2e9
 
 
 def quadrature(
-    problem: Problem, frame: Frame, rng: np.random.Generator, count: int
+    problem: Problem, fit: Callable[[], Frame], rng: np.random.Generator, count: int
 ) -> np.ndarray | None:
     """(count, parameters) Independent draws, or None where a grid is too dear or too coarse."""
     size = math.prod(problem.shape)
     if size not in POINTS or POINTS[size] ** size * len(problem.rows.trials) > MOST_WORK:
         return None
+    frame = fit()
 
     def parameters(nodes: np.ndarray) -> np.ndarray:
         white = np.sinh(nodes).reshape(-1, *problem.shape)  # fine at the mode, coarse far out

@@ -14,10 +14,12 @@ import numpy as np
 import scipy
 from jax import Array
 
+from thompsonlab.errors import InputError
 from thompsonlab.evaluation.quality.chains import walk
 from thompsonlab.evaluation.quality.gaps import FALSE_ALARM
 from thompsonlab.evaluation.quality.problem import Problem, in_full_precision
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
+from thompsonlab.models.density import Density
 from thompsonlab.runtime.programs import program
 from thompsonlab.samplers.base import ParameterSampler, Sampler
 
@@ -32,10 +34,12 @@ class Ranks(NamedTuple):
     Attributes:
         ranks: (simulations, quantities) How many of its `DRAWS` draws fell below the truth.
         names: Of the quantities.
+        false_alarm: How often an exact sampler leaves the band.
     """
 
     ranks: np.ndarray
     names: Sequence[str]
+    false_alarm: float = FALSE_ALARM
 
     @property
     def levels(self) -> np.ndarray:
@@ -51,7 +55,9 @@ class Ranks(NamedTuple):
     def band(self) -> tuple[np.ndarray, np.ndarray]:
         """An exact sampler's ECDFs all stay within these, but for the false-alarm rate."""
         count = len(self.ranks)
-        low, high = scipy.stats.binom.interval(1 - FALSE_ALARM / self.ecdf.size, count, self.levels)
+        low, high = scipy.stats.binom.interval(
+            1 - self.false_alarm / self.ecdf.size, count, self.levels
+        )
         return low / count, high / count
 
     @property
@@ -68,6 +74,15 @@ class Ranks(NamedTuple):
         return bool(((self.ecdf >= low) & (self.ecdf <= high)).all())
 
 
+def require_prior(problem: Problem) -> None:
+    """Refuse a problem that cannot simulate data of its own."""
+    if isinstance(problem.model, Density) or not getattr(problem.model, "proper", True):
+        raise InputError(
+            "Calibration needs a table or a built-in problem, and a prior that is not flat; leave "
+            "it out."
+        )
+
+
 def simulate_ranks(
     sampler: Sampler, problem: Problem, key: Array, simulations: int = SIMULATIONS
 ) -> Ranks:
@@ -78,7 +93,9 @@ def simulate_ranks(
     spec = Spec(**{**vars(problem.spec), "capacity": count})
     keys = jax.random.split(key, simulations)
     ranks = np.asarray(_ranks(in_full_precision(sampler), problem.model, spec, rows, keys))
-    return Ranks(ranks, [*problem.names, "the log likelihood"][: ranks.shape[1]])
+    if isinstance(sampler, ParameterSampler):
+        return Ranks(ranks, [*problem.parameter_names, "the log likelihood"])
+    return Ranks(ranks, problem.names)
 
 
 @program
@@ -90,7 +107,7 @@ def _ranks(sampler: Sampler, model: Model, spec: Spec, rows: Feedback, keys: Arr
         data = eqx.tree_at(lambda part: part.rewards, rows, rewards).cleaned()
         state = sampler.observe(sampler.init(init_key, spec), data)
         size = WARM_UP_DRAWS + DRAWS
-        draws = walk(sampler, walk_key, state, spec, size, size * THINNING, THINNING)[1][-DRAWS:]
+        draws = walk(sampler, walk_key, state, spec, size, size * THINNING, THINNING)[1][0][-DRAWS:]
         if not isinstance(sampler, ParameterSampler):
             arms = Arms(jnp.zeros((spec.arms, spec.features)), jnp.ones(spec.arms, bool))
             return (draws < model.mean_reward(truth, arms)).sum(0)

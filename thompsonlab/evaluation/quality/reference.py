@@ -1,7 +1,8 @@
 """The truth to judge against: a closed form, else quadrature, else NUTS runs that check out."""
 
 import dataclasses
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import jax
@@ -14,11 +15,15 @@ from thompsonlab.evaluation.quality.mixing import mixing
 from thompsonlab.evaluation.quality.problem import Draws, Problem
 from thompsonlab.evaluation.quality.quadrature import quadrature
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
+from thompsonlab.models.density import Density
 from thompsonlab.models.glm import GLM
+from thompsonlab.models.hierarchical import Hierarchical
+from thompsonlab.models.programs.program import SizedProgram
 from thompsonlab.runtime.programs import quick_program
 from thompsonlab.samplers.conjugate_beta import ConjugateBeta
 from thompsonlab.samplers.conjugate_linear import ConjugateLinear
 from thompsonlab.samplers.conjugate_noise import ConjugateNoise
+from thompsonlab.samplers.dense_nuts import DenseNUTS
 from thompsonlab.samplers.frame import Frame
 from thompsonlab.samplers.hamiltonian import NUTS
 from thompsonlab.samplers.history import History
@@ -58,11 +63,16 @@ def find_reference(problem: Problem, key: Array, effort: Effort = LONG) -> Refer
         fault = None if np.isfinite(draws.values).all() else "its draws are not finite"
         return Reference(draws, count, "the closed form", fault)
 
-    frame = _laplace_frame(problem.model, problem.spec, problem.rows)
     rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
-    if (points := quadrature(problem, frame, rng, count)) is not None:
+    frame = functools.cache(lambda: _laplace_frame(problem.model, problem.spec, problem.rows))
+    points: np.ndarray | None
+    if problem.exact is not None:
+        points, method = problem.exact(rng, count), "the closed form"
+    else:
+        points, method = quadrature(problem, frame, rng, count), "quadrature"
+    if points is not None:
         points = points.reshape(effort.chains, effort.length, -1)
-        return Reference(Draws(problem.quantities(points), points), count, "quadrature")
+        return Reference(Draws(problem.quantities(points), points), count, method)
 
     for draws in _nuts_runs(problem, frame, key, effort):
         ess, fault = _self_check(draws, effort)
@@ -71,10 +81,24 @@ def find_reference(problem: Problem, key: Array, effort: Effort = LONG) -> Refer
     return Reference(draws, min(ess, count), f"{effort.chains} long NUTS chains", fault)
 
 
-def _nuts_runs(problem: Problem, frame: Frame, key: Array, effort: Effort) -> Iterator[Draws]:
-    """Ever more careful runs. A GLM has one peak, so its Laplace frame is safe, and far faster."""
-    one_peak = isinstance(problem.model, GLM) and problem.view is None
-    if one_peak:
+def given_reference(draws: Draws) -> Reference:
+    """The user's own, which must be worth 400 independent draws and pass the other checks."""
+    ess, fault = _self_check(draws, LONG._replace(wanted_ess=1200))
+    return Reference(draws, min(ess, len(draws.pooled)), "your own draws", fault)
+
+
+def _nuts_runs(
+    problem: Problem, fit: Callable[[], Frame], key: Array, effort: Effort
+) -> Iterator[Draws]:
+    """Ever more careful runs. A Laplace fit is far faster to start from, but finds one peak."""
+    model = problem.model
+    single = isinstance(model, Density) and len(model.peaks) == 1
+    if single or isinstance(model, SizedProgram | Hierarchical):
+        for acceptance in (0.9, 0.99):
+            yield run_chains(DenseNUTS(model, 1, 300, acceptance), problem, key, effort)
+        return
+    if one_peak := isinstance(model, GLM) and problem.view is None:
+        frame = fit()
         model = _Whitened(problem.model, frame)
         problem = dataclasses.replace(
             problem, model=model, view=jax.tree_util.Partial(Frame.parameters, frame)

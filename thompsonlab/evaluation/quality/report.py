@@ -148,6 +148,7 @@ def _chains(result: JudgedSamplers) -> pd.DataFrame:
                 "diverged (%)": 100 * draws.diverged,
                 "seconds": draws.seconds,
                 "compiling": draws.compile_seconds,
+                "ESS a gradient": own["ess_per_gradient"],
                 "ESS a second": own["ess_per_second"],
             }
         )

@@ -9,12 +9,13 @@ import pandas as pd
 
 from thompsonlab.errors import look_up
 from thompsonlab.evaluation.quality import report as pages
+from thompsonlab.evaluation.quality.arviz_groups import as_arviz
 from thompsonlab.evaluation.quality.judged import JudgedSamplers, mean_and_sd
 from thompsonlab.evaluation.quality.problem import Draws
-from thompsonlab.evaluation.quality.versions import inference_data
 from thompsonlab.reports.netcdf import Variables, dataset, write_netcdf
 from thompsonlab.reports.page import Report
 from thompsonlab.reports.result import FORMAT, Result, output_folder
+from thompsonlab.runtime.versions import inference_data
 
 
 class Audit(JudgedSamplers, Result):
@@ -43,6 +44,14 @@ class Audit(JudgedSamplers, Result):
         """
         variables = self._posterior(look_up("sampler", sampler, self._drawn))
         return inference_data({"posterior": dataset(variables)})
+
+    def to_arviz(self, sampler: str | None = None) -> Any:
+        """A sampler's draws in the model's own variables, with `sample_stats` and `log_likelihood`.
+
+        By default, those of the recommended sampler, or failing that of the "reference".
+        """
+        name = sampler or self.recommended or "reference"
+        return as_arviz(self.problem, look_up("sampler", name, self._drawn))
 
     def summary(self) -> dict[str, Any]:
         """The contents of `summary.json`, bar its format."""

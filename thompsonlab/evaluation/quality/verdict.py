@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from thompsonlab.evaluation.quality.choices import choice_probabilities, total_variation
-from thompsonlab.evaluation.quality.gaps import FALSE_ALARM, TESTS, Gap, Standard, gaps
+from thompsonlab.evaluation.quality.gaps import FALSE_ALARM, TESTS, Gap, Noise, Standard, gaps
 from thompsonlab.evaluation.quality.mixing import Mixing, least_bulk_ess, mixing
 from thompsonlab.evaluation.quality.problem import Draws, Problem
 from thompsonlab.evaluation.quality.ranks import Ranks
@@ -67,8 +67,10 @@ class Verdict:
 class Judge:
     """Judges any number of samplers' draws against one reference."""
 
-    def __init__(self, problem: Problem, reference: Reference) -> None:
-        self.problem, self.reference = problem, reference
+    def __init__(
+        self, problem: Problem, reference: Reference, false_alarm: float = FALSE_ALARM
+    ) -> None:
+        self.problem, self.reference, self.false_alarm = problem, reference, false_alarm
 
     def __call__(self, draws: Draws) -> Verdict:
         with np.errstate(over="ignore"):
@@ -99,10 +101,10 @@ class Judge:
         return choice_probabilities(self.problem, self.reference.draws)
 
     def _gaps(self, draws: Draws, noise: float) -> dict[str, Gap]:
-        found = gaps(draws.pooled, self._standard, noise)
+        found = gaps(draws.pooled, self._standard, Noise(noise, self.false_alarm))
         choices = choice_probabilities(self.problem, draws)
         if choices is not None and self._exact_choices is not None:
-            found["choice"] = total_variation(choices, self._exact_choices, noise)
+            found["choice"] = total_variation(choices, self._exact_choices, noise, self.false_alarm)
         return found
 
     def _chain_faults(self, draws: Draws, mixed: Mixing, ess: float) -> Iterator[str]:
@@ -116,7 +118,7 @@ class Judge:
                 f"a pass takes {LEAST_ESS}."
             )
         # Among exact chains, 2 ESS (R-hat − 1) is about χ² on the number of half-chains less one.
-        chance = FALSE_ALARM / TESTS / (2 * len(names))
+        chance = self.false_alarm / TESTS / (2 * len(names))
         by_chance = scipy.special.chdtri(2 * len(draws.values) - 1, chance) / (
             2 * max(ess, LEAST_ESS)
         )

@@ -15,6 +15,7 @@ from thompsonlab.errors import InputError
 from thompsonlab.evaluation.simulation.compiled_loop import Simulator, start
 from thompsonlab.evaluation.simulation.plan import Plan, PlayedBlock
 from thompsonlab.evaluation.simulation.python_loop import PythonLoop
+from thompsonlab.models.base import with_sized_models
 from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.executables import Optimisation
 
@@ -43,6 +44,7 @@ class Job:
     """
 
     def __init__(self, agent: AnyAgent, plan: Plan, runs: int) -> None:
+        agent = with_sized_models(agent, plan.spec)
         self.agent, self.plan, self.runs = agent, plan, runs
         self.size = _block_size(agent, plan, runs) if isinstance(agent, Agent) else BLOCK_RUNS[0]
         self.optimisation: Optimisation = "light" if runs * plan.rounds < FEW_DECISIONS else "full"

@@ -4,7 +4,7 @@ import functools
 import importlib
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +30,21 @@ def inference_data(groups: Mapping[str, "xr.Dataset"]) -> Any:
     return xr.DataTree.from_dict(dict(groups))
 
 
+def draws_dataset(
+    variables: Mapping[str, Any], dimensions: Mapping[str, Sequence[str]], labels: Mapping[str, Any]
+) -> "xr.Dataset":
+    """Arrays whose first axes are chains and draws. An axis without labels is numbered."""
+    import xarray as xr
+
+    def axes(name: str, shape: Sequence[int]) -> list[str]:
+        usual = [f"{name}_dim_{axis}" for axis in range(len(shape) - 2)]
+        return ["chain", "draw", *dimensions.get(name, usual)]
+
+    data = xr.Dataset({name: (axes(name, part.shape), part) for name, part in variables.items()})
+    given = {name: part for name, part in labels.items() if len(part) == data.sizes.get(name)}
+    return data.assign_coords({name: range(size) for name, size in data.sizes.items()} | given)
+
+
 def group(draws: Any, name: str) -> "xr.Dataset | None":
     """One group of an InferenceData or a DataTree, if it is there."""
     import xarray as xr
@@ -38,7 +53,7 @@ def group(draws: Any, name: str) -> "xr.Dataset | None":
     return found.to_dataset() if isinstance(found, xr.DataTree) else found
 
 
-def pymc_bridge() -> ModuleType:
+def pymc_jax() -> ModuleType:
     """`pymc.sampling.jax`, without the changes to JAX's global settings that its import makes."""
     double, flags = jax.enable_x64.get_global(), os.environ.get("XLA_FLAGS")
     try:

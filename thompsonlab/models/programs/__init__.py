@@ -1,0 +1,1 @@
+"""Users' NumPyro and PyMC programs as models."""

@@ -1,0 +1,105 @@
+"""What a probabilistic program must be able to do, whichever library it is written in."""
+
+import abc
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from thompsonlab.errors import InputError
+from thompsonlab.models.base import Outcome
+
+
+class ProgramRows(NamedTuple):
+    """What a program is given, under the names by which it asks for them."""
+
+    arm: Any
+    features: Any
+    reward: Any
+    trials: Any
+
+    @classmethod
+    def example(cls, count: int, arms: int, features: int, reward: float = 1.0) -> "ProgramRows":
+        """Rows of every arm in turn. Fewer of them are the first of more."""
+        numbers = np.random.default_rng(0).uniform(0.1, 0.9, (count, features))
+        numbers[:, -1:] = 1
+        parts = np.arange(count) % arms, numbers, np.full(count, reward), np.ones(count)
+        return cls(*map(jnp.asarray, parts))
+
+
+class Bridge(abc.ABC):
+    """A program for so many arms and features. Its parameters are one unconstrained vector.
+
+    Attributes:
+        latent: The names of its unobserved variables.
+        shapes: Of each latent variable's part of that vector.
+        outcome: The widest kind of reward that it takes.
+        takes_trials: Its rewards are totals over `trials`.
+        dimensions: The names of its variables' axes.
+    """
+
+    latent: list[str]
+    shapes: Mapping[str, tuple[int, ...]]
+    outcome: Outcome
+    takes_trials: bool
+    dimensions: Mapping[str, tuple[str, ...]]
+
+    def __init__(self, arms: int, features: int) -> None:
+        self.arms, self.features = arms, features
+
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return sum(int(np.prod(shape)) for shape in self.shapes.values())
+
+    def example(self, count: int = 1) -> ProgramRows:
+        """Rows whose rewards the program allows."""
+        reward = 0.5 if getattr(self, "outcome", None) in ("real", "unit") else 1.0
+        return ProgramRows.example(count, self.arms, self.features, reward)
+
+    @abc.abstractmethod
+    def log_prior(self, flat: Array, rows: ProgramRows) -> Array:
+        """With the Jacobians. The rows are only there for the program to run on."""
+
+    @abc.abstractmethod
+    def log_likelihood(self, flat: Array, rows: ProgramRows) -> Array:
+        """(rows,) NaN for a reward that the program rules out."""
+
+    @abc.abstractmethod
+    def mean(self, flat: Array, rows: ProgramRows) -> Array:
+        """(rows,) The mean reward, for rows of one trial that hold each arm in turn."""
+
+    @abc.abstractmethod
+    def simulate(self, key: Array, flat: Array, rows: ProgramRows) -> Array:
+        """(rows,) New rewards."""
+
+    @abc.abstractmethod
+    def variables(self, flat: Array) -> dict[str, Array]:
+        """The latent and deterministic variables that do not belong to rows."""
+
+    @abc.abstractmethod
+    def prior_draws(self) -> np.ndarray:
+        """(any, size) Raises `NotImplementedError` if some prior is flat."""
+
+    def draw_prior(self, key: Array) -> Array | None:
+        """(size,) A fresh draw, if the library can make one inside a compiled program."""
+        return None
+
+
+def split_up(flat: Array, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Array]:
+    """A vector as arrays of these shapes."""
+    ends = np.cumsum([int(np.prod(shape)) for shape in shapes.values()])
+    parts = zip(shapes.items(), jnp.split(flat, ends[:-1]), strict=True)
+    return {name: part.reshape(shape) for (name, shape), part in parts}
+
+
+def require_continuous(latent: Any, discrete: list[str]) -> None:
+    """Refuse a program with nothing to sample, or with something that has no gradient."""
+    if not latent:
+        raise InputError("The model has no unobserved variable, so there is nothing to sample.")
+    if discrete:
+        raise InputError(
+            f"{discrete[0]!r} is discrete, and these samplers follow gradients; sum it out."
+        )
