@@ -1,4 +1,4 @@
-"""The contestants of `peers.py`: two agents from each library, with six settings each.
+"""The contestants of `peers.py`: a few agents from each library, with six settings each.
 
 An agent's first setting is its default. The others were placed by trials on other seeds.
 """
@@ -25,10 +25,11 @@ def vw(default, *others):
 
 
 def bayesian(*settings):
-    """Each setting has the quantile of a UCB, unless it is for Thompson sampling, and a prior."""
+    """A setting has a UCB's quantile, or the samples of IDS, or else is for Thompson sampling."""
 
-    def agent(quantile=None, **prior):
+    def agent(quantile=None, samples=None, **prior):
         policy = bb.UpperConfidenceBound(quantile) if quantile else bb.ThompsonSampling()
+        policy = bb.InformationDirectedSampling(samples) if samples else policy
         return functools.partial(BayesianBandits, policy=policy, **prior)
 
     return {described(setting): agent(**setting) for setting in settings}
@@ -62,6 +63,14 @@ def with_features():
             "--epsilon 0.01 -l 0.5",
             f"--epsilon 0.01 -l 10 {CLIPPED} {LOGISTIC}",
             *(f"--epsilon 0.002 -l {rate} {CLIPPED} {LOGISTIC}" for rate in (4, 7, 12)),
+        ),
+        "vw regcbopt": vw(
+            "--regcbopt",
+            *(f"--mellowness {m} -l {rate}" for m in (0.001, 0.01) for rate in (0.5, 2)),
+            f"--mellowness 0.001 -l 7 {LOGISTIC}",
+        ),
+        "bayesianbandits ids": bayesian(
+            *({"samples": 200, "precision": p} for p in (1, 0.5, 2, 3, 5, 10))
         ),
         "bayesianbandits ts": bayesian({}, *({"precision": p} for p in (0.5, 2, 3, 5, 10))),
         "bayesianbandits ucb": bayesian(
@@ -105,5 +114,29 @@ def for_slates(rate):
         ),
         "mabwiser epsilon-greedy": mabwiser(
             LearningPolicy.EpsilonGreedy, *({"epsilon": e} for e in (0.03, 0.06, 0.15, 0.25, 0.4))
+        ),
+    }
+
+
+def for_classes():
+    """For `classes.py`. Each rival has four settings."""
+    return {
+        "tree-ts": ours("tree-ts", 1.0, 0.5, 2.0, 4.0),
+        "vw regcbopt": vw(
+            "--regcbopt --cb_type mtr",
+            *(f"--mellowness {m} -l {rate}" for m, rate in ((0.001, 0.5), (0.001, 2), (0.01, 1))),
+        ),
+        "vw squarecb": vw(
+            "--squarecb",
+            *(f"--gamma_scale {g} -l {rate}" for g, rate in ((100, 0.5), (1000, 0.5), (100, 2))),
+        ),
+        "bayesianbandits ucb": bayesian(
+            *({"quantile": q, "precision": p} for q in (0.68, 0.85) for p in (1, 0.2))
+        ),
+        "bayesianbandits ids": bayesian(
+            *({"samples": 100, "precision": p} for p in (1, 0.3, 3, 10))
+        ),
+        "mabwiser linucb": mabwiser(
+            LearningPolicy.LinUCB, *({"alpha": a} for a in (0.1, 0.25, 0.5))
         ),
     }

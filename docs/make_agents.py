@@ -27,7 +27,7 @@ class Refused(NamedTuple):
 
 
 NO_TRUTH = Refused("real traffic has no known prior", "true prior")
-# For each need: the cells of compare, of backtest, and of live and replay alike.
+# For each need: the cells of compare, backtest, live and replay. The last may stand for two.
 CELLS = {
     None: ("yes", "yes", "yes"),
     "categories": ("`categorical`", Refused("a log holds clicks", "categories"), "`values`"),
@@ -38,14 +38,15 @@ CELLS = {
     "sequences": ("`beta-mixture`", "`--batch 1`", "past"),
     "contexts": ("`contextual`", Refused("a log has no users", "contexts"), "past, with contexts"),
     "fixed arms": ("`segments`", "yes", "yes"),
+    "no propensities": ("yes", "yes", Refused("its state is hidden", "no propensities"), "yes"),
     "truth": ("`beta-mixture`", NO_TRUTH, NO_TRUTH),
 }
 
 
 def cells(name):
     """What each command must be given for this agent, or why it refuses."""
-    compare, backtest, real = CELLS[AGENTS[name].needs]
-    return dict(zip(COMMANDS, (compare, backtest, real, real), strict=True))
+    own = CELLS[AGENTS[name].needs]
+    return dict(zip(COMMANDS, (*own, own[-1]), strict=False))
 
 
 def page():

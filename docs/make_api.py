@@ -41,6 +41,7 @@ WHOLE = "Agent", "BetaMixture", "Environment", "Family", "LiveAgent", "MarkovSam
 WHOLE += "ParameterSampler", "PlainAgent", "Result", "Sampler", "SequenceModel", "Spec"
 SOME = {
     "Allocation": ("stopping_loss", "to_csv", "to_json"),
+    "Analysis": ("control", "winner", "stop", "arms", "guardrails", "visitors_left", "days_left"),
     "Audit": ("recommended", "draws", "to_arviz"),
     "Backtest": ("gain", "text_helps"),
     "Comparison": ("curves",),

@@ -3,15 +3,19 @@ from .agents.base import Agent as Agent
 from .agents.base import PlainAgent as PlainAgent
 from .agents.greedy import Greedy as Greedy
 from .agents.horizon_aware import HorizonAware as HorizonAware
+from .agents.information_directed import InformationDirected as InformationDirected
 from .agents.laplace_ucb import LaplaceUCB as LaplaceUCB
 from .agents.thompson import Thompson as Thompson
+from .agents.top_two import TopTwo as TopTwo
 from .commands.allocate import allocate as allocate
+from .commands.analyze import analyze as analyze
 from .commands.audit import audit as audit
 from .commands.backtest import backtest as backtest
 from .commands.catalogue import catalogue as catalogue
 from .commands.compare import compare as compare
 from .commands.demo import demo as demo
 from .commands.live import live as live
+from .commands.plan import plan as plan
 from .commands.pretrain import pretrain as pretrain
 from .commands.replay import replay as replay
 from .environments.base import Environment as Environment
@@ -58,6 +62,7 @@ from .registry.registration import register_agent as register_agent
 from .registry.registration import register_family as register_family
 from .registry.registration import register_sampler as register_sampler
 from .samplers.advi import ADVI as ADVI
+from .samplers.assumed_density import AssumedDensity as AssumedDensity
 from .samplers.autoscaled import Autoscaled as Autoscaled
 from .samplers.base import ParameterSampler as ParameterSampler
 from .samplers.base import Sampler as Sampler
@@ -67,6 +72,7 @@ from .samplers.conjugate_linear import ConjugateLinear as ConjugateLinear
 from .samplers.conjugate_noise import ConjugateNoise as ConjugateNoise
 from .samplers.contextual_ps_ar import ContextualPSAR as ContextualPSAR
 from .samplers.dense_nuts import DenseNUTS as DenseNUTS
+from .samplers.gaussian_process import GaussianProcess as GaussianProcess
 from .samplers.hamiltonian import HMC as HMC
 from .samplers.hamiltonian import NUTS as NUTS
 from .samplers.langevin import Langevin as Langevin

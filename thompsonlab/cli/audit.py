@@ -47,6 +47,10 @@ def audit(
         bool | None,
         typer.Option(help="Give numeric features mean 0 and sd 1.", show_default="standardize"),
     ] = None,
+    basis: Annotated[
+        str | None,
+        typer.Option(help="linear, or gp for a Gaussian process.", show_default="linear"),
+    ] = None,
     samplers: Annotated[
         str | None,
         typer.Option(help="Names from `list`, separated by commas.", show_default="those that fit"),

@@ -13,6 +13,7 @@ from thompsonlab.cli.audit import audit
 from thompsonlab.cli.backtest import backtest
 from thompsonlab.cli.compare import compare, list_names
 from thompsonlab.cli.demo import demo
+from thompsonlab.cli.experiments import analyze, plan
 from thompsonlab.cli.pretrain import pretrain
 from thompsonlab.cli.replay import replay
 from thompsonlab.errors import InputError
@@ -26,6 +27,8 @@ app.command()(pretrain)
 app.command()(backtest)
 app.command()(allocate)
 app.command()(replay)
+app.command()(analyze)
+app.command()(plan)
 app.command("list")(list_names)
 app.command()(demo)
 

@@ -51,6 +51,7 @@ def audit(
     arms: str | None = None,
     model: Any = None,
     arm: str | None = None,
+    basis: str | None = None,
     samplers: Samplers | None = None,
     draws: Any = None,
     reference: Any = None,
@@ -78,6 +79,7 @@ def audit(
         model: For a table, a bandit's `Model`, NumPyro function or PyMC model, in place of the
             regression. It sees the features unscaled, as a live agent's does.
         arm: With a model, the table's column of arms.
+        basis: For a table of clicks, "gp" audits a Gaussian process in place of the regression.
         samplers: Names from the catalogue or "pymc"; or a dict from labels to any of: a name; a
             `Sampler` or its class; a function of (problem, rng) that returns draws; draws. By
             default, those of the catalogue that fit the model, or none if `draws` is given.
@@ -106,7 +108,7 @@ def audit(
     options: dict[str, Any] = {"label": label, "trials": trials, "positive": positive}
     options |= {"columns": columns, "family": family, "prior_sd": prior_sd, "arms": arms}
     options |= {"standardize": standardize, "reward": reward, "features": features}
-    options |= {"names": names, "arm": arm}
+    options |= {"names": names, "arm": arm, "basis": basis}
     options = renamed(options, reward="label", features="columns")
     require_range("chains", chains, 2, 1024)
     require_range("length", length, 20, MOST_NUMBERS)
@@ -127,7 +129,8 @@ def audit(
             settings["problem"] = problem
         if isinstance(samplers, Mapping) and not all(_is_name(n, samplers[n]) for n in lineup):
             settings.not_stored += ("samplers",)
-        settings |= {"samplers": list(lineup), "calibrate": calibrate}
+        own = samplers is None and posed.samplers is not None
+        settings |= {"samplers": None if own else list(lineup), "calibrate": calibrate}
         settings |= {"chains": chains, "length": length, "seed": seed}
         if draws is not None:
             if "draws" in lineup:

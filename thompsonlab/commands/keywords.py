@@ -1,6 +1,7 @@
 """A command's keyword arguments, under the names that every command accepts or under its own."""
 
 import dataclasses
+import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -24,6 +25,28 @@ def named(given: Mapping[str, Any], known: Collection[str], **own: str) -> dict[
     for name in given:
         look_up("argument", name, dict.fromkeys([*known, *own]))
     return renamed(given, **own)
+
+
+def shares_by_name(argument: str, given: Any, usual: float | None = None) -> dict[str, float]:
+    """From a dict, or from "a=0.1,b=5%" or a list of such parts. `usual` goes with a bare name."""
+    if given is None or isinstance(given, Mapping):
+        pairs = list((given or {}).items())
+    else:
+        parts = given.split(",") if isinstance(given, str) else given
+        pairs = [str(p).rsplit("=", 1) if "=" in str(p) else (p, usual) for p in parts]  # type: ignore[misc]
+    return {str(name).strip(): as_share(f"{argument}: {name!r}", value) for name, value in pairs}
+
+
+def as_share(argument: str, value: Any) -> float:
+    """A finite number, which may be written as text or as a percentage."""
+    text = str(value).strip()
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = math.nan
+    if not math.isfinite(share):
+        raise InputError(f"{argument} is {value!r}; give a number, such as 0.05 or 5%.")
+    return share
 
 
 def log_columns(given: Mapping[str, Any]) -> Columns:

@@ -17,7 +17,6 @@ from thompsonlab.registry.defaults import needs_scaling, rests_on, uses_family, 
 from thompsonlab.registry.models import default_model, outcome_of
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.real_traffic import named_agent
-from thompsonlab.samplers.autoscaled import Autoscaled
 from thompsonlab.serving.agent import USUAL_HORIZON, LiveAgent
 from thompsonlab.serving.compiled import sampler_of
 from thompsonlab.serving.contexts import declared
@@ -82,18 +81,19 @@ def live(
     shared = not arms.columns.empty and describe is None and past is None
     categories = () if values is None else values
     if not isinstance(agent, Agent):
+        users = 1 + len(declared(options.get("context", 0)).columns)
+        size = users * (1 + shared * len(arms.columns))  # short of any indicators
         problem = BanditProblem(
-            spec=Spec(len(arms), 1, horizon, horizon, outcome=outcome, single=True),
+            spec=Spec(len(arms), size, horizon, horizon, None, outcome, True, context=users),
             model=model or default_model(outcome, not shared, family, categories),
         )
         learned = None if describe is None else describe.prior
         problem = with_history(problem, learned, past, variants, options.get("seed", 0))
-        featured = shared or bool(declared(options.get("context", 0)).columns)
         fixed = model is not None or family is not None or options.get("autoscale") is False
-        plain = model is None and family is None and outcome == "binary" and not featured
+        plain = model is None and family is None and outcome == "binary" and size == 1
         given = agent or learning_agent(problem) or ("uniform-ts" if plain else None)
         agent = _built(given or usual_agent(problem.model, fixed), problem)
-        if isinstance(sampler_of(agent), Autoscaled):
+        if getattr(sampler_of(agent), "takes_missing", False):  # as those that take any reward do
             options["outcome"] = outcome
         options.setdefault("autoscale", model is None and needs_scaling(agent, given, problem))
         require_past_used(problem)
@@ -110,9 +110,11 @@ def live(
 
 def _built(given: Any, problem: BanditProblem) -> Agent:
     label = given.get("agent", "agent") if isinstance(given, Mapping) else given
-    agent, _ = named_agent(label if isinstance(label, str) else "agent", given, problem)
+    label = label if isinstance(label, str) else "agent"
+    agent, _ = named_agent(label, given, problem)
     if not isinstance(agent, Agent):
         raise InputError(
-            "A plain class gives no propensities, and cannot be saved; to go live, subclass Agent."
+            f"{label}: A plain class gives no propensities, and cannot be saved; to go live, "
+            "subclass Agent."
         )
     return agent

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms, Model, Spec
 
 Task = Any  # a pytree: the hidden truth of one run
@@ -46,6 +47,11 @@ class Environment(eqx.Module):
         """
         return None
 
+    @property
+    def knows_means(self) -> bool:
+        """False if `Round.means` are only labels. Predictions are then scored instead."""
+        return True
+
     @abc.abstractmethod
     def init(self, key: Array) -> Task:
         """Draw the task of one run."""
@@ -54,9 +60,15 @@ class Environment(eqx.Module):
     def spec(self, task: Task, horizon: int) -> Spec:
         """What an agent may know of the task, in a run of `horizon` trials."""
 
-    @abc.abstractmethod
     def round(self, key: Array, task: Task) -> Round:
-        """Draw one round."""
+        """Draw one round. Define this, or else `round_at`."""
+        if type(self).round_at is Environment.round_at:
+            raise InputError(f"{type(self).__name__} must define round or round_at.")
+        return self.round_at(key, task, jnp.zeros((), int))
+
+    def round_at(self, key: Array, task: Task, number: Array) -> Round:
+        """Draw the round of this number, from 0. By default, all rounds are alike."""
+        return self.round(key, task)
 
     def spec_of(
         self, horizon: int, arms: int, features: int, distinct: int | None = None, **others: Any

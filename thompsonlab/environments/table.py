@@ -26,6 +26,10 @@ class RandomRows(Environment):
     fitted: Array | np.ndarray
     arms: int = eqx.field(static=True, default=20)
 
+    @property
+    def knows_means(self) -> bool:
+        return False
+
     def init(self, key: Array) -> tuple[()]:
         return ()
 

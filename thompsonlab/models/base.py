@@ -221,3 +221,16 @@ def widest_outcome(model: Model, spec: Spec, stated: str | None = None) -> Spec:
             return widest_outcome(model, spec, kind)
     eqx.filter_eval_shape(model.prior_centre, spec := dataclasses.replace(spec, outcome=last))
     return spec
+
+
+def uncrossed(features: Array, context: int) -> Array:
+    """(rows, any) The arm's numbers and then the user's, without their products or ones."""
+    if not context:
+        return features
+    products = features.reshape(len(features), -1, context)
+    return jnp.hstack([products[:, :-1, -1], products[:, -1, :-1]])
+
+
+def uncrossed_size(spec: Spec) -> int:
+    """How many numbers `uncrossed` gives."""
+    return spec.features // spec.context + spec.context - 2 if spec.context else spec.features

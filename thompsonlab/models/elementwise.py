@@ -71,6 +71,13 @@ def lane_by_lane(function: Callable[..., T], *arguments: Any) -> T:
     )
 
 
+def put(array: Array, place: Array, value: Array, wanted: Array | bool = True) -> Array:
+    """The array with one entry replaced, if wanted. XLA does it in place, unlike a scatter."""
+    if wanted is not True:
+        value = jnp.where(wanted, value, jax.lax.dynamic_index_in_dim(array, place, keepdims=False))
+    return jax.lax.dynamic_update_index_in_dim(array, jnp.asarray(value, array.dtype), place, 0)
+
+
 def ratio(above: Array | float, below: Array) -> Array:
     """A quotient that is 0 where the divisor is."""
     return jnp.where(below > 0, above / jnp.where(below > 0, below, 1), 0)

@@ -29,6 +29,15 @@ class StoryModel(eqx.Module):
     head: BetaMixtureNN
     sd: Fixed
 
+    def variant_sd(self) -> float:
+        """Of the log rates of a story's variants, around what the head expects of a typical one."""
+        log_weights, logit, log_size = np.asarray(self.head.anchor.value, float)
+        weights, size = scipy.special.softmax(log_weights), np.exp(log_size)
+        alpha = size * scipy.special.expit(logit)
+        means = scipy.special.digamma(alpha) - scipy.special.digamma(size)
+        variances = scipy.special.polygamma(1, alpha) - scipy.special.polygamma(1, size)
+        return float(np.sqrt(weights @ (variances + (means - weights @ means) ** 2)))
+
 
 def by_story(past: PastArms, stories: np.ndarray) -> PastArms:
     """The same arms with a further axis, a story to a row. Padding has no outcomes."""

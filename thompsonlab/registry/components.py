@@ -5,10 +5,12 @@ from thompsonlab.agents.dpt import DPT
 from thompsonlab.agents.glm_ucb import GLMUCB
 from thompsonlab.agents.greedy import Greedy, Random
 from thompsonlab.agents.horizon_aware import HorizonAware
+from thompsonlab.agents.information_directed import InformationDirected
 from thompsonlab.agents.laplace_ucb import LaplaceUCB
 from thompsonlab.agents.squarecb import SquareCB
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.agents.top_category import TopCategory
+from thompsonlab.agents.top_two import TopTwo
 from thompsonlab.agents.ucb import UCB
 from thompsonlab.models.beta_bernoulli import BetaBernoulli
 from thompsonlab.models.beta_mixture import BetaMixture
@@ -25,13 +27,19 @@ from thompsonlab.models.sequence.transformer import Block
 from thompsonlab.models.story import StoryModel
 from thompsonlab.models.unknown_noise import UnknownNoise
 from thompsonlab.registry.names import SAMPLERS
+from thompsonlab.samplers.discounted_beta import DiscountedBeta
+from thompsonlab.samplers.gaussian_process import GaussianProcess
+from thompsonlab.samplers.neural_langevin import NeuralLangevin
+from thompsonlab.samplers.online_neural_linear import OnlineNeuralLinear
 from thompsonlab.samplers.ps_ar import IndependentDraws
+from thompsonlab.samplers.sampled_process import SampledProcess
 
 _KINDS: list[type] = [
     *(ABTest, DPT, GLMUCB, Greedy, HorizonAware, LaplaceUCB, Random, SquareCB, Thompson),
     *(TopCategory, UCB, IndependentDraws, *SAMPLERS.values()),
     *(BetaBernoulli, BetaMixture, GaussianMixture, GaussianPrior, GLM, StoryModel),
-    *(Hierarchical, PooledSegments),
+    *(Hierarchical, PooledSegments, InformationDirected, TopTwo, DiscountedBeta),
+    *(GaussianProcess, SampledProcess, NeuralLangevin, OnlineNeuralLinear),
     *(Bernoulli, Categorical, Gaussian, Poisson, UnknownNoise, Log, Logit, Probit, Softplus),
     *(Block, Fixed, Perceptron, Standardiser, *NETWORKS.values()),
 ]

@@ -1,8 +1,17 @@
 """Every agent and sampler that has a name. Each family of methods lists its own."""
 
-from thompsonlab.registry import clicks, gradient, regression, rewards, sequence
+from thompsonlab.registry import (
+    choosing,
+    clicks,
+    gradient,
+    nonlinear,
+    regression,
+    rewards,
+    sequence,
+)
 
-_FAMILIES = regression, gradient, rewards, clicks, sequence
+_FAMILIES = regression, gradient, rewards, clicks, sequence, nonlinear
 
 AGENTS = {name: entry for family in _FAMILIES for name, entry in family.AGENTS.items()}
+AGENTS |= choosing.agents_on(AGENTS)
 SAMPLERS = {name: entry for family in _FAMILIES for name, entry in family.SAMPLERS.items()}

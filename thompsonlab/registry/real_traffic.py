@@ -8,6 +8,8 @@ from thompsonlab.errors import InputError
 from thompsonlab.registry.lineup import blaming, read_lineup
 from thompsonlab.registry.names import AGENTS
 from thompsonlab.registry.problem import BanditProblem
+from thompsonlab.registry.recipe import spelled
+from thompsonlab.runtime.progress import notice
 
 
 def named_agent(label: str, given: Any, problem: BanditProblem) -> tuple[AnyAgent, dict[str, Any]]:
@@ -25,6 +27,8 @@ def named_agent(label: str, given: Any, problem: BanditProblem) -> tuple[AnyAgen
                 "There are no separate tasks to tune on here; fix its settings, or run backtest "
                 "and give its prior."
             )
+        if entry.recipe.picks is not None:
+            notice(f"{label} picked {spelled(entry.recipe.picks(problem))}.")
         return entry.build(problem, entry.candidates[0]), {
             "agent": entry.name,
             **entry.candidates[0],

@@ -23,6 +23,7 @@ Need = Literal[
     "contexts",
     "truth",
     "fixed arms",
+    "no propensities",
 ]
 
 
@@ -36,6 +37,7 @@ class Recipe:
         grid: The values of each setting that tuning tries.
         tuned: It is tuned without being asked, and is refused where nothing can tune it.
         needs: What it cannot work without, for the manual's table of agents and commands.
+        picks: From a problem to the name and settings of the agent that it stands for, if it does.
     """
 
     build: Callable[..., AnyAgent]
@@ -43,6 +45,7 @@ class Recipe:
     grid: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     tuned: bool = False
     needs: Need | None = None
+    picks: Callable[[Any], Mapping[str, Any]] | None = None
 
     def defaults(self) -> dict[str, Any]:
         """Each setting's default."""
@@ -70,3 +73,9 @@ def with_defaults(
             raise InputError(f"{name} is {value!r}; it must be a value like {default!r}.")
         resolved[name] = value
     return resolved
+
+
+def spelled(picked: Mapping[str, Any]) -> str:
+    """A name and its settings, as in "gp-ts with scale 0.5"."""
+    settings = ", ".join(f"{name} {value}" for name, value in picked.items() if name != "agent")
+    return f"{picked['agent']} with {settings}" if settings else picked["agent"]

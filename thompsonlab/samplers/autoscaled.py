@@ -9,7 +9,15 @@ from jax import Array
 
 from thompsonlab.errors import require_range
 from thompsonlab.models.autoscaling import TOLERANCE, QuasiFamily, Scales
-from thompsonlab.models.base import Arms, Feedback, Outcome, Spec, crossed
+from thompsonlab.models.base import (
+    Arms,
+    Feedback,
+    Outcome,
+    Spec,
+    crossed,
+    uncrossed,
+    uncrossed_size,
+)
 from thompsonlab.models.dispersion import Dispersion
 from thompsonlab.models.elementwise import largest_in_batch, only_if, ratio
 from thompsonlab.models.moments import RunningMoments
@@ -52,10 +60,7 @@ class AutoscaledState(eqx.Module):
 
     def raw(self, features: Array) -> Array:
         """(rows, any) The arm's numbers and then the user's, without their products or ones."""
-        if not self.context:
-            return features
-        products = features.reshape(len(features), -1, self.context)
-        return jnp.hstack([products[:, :-1, -1], products[:, -1, :-1]])
+        return uncrossed(features, self.context)
 
     def design(self, raw: Array) -> Array:
         """(rows, parameters) A missing number stands at its origin."""
@@ -104,12 +109,15 @@ class Autoscaled(Sampler):
     def learns_noise(self) -> bool:
         return True
 
+    @property
+    def takes_missing(self) -> bool:
+        return True
+
     def init(self, key: Array, spec: Spec) -> AutoscaledState:
         if self.per_arm:
             spec.require_fixed_arms("A model with weights for each arm")
         blocks, quasi = spec.arms if self.per_arm else 1, QuasiFamily.of(spec.outcome)
-        user = max(spec.context - 1, 0)
-        raw = spec.features // spec.context - 1 + user if spec.context else spec.features
+        user, raw = max(spec.context - 1, 0), uncrossed_size(spec)
         features, rewards, looks = (
             RunningMoments.none(raw),
             RunningMoments.none(blocks),

@@ -44,6 +44,16 @@ class Sampler(eqx.Module):
         return False
 
     @property
+    def takes_missing(self) -> bool:
+        """Whether a feature may be NaN."""
+        return False
+
+    @property
+    def side_by_side(self) -> bool:
+        """Whether simulated runs gain from moving together. Those with a large state do not."""
+        return True
+
+    @property
     def quick_draws(self) -> int:
         """How many draws one live decision can afford."""
         return 64
@@ -67,6 +77,10 @@ class Sampler(eqx.Module):
     @abc.abstractmethod
     def estimate(self, state: State, arms: Arms) -> Array:
         """(arms,) A central estimate of each arm's mean reward, with no exploration in it."""
+
+    def predict(self, state: State, arms: Arms, arm: Array) -> Array:
+        """The expected reward of this arm's next trial. By default, its central estimate."""
+        return self.estimate(state, arms)[arm]
 
     def draws(self, key: Array, state: State, arms: Arms, count: int) -> Array:
         """(count, arms) Many draws from the same belief, which stays as it is."""

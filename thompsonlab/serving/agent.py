@@ -19,7 +19,6 @@ from thompsonlab.data.features import Features, several
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.models.base import Outcome
 from thompsonlab.models.item_prior import ItemPrior
-from thompsonlab.samplers.autoscaled import Autoscaled
 from thompsonlab.serving import saving
 from thompsonlab.serving.assumptions import TOTALS_ALONE, no_scale_yet
 from thompsonlab.serving.clock import Clock
@@ -137,7 +136,7 @@ class LiveAgent:
         require_range("The number of arms", len(table), 1)
         as_features = not agent.uses_attributes and describe is None
         draws = None if draws is None else int(draws)
-        takes_missing = autoscale or isinstance(sampler_of(agent), Autoscaled)
+        takes_missing = autoscale or getattr(sampler_of(agent), "takes_missing", False)
         seen = None if takes_missing or not users.columns else _sample_means(users)
         users = users.with_spare_flags() if takes_missing else dataclasses.replace(users, flags=())
         own = arm_features(table) if as_features else None

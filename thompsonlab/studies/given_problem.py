@@ -18,6 +18,7 @@ from thompsonlab.evaluation.quality.problem import Problem
 from thompsonlab.registry.models import FAMILIES
 from thompsonlab.studies.model_problem import on_table
 from thompsonlab.studies.problems import PROBLEMS, regression
+from thompsonlab.studies.process_problem import on_basis
 
 
 def pose(given: Any, options: Mapping[str, Any]) -> Problem:
@@ -61,7 +62,13 @@ def _from_table(
     prior_sd: float = 1.0,
     standardize: bool = True,
     names: Sequence[str] | None = None,
+    basis: str = "linear",
 ) -> Problem:
+    if look_up("basis", basis, {"linear": False, "gp": True}) and (family, prior_sd) != (
+        "bernoulli",
+        1,
+    ):
+        raise InputError("A Gaussian process learns its own prior, of clicks; drop those options.")
     if label is None:
         raise InputError("A table needs --label COLUMN, the column of rewards.")
     table = read_labelled(
@@ -79,4 +86,6 @@ def _from_table(
         f"{'standardised ' * standardize}feature(s) and an intercept, in "
         f"{len(table.trials):,} rows."
     )
+    if basis == "gp":
+        return on_basis(name, about, table)
     return regression(name, about, table, prior_sd, family)

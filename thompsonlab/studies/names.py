@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from thompsonlab.evaluation.comparison.study import Study
 from thompsonlab.studies import (
+    classes,
     headlines,
     logistic,
     rewards,
@@ -20,5 +21,6 @@ _BUILDERS: list[Callable[..., Study]] = [
     *(headlines.headlines, sequence.beta_mixture, sequence.generation, sequence.truncation),
     *(sequence.history, sequence.graded, sequence.contextual, robustness.robustness),
     *(segments.segments, segments.unlike_segments),
+    *(classes.classes, classes.digits, classes.mushroom, classes.wheel, classes.drift),
 ]
 STUDIES = {build.__name__.replace("_", "-"): build for build in _BUILDERS}

@@ -8,6 +8,7 @@ from thompsonlab.evaluation.statistics import standard_error
 from thompsonlab.reports.page import ReportFigure, listed
 from thompsonlab.reports.plots import Canvas, canvas, shortened, styles
 
+FEWEST_TRIALS = 30  # behind a point of the reliability plot
 OFF_SCALE = 2.5  # an agent with this many times the median regret would flatten the others
 
 
@@ -93,6 +94,24 @@ def width(result: Ranking) -> ReportFigure:
         plot.axes.set_ylim(bottom=0)
         return plot.finish(
             "width", "Mean width of 90% intervals. Narrow is good only where they also cover."
+        )
+
+
+def reliability(result: Ranking) -> ReportFigure:
+    """How often the chosen arm paid, against the rate that was predicted for it."""
+    with canvas("predicted rate, before the reward was seen", "share that paid") as plot:
+        plot.axes.plot([0, 1], [0, 1], color="#555555", linewidth=0.8)
+        for name, style in styles(result.agents).items():
+            if "predictions" in (curves := result.agents[name].played.curves):
+                bins = curves["predictions"].sum(0)
+                trials, predicted, clicks, _ = bins[bins[:, 0] >= FEWEST_TRIALS].T
+                paid = clicks / trials
+                error = np.sqrt(paid * (1 - paid) / trials)
+                plot.curve(name, predicted / trials, paid, error, marker=".", **style)
+        return plot.finish(
+            "reliability",
+            "No row's true rate is known, so each prediction is set against what was then paid. A "
+            "calibrated agent stays on the diagonal.",
         )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from thompsonlab.evaluation.comparison.scored import Scored
 from thompsonlab.evaluation.comparison.study import Study
 from thompsonlab.evaluation.simulation.plan import LEVELS
+from thompsonlab.evaluation.simulation.predictions import predictive_figures
 from thompsonlab.evaluation.statistics import paired_difference, standard_error, worst_mean
 
 
@@ -40,4 +41,8 @@ class Ranking:
             checkpoint = 0 if self.study.headline_coverage == "first" else -1
             shares = played.curves["coverage"][:, checkpoint].mean(0).tolist()
             figures["coverage"] = dict(zip(map(str, LEVELS), shares, strict=True))
+        if "predictions" in played.curves:
+            figures |= predictive_figures(played.curves["predictions"])
+        if agent.picked is not None:
+            figures["picked"] = dict(agent.picked)
         return figures

@@ -12,7 +12,10 @@ from thompsonlab.evaluation.comparison import growth_report as growth
 from thompsonlab.evaluation.comparison.ranking import Ranking
 from thompsonlab.evaluation.comparison.study import Appendix
 from thompsonlab.evaluation.statistics import paired_difference
+from thompsonlab.registry.recipe import spelled
 from thompsonlab.reports.page import ReportTable, Section, listed, number
+
+COVERAGE, PREDICTIVE = ["50% coverage", "90% coverage"], ["log loss", "calibration error"]
 
 
 def finding(result: Ranking) -> list[str]:
@@ -41,6 +44,12 @@ def finding(result: Ranking) -> list[str]:
     return sentences
 
 
+def picks(result: Ranking) -> list[str]:
+    """What `auto` stood for."""
+    own = {name: agent.picked for name, agent in result.agents.items()}
+    return [f"{name} picked {spelled(picked)}." for name, picked in own.items() if picked]
+
+
 def stand_in_warning(result: Ranking) -> list[str]:
     """A caution, where coverage is of a stand-in because the true means are unknown."""
     plan = result.study.plan()
@@ -53,9 +62,15 @@ def stand_in_warning(result: Ranking) -> list[str]:
     ]
 
 
+def has_predictions(result: Ranking) -> bool:
+    """Whether true means are unknown, so that predictions were scored."""
+    return any("predictions" in agent.played.curves for agent in result.agents.values())
+
+
 def has_coverage(result: Ranking) -> bool:
-    """Whether any agent's intervals were measured."""
-    return any("coverage" in agent.played.curves for agent in result.agents.values())
+    """Whether intervals were measured, and are the best measure of calibration here."""
+    measured = any("coverage" in agent.played.curves for agent in result.agents.values())
+    return measured and not has_predictions(result)
 
 
 def ranking(result: Ranking) -> pd.DataFrame:
@@ -75,10 +90,12 @@ def ranking(result: Ranking) -> pd.DataFrame:
                 "reward": f"{number(own['reward'])} ± {number(own['reward_se'])}",
                 "50% coverage": coverage.get("0.5", np.nan),
                 "90% coverage": coverage.get("0.9", np.nan),
+                "log loss": own.get("log_loss", np.nan),
+                "calibration error": own.get("calibration_error", np.nan),
                 "µs a decision": 1e6 * own["seconds_per_decision"],
             }
         )
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows).drop(columns=COVERAGE if has_predictions(result) else PREDICTIVE)
 
 
 def sections(result: Ranking, appendix: Appendix) -> list[Section]:
@@ -90,7 +107,13 @@ def sections(result: Ranking, appendix: Appendix) -> list[Section]:
     )
     caption = (
         f"Regret and reward are in {result.study.unit}. “Over the leader” is the paired difference "
-        f"in regret with its 95% interval. Coverage is {when}."
+        f"in regret with its 95% interval. "
+    )
+    caption += (
+        "Log loss is for a trial, of the arms that each agent chose, so it cannot rank agents. The "
+        "calibration error is the mean distance of the reliability plot from its diagonal."
+        if has_predictions(result)
+        else f"Coverage is {when}."
     )
     regret = [
         figures.regret(result),
@@ -99,6 +122,8 @@ def sections(result: Ranking, appendix: Appendix) -> list[Section]:
         figures.cost(result),
     ]
     parts = [Section("Regret", figures=regret)]
+    if has_predictions(result):
+        parts.append(Section("Predictions", figures=[figures.reliability(result)]))
     if has_coverage(result):
         parts.append(
             Section("Credible intervals", figures=[figures.coverage(result), figures.width(result)])
@@ -146,7 +171,9 @@ def _method(result: Ranking) -> Section:
     agents = pd.DataFrame(
         {
             "agent": name,
-            "what it does": agent.about,
+            "what it does": f"{agent.about} Here: {spelled(agent.picked)}."
+            if agent.picked
+            else agent.about,
             "settings": _spelled(agent.settings),
             "seconds compiling": agent.played.compile_seconds,
         }

@@ -67,12 +67,17 @@ class Comparison(Ranking, Result):
     def table(self) -> pd.DataFrame:
         if self.scenarios:
             return scenario_table(self.scenarios)
+        calibration = "log loss" if pages.has_predictions(self) else "90% coverage"
         return pages.ranking(self)[
-            ["agent", "regret", "± se", "worst tenth", "90% coverage", "µs a decision"]
+            ["agent", "regret", "± se", "worst tenth", calibration, "µs a decision"]
         ]
 
     def finding(self) -> list[str]:
-        return [*([] if self.scenarios else pages.finding(self)), *self.appendix.finding]
+        return [
+            *([] if self.scenarios else pages.finding(self)),
+            *self.appendix.finding,
+            *pages.picks(self),
+        ]
 
     def warnings(self) -> list[str]:
         failed = [f"{name} failed, and is left out: {why}" for name, why in self.failures.items()]

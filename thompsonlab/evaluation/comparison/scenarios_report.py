@@ -8,26 +8,33 @@ import pandas as pd
 
 from thompsonlab.evaluation.comparison.ranking import Ranking
 from thompsonlab.evaluation.comparison.study import Appendix
+from thompsonlab.evaluation.statistics import paired_difference
 from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed
 from thompsonlab.reports.plots import canvas, shortened, styles
 
 SOUND_COVERAGE = 0.85, 0.97  # of 90% intervals
-KEYS = "regret", "regret_se", "coverage"
+KEYS = "regret", "regret_se", "coverage", "log_loss", "calibration_error", "seconds_per_run"
+STANDINGS = (
+    "An agent wins where it is clearly ahead of all the others, and loses where it is clearly "
+    "behind the leader. The paired comparisons of a scenario share a 5% error rate."
+)
 
 
 def scenario_table(results: Mapping[str, Ranking]) -> pd.DataFrame:
     """A row for each agent in each scenario that it fits."""
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "scenario": scenario,
             "agent": name,
             "regret": (own := result.figures(name))["regret"],
             "± se": own["regret_se"],
             "90% coverage": own.get("coverage", {}).get("0.9", np.nan),
+            "log loss": own.get("log_loss", np.nan),
         }
         for scenario, result in results.items()
         for name in result.agents
     )
+    return table.drop(columns=[name for name in table.columns[-2:] if table[name].isna().all()])
 
 
 def scenarios_appendix(results: Mapping[str, Ranking]) -> Appendix:
@@ -35,18 +42,57 @@ def scenarios_appendix(results: Mapping[str, Ranking]) -> Appendix:
     if not results:
         return Appendix()
     table = scenario_table(results)
-    finding = [_verdict(str(name), rows, [*results]) for name, rows in table.groupby("agent")]
+    measured, ranks = "90% coverage" in table, standings(results)
+    verdicts = [
+        _verdict(str(name), rows, [*results]) for name, rows in table.groupby("agent") if measured
+    ]
+    finding = verdicts or _leader(ranks, len(results))
     about = pd.DataFrame(
         {"scenario": name, "what it is": each.study.about} for name, each in results.items()
     )
     section = Section(
         "Every scenario",
         [f"The sections below this one are of “{next(iter(results))}” alone."],
-        [_figure(table, "90% coverage"), _figure(table, "regret")],
-        [ReportTable(table, "Regret is in each scenario's own unit."), ReportTable(about)],
+        [_figure(table, each) for each in ("90% coverage", "regret") if each in table],
+        [
+            ReportTable(ranks, STANDINGS),
+            ReportTable(table, "Regret is in each scenario's own unit."),
+            ReportTable(about),
+        ],
     )
     summary = {scenario: _summary(result) for scenario, result in results.items()}
-    return Appendix(finding, [section], {"scenarios": summary})
+    standing = ranks.set_index("agent").to_dict("index")
+    return Appendix(finding, [section], {"scenarios": summary, "standings": standing})
+
+
+def standings(results: Mapping[str, Ranking]) -> pd.DataFrame:
+    """Each agent's wins, ties, losses and mean rank over the scenarios, the best first."""
+    rows = []
+    for result in results.values():
+        (leader, best), *others = ((name, each.regret) for name, each in result.agents.items())
+        level = 1 - 0.05 / max(len(others), 1)
+        behind = {name for name, own in others if paired_difference(own, best, level).low > 0}
+        for rank, name in enumerate(result.agents, 1):
+            won, lost = name == leader and len(behind) == len(others), name in behind
+            rows.append(
+                {
+                    "agent": name,
+                    "wins": won,
+                    "ties": not won and not lost,
+                    "losses": lost,
+                    "mean_rank": rank,
+                }
+            )
+    totals = dict.fromkeys(("wins", "ties", "losses"), "sum") | {"mean_rank": "mean"}
+    return pd.DataFrame(rows).groupby("agent").agg(totals).sort_values("mean_rank").reset_index()
+
+
+def _leader(ranks: pd.DataFrame, count: int) -> list[str]:
+    return [
+        f"Over {count} problems, {row.agent} has the {place} mean rank, {row.mean_rank:.1f}: it "
+        f"won {row.wins}, tied {row.ties} and lost {row.losses}."
+        for place, row in zip(("best", "next"), ranks.itertuples(), strict=False)
+    ]
 
 
 def _summary(result: Ranking) -> dict[str, Any]:

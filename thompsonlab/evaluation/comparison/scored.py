@@ -12,13 +12,17 @@ from thompsonlab.evaluation.simulation.blocks import Played
 
 @dataclass(frozen=True)
 class Scored:
-    """One agent, its runs, and the mean regret of each candidate's settings if it was tuned."""
+    """One agent, its runs, and the mean regret of each candidate's settings if it was tuned.
+
+    `picked` is the name and settings that it stood for, if it is `auto`.
+    """
 
     agent: AnyAgent
     about: str
     settings: Mapping[str, Any]
     played: Played
     tuning: Sequence[tuple[Mapping[str, Any], float]] = ()
+    picked: Mapping[str, Any] | None = None
 
     @property
     def player(self) -> AnyAgent:

@@ -54,7 +54,8 @@ def score(
         agents[label] = {"agent": entry.name, **own}
         if isinstance(outcome, Played):
             tuning = list(zip(entry.candidates, regrets[label], strict=False))
-            scored[label] = Scored(agent, entry.recipe.about, own, outcome, tuning)
+            picked = entry.recipe.picks and entry.recipe.picks(problem)
+            scored[label] = Scored(agent, entry.recipe.about, own, outcome, tuning, picked)
         else:
             failures[label] = f"{type(outcome).__name__}: {' '.join(str(outcome).split())[:300]}"
             cause = outcome

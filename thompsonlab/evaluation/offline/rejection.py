@@ -27,7 +27,6 @@ from thompsonlab.models.base import (
     with_sized_models,
 )
 from thompsonlab.runtime.programs import program
-from thompsonlab.samplers.autoscaled import Autoscaled
 from thompsonlab.samplers.base import State
 from thompsonlab.serving.compiled import sampler_of
 from thompsonlab.serving.features import with_ones
@@ -80,7 +79,9 @@ def as_served(
     users, items, rewards = events.users, events.items, events.rewards
     if spec.context == 1:
         users = users[:, :0]
-    elif autoscale or (isinstance(agent, Agent) and isinstance(sampler_of(agent), Autoscaled)):
+    elif autoscale or (
+        isinstance(agent, Agent) and getattr(sampler_of(agent), "takes_missing", False)
+    ):
         users = events.pipeline.flagged(users)
     else:
         users = events.pipeline.complete(users)[:, : users.shape[1]]

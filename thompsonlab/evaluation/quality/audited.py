@@ -35,7 +35,13 @@ Samplers = Sequence[str] | Mapping[str, Any]
 OWN = "Your own sampler."
 # In an audit the data come at once, the prior is given and no effect is shared. A pass would say
 # nothing of what sets these apart from `laplace` and `conjugate-beta`.
-ONLY_BY_NAME = "streaming-laplace", "reservoir-laplace", "autoscaled", "shared-effect"
+ONLY_BY_NAME = (
+    "streaming-laplace",
+    "reservoir-laplace",
+    "autoscaled",
+    "assumed-density",
+    "shared-effect",
+)
 
 
 class AuditedSampler(NamedTuple):
@@ -54,7 +60,9 @@ def read_samplers(
     samplers: Samplers | None, problem: Problem, seed: int, effort: Effort
 ) -> dict[str, AuditedSampler]:
     """Check each against the problem. By default, those of the catalogue that fit it."""
-    labelled = by_label(_usual(problem) if samplers is None else samplers, "sampler")
+    labelled = by_label(
+        problem.samplers or _usual(problem) if samplers is None else samplers, "sampler"
+    )
     lineup = {}
     for label, given in labelled.items():
         if not isinstance(label, str) or label == "reference":

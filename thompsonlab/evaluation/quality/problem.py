@@ -40,6 +40,7 @@ class Problem:
         pymc_model: The user's own, if the problem came from one.
         naming: What a bare density's variables and observations are.
         labels: For the axes of the model's variables.
+        samplers: Those to run unless others are named, if not the usual ones.
         exact: From a generator and a count to independent draws of the parameters, if it is known.
     """
 
@@ -55,6 +56,7 @@ class Problem:
     pymc_model: Any = None
     naming: Naming | None = None
     labels: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
+    samplers: Mapping[str, Any] | None = None
     exact: Callable[[np.random.Generator, int], np.ndarray] | None = None
 
     def __post_init__(self) -> None:

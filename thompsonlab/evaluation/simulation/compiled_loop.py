@@ -16,6 +16,7 @@ from thompsonlab.agents.base import Agent
 from thompsonlab.environments.base import Task
 from thompsonlab.evaluation.simulation.coverage import coverage_and_width
 from thompsonlab.evaluation.simulation.plan import CURVE_POINTS, Plan, PlayedBlock, Tasks, fold
+from thompsonlab.evaluation.simulation.predictions import BINS, tallied
 from thompsonlab.models.base import Feedback
 from thompsonlab.runtime.executables import Optimisation
 from thompsonlab.runtime.programs import program, quick_program
@@ -26,7 +27,10 @@ INVALID_CHOICE = "chose an arm that was not on offer, or had a score of NaN"
 
 
 class Run(NamedTuple):
-    """One run in progress. `regret` and `reward` are totals for each stretch of the curve."""
+    """One run in progress. `regret` and `reward` are totals for each stretch of the curve.
+
+    `predictions` is as `tallied` gives it, where the agent's predictions are scored.
+    """
 
     number: Array
     task: Task
@@ -35,6 +39,7 @@ class Run(NamedTuple):
     reward: Array
     arm_rewards: Array
     valid: Array
+    predictions: Array
 
 
 class RunSchedule(eqx.Module):
@@ -95,6 +100,8 @@ class Simulator:
             "reward": np.asarray(runs.reward, float)[:, : self.plan.points].cumsum(1),
             "best_arm_reward": np.asarray(runs.arm_rewards, float).max(1),
         }
+        if runs.predictions.size:
+            curves["predictions"] = np.asarray(runs.predictions, float)
         if intervals:
             curves["coverage"], curves["width"] = np.stack(intervals, axis=2)
         diagnostics = jax.device_get(self.agent.diagnostics(runs.state))
@@ -118,6 +125,9 @@ def _over_runs(one_run: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(one_run)
     def block(agent: Agent, plan: Plan | RunSchedule, runs: Any, *others: Any) -> Any:
         with jax.default_matmul_precision("highest"):  # a GPU would keep only three digits
+            if len(jax.tree.leaves(runs)[0]) == 1:  # a lone run needs no gathers or masks
+                alone = one_run(agent, plan, jax.tree.map(lambda part: part[0], runs), *others)
+                return jax.tree.map(lambda part: part[None], alone)
             return jax.vmap(lambda run: one_run(agent, plan, run, *others))(runs)
 
     return block
@@ -130,7 +140,10 @@ def start(agent: Agent, plan: Plan, number: Array) -> Run:
     task, spec = plan.task(number)
     state = agent.init(fold(plan.agent_key, number, 0), spec)
     curve = jnp.zeros(CURVE_POINTS)
-    run = Run(number, task, state, curve, curve, jnp.zeros(spec.arms), jnp.ones((), bool))
+    scored = agent.posterior is not None and not plan.environment.knows_means
+    predictions = jnp.zeros((BINS * (scored and spec.outcome == "binary"), 4))
+    totals = curve, curve, jnp.zeros(spec.arms)
+    run = Run(number, task, state, *totals, jnp.ones((), bool), predictions)
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), run)  # not weak
 
 
@@ -162,6 +175,9 @@ def _step(agent: Agent, plan: RunSchedule, step: Array, run: Run) -> Run:
             arm_rewards=run.arm_rewards + rewards * arms.available,
             valid=run.valid & (arm >= 0) & (arm < len(rewards)) & arms.available[arm],
         )
+        if len(run.predictions) and agent.posterior is not None:
+            rate = agent.posterior.predict(state, arms, arm)
+            run = run._replace(predictions=tallied(run.predictions, rate, rewards[arm], trials))
         single = plan.tasks.environment.trials == 1
         return run, Feedback(arm, arms.features[arm], rewards[arm], trials, single=single)
 

@@ -29,7 +29,7 @@ class Tasks(NamedTuple):
 
     def round(self, run: Array | int, task: Task, number: Array) -> Round:
         """One round of one run."""
-        return self.environment.round(fold(self.key, run, 1 + number), task)
+        return self.environment.round_at(fold(self.key, run, 1 + number), task, number)
 
 
 class Plan(eqx.Module):
@@ -121,7 +121,8 @@ class PlayedBlock(NamedTuple):
     Attributes:
         curves: Arrays with the runs first. "regret" and "reward" are cumulative, by point.
             "best_arm_reward" is the most that any one arm would have paid over the run. An agent
-            with a posterior adds "coverage" and "width", by checkpoint and level.
+            with a posterior adds "coverage" and "width", by checkpoint and level; and where true
+            means are not known, "predictions".
         diagnostics: How often each thing went wrong.
         began, ended: Clock times, in seconds.
         playing: The seconds between those that went on playing, and not on measuring.

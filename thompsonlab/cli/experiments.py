@@ -1,0 +1,110 @@
+"""The `analyze` and `plan` commands."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import thompsonlab
+from thompsonlab.cli.common import Out, Seed, folder, given, show
+
+
+def _share(text: str) -> float:
+    return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+
+
+def _share_option(text: str, default: str) -> Any:
+    return typer.Option(help=text, show_default=default, parser=_share, metavar="SHARE")
+
+
+def _column(text: str, *names: str) -> Any:
+    panel = "Columns (the usual names need no flag)"
+    return typer.Option(*names, help=text, metavar="COL", rich_help_panel=panel)
+
+
+Margin = Annotated[float | None, _share_option("A lift too small to matter, such as 2%.", "0")]
+Alpha = Annotated[float | None, _share_option("The most often that a wrong arm wins.", "5%")]
+Floor = Annotated[float | None, _share_option("The least share of traffic for any arm.", "1%")]
+
+
+def analyze(
+    experiment: Annotated[
+        Path,
+        typer.Argument(help="A row for each day and variant, or each visitor; or settings.json."),
+    ],
+    control: Annotated[str | None, typer.Option(help="The arm to measure lifts against.")] = None,
+    margin: Margin = None,
+    alpha: Alpha = None,
+    method: Annotated[
+        str | None,
+        typer.Option(help="The next split: top-two, thompson or even.", show_default="top-two"),
+    ] = None,
+    floor: Floor = None,
+    guardrails: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--guardrail", help="A column and the change it may suffer, as in refunds=10%."
+        ),
+    ] = None,
+    split: Annotated[
+        str | None, typer.Option(help="The planned shares, as in A=0.9,B=0.1.")
+    ] = None,
+    prior: Annotated[
+        Path | None, typer.Option(help="A table of past experiments, or a learned prior's folder.")
+    ] = None,
+    arm: Annotated[str | None, _column("The variant.", "--arm", "--variant")] = None,
+    time: Annotated[str | None, _column("The date or time of the visit.")] = None,
+    trials: Annotated[
+        str | None, _column("Visitors. Without it, a row is one.", "--trials", "--visitors")
+    ] = None,
+    reward: Annotated[str | None, _column("The metric: revenue, or else conversions.")] = None,
+    orders: Annotated[str | None, _column("The orders behind a total of revenue.")] = None,
+    sum_of_squares: Annotated[
+        str | None, _column("Each visitor's metric squared, added up.")
+    ] = None,
+    propensity: Annotated[
+        str | None, _column("The probability with which the arm was shown.")
+    ] = None,
+    converted_at: Annotated[str | None, _column("When the visitor converted.")] = None,
+    seed: Seed = None,
+    out: Out = None,
+) -> None:
+    """Who is winning, by how much, may I stop, and how do I split tomorrow?"""
+    out = folder(out, "analyze", experiment)
+    show(thompsonlab.analyze(**given(locals() | {"guardrails": guardrails or None})), out)
+
+
+def plan(
+    settings: Annotated[
+        Path | None, typer.Argument(help="A plan's settings.json, to repeat.")
+    ] = None,
+    rate: Annotated[
+        str | None, typer.Option(help="The control's conversion rate, such as 3%.")
+    ] = None,
+    lifts: Annotated[str | None, typer.Option(help="Each variant's lift, as in 0,5%,10%.")] = None,
+    visitors: Annotated[int | None, typer.Option(help="In a day, over all the arms.")] = None,
+    order_value: Annotated[
+        float | None, typer.Option(help="An order's mean, to plan for revenue.")
+    ] = None,
+    order_spread: Annotated[
+        float | None, typer.Option(help="An order's sd over its mean.", show_default="1")
+    ] = None,
+    delay: Annotated[float | None, typer.Option(help="Mean days until a conversion.")] = None,
+    cycle: Annotated[float | None, _share_option("How far rates swing in a week.", "0")] = None,
+    trend: Annotated[float | None, _share_option("How far they change in 30 days.", "0")] = None,
+    days: Annotated[int | None, typer.Option(help="When to give up.", show_default="90")] = None,
+    margin: Margin = None,
+    alpha: Alpha = None,
+    floor: Floor = None,
+    methods: Annotated[str | None, typer.Option(help="Some of even, thompson and top-two.")] = None,
+    runs: Annotated[
+        int | None, typer.Option(help="Simulated experiments.", show_default="500")
+    ] = None,
+    seed: Seed = None,
+    out: Out = None,
+) -> None:
+    """How much traffic will this experiment need, and what will it cost?"""
+    if (settings is None) == (rate is None) or not (settings or (lifts and visitors)):
+        raise thompsonlab.InputError("Give --rate, --lifts and --visitors, or a settings.json.")
+    out = folder(out, "plan", "experiment")
+    show(thompsonlab.plan(**given(locals() | {"rate": settings or rate, "settings": None})), out)

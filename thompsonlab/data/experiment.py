@@ -1,0 +1,220 @@
+"""An experiment's table, added up by period and arm out of core."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from thompsonlab.data.table import Source, Table, open_table, point_out_alike
+from thompsonlab.errors import InputError
+
+USUAL_NAMES = {
+    "arm": ("variant", "arm", "variation", "treatment", "group", "bucket", "action", "item_id"),
+    "time": ("date", "day", "time", "timestamp", "datetime", "period", "week", "hour"),
+    "trials": ("visitors", "users", "trials", "impressions", "sessions", "visits", "exposures"),
+    "orders": (
+        "conversions",
+        "orders",
+        "converted",
+        "conversion",
+        "purchases",
+        "clicks",
+        "click",
+        "clicked",
+    ),
+    "reward": ("revenue", "reward"),
+    "propensity": ("propensity", "propensity_score", "pscore"),
+    "converted_at": ("converted_at", "conversion_time", "ordered_at"),
+}
+MOST_ARMS, MOST_PERIODS = 100, 20_000
+FEWEST_VISITORS = 30  # for each arm, in a period that is made from visitors' own times
+
+
+class Metric(NamedTuple):
+    """(periods, arms) A column's sums; its squares' if they are known; and the orders behind it."""
+
+    name: str
+    totals: np.ndarray
+    squares: np.ndarray | None
+    orders: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """A checked table.
+
+    Attributes:
+        arms: Their names, sorted.
+        times: (periods,) When each began: in days since 1970 if `dated`.
+        visitors: (periods, arms)
+        metric, guardrails: What is to rise, and what must not be harmed.
+        weights: (2, arms) Sums of inverse propensities and of their squares, if those were logged.
+        delays: (periods,) The summed delays of the conversions, if their times were logged.
+        now: The latest time in the table.
+        columns: The columns that were used, by their role.
+    """
+
+    arms: Sequence[str]
+    times: np.ndarray
+    dated: bool
+    visitors: np.ndarray
+    metric: Metric
+    guardrails: Sequence[Metric]
+    weights: np.ndarray | None
+    delays: np.ndarray | None
+    now: float
+    columns: Mapping[str, str | None]
+
+
+def read_experiment(
+    source: Source, given: Mapping[str, str], guardrails: Sequence[str]
+) -> Experiment:
+    """From a row for each period and arm, or for each visitor. `given` names columns by role."""
+    with open_table(source) as table:
+        columns = _columns(table, given)
+        arm, time, trials, reward = (columns[role] for role in ("arm", "time", "trials", "reward"))
+        assert arm is not None and reward is not None
+        visitors = table.sql(trials, "count") if trials else "1"
+        sums = {"visitors": visitors}
+        for place, name in enumerate(
+            [reward, *(table.require(g, flag="--guardrail") for g in guardrails)]
+        ):
+            sums |= _sums(
+                table, name, place, trials, given.get("sum_of_squares") if place == 0 else None
+            )
+        if (orders := columns["orders"]) and trials:
+            sums["orders"] = table.sql(orders, "count")
+        if propensity := columns["propensity"]:
+            chance = table.sql(propensity, "number")
+            table.refuse(propensity, f"NOT ({chance} > 0 AND {chance} <= 1)", "is not a propensity")
+            sums |= {"weights": f"{visitors} / {chance}", "weights2": f"{visitors} / {chance} ** 2"}
+        moment = table.sql(time, "time") if time else "rowid" if propensity else "0"
+        latest = moment
+        if (late := columns["converted_at"]) and time and not trials:
+            when = table.sql(late, "time", missing=True)
+            table.refuse(late, f"{when} < {moment}", f"is before {time!r}; correct the row")
+            sums["delays"], latest = (
+                f"coalesce({when} - {moment}, 0)",
+                f"greatest({when}, {moment})",
+            )
+            sums["timed"] = f"({when} IS NOT NULL)::INT"
+        dated = bool(time) and _is_dated(table, str(time), moment)
+        first, last, now = table.query(
+            f"SELECT min({moment}), max({moment}), max({latest}) FROM cells"
+        ).iloc[0]
+        step = max(1 / 24 if dated else 0, (last - first) / MOST_PERIODS) or 1
+        frame = table.query(
+            f"""SELECT floor(({moment} - {first}) / {step} + 1e-6) AS period, {table.sql(arm, "category")} AS arm,
+                {", ".join(f"sum(({sql})::DOUBLE) AS {name}" for name, sql in sums.items())}
+                FROM cells GROUP BY ALL LIMIT {MOST_ARMS * MOST_PERIODS + 1}"""
+        )
+    if not 2 <= (count := frame["arm"].nunique()) <= MOST_ARMS:
+        raise InputError(
+            f"Column {arm!r} has {count:,} variant(s), and an experiment takes 2 to {MOST_ARMS}; "
+            "name the column of variants with --arm."
+        )
+    if not trials:
+        frame["period"] = _merged(frame, FEWEST_VISITORS * count)
+    wide = frame.groupby(["period", "arm"]).sum().unstack(fill_value=0.0)
+    point_out_alike("variants", arms := wide["visitors"].columns)
+    part = {name: wide[name].to_numpy(float) for name in sums}
+    metrics = [
+        _metric(name, part[f"totals{place}"], part.get(f"squares{place}"), part["visitors"])
+        for place, name in enumerate([reward, *guardrails])
+    ]
+    timed = "timed" in part and np.array_equal(part["timed"], metrics[0].totals)
+    return Experiment(
+        arms=list(arms),
+        times=first + step * wide.index.to_numpy(float),
+        dated=dated,
+        visitors=part["visitors"],
+        metric=metrics[0]._replace(orders=part.get("orders")),
+        guardrails=metrics[1:],
+        weights=np.array([part[n].sum(0) for n in ("weights", "weights2")]) if propensity else None,
+        delays=part["delays"].sum(1) if timed else None,
+        now=float(now),
+        columns=columns,
+    )
+
+
+def read_past_experiments(source: Source) -> pd.DataFrame:
+    """The `experiment`, `visitors` and `conversions` of each variant of past tests."""
+    with open_table(source) as table:
+        names = "experiment", "experiment_id", "test", "test_id", "clickability_test_id"
+        tests = table.values(table.require(*names), "category")
+        if within := table.find("eyecatcher_id"):  # Upworthy's variants must also share their image
+            tests = tests + "/" + table.values(within, "text")
+        arm = table.find(*USUAL_NAMES["arm"])
+        frame = pd.DataFrame({"experiment": tests})
+        frame["arm"] = table.values(arm, "category") if arm else range(table.rows)
+        for role, name in (("trials", "visitors"), ("orders", "conversions")):
+            frame[name] = table.values(table.require(*USUAL_NAMES[role]), "count")
+    return frame.groupby(["experiment", "arm"], as_index=False).sum()
+
+
+def _columns(table: Table, given: Mapping[str, str]) -> dict[str, str | None]:
+    named = {table.find(name) for name in given.values()}
+    found = {}
+    for role, usual in USUAL_NAMES.items():
+        free = [name for name in usual if table.find(name) not in named]
+        unwanted = given.get(role) == "none" and table.find("none") is None
+        found[role] = (
+            None if unwanted else table.choose(given.get(role), free, f"--{role.replace('_', '-')}")
+        )
+    found["arm"] = found["arm"] or table.require(*USUAL_NAMES["arm"], flag="--arm")
+    if found["reward"] is None:
+        found["reward"] = found["orders"] or table.require(*USUAL_NAMES["orders"], flag="--reward")
+        found["orders"] = None
+    return found
+
+
+def _sums(
+    table: Table, name: str, place: int, trials: str | None, squares: str | None
+) -> dict[str, str]:
+    """The SQL of a metric and of its squares. A visitor's blank is a 0."""
+    kind = "binary" if table.kind_of(name) == "binary" else "number"
+    value = table.sql(name, kind, missing=trials is None)  # type: ignore[arg-type]
+    sums = {f"totals{place}": f"coalesce({value}, 0)"}
+    usual = [f"{name} {ending}" for ending in ("squares", "squared", "sum of squares", "sq")]
+    if trials is None:
+        sums[f"squares{place}"] = f"coalesce({value}, 0)::DOUBLE ** 2"
+    elif column := table.choose(
+        squares, usual + ["sum of squares"] * (place == 0), "--sum-of-squares"
+    ):
+        sums[f"squares{place}"] = table.sql(column, "number")
+    elif table.find(*USUAL_NAMES["orders"]) == name:
+        over = f"{value} > {table.sql(trials, 'count')}"
+        table.refuse(name, over, f"is more than {trials!r}; correct it, or give its sum of squares")
+        sums[f"squares{place}"] = value  # a visitor converts once or not at all
+    return sums
+
+
+def _metric(
+    name: str, totals: np.ndarray, squares: np.ndarray | None, visitors: np.ndarray
+) -> Metric:
+    if (totals.sum(0) < 0).any():
+        raise InputError(f"{name!r} adds up to less than 0 for some variant, so it has no lift.")
+    if (totals[visitors == 0] != 0).any():
+        raise InputError(f"Some {name!r} has no visitors behind it; date it by the visit.")
+    if squares is not None and (squares * visitors < 0.999 * totals**2).any():
+        raise InputError(f"The sums of squares of {name!r} are too small; square each visitor's.")
+    return Metric(name, totals, squares)
+
+
+def _is_dated(table: Table, column: str, moment: str) -> bool:
+    """Whether its times were read as dates, and not as the numbers that they are."""
+    cell = f"try_cast({table.sql(column, 'text')} AS DOUBLE)"
+    return not table.query(
+        f"SELECT bool_and({cell} IS NOT DISTINCT FROM {moment}) FROM cells"
+    ).iloc[0, 0]
+
+
+def _merged(frame: pd.DataFrame, fewest: int) -> pd.Series:
+    """Each row's period, with neighbours joined until each has so many visitors."""
+    starts, start, held = {}, 0.0, fewest
+    for period, visitors in frame.groupby("period")["visitors"].sum().items():
+        start, held = (period, visitors) if held >= fewest else (start, held + visitors)
+        starts[period] = start
+    return frame["period"].map(starts)

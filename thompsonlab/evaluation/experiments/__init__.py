@@ -1,0 +1,1 @@
+"""Experiments: lift, stopping and power."""

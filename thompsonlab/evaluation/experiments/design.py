@@ -1,0 +1,136 @@
+"""Simulating many experiments of one design, day by day, under the rule that `analyze` uses."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from thompsonlab.evaluation.experiments import effects
+from thompsonlab.evaluation.experiments.dispersion import from_squares
+from thompsonlab.evaluation.experiments.effects import VAGUE_SD, Method, Scores
+from thompsonlab.evaluation.experiments.evidence import Evidence
+from thompsonlab.evaluation.experiments.stopping import NO_WINNER, Rule
+
+DRAWS = 200  # behind a day's split
+MOST_ORDERS = 2_000_000  # drawn one by one in a day; more are drawn as their totals
+LONGEST_DELAY = 5  # mean delays, by which the last conversions are taken to have come
+
+
+@dataclass(frozen=True)
+class Design:
+    """An experiment as it is expected to go. The first arm is the control.
+
+    Attributes:
+        rate: The share of the control's visitors who convert.
+        lifts: (arms,) On that rate.
+        visitors: In a day.
+        days: After which it is given up.
+        order_value, order_spread: A lognormal order's mean, and its sd over that. None for clicks.
+        delay: The mean days until a conversion, which are exponential.
+        cycle, trend: The weekly swing of all rates, and their change in 30 days, as shares.
+    """
+
+    rate: float
+    lifts: np.ndarray
+    visitors: int
+    days: int
+    order_value: float | None
+    order_spread: float
+    delay: float
+    cycle: float
+    trend: float
+
+    def rates(self, day: int) -> np.ndarray:
+        """(arms,) On this day, from 0."""
+        level = (1 + self.cycle * np.sin(2 * np.pi * day / 7)) * (1 + self.trend) ** (day / 30)
+        return np.minimum(self.rate * level * (1 + self.lifts), 1)
+
+    def arrivals(self) -> np.ndarray:
+        """Of a visit's conversions still to come, the share that come on each day from its own."""
+        waits = int(np.ceil(LONGEST_DELAY * self.delay))
+        return np.append(np.full(waits, 1 / (1 + self.delay)), 1.0)
+
+    def paid(self, rng: np.random.Generator, orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The totals of so many orders, and the sums of their squares, in mean orders."""
+        if self.order_value is None or not self.order_spread:
+            return 1.0 * orders, 1.0 * orders
+        variance = self.order_spread**2
+        if orders.sum() > MOST_ORDERS:
+            return rng.gamma(orders / variance, variance), orders * (1 + variance)
+        owner = np.repeat(np.arange(orders.size), orders.ravel())
+        values = rng.lognormal(-np.log1p(variance) / 2, np.sqrt(np.log1p(variance)), len(owner))
+        first, second = (
+            np.bincount(owner, values**n, orders.size).reshape(orders.shape) for n in (1, 2)
+        )
+        return first, second
+
+
+class Endings(NamedTuple):
+    """(runs,) How each experiment ended.
+
+    Attributes:
+        days: Until it stopped, or was given up.
+        stopped, winner: Its verdict.
+        lost: Against always showing the best arm, in conversions or revenue.
+        covered: Every interval held its lift at every look.
+    """
+
+    days: np.ndarray
+    stopped: np.ndarray
+    winner: np.ndarray
+    lost: np.ndarray
+    covered: np.ndarray
+
+
+def simulate(
+    design: Design, method: Method, rule: Rule, floor: float, runs: int, rng: np.random.Generator
+) -> Endings:
+    """Each is looked at, and its split is set, once a day."""
+    arms, hazards = len(design.lifts), design.arrivals()[:, None, None]
+    ended = Endings(
+        np.full(runs, design.days),
+        np.zeros(runs, bool),
+        np.full(runs, NO_WINNER),
+        np.zeros(runs),
+        np.ones(runs, bool),
+    )
+    going, everyone = np.arange(runs), np.ones(arms, bool)
+    split = np.full((runs, arms), 1 / arms)
+    visitors, waiting = np.zeros((2, len(hazards), runs, arms), int)  # by the days since the visit
+    sums: list[np.ndarray] = []
+    for day in range(design.days):
+        today, rates = rng.multinomial(design.visitors, split), design.rates(day)
+        ended.lost[going] += today @ (rates.max() - rates) * (design.order_value or 1)
+        visitors = np.concatenate([today[None], visitors[:-1]])
+        waiting = np.concatenate([rng.binomial(today, rates)[None], waiting[:-1]])
+        waiting -= (orders := rng.binomial(waiting, hazards))
+        totals, squares = design.paid(rng, orders)
+
+        # Each sum is linear in the totals, so late conversions add to it as new periods do.
+        ratios = 1.0, 1 + rule.margin
+        added = [today, totals.sum(0), squares.sum(0), *Scores.of(1.0 * visitors, totals)]
+        added += Evidence.of(
+            (visitors, totals), (visitors[..., :1], totals[..., :1]), 1 + design.lifts
+        )
+        added += [
+            part for r in dict.fromkeys(ratios) for part in Evidence.of_pairs(visitors, totals, r)
+        ]
+        sums = [old + new for old, new in zip(sums, added, strict=True)] if day else added
+        spread, at_truth, equal, beyond = from_squares(*sums[:3]), sums[5:9], sums[9:13], sums[-4:]
+        standing = Evidence(*at_truth).standing(spread, spread[:, :1], rule.each(arms))
+        ended.covered[going] &= (np.abs(standing) < 1).all(1)
+        winner, stop = rule.verdict(Evidence(*equal), Evidence(*beyond), spread, everyone, everyone)
+        ended.days[going[stop]], ended.stopped[going[stop]], ended.winner[going] = (
+            day + 1,
+            True,
+            winner,
+        )
+        going, visitors, waiting = going[~stop], visitors[:, ~stop], waiting[:, ~stop]
+        sums, split = [part[~stop] for part in sums], split[~stop]
+        if not len(going):
+            break
+        if method != "even":
+            mean = spread[~stop].mean(1)
+            belief = Scores(*sums[3:5]).step(np.where(mean > 0, mean, 1), VAGUE_SD)
+            split = effects.shares(method, belief.draws(rng, DRAWS), floor)
+    return ended

@@ -1,0 +1,94 @@
+"""A Gaussian belief about the arms' log effects, and the split of traffic that follows from it.
+
+Each period has a level of its own. Given a period's total, each arm's part of it tells of the
+effects alone. Arrays have arms last, and any axes before them.
+"""
+
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+Method = Literal["even", "thompson", "top-two"]
+
+METHODS: tuple[Method, ...] = "even", "thompson", "top-two"
+VAGUE_SD = 1.0  # of an effect, where no past experiments tell of it
+
+
+class Scores(NamedTuple):
+    """The gradient and the information of the log likelihood, before dividing by the dispersion."""
+
+    gradient: np.ndarray
+    information: np.ndarray
+
+    @classmethod
+    def of(cls, exposures: np.ndarray, totals: np.ndarray) -> Self:
+        """From (periods, ..., arms): each arm's visitors times its present effect, and its total."""
+        shares = exposures / np.maximum(exposures.sum(-1, keepdims=True), 1e-300)
+        expected = np.maximum(totals.sum(-1, keepdims=True), 0) * shares
+        together = np.einsum("t...a,t...b->...ab", expected, shares)
+        own = expected.sum(0)[..., None] * np.eye(shares.shape[-1])
+        return cls((totals - totals.sum(-1, keepdims=True) * shares).sum(0), own - together)
+
+    def step(self, dispersion: np.ndarray, sd: float, at: np.ndarray | float = 0.0) -> "Effects":
+        """The belief after one of Newton's steps, under independent normal priors."""
+        weight = 1 / np.maximum(np.asarray(dispersion), 1e-300)[..., None]
+        precision = weight[..., None] * self.information + np.eye(self.gradient.shape[-1]) / sd**2
+        root = np.linalg.inv(np.linalg.cholesky(precision))
+        white = np.einsum("...ij,...j->...i", root, weight * self.gradient - at / sd**2)
+        return Effects(at + np.einsum("...i,...ij->...j", white, root), root)
+
+
+class Effects(NamedTuple):
+    """The log effects are `mean + noise @ root`."""
+
+    mean: np.ndarray
+    root: np.ndarray
+
+    @classmethod
+    def fitted(
+        cls, visitors: np.ndarray, totals: np.ndarray, dispersion: float, sd: float
+    ) -> "Effects":
+        """The Laplace approximation, from (periods, arms)."""
+        mean = np.zeros(visitors.shape[1])
+        for _ in range(30):
+            found = Scores.of(visitors * np.exp(mean), totals).step(
+                np.asarray(dispersion), sd, mean
+            )
+            mean = mean + (found.mean - mean) / max(1, np.abs(found.mean - mean).max())
+        return found
+
+    def draws(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """(..., count, arms)"""
+        return self.mean[..., None, :] + rng.normal(size=(count, self.mean.shape[-1])) @ self.root
+
+
+def wins(draws: np.ndarray) -> np.ndarray:
+    """(..., arms) The share of (..., count, arms) draws that each arm wins."""
+    return (draws.argmax(-1)[..., None] == np.arange(draws.shape[-1])).mean(-2)
+
+
+def shares(method: Method, draws: np.ndarray, floor: float) -> np.ndarray:
+    """(..., arms) Tomorrow's split, in which each arm has the floor and a part of what is left."""
+    own = best = wins(draws)
+    if method == "even":
+        own = np.full_like(best, 1 / best.shape[-1])
+    elif method == "top-two":
+        leader = np.arange(best.shape[-1]) == best.argmax(-1)[..., None]
+        second = wins(np.where(leader[..., None, :], -np.inf, draws))
+        odds = best / np.maximum(1 - best, 1e-9)
+        challenges = best * (odds.sum(-1, keepdims=True) - odds)
+        # Where hardly another arm wins a draw, the challenger is whichever comes second.
+        own = (best + np.where(best.max(-1, keepdims=True) > 0.95, second, challenges)) / 2
+    return floor + (1 - floor * best.shape[-1]) * own
+
+
+def learned_sd(experiments: np.ndarray, visitors: np.ndarray, conversions: np.ndarray) -> float:
+    """The sd of variants' log effects in past experiments, by DerSimonian and Laird's moments."""
+    all_visitors, total = (
+        np.bincount(experiments, part)[experiments] for part in (visitors, conversions)
+    )
+    real = (visitors > 0) & (total > 0) & (total < all_visitors)
+    share, rate = visitors[real] / all_visitors[real], total[real] / all_visitors[real]
+    expected = visitors[real] * rate
+    strays = ((conversions[real] - expected) ** 2 / expected - (1 - rate) * (1 - share)).sum()
+    return float(np.sqrt(max(strays, 0) / max((expected * (1 - share)).sum(), 1e-300)))

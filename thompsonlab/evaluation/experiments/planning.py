@@ -1,0 +1,163 @@
+"""The result of planning an experiment, and its report."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from thompsonlab.evaluation.experiments.design import Design, Endings
+from thompsonlab.evaluation.experiments.stopping import NO_WINNER
+from thompsonlab.reports.page import Report, ReportFigure, ReportTable, Section, number
+from thompsonlab.reports.plots import canvas, styles
+from thompsonlab.reports.result import Result
+
+ENOUGH_POWER = 0.8
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ExperimentPlan(Result):
+    """How an experiment would go under each way of splitting its traffic.
+
+    Attributes:
+        design: The experiment.
+        endings: For each method, how every simulated experiment ended.
+        null: The same if no variant differed from the control.
+        settings: What `plan` needs to repeat the run.
+    """
+
+    design: Design
+    endings: Mapping[str, Endings]
+    null: Mapping[str, Endings]
+    settings: Mapping[str, Any]
+
+    _command = "plan"
+
+    def summary(self) -> dict[str, Any]:
+        shape = {"runs": self.settings["runs"], "days": self.design.days}
+        return shape | {"methods": {method: self._figures(method) for method in self.endings}}
+
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {
+                "split": method,
+                "median days": _days(
+                    (own := self._figures(method))["days_median"], self.design.days
+                ),
+                "days for 80% power": _days(own["days_for_80_power"], self.design.days),
+                "mean visitors": round(own["visitors"]),
+                "power": f"{own['power']:.0%}",
+                "false winners": f"{own['false_winners']:.1%}",
+                "if none differs": f"{own['false_winners_if_equal']:.1%}",
+                f"{self._unit} lost": own["reward_lost"],
+            }
+            for method in self.endings
+        )
+
+    def finding(self) -> list[str]:
+        figures, days = self.summary()["methods"], self.design.days
+        quickest = min(
+            figures,
+            key=lambda method: (
+                figures[method]["days_for_80_power"] or np.inf,
+                -figures[method]["power"],
+            ),
+        )
+        cheapest, own = (
+            min(figures, key=lambda method: figures[method]["reward_lost"]),
+            figures[quickest],
+        )
+        if (needed := own["days_for_80_power"]) is None:
+            first = (
+                f"This design is too weak: at best, with a split by {quickest}, {own['power']:.0%} of "
+                f"such experiments reach the right verdict in {days:,} days. Add traffic, drop "
+                "variants, or give a margin."
+            )
+        else:
+            first = (
+                f"Plan for {needed:,} days, or {needed * self.design.visitors:,} visitors, with a "
+                f"split by {quickest}: by then 80% of such experiments have the right verdict, and "
+                f"half end within {own['days_median']:,} days."
+            )
+        lost = f"{number(figures[cheapest]['reward_lost'])} in {self._unit}"
+        false = max(each["false_winners_if_equal"] for each in figures.values())
+        return [
+            first,
+            f"A split by {cheapest} loses least while it runs, {lost}.",
+            f"If no variant differed, at most {false:.1%} would name a winner.",
+        ]
+
+    def report(self) -> Report:
+        caption = (
+            "Power is the share that reach the right verdict in time. Reward is lost against always "
+            "showing the best arm, until the experiment ends."
+        )
+        design = self.design
+        method = (
+            f"{self.settings['runs']:,} experiments were simulated for each split, with the rule of "
+            f"analyze applied every day. The control converts {design.rate:.2%} of its visitors, of "
+            f"whom all arms share {design.visitors:,} a day. The variants' lifts are "
+            f"{', '.join(f'{lift:+.1%}' for lift in design.lifts[1:])}, and the margin is "
+            f"{self.settings['margin']:.1%}. Conversions come {design.delay:g} days late on average. "
+            "An adaptive split is set from one Newton step, where analyze takes them all."
+        )
+        sections = [
+            Section(
+                "Time to a verdict",
+                figures=[self._power()],
+                tables=[ReportTable(self.table(), caption)],
+            ),
+            Section("Method and assumptions", [method]),
+        ]
+        return Report("The experiment, planned", self.finding(), sections)
+
+    @property
+    def _unit(self) -> str:
+        return "conversions" if self.design.order_value is None else "revenue"
+
+    def _right(self, ended: Endings, lifts: np.ndarray) -> np.ndarray:
+        """Whether each verdict is true. A winner must beat the control, or else be it."""
+        means, margin = 1 + lifts, self.settings["margin"]
+        true = (means * (1 + margin) >= means.max()) & (means > 1)
+        true[0] = (lifts[1:] < 0).all()
+        return ended.stopped & np.where(
+            ended.winner == NO_WINNER, lifts.max() < margin, true[ended.winner]
+        )
+
+    def _false_winners(self, ended: Endings, lifts: np.ndarray) -> float:
+        return float(((ended.winner != NO_WINNER) & ~self._right(ended, lifts)).mean())
+
+    def _power_by_day(self, ended: Endings) -> np.ndarray:
+        right = self._right(ended, self.design.lifts)
+        return np.bincount(ended.days, right, self.design.days + 1).cumsum() / len(right)
+
+    def _figures(self, method: str) -> dict[str, Any]:
+        ended, lifts = self.endings[method], self.design.lifts
+        power, stopped = self._power_by_day(ended), ended.stopped.mean()
+        return {
+            "days_median": int(np.quantile(ended.days, 0.5, method="lower"))
+            if stopped > 0.5
+            else None,
+            "days_for_80_power": int(np.argmax(power >= ENOUGH_POWER)) or None,
+            "visitors": float(ended.days.mean() * self.design.visitors),
+            "power": float(power[-1]),
+            "false_winners": self._false_winners(ended, lifts),
+            "false_winners_if_equal": self._false_winners(self.null[method], 0 * lifts),
+            "reward_lost": float(ended.lost.mean()),
+            "coverage": float(ended.covered.mean()),
+        }
+
+    def _power(self) -> ReportFigure:
+        with canvas("days", "experiments with the right verdict (%)") as plot:
+            for method, style in styles(self.endings).items():
+                power = self._power_by_day(self.endings[method])
+                error = np.sqrt(power * (1 - power).clip(0) / self.settings["runs"])
+                plot.curve(method, np.arange(len(power)), 100 * power, 100 * error, **style)
+            plot.axes.axhline(100 * ENOUGH_POWER, color="#555555", linewidth=0.8)
+            plot.axes.set(xlim=(0, self.design.days), ylim=(0, 102))
+            return plot.finish("power", "Power as the days pass, with one standard error.")
+
+
+def _days(days: int | None, most: int) -> str:
+    return f"over {most:,}" if days is None else f"{days:,}"

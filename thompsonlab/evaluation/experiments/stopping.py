@@ -1,0 +1,61 @@
+"""The rule by which an experiment ends. Arrays have arms last, and any axes before them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from thompsonlab.evaluation.experiments.evidence import Evidence
+
+NO_WINNER = -1
+
+
+class Rule(NamedTuple):
+    """A variant wins once it clearly beats the control, and no other can beat it by the margin.
+
+    The control wins once it clearly beats them all. With a margin, the experiment also ends once
+    no variant can beat the control by that much.
+
+    Attributes:
+        control: Its place among the arms.
+        margin: A lift too small to matter.
+        alpha: The most often that any lift misses its interval, or that a wrong arm wins.
+    """
+
+    control: int
+    margin: float
+    alpha: float
+
+    def each(self, arms: int) -> float:
+        """The error rate of one comparison."""
+        return self.alpha / (arms - 1)
+
+    def verdict(
+        self,
+        equal: Evidence,
+        beyond: Evidence,
+        dispersions: np.ndarray,
+        allowed: np.ndarray,
+        proven: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The winner's place, and whether to stop.
+
+        Args:
+            equal, beyond: (..., arms, arms) The evidence at the ratios 1 and 1 + margin.
+            dispersions: (..., arms)
+            allowed, proven: (arms,) Those not shown to harm a guardrail, and those shown not to.
+        """
+        arms, control = dispersions.shape[-1], self.control
+        given = dispersions[..., None], dispersions[..., None, :], self.each(arms)
+        ignored = np.eye(arms, dtype=bool) | ~allowed[:, None]
+        behind = (equal.standing(*given) <= -1) | ignored  # the row's arm, behind the column's
+        held = (beyond.standing(*given) <= -1) | behind
+        winners = proven & np.where(
+            np.arange(arms) == control, behind.all(-2), behind[..., control, :] & held.all(-2)
+        )
+        lead = np.where(
+            winners,
+            equal.score[..., control] / np.maximum(equal.slope[..., control], 1e-300),
+            -np.inf,
+        )
+        winner = np.where(winners.any(-1), lead.argmax(-1), NO_WINNER)
+        return winner, winners.any(-1) | held[..., control].all(-1)

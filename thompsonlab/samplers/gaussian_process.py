@@ -1,0 +1,174 @@
+"""A Gaussian process for each arm's mean reward, on raw features, in bounded time and memory."""
+
+import dataclasses
+import math
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from thompsonlab.errors import require_positive, require_range
+from thompsonlab.models.autoscaling import UNKNOWN_SPREAD
+from thompsonlab.models.base import Arms, Feedback, Spec, uncrossed, uncrossed_size
+from thompsonlab.models.elementwise import put
+from thompsonlab.models.inducing_basis import InducingBasis
+from thompsonlab.models.quantiles import Quantiles
+from thompsonlab.samplers.base import Sampler
+from thompsonlab.samplers.first_rows import SURPRISE, FirstRows, row_by_row
+from thompsonlab.samplers.gp_refit import ProcessState, refitted
+from thompsonlab.samplers.moment_matching import Match, conditioned
+
+FIRST_AMPLITUDE = 25.0  # in squared logits, until the data have told theirs
+
+
+class GaussianProcess(Sampler):
+    """A nonlinear model of clicks or real rewards, which learns each feature's length scale.
+
+    It is a regression on a basis that is learned from its first rows, at ever longer intervals.
+    Between those refits, and after the last, a row is one step of `AssumedDensity`. It is an
+    approximation, which `audit(table, basis="gp")` measures.
+
+    Attributes:
+        clicks: Rewards are 0 or 1, through a logit. Otherwise their noise is Gaussian, and learned.
+        per_arm: Each arm has a function of its own.
+        size: Of the basis.
+        rows: How many it learns the basis from.
+        length: The kernel's length scale, in mean distances between rows.
+
+    Examples:
+        >>> agent = tl.LiveAgent(tl.Thompson(tl.GaussianProcess(size=32)), ["a"], context=["age"])
+        >>> age = np.random.default_rng(0).uniform(20, 80, 500)
+        >>> agent.record(["a"] * 500, abs(age - 50) < 10, context={"age": age})
+        >>> [round(agent.beliefs([age])["mean"]["a"]) for age in (25, 50, 75)]
+        [0, 1, 0]
+    """
+
+    clicks: bool = eqx.field(static=True, default=True)
+    per_arm: bool = eqx.field(static=True, default=True)
+    size: int = eqx.field(static=True, default=256)
+    rows: int = eqx.field(static=True, default=8192)
+    length: float = 0.7
+
+    def __check_init__(self) -> None:
+        require_range("size", self.size, 8, 4096)
+        require_range("rows", self.rows, 1, 1_000_000)
+        require_positive("length", self.length)
+
+    @property
+    def double_precision(self) -> bool:
+        return not self.clicks
+
+    @property
+    def takes_missing(self) -> bool:
+        return True
+
+    @property
+    def side_by_side(self) -> bool:
+        return False
+
+    def init(self, key: Array, spec: Spec) -> ProcessState:
+        if self.clicks:
+            spec.require_outcome("A Gaussian process for clicks", "binary")
+        if self.per_arm:
+            spec.require_fixed_arms("A model with a function for each arm")
+        blocks, features = spec.arms if self.per_arm else 1, uncrossed_size(spec)
+        rows, zero = FirstRows.empty(self.rows, features, blocks), jnp.zeros(())
+        amplitude = zero + (FIRST_AMPLITUDE if self.clicks else 1)
+        basis = InducingBasis.empty(
+            Quantiles.none(features), jnp.ones(features), amplitude, self.size
+        )
+        return ProcessState(
+            rows=rows,
+            basis=basis,
+            mean=jnp.zeros((blocks, self.size)),
+            root=jnp.tile(jnp.eye(self.size), (blocks, 1, 1)),
+            sites=jnp.zeros((len(rows.trials), 3)),
+            level=zero,
+            zero=zero,
+            unit=zero + (1 if self.clicks else UNKNOWN_SPREAD),
+            noise=jnp.ones(blocks),
+            context=spec.context,
+            clicks=self.clicks,
+        )
+
+    def observe(self, state: ProcessState, feedback: Feedback) -> ProcessState:
+        rows = feedback.cleaned()
+        block = rows.arm.astype(jnp.int32) * self.per_arm
+        rows = Feedback(block, uncrossed(rows.features, state.context), rows.rewards, rows.trials)
+        return row_by_row(state, rows, self._taking, self._refitted)
+
+    def draw(self, key: Array, state: ProcessState, arms: Arms) -> Array:
+        return self.draws(key, state, arms, 1)[0]
+
+    def draws(self, key: Array, state: ProcessState, arms: Arms, count: int) -> Array:
+        fitted, loadings = self._moments(state, arms)
+        if self.per_arm:
+            offsets = jnp.linalg.norm(loadings, axis=1) * jax.random.normal(
+                key, (count, len(fitted))
+            )
+        else:
+            offsets = jax.random.normal(key, (count, self.size)) @ loadings.T
+        return self._mean_reward(state, fitted + offsets)
+
+    def estimate(self, state: ProcessState, arms: Arms) -> Array:
+        return self._mean_reward(state, self._moments(state, arms)[0])
+
+    def predict(self, state: ProcessState, arms: Arms, arm: Array) -> Array:
+        fitted, loadings = (part[arm] for part in self._moments(state, arms))
+        # A logistic curve averaged over a Gaussian is close to a flatter one.
+        flattening = jnp.sqrt(1 + self.clicks * math.pi / 8 * loadings @ loadings)
+        return self._mean_reward(state, fitted / flattening)
+
+    def design(self, state: ProcessState, arms: Arms) -> Array:
+        """(arms, size) The basis at the arms' features."""
+        return state.basis(uncrossed(arms.features, state.context))
+
+    def _moments(self, state: ProcessState, arms: Arms) -> tuple[Array, Array]:
+        """Each arm's predictor, and its loadings on the weights' noise."""
+        if self.per_arm and state.context == arms.features.shape[1]:  # only the user varies
+            design = state.basis(arms.features[0, :-1])
+            loadings = (state.root.reshape(-1, self.size) @ design).reshape(-1, self.size)
+        else:
+            design = self.design(state, arms)
+            loadings = (
+                jnp.einsum("aji,ai->aj", state.root, design)
+                if self.per_arm
+                else design @ state.root[0].T
+            )
+        return state.level + (design * state.mean).sum(1), loadings
+
+    def _mean_reward(self, state: ProcessState, predictor: Array) -> Array:
+        return jax.nn.sigmoid(predictor) if self.clicks else state.zero + state.unit * predictor
+
+    def _taking(self, state: ProcessState, row: Feedback) -> ProcessState:
+        point, mean, root = (
+            state.basis.quantiles(row.features),
+            state.mean[row.arm],
+            state.root[row.arm],
+        )
+        white = state.basis.white(point)
+        design = state.basis.scaled(white)
+        fitted, loading = state.level + design @ mean, root @ design
+        # The weight of a new inducing row is still N(0, 1), so only its loading is to be added.
+        gap = row.rewards - row.trials * self._mean_reward(state, fitted)
+        surprise = gap / state.unit / (1 if self.clicks else state.noise[row.arm])
+        basis, more = state.basis.adding(point, white, (row.trials > 0) * (surprise**2 + 1e-3))
+        loading += basis.scaled(more) - design
+        given = fitted, loading @ loading, row.rewards, row.trials
+        match = Match(*(part[0] for part in state.match(row.arm, *(part[None] for part in given))))
+        site = jnp.stack([*match.site(*given[:2]), match.slope**2])
+        mean, root = conditioned(mean, root, loading, match)
+        far = jnp.abs(state.standard(row.rewards, row.trials)) > SURPRISE
+        urgent = (far | (state.unit >= UNKNOWN_SPREAD) & (gap != 0)) & (not self.clicks)
+        return dataclasses.replace(
+            state,
+            rows=state.rows.adding(row, urgent),
+            basis=basis,
+            mean=put(state.mean, row.arm, mean),
+            root=put(state.root, row.arm, root),
+            sites=put(state.sites, state.rows.size, site, state.rows.size < len(state.sites)),
+        )
+
+    def _refitted(self, state: ProcessState) -> ProcessState:
+        return refitted(state, self.length)

@@ -1,0 +1,76 @@
+"""One row's effect on a Gaussian belief about its predictor, by matching the mean and variance."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from thompsonlab.models.base import Feedback
+from thompsonlab.models.elementwise import ratio
+from thompsonlab.models.families import Family, Gaussian
+from thompsonlab.samplers.gaussian import covariance_root, factorise
+
+LONGEST_STEPS = 8, 4, 4, 2, 2, 2, 1, 1, 1, 1  # of Newton's method
+NODES = np.linspace(-3.6, 3.6, 25)  # whose sinh is in sds from the mode, so that a long tail fits
+
+
+class Match(NamedTuple):
+    """The slope and minus the curvature of the row's log evidence, in the predictor's mean."""
+
+    slope: Array
+    bend: Array
+
+    def site(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """The precision, and that times the mean, of a Gaussian that acts as the row does."""
+        left = jnp.maximum(1 - self.bend * variance, 1e-6)
+        return self.bend / left, (self.slope + self.bend * mean) / left
+
+
+def matched(family: Family, mean: Array, variance: Array, rewards: Array, trials: Array) -> Match:
+    """For rows whose predictors have these means and variances. Padding has no effect."""
+    if isinstance(family, Gaussian):
+        spread = family.noise_sd**2 + trials * variance
+        return Match((rewards - trials * mean) / spread, trials / spread)
+    rows = Feedback(jnp.zeros_like(trials, int), jnp.zeros((len(trials), 0)), rewards, trials)
+    variance = jnp.maximum(variance, 1e-12)
+
+    def newton(shift: Array, longest: Array) -> tuple[Array, Array]:
+        first, second = family.slopes(mean + shift, rows)
+        step = (variance * first - shift) / (1 + variance * second)
+        return shift + jnp.clip(step, -longest, longest), variance / (1 + variance * second)
+
+    mode, widths = jax.lax.scan(newton, jnp.zeros_like(mean), np.array(LONGEST_STEPS))
+    shifts = mode + jnp.sqrt(widths[-1]) * np.sinh(NODES)[:, None]
+    likelihood = jax.vmap(family.log_likelihood, (0, None))(mean + shifts, rows)
+    likelihood = jnp.nan_to_num(likelihood, nan=-jnp.inf, neginf=-jnp.inf)
+    weights = jax.nn.softmax(
+        likelihood - shifts**2 / (2 * variance) + np.log(np.cosh(NODES))[:, None], 0
+    )
+    moved = (weights * shifts).sum(0)
+    narrowed = 1 - (weights * (shifts - moved) ** 2).sum(0) / variance
+    # Where the row changes little, rounding would swamp those differences.
+    first, second = family.slopes(mean + moved, rows)
+    slight = (variance * second < 1e-2) & (variance < 0.1)
+    slope = jnp.where(slight, first, moved / variance)
+    bend = jnp.where(slight, second / (1 + variance * second), ratio(narrowed.clip(0, 1), variance))
+    return Match(*(jnp.where(trials > 0, part, 0) for part in (slope, bend)))
+
+
+def conditioned(mean: Array, root: Array, loading: Array, match: Match) -> tuple[Array, Array]:
+    """The weights' mean and root after the row, whose `loading` is root @ its features.
+
+    The weights are `mean + noise @ root`. Potter's square-root form keeps their covariance positive
+    definite in any precision.
+    """
+    direction = loading @ root
+    left = jnp.sqrt(jnp.maximum(1 - match.bend * (loading @ loading), 0))
+    shrunk = root - jnp.outer(match.bend / (1 + left) * loading, direction)
+    return mean + match.slope * direction, shrunk
+
+
+def solved(precision: Array, shift: Array) -> tuple[Array, Array]:
+    """The mean and root of the Gaussian with this precision, and this precision times its mean."""
+    root = covariance_root(factorise(precision)).mT
+    return jnp.einsum("...j,...ji->...i", jnp.einsum("...ji,...i->...j", root, shift), root), root
