@@ -67,9 +67,7 @@ def traffic():
         found = tl.plan(0.03, lifts, 10_000, days=365, methods=["even", "top-two"], runs=1000)
         even, adapted = found.summary()["methods"].values()
         saved = 1 - adapted["visitors"] / even["visitors"]
-        print(
-            f"{arms} arms: {saved:.0%} less traffic; power {even['power']:.1%} and {adapted['power']:.1%}"
-        )
+        print(f"{arms} arms: {saved:.0%} less traffic; power", even["power"], adapted["power"])
 
 
 def upworthy():

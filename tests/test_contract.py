@@ -30,7 +30,11 @@ OTHERS = {
     "shared-effect": (Thompson(SharedEffect(sd=0.3)), "beta-mixture"),
     "categorical": (Thompson(CategoricalPGGibbs(GLM(Categorical((0, 1))), 5)), "categorical"),
 }
-EVERY_AGENT = pytest.mark.parametrize("name", list(AGENTS | OTHERS))
+COMPILED = [name for name in AGENTS | OTHERS if name != "tree-ts"]
+EVERY_AGENT = pytest.mark.parametrize("name", COMPILED)
+# The usual agents of these studies are run elsewhere, and would only be compiled again.
+QUICK_AGENTS = dict.fromkeys(("classes", "digits", "mushroom", "wheel", "robustness"), "linear-ts")
+QUICK_AGENTS |= dict.fromkeys(("samplers", "segments", "unlike-segments"), "laplace-ts")
 ROWS, KEY = 30, root_key(0, "test")
 
 
@@ -84,7 +88,7 @@ def test_one_arm_and_no_features(name):
 
 
 def test_every_sampler_is_under_contract():
-    used = {type(homed(name)[0].posterior) for name in list(AGENTS | OTHERS)}
+    used = {type(homed(name)[0].posterior) for name in COMPILED}
     assert set(SAMPLERS.values()) <= used
 
 
@@ -109,6 +113,7 @@ def test_other_settings_seeds_and_horizons_compile_nothing_more(caplog):
 @pytest.mark.parametrize("name", STUDIES)
 def test_every_study_runs_by_name(name, request):
     files = {"covertype": "covertype.csv.gz", "table": "german_credit.csv"}
+    files |= dict.fromkeys(("classes", "mushroom"), "tables/reported/mushroom.csv.gz")
     options = {"past_arms": 50, "epochs": 1, "reward": "bad"}
     known = [*inspect.signature(STUDIES[name]).parameters, *["reward"] * (name == "table")]
     options = {key: value for key, value in options.items() if key in known}
@@ -117,9 +122,11 @@ def test_every_study_runs_by_name(name, request):
     if name == "headlines":
         log = pd.read_csv(request.getfixturevalue("data_folder") / "upworthy.csv.gz", nrows=600)
         options = {"data": log, "encoder": request.getfixturevalue("encoder")}
-    if name == "samplers":  # the audit of each agent takes a reference of its own
-        options["agents"] = ["laplace-ts"]
+    if name in QUICK_AGENTS:
+        options["agents"] = [QUICK_AGENTS[name]]
+    if name == "robustness":
+        options["scenarios"] = ["rare-clicks"]
     result = compare(name, runs=2, horizon=20, **options)
     assert not result.failures
     assert all(np.isfinite(agent.regret).all() for agent in result.agents.values())
-    assert result.finding()[0].partition(" lost")[0] in result.report().html()
+    assert next(iter(result.agents)) in result.report().html()

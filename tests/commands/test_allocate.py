@@ -141,3 +141,18 @@ def test_refusals(prior, today, options, message):
 def test_a_prior_on_weights_is_no_learned_prior():
     with pytest.raises(InputError, match="GaussianPrior is not a learned prior"):
         allocate(TODAY, GaussianPrior())
+
+
+def test_a_plain_beta_prior_gives_the_exact_posterior_and_a_floor_keeps_every_item(tmp_path):
+    today = pd.DataFrame(
+        {"item": list("abc"), "clicks": [10, 80, 0], "impressions": [1000, 1000, 900]}
+    )
+    result = allocate(today, (2, 98), floor=0.05, out=tmp_path)
+    np.testing.assert_allclose(
+        result.items["expected_rate"], [12 / 1100, 82 / 1100, 2 / 1000], rtol=1e-4
+    )
+    np.testing.assert_allclose(result.items["share"], [0.05, 0.9, 0.05])
+    assert json.loads((tmp_path / "settings.json").read_text())["prior"] == "beta:2.0,98.0"
+    assert allocate(today, "beta:2,98", floor=0.05).items.equals(result.items)
+    with pytest.raises(InputError, match="floor"):
+        allocate(today, "uniform", floor=0.4)

@@ -16,7 +16,6 @@ from thompsonlab.data.events import Events, read_events
 from thompsonlab.data.features import Features
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.offline import rejection
-from thompsonlab.evaluation.offline.estimators import predicted_rewards
 from thompsonlab.evaluation.offline.valuing import value_learner, value_policy
 from thompsonlab.models.glm import GLM
 from thompsonlab.runtime.keys import root_key
@@ -78,7 +77,7 @@ def test_intervals_of_a_fixed_policy_cover_its_known_value(base, binary):
     for _ in range(LOGS):
         events = simulated(rng, 2000, base, binary)
         policy = np.eye(3)[(events.users[:, 0] < 0).astype(int)]
-        valued = value_policy(events, policy, predicted_rewards(events))
+        valued = value_policy(events, policy.__getitem__)
         found.append(valued.estimates)
         naive.append(events.rewards.mean())
     for method in found[0]:

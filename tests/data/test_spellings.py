@@ -104,7 +104,7 @@ def test_eligible_lists_survive_every_way_of_saving_a_frame(tmp_path):
         *tmp_path.iterdir(),
         pd.read_parquet(tmp_path / "parquet", dtype_backend="pyarrow"),
     ):
-        assert read_events(source).available.tolist() == [[1, 0], [1, 1]]
+        assert (read := read_events(source)).offers[read.offered].tolist() == [[1, 0], [1, 1]]
 
 
 def test_a_logs_columns_may_be_named_by_integers():
@@ -119,5 +119,5 @@ def test_a_frames_own_kinds_of_column_are_read(capsys):
     log["month"] = pd.period_range("2024-01", periods=3, freq="M")
     events = read_events(log, context=["band"])
     assert events.arms == ("1", "GREEN", "green")
-    assert events.available.tolist() == [[1, 1, 0], [0, 1, 1], [1, 0, 1]]
+    assert events.offers[events.offered].tolist() == [[1, 1, 0], [0, 1, 1], [1, 0, 1]]
     assert "differ only in case" in capsys.readouterr().err

@@ -9,7 +9,7 @@ import typer
 
 import thompsonlab
 from thompsonlab.cli import log_flags as flags
-from thompsonlab.cli.common import Out, Seed, folder, given, show
+from thompsonlab.cli.common import Out, Seed, folder, given, share_option, show
 
 
 class Format(enum.StrEnum):
@@ -25,8 +25,10 @@ def allocate(
         Path, typer.Argument(help="Today's items, with any counts so far; or settings.json.")
     ],
     prior: Annotated[
-        Path | None, typer.Option(help="The folder that pretrain or backtest wrote.")
+        Path | None,
+        typer.Option(help="The folder that pretrain or backtest wrote; uniform; or beta:1,99."),
     ] = None,
+    floor: Annotated[float | None, share_option("The least share of any item.", "0")] = None,
     agent: Annotated[
         str | None,
         typer.Option(

@@ -47,3 +47,12 @@ def names(separated: str | None) -> list[str] | None:
 def show(result: object, out: Path) -> None:
     """Print a result's table and finding, and where its report is."""
     print(f"\n{result}\n\nReport: {out / 'report.html'}")
+
+
+def _share(text: str) -> float:
+    return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+
+
+def share_option(text: str, default: str) -> Any:
+    """A flag that takes 0.05 or 5%."""
+    return typer.Option(help=text, show_default=default, parser=_share, metavar="SHARE")

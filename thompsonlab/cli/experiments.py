@@ -6,15 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import thompsonlab
-from thompsonlab.cli.common import Out, Seed, folder, given, show
-
-
-def _share(text: str) -> float:
-    return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-
-
-def _share_option(text: str, default: str) -> Any:
-    return typer.Option(help=text, show_default=default, parser=_share, metavar="SHARE")
+from thompsonlab.cli.common import Out, Seed, folder, given, share_option, show
 
 
 def _column(text: str, *names: str) -> Any:
@@ -22,9 +14,9 @@ def _column(text: str, *names: str) -> Any:
     return typer.Option(*names, help=text, metavar="COL", rich_help_panel=panel)
 
 
-Margin = Annotated[float | None, _share_option("A lift too small to matter, such as 2%.", "0")]
-Alpha = Annotated[float | None, _share_option("The most often that a wrong arm wins.", "5%")]
-Floor = Annotated[float | None, _share_option("The least share of traffic for any arm.", "1%")]
+Margin = Annotated[float | None, share_option("A lift too small to matter, such as 2%.", "0")]
+Alpha = Annotated[float | None, share_option("The most often that a wrong arm wins.", "5%")]
+Floor = Annotated[float | None, share_option("The least share of traffic for any arm.", "1%")]
 
 
 def analyze(
@@ -90,8 +82,8 @@ def plan(
         float | None, typer.Option(help="An order's sd over its mean.", show_default="1")
     ] = None,
     delay: Annotated[float | None, typer.Option(help="Mean days until a conversion.")] = None,
-    cycle: Annotated[float | None, _share_option("How far rates swing in a week.", "0")] = None,
-    trend: Annotated[float | None, _share_option("How far they change in 30 days.", "0")] = None,
+    cycle: Annotated[float | None, share_option("How far rates swing in a week.", "0")] = None,
+    trend: Annotated[float | None, share_option("How far they change in 30 days.", "0")] = None,
     days: Annotated[int | None, typer.Option(help="When to give up.", show_default="90")] = None,
     margin: Margin = None,
     alpha: Alpha = None,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from thompsonlab.commands.keywords import log_columns
+from thompsonlab.commands.keywords import as_share, log_columns
 from thompsonlab.commands.repeating import repeatable, stored
 from thompsonlab.data.table import Source
 from thompsonlab.errors import InputError, require_range
@@ -23,8 +23,9 @@ MOST_ITEMS = 20_000
 @repeatable
 def allocate(
     today: Source,
-    prior: ItemPrior | str | Path | None = None,
+    prior: ItemPrior | str | Path | tuple[float, float] | None = None,
     *,
+    floor: float = 0.0,
     agent: str | None = None,
     level: float = 0.9,
     per_group: bool = False,
@@ -39,7 +40,9 @@ def allocate(
     Args:
         today: A table of items, with their clicks and impressions so far or without; or the
             `settings.json` of a run to repeat.
-        prior: A prior, or the folder that `pretrain` or `backtest` wrote.
+        prior: A prior, or the folder that `pretrain` or `backtest` wrote. Or a plain Beta
+            prior for every item: (alpha, beta), "beta:1,99" or "uniform".
+        floor: The least share of any item. The rest is split as it would have been.
         agent: Whose shares to give, with its tuned settings: a name from the catalogue, or
             "recommended" for the one that the prior's backtest chose.
         level: That of the equal-tailed credible intervals.
@@ -66,8 +69,10 @@ def allocate(
         [0.0, 1.0]
     """
     if prior is None:
-        raise InputError("Give --prior, the folder that pretrain or backtest wrote.")
-    settings = stored(today=today, prior=prior)
+        raise InputError("Give --prior, the folder that pretrain or backtest wrote; or uniform.")
+    settings = stored(today=today, prior=None if (plain := plain_beta(prior)) else prior)
+    if plain:
+        prior, settings["prior"] = ItemPrior.of_beta(*plain), "beta:{!r},{!r}".format(*plain)
     require_range("level", level, 0.01, 0.999)
     if horizon is not None:
         require_range("horizon", horizon, 1, 10**15)
@@ -76,7 +81,7 @@ def allocate(
     elif batch is not None:
         raise InputError("--batch is a part of --horizon; give both, or neither.")
     if not isinstance(prior, ItemPrior):
-        prior = ItemPrior.load(prior)
+        prior = ItemPrior.load(prior)  # type: ignore[arg-type]
     folder = settings["prior"]
     if out is not None and folder in (place := output_folder(out).resolve(), place / "prior"):
         raise InputError("--out would overwrite the prior's own report; choose another folder.")
@@ -93,6 +98,8 @@ def allocate(
     for rows in items.items.groupby(contests).indices.values():
         own = beliefs.Belief(belief.mean[rows], belief.draws[:, rows])
         best[rows], share[rows] = beliefs.chances_of_best(own.draws), shares(own, rows)
+        require_range("floor", floor, 0, 1 / len(rows))
+        share[rows] = floor + (1 - floor * len(rows)) * share[rows]
         losses[rows] = 10_000 * beliefs.stopping_loss(own)
     low, high = equal_tailed(belief.draws, (level,))[:, 0].astype(float)
     named = [role for role in NAMES if getattr(items.columns, role)]
@@ -102,8 +109,21 @@ def allocate(
     table = table.assign(expected_rate=belief.mean, low=low, high=high)
     table = table.assign(probability_best=best, share=share, stopping_loss=losses)
     settings |= {"agent": agent, "level": level, "per_group": per_group, "horizon": horizon}
-    settings |= {"batch": batch, "seed": seed, **items.columns.settled()}
+    settings |= {"floor": floor, "batch": batch, "seed": seed, **items.columns.settled()}
     result = Allocation(table, contests, items, prior, settings)
     if out is not None:
         result.save(out)
     return result
+
+
+def plain_beta(prior: Any) -> tuple[float, float] | None:
+    """The two parameters, if the prior is given as a Beta's."""
+    if isinstance(prior, str | Path) and not Path(prior).exists():
+        if (text := str(prior).casefold()) == "uniform":
+            return 1.0, 1.0
+        prior = text.removeprefix("beta:").split(",") if text.startswith("beta:") else None
+    if not isinstance(prior, tuple | list):
+        return None
+    if len(prior) != 2:
+        raise InputError("A Beta prior takes two numbers, as in beta:1,99.")
+    return as_share("alpha", prior[0]), as_share("beta", prior[1])

@@ -64,7 +64,7 @@ def analyze(
         InputError: If the table lacks variants or a reward, or a setting is out of range.
 
     Examples:
-        >>> table = pd.DataFrame({"variant": ["A", "B"], "visitors": 50_000, "orders": [1500, 1800]})
+        >>> table = pd.DataFrame({"variant": ["A", "B"], "users": 50_000, "orders": [1500, 1800]})
         >>> result = tl.analyze(table)
         >>> result.winner, round(result.summary()["arms"]["B"]["lift"]["value"], 2)
         ('B', 0.2)
@@ -122,7 +122,7 @@ def _prior_sd(prior: Any) -> float | None:
     if hasattr(prior, "story") or (is_path(prior) and _holds_a_prior(Path(prior).expanduser())):
         from thompsonlab.models.item_prior import ItemPrior  # which loads JAX
 
-        if (story := (ItemPrior.load(prior) if is_path(prior) else prior).story) is None:
+        if (story := (ItemPrior.load(Path(prior)) if is_path(prior) else prior).story) is None:
             raise InputError("This prior knows nothing of variants; give a table of past tests.")
         return max(story.variant_sd(), SMALLEST_SD)
     past = read_past_experiments(prior)

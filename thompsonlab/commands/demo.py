@@ -11,14 +11,19 @@ from thompsonlab.runtime.progress import notice
 from thompsonlab.runtime.storage import replacing
 
 QUESTIONS = {
-    "agents": "Which agent loses least on real data?",
+    "agents": "Does exploring pay on a real table?",
     "ps-ar": "How near does a learned prior come to the true one?",
     "audit": "Which sampler can be trusted when clicks are rare?",
 }
-LOGISTIC_AGENTS = "pg-ts", "laplace-ts", "linear-ts", "laplace-ucb", "greedy", "random"
+AGENTS = {
+    "auto": "auto",
+    "the same, greedy": {"agent": "gp-ts", "scale": 0.0},
+    "assumed-density-ts": {"scale": 0.25},
+}
 ABOUT = (
-    "Three small studies, just run on this computer: logistic agents on the diabetes data, PS-AR "
-    "beside an oracle that knows the true prior, and three samplers beside a reference posterior."
+    "Three small studies, just run on this computer: naming handwritten digits by trial and "
+    "error, PS-AR beside an oracle that knows the true prior, and three samplers beside a "
+    "reference posterior."
 )
 
 
@@ -39,9 +44,7 @@ def demo(out: str | Path, *, seed: int = 0) -> Path:
     """
     folder, results = output_folder(out), dict[str, Result]()
     notice(f"1 of 3. {QUESTIONS['agents']}")
-    results["agents"] = compare(
-        "diabetes", agents=LOGISTIC_AGENTS, runs=32, horizon=500, seed=seed, out=folder / "agents"
-    )
+    results["agents"] = compare("digits", agents=AGENTS, runs=4, seed=seed, out=folder / "agents")
     notice(f"2 of 3. {QUESTIONS['ps-ar']}")
     agents = "oracle-ts", "ps-ar-mixture", "uniform-ts"
     results["ps-ar"] = compare(

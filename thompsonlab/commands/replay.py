@@ -13,14 +13,14 @@ from thompsonlab.commands.past import learning_agent, require_past_used, with_hi
 from thompsonlab.commands.repeating import repeatable, stored
 from thompsonlab.commands.replay_arms import with_attributes
 from thompsonlab.data.class_values import Values
-from thompsonlab.data.events import read_events
+from thompsonlab.data.events import Events, read_events
 from thompsonlab.data.table import Source
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.offline import policies, rejection
-from thompsonlab.evaluation.offline.estimators import Weighted, predicted_rewards
+from thompsonlab.evaluation.offline.estimators import Weighted
 from thompsonlab.evaluation.offline.python_replay import plain_matches
 from thompsonlab.evaluation.offline.result import Replayed
-from thompsonlab.evaluation.offline.valuing import value_learner, value_policy
+from thompsonlab.evaluation.offline.valuing import Valued, value_learner, value_policy
 from thompsonlab.models.base import Outcome, Spec
 from thompsonlab.models.item_prior import ItemPrior
 from thompsonlab.models.programs.program import as_model
@@ -66,8 +66,9 @@ def replay(
         events: A path or DataFrame with a row for each decision, such as a live agent's log; or
             the `settings.json` of a run to repeat.
         agents: As for `compare`, and fixed policies too: "always:ARM"; "column:NAME" for the arm
-            that a column of the log names; a Series of each arm's share; or a DataFrame of
-            probabilities with a row for each event, matched by index, and a column for each arm.
+            that a column of the log names; a Series of each arm's share; a DataFrame of
+            probabilities with a row for each event, matched by index, and a column for each arm;
+            or a scikit-learn estimator, which is cross-fitted to each arm's rewards.
         items: A table of the arms' features, whose weights the arms then share. With a prior or
             past arms, it describes the arms for those instead.
         model, prior, variants, past, family: As for `live`.
@@ -82,7 +83,7 @@ def replay(
             names start with "context" or "user_feature".
 
     Returns:
-        Each agent's estimated value, with its 95% interval.
+        Each agent's estimated value, with its 95% interval unless the log cannot support one.
 
     Raises:
         InputError: If the log lacks arms, rewards or propensities, or an agent does not fit it.
@@ -128,11 +129,11 @@ def replay(
     if out is not None:
         output_folder(out)
 
-    predicted, valued, failures = predicted_rewards(log), {}, {}
+    valued, failures = {}, {}
     for label, policy in fixed.items():
         with blaming(label):
-            chances = policies.probabilities_of(policies.aligned(policy, events), log)
-            valued[label] = value_policy(log, chances, predicted)
+            chances = policies.probabilities_of(policies.aligned(policy, events), log, seed)
+            valued[label] = value_policy(log, chances)
         recorded[label] = policy if isinstance(policy, str) else None
     for label, (agent, learns) in built.items():
         scaled = model is None and needs_scaling(agent, others[label], problem)
@@ -146,14 +147,13 @@ def replay(
                     )
                 else:
                     assert isinstance(agent, Agent)  # a plain class always counts as learning
-                    in_time = rejection.probabilities(agent, *served[1:], key)
-                    valued[label] = value_policy(log, in_time[np.argsort(log.order)], predicted)
+                    valued[label] = _value_stateless(log, agent, *served[1:], key)
         except FloatingPointError as error:
             failures[label] = str(error)
     stated = {"variants": variants, "outcome": outcome, "family": family, "values": values}
     settings = stored(events=events, items=items, prior=prior, past=past, model=model)
     settings |= {**log.columns, **stated, "agents": recorded, "runs": runs, "seed": seed}
-    logged = Weighted(log, np.ones(len(predicted))).self_normalised()
+    logged = Weighted(log, np.ones(len(log.rewards))).self_normalised()
     result = Replayed(log, logged, valued, spec.horizon, settings, failures)
     if out is not None:
         result.save(out)
@@ -180,6 +180,15 @@ def _built(
         built[label] = agent, learns
     require_past_used(problem)
     return built, recorded
+
+
+def _value_stateless(
+    log: Events, agent: Agent, stream: rejection.Stream, spec: Spec, key: jax.Array
+) -> Valued:
+    in_time = np.argsort(log.order)
+    return value_policy(
+        log, lambda rows: rejection.probabilities(agent, stream, spec, key, in_time[rows])
+    )
 
 
 def _passes(

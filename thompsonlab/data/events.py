@@ -1,6 +1,7 @@
 """A log of decisions: which arm was shown, how likely that was, and what it paid."""
 
 import ast
+import functools
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -25,7 +26,7 @@ USUAL_NAMES = {
 }
 CONTEXT_PREFIXES = ("context", "user_feature", "user feature")
 SMALLEST_PROPENSITY = 1e-12
-MOST_CELLS = 100_000_000  # events times arms: a policy has a probability for each
+MOST_CELLS = 5_000_000_000  # events times arms
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,18 +62,18 @@ class Events:
     columns: Mapping[str, str | list[str] | None]
     values: tuple[float, ...] = ()
 
-    @property
-    def available(self) -> np.ndarray:
-        """(events, arms) Whether each arm was eligible."""
-        return self.offers[self.offered]
-
-    @property
+    @functools.cached_property
     def context(self) -> np.ndarray:
         """(events, any) The user's features, filled in and standardised, and a column of ones."""
-        columns = map(standardized, self.pipeline.complete(self.users).T)
-        return np.column_stack([*columns, np.ones(len(self.users))])
+        size = self.users.shape[1] + len(self.pipeline.flags)
+        context = np.ones((len(self.users), size + 1))
+        for rows in np.array_split(np.arange(len(context)), 1 + len(context) // 100_000):
+            context[rows, :-1] = self.pipeline.complete(self.users[rows])
+        for column in context.T[:-1]:
+            column[:] = standardized(column)
+        return context
 
-    @property
+    @functools.cached_property
     def binary(self) -> bool:
         """Whether every reward is 0 or 1."""
         return bool(np.isin(self.rewards, (0, 1)).all())

@@ -75,7 +75,7 @@ def read_experiment(
     with open_table(source) as table:
         columns = _columns(table, given)
         arm, time, trials, reward = (columns[role] for role in ("arm", "time", "trials", "reward"))
-        assert arm is not None and reward is not None
+        arm, reward = str(arm), str(reward)
         visitors = table.sql(trials, "count") if trials else "1"
         sums = {"visitors": visitors}
         for place, name in enumerate(
@@ -106,7 +106,8 @@ def read_experiment(
         ).iloc[0]
         step = max(1 / 24 if dated else 0, (last - first) / MOST_PERIODS) or 1
         frame = table.query(
-            f"""SELECT floor(({moment} - {first}) / {step} + 1e-6) AS period, {table.sql(arm, "category")} AS arm,
+            f"""SELECT floor(({moment} - {first}) / {step} + 1e-6) AS period,
+                {table.sql(arm, "category")} AS arm,
                 {", ".join(f"sum(({sql})::DOUBLE) AS {name}" for name, sql in sums.items())}
                 FROM cells GROUP BY ALL LIMIT {MOST_ARMS * MOST_PERIODS + 1}"""
         )

@@ -59,5 +59,5 @@ class Dispersion(NamedTuple):
         return cls(jnp.where(whole.varied & (total > 0), values, unknown), freedom, jump)
 
 
-def _blended(squares: Array, looks: Array, guess: Array, worth: Array) -> Array:
+def _blended(squares: Array, looks: Array, guess: Array, worth: Array | float) -> Array:
     return (squares + worth * guess) / (looks + worth)

@@ -85,7 +85,7 @@ class InducingBasis(NamedTuple):
         def gains(residuals: Array) -> Array:
             return importance * residuals * (residuals > SMALLEST_RESIDUAL)
 
-        def take(carried: tuple[Array, ...]) -> tuple[Array, ...]:
+        def take(carried: tuple[Array, ...]) -> tuple[Array, Array, Array, Array]:
             used, pivots, factor, residuals = carried
             pivot = gains(residuals).argmax()
             kernel = jnp.exp(-self.distances(points[pivot], columns))

@@ -16,6 +16,8 @@ import scipy
 from thompsonlab.data.click_log import USUAL_NAMES, ClickLog, Columns, read_items
 from thompsonlab.data.table import Source, open_table
 from thompsonlab.errors import InputError
+from thompsonlab.models.beta_bernoulli import BetaBernoulli
+from thompsonlab.models.beta_mixture import BetaMixture
 from thompsonlab.models.drift import Drift
 from thompsonlab.models.item_features import ItemFeatures
 from thompsonlab.models.sequence.base import SequenceModel, outcomes_needed
@@ -51,6 +53,13 @@ class ItemPrior:
     columns: Columns
     recommended: str | None = None
     settings: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @classmethod
+    def of_beta(cls, alpha: float, beta: float) -> Self:
+        """The same Beta for every item, learned from no log."""
+        head = BetaBernoulli(BetaMixture.of(alpha, beta))
+        drift = Drift([0.0], [float(np.log(alpha / beta))], [0.0])
+        return cls(head, None, None, ItemFeatures({}, {}), drift, Columns())
 
     @property
     def rate(self) -> float:

@@ -40,7 +40,8 @@ class FirstRows(NamedTuple):
     def empty(cls, room: int, features: int, blocks: int) -> Self:
         """Room for so many, rounded up to whole chunks."""
         room = -(-room // CHUNK) * CHUNK
-        columns = jnp.zeros((room, features)), jnp.zeros(room, jnp.int32), *jnp.zeros((2, room))
+        zeros = jnp.zeros(room)
+        columns = jnp.zeros((room, features)), jnp.zeros(room, jnp.int32), zeros, zeros
         return cls(*columns, jnp.int32(0), jnp.zeros(blocks, jnp.int32), jnp.int32(1))
 
     def adding(self, row: Feedback, urgent: Array) -> Self:

@@ -41,7 +41,7 @@ def matched(family: Family, mean: Array, variance: Array, rewards: Array, trials
         step = (variance * first - shift) / (1 + variance * second)
         return shift + jnp.clip(step, -longest, longest), variance / (1 + variance * second)
 
-    mode, widths = jax.lax.scan(newton, jnp.zeros_like(mean), np.array(LONGEST_STEPS))
+    mode, widths = jax.lax.scan(newton, jnp.zeros_like(mean), jnp.array(LONGEST_STEPS))
     shifts = mode + jnp.sqrt(widths[-1]) * np.sinh(NODES)[:, None]
     likelihood = jax.vmap(family.log_likelihood, (0, None))(mean + shifts, rows)
     likelihood = jnp.nan_to_num(likelihood, nan=-jnp.inf, neginf=-jnp.inf)

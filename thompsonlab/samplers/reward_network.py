@@ -65,10 +65,8 @@ class RewardNetwork(eqx.Module):
     def rescaled(self) -> Self:
         """With the scales of its rows, after which the next refit is not yet due."""
         (zero, unit), rows = self.rows.units(), self.rows.refitted()
-        scales = {"zero": zero, "unit": jnp.where(unit > 0, unit, 1)}
-        return dataclasses.replace(
-            self, rows=rows, quantiles=Quantiles.of(rows.features, rows.size), **scales
-        )
+        quantiles, unit = Quantiles.of(rows.features, rows.size), jnp.where(unit > 0, unit, 1)
+        return dataclasses.replace(self, rows=rows, quantiles=quantiles, zero=zero, unit=unit)
 
     def hidden(self, weights: Weights, features: Array) -> Array:
         """(..., width + 1) The last hidden layer at raw features, and a 1."""

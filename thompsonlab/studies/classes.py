@@ -35,8 +35,9 @@ class Tables(Study):
 
     def scenarios(self) -> Mapping[str, Study]:
         common = {name: getattr(self, name) for name in (*self.shape(), "model")}
+        del common["horizon"]
         return {
-            name: dataclasses.replace(own, **common | {"horizon": min(self.horizon, _rows(own))})
+            name: dataclasses.replace(own, **common, horizon=min(self.horizon, _rows(own)))
             for name, own in self.tables.items()
         }
 
@@ -60,7 +61,7 @@ def classes(
         with blaming(name):
             tables[name] = _one_table(file.name, file, label, columns)
     first = vars(next(iter(tables.values())))
-    return Tables(**first | {"horizon": ROUNDS}, tables=tables)
+    return dataclasses.replace(Tables(**first, tables=tables), horizon=ROUNDS)
 
 
 def digits() -> Study:

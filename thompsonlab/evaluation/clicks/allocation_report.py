@@ -5,6 +5,7 @@ import pandas as pd
 
 from thompsonlab.evaluation.clicks.beliefs import shares_stories
 from thompsonlab.evaluation.clicks.split import TrafficSplit
+from thompsonlab.models.beta_bernoulli import BetaBernoulli
 from thompsonlab.models.sequence.mixture import MixtureModel
 from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed, number
 from thompsonlab.reports.plots import canvas, shortened
@@ -42,7 +43,11 @@ def warnings(result: TrafficSplit) -> list[str]:
             "The table has no column of clicks, so this split rests on the prior alone. If it has "
             "counts under other names, give --clicks and --impressions."
         )
-    elif max(clicks, expected) >= 30 and not expected / SURPRISE < clicks < expected * SURPRISE:
+    elif (
+        not _is_stated(result)
+        and max(clicks, expected) >= 30
+        and not expected / SURPRISE < clicks < expected * SURPRISE
+    ):
         said.append(
             f"Today's click rate is {clicks / impressions:.2%}, and the prior was learned at "
             f"{prior.rate:.2%}. Check the counts, or learn the prior again from a recent log."
@@ -88,6 +93,7 @@ def sections(result: TrafficSplit) -> list[Section]:
     settings, prior = result.settings, result.prior
     inputs = ["text"] * (prior.encoder is not None) + [f"“{n}”" for n in prior.features.kinds]
     origin = f"comes from the item's {listed(inputs)}" if inputs else "is that of any past item"
+    origin = f"is {settings['prior']}" if _is_stated(result) else origin
     method = [
         f"Each rate's prior {origin}, and is updated with its clicks so far. A rate is taken to "
         "stay the same while its item runs."
@@ -99,7 +105,7 @@ def sections(result: TrafficSplit) -> list[Section]:
         )
     elif shares_stories(prior, result.today):
         method.append("Variants in one group share an effect, so their clicks inform each other.")
-    else:
+    elif not _is_stated(result):
         method.append("All items share any drift in the general rate since the prior's log ended.")
     if settings["agent"] not in (None, "horizon-aware"):
         method.append(f"Shares are the probabilities with which {settings['agent']} would choose.")
@@ -110,10 +116,15 @@ def sections(result: TrafficSplit) -> list[Section]:
             f"Shares approximate the horizon-aware agent's next {settings['batch']:,} impressions "
             f"out of {settings['horizon']:,} left. Split again once those have been served."
         )
+    method += [f"Each item first gets {settings['floor']:.1%}."] * bool(settings["floor"])
     return [
         Section("Rates and shares", [], _figures(result), [ReportTable(table(result, 300))]),
         Section("Method and assumptions", [" ".join(method)]),
     ]
+
+
+def _is_stated(result: TrafficSplit) -> bool:
+    return isinstance(result.prior.head, BetaBernoulli)
 
 
 def _order(result: TrafficSplit) -> np.ndarray:

@@ -73,7 +73,7 @@ def standings(results: Mapping[str, Ranking]) -> pd.DataFrame:
         level = 1 - 0.05 / max(len(others), 1)
         behind = {name for name, own in others if paired_difference(own, best, level).low > 0}
         for rank, name in enumerate(result.agents, 1):
-            won, lost = name == leader and len(behind) == len(others), name in behind
+            won, lost = name == leader and 0 < len(behind) == len(others), name in behind
             rows.append(
                 {
                     "agent": name,

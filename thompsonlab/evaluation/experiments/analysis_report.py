@@ -34,14 +34,16 @@ def finding(result: Readout) -> list[str]:
         ]
     if result.stop and result.winner is None:
         return [
-            f"Stop: no variant lifts {metric} by as much as {result.rule.margin:.1%} over {control}.",
+            f"Stop: no variant lifts {metric} by as much as {result.rule.margin:.1%} over "
+            f"{control}.",
             *barred,
         ]
     leader = result.winner or others.drop(index=harmed)["probability_best"].idxmax()
     own = arms.loc[leader]
     if math.isnan(own["lift"]):
         return [
-            f"Keep going: there is no {metric} yet in a period that {control} shared with a variant."
+            f"Keep going: there is no {metric} yet in a period that {control} shared with a "
+            "variant."
         ]
     lift = (
         f"changes {metric} per visitor by {_percent(own['lift'])} against {control} ({_range(own)})"
@@ -77,9 +79,9 @@ def warnings(result: Readout) -> list[str]:
         f"“{m.name}”" for m in (experiment.metric, *experiment.guardrails) if m.squares is None
     ]:
         said.append(
-            f"The table does not tell how much {listed(guessed)} varies between visitors, so that is "
-            "learned from how its rows differ, and intervals are wider. Add a column of the sum of "
-            f"each visitor's square, such as “{guessed[0][1:-1]}_squares”."
+            f"The table does not tell how much {listed(guessed)} varies between visitors, so that "
+            "is learned from how its rows differ, and intervals are wider. Add a column of the "
+            f"sum of each visitor's square, such as “{guessed[0][1:-1]}_squares”."
         )
     if len(experiment.times) == 1 and experiment.columns["time"] is None:
         said.append(
@@ -144,9 +146,10 @@ def _time_left(result: Readout) -> str:
             if result.rule.margin
             else "give --margin, a lift too small to matter,"
         )
-        return f"If the estimates hold, {FURTHEST} times the traffic would not settle it; {remedy} to end sooner."
+        return f"Even {FURTHEST} times the traffic may not settle it; {remedy} to end sooner."
     days = "" if result.days_left is None else f", or {math.ceil(result.days_left):,} day(s)"
-    return f"If the estimates hold, it needs about {float(f'{result.visitors_left:.2g}'):,.0f} more visitors{days}."
+    rounded = float(f"{result.visitors_left:.2g}")
+    return f"If the estimates hold, it needs about {rounded:,.0f} more visitors{days}."
 
 
 def _lift(result: Readout) -> ReportFigure:
@@ -206,26 +209,28 @@ def _method(result: Readout) -> Section:
     experiment, settings = result.experiment, result.settings
     used = [f"“{name}” as {role}" for role, name in experiment.columns.items() if name]
     paragraphs = [
-        f"The table was read with {listed(used)}, and makes {len(experiment.times):,} period(s). Arms "
-        "are compared within periods, so a cycle, a trend or a changing split does not bias a lift. "
-        "Each visitor must count once, be assigned at random, and have their outcome under the date "
-        "of the visit. A lift is taken to be the same share in every period.",
-        f"The intervals are confidence sequences. With probability {1 - result.rule.alpha:.0%}, they "
-        "all hold at every look, so you may stop whenever you like. They rest on a normal "
-        "approximation, which is cautious while conversions are few. A variant wins once it clearly "
-        f"beats the control, no other can beat it by more than {result.rule.margin:.1%}, and it is "
-        "shown to keep every guardrail.",
-        f"The next split is by {settings['method']}, with at least {settings['floor']:.1%} for each arm.",
+        f"The table was read with {listed(used)}, and makes {len(experiment.times):,} period(s). "
+        "Arms are compared within periods, so a cycle, a trend or a changing split does not bias "
+        "a lift. Each visitor must count once, be assigned at random, and have their outcome "
+        "under the date of the visit. A lift is taken to be the same share in every period.",
+        f"The intervals are confidence sequences. With probability {1 - result.rule.alpha:.0%}, "
+        "they all hold at every look, so you may stop whenever you like. They rest on a normal "
+        "approximation, which is cautious while conversions are few. A variant wins once it "
+        f"clearly beats the control, no other can beat it by more than {result.rule.margin:.1%}, "
+        "and it is shown to keep every guardrail.",
+        f"The next split is by {settings['method']}, with at least {settings['floor']:.1%} for "
+        "each arm.",
     ]
     if result.mean_delay is not None:
         paragraphs.append(
-            f"Conversions come {number(result.mean_delay)} {'days ' * experiment.dated}late on average, "
-            "by an exponential fit, and the means include those still to come."
+            f"Conversions come {number(result.mean_delay)} {'days ' * experiment.dated}late on "
+            "average, by an exponential fit, and the means include those still to come."
         )
     if result.prior_sd is not None:
         paragraphs.append(
-            f"The shrunk lifts, the chances and the split take variants' log effects to have an sd of "
-            f"{result.prior_sd:.3f}, as in past experiments. The intervals and the verdict do not."
+            "The shrunk lifts, the chances and the split take variants' log effects to have an "
+            f"sd of {result.prior_sd:.3f}, as in past experiments. The intervals and the verdict "
+            "do not."
         )
     return Section("Method and assumptions", paragraphs)
 

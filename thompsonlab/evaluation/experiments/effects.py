@@ -22,7 +22,7 @@ class Scores(NamedTuple):
 
     @classmethod
     def of(cls, exposures: np.ndarray, totals: np.ndarray) -> Self:
-        """From (periods, ..., arms): each arm's visitors times its present effect, and its total."""
+        """From (periods, ..., arms): each arm's visitors times its effect, and its total."""
         shares = exposures / np.maximum(exposures.sum(-1, keepdims=True), 1e-300)
         expected = np.maximum(totals.sum(-1, keepdims=True), 0) * shares
         together = np.einsum("t...a,t...b->...ab", expected, shares)

@@ -70,9 +70,9 @@ class ExperimentPlan(Result):
         )
         if (needed := own["days_for_80_power"]) is None:
             first = (
-                f"This design is too weak: at best, with a split by {quickest}, {own['power']:.0%} of "
-                f"such experiments reach the right verdict in {days:,} days. Add traffic, drop "
-                "variants, or give a margin."
+                f"This design is too weak: at best, with a split by {quickest}, "
+                f"{own['power']:.0%} of such experiments reach the right verdict in {days:,} "
+                "days. Add traffic, drop variants, or give a margin."
             )
         else:
             first = (
@@ -90,17 +90,18 @@ class ExperimentPlan(Result):
 
     def report(self) -> Report:
         caption = (
-            "Power is the share that reach the right verdict in time. Reward is lost against always "
-            "showing the best arm, until the experiment ends."
+            "Power is the share that reach the right verdict in time. Reward is lost against "
+            "always showing the best arm, until the experiment ends."
         )
         design = self.design
         method = (
-            f"{self.settings['runs']:,} experiments were simulated for each split, with the rule of "
-            f"analyze applied every day. The control converts {design.rate:.2%} of its visitors, of "
-            f"whom all arms share {design.visitors:,} a day. The variants' lifts are "
+            f"{self.settings['runs']:,} experiments were simulated for each split, with the rule "
+            f"of analyze applied every day. The control converts {design.rate:.2%} of its "
+            f"visitors, of whom all arms share {design.visitors:,} a day. The variants' lifts are "
             f"{', '.join(f'{lift:+.1%}' for lift in design.lifts[1:])}, and the margin is "
-            f"{self.settings['margin']:.1%}. Conversions come {design.delay:g} days late on average. "
-            "An adaptive split is set from one Newton step, where analyze takes them all."
+            f"{self.settings['margin']:.1%}. Conversions come {design.delay:g} days late on "
+            "average. An adaptive split is set from one Newton step, where analyze takes them "
+            "all."
         )
         sections = [
             Section(

@@ -71,7 +71,7 @@ class Readout:
 
     @functools.cached_property
     def guardrails(self) -> dict[str, pd.DataFrame]:
-        """For each, every arm's lift, its interval, and whether it is "safe", "harmed" or "open"."""
+        """For each, the arms' lifts, intervals and statuses: safe, harmed or open."""
         found = {}
         for metric in self.experiment.guardrails:
             (lift, low, high), limit = self.lifts(metric), self.tolerances[metric.name]
@@ -147,7 +147,7 @@ class Readout:
 
     @functools.cached_property
     def _means(self) -> np.ndarray:
-        """What each arm would have earned a visitor on all the traffic, once its conversions came."""
+        """Each arm's, had it been shown to all the traffic, once late conversions have come."""
         visitors, totals = self.experiment.visitors, self.experiment.metric.totals
         effect, matured = np.ones(visitors.shape[1]), maturity(self.experiment)[0]
         for _ in range(100):

@@ -14,14 +14,14 @@ def mismatch(experiment: Experiment, planned: np.ndarray | None) -> list[str]:
     """A warning, against the plan, or else the logged propensities, or else an even split."""
     seen, arms = experiment.visitors.sum(0), experiment.arms
     if planned is None and experiment.weights is not None:
-        strays = excess_weights(*experiment.weights, np.full(len(arms), seen.sum()))
+        weights, squares = experiment.weights
+        strays = excess_weights(weights, squares, np.full(len(arms), seen.sum()))
         told = [
             f"“{arms[a]}” was shown {strays[a]:.0%} more than they say"
-            for a in np.flatnonzero(strays)
+            for a in np.flatnonzero(strays).tolist()
         ]
-        return [f"The traffic does not match its propensities: {', '.join(told)}. {REMEDY}"] * bool(
-            told
-        )
+        said = f"The traffic does not match its propensities: {', '.join(told)}. {REMEDY}"
+        return [said] if told else []
     what = "the planned split"
     if planned is None:
         planned, what = (
@@ -36,7 +36,7 @@ def mismatch(experiment: Experiment, planned: np.ndarray | None) -> list[str]:
             return []
     if _chance(seen[None], planned, freedom=len(arms) - 1) > FALSE_ALARM:
         return []
-    arm = np.argmax((seen - seen.sum() * planned) ** 2 / planned)
+    arm = int(np.argmax((seen - seen.sum() * planned) ** 2 / planned))
     return [
         f"The traffic does not match {what}: “{arms[arm]}” had {seen[arm] / seen.sum():.1%} of the "
         f"visitors, and not {planned[arm]:.1%}. {REMEDY}"

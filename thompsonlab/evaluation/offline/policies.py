@@ -1,6 +1,6 @@
 """Fixed policies, as the probability that each gives to every arm at every event."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from thompsonlab.data.events import Events
 from thompsonlab.data.table import Source
 from thompsonlab.errors import InputError, look_up
+from thompsonlab.evaluation.offline.cross_fitting import cross_fitted_picks, is_estimator
 
 ALWAYS, COLUMN = "always:", "column:"
 
@@ -16,7 +17,7 @@ ALWAYS, COLUMN = "always:", "column:"
 def is_policy(given: Any) -> bool:
     """Whether a line-up's entry is a fixed policy, and not an agent from the catalogue."""
     named = isinstance(given, str) and given.startswith((ALWAYS, COLUMN))
-    return named or isinstance(given, pd.Series | pd.DataFrame)
+    return named or isinstance(given, pd.Series | pd.DataFrame) or is_estimator(given)
 
 
 def columns_of(policies: Mapping[str, Any]) -> Sequence[str]:
@@ -40,23 +41,44 @@ def aligned(policy: Any, log: Source) -> Any:
     raise InputError("Its index is not the log's, so its rows cannot be matched; give it that one.")
 
 
-def probabilities_of(policy: str | pd.Series | pd.DataFrame, events: Events) -> np.ndarray:
-    """(events, arms) Ineligible arms' shares go to the rest, evenly if those have none."""
+def probabilities_of(
+    policy: Any, events: Events, seed: int = 0
+) -> Callable[[np.ndarray], np.ndarray]:
+    """From rows to (rows, arms). Ineligible arms' shares go to the rest, or evenly."""
     places = {arm: place for place, arm in enumerate(events.arms)}
-    shares = np.zeros((len(events.played), len(places)))
+    picks, table = None, np.zeros((1, len(places)))
     if isinstance(policy, str) and policy.startswith(ALWAYS):
-        shares[:, look_up("arm", policy.removeprefix(ALWAYS), places)] = 1
+        table[:, look_up("arm", policy.removeprefix(ALWAYS), places)] = 1
     elif isinstance(policy, str):
-        shares[np.arange(len(shares)), events.picks[policy.removeprefix(COLUMN)]] = 1
+        picks = events.picks[policy.removeprefix(COLUMN)]
+    elif isinstance(policy, pd.Series | pd.DataFrame):
+        table = _table(policy.to_frame().T if isinstance(policy, pd.Series) else policy, events)
     else:
-        frame = policy.to_frame().T if isinstance(policy, pd.Series) else policy
-        if len(frame) not in (1, len(shares)):
-            raise InputError(f"It has {len(frame):,} rows; give one for each of the log's events.")
-        values = frame.apply(pd.to_numeric, errors="coerce").to_numpy(float)
-        if not ((values >= 0).all() and np.allclose(values.sum(1), 1, atol=1e-3)):
-            raise InputError("Its probabilities must be numbers from 0 to 1 that add up to 1.")
-        shares[:, [look_up("arm", str(arm).strip(), places) for arm in frame.columns]] = values
-    available = events.available
-    shares *= available
-    shares += available * ~shares.any(1, keepdims=True)
-    return shares / shares.sum(1, keepdims=True)
+        picks = cross_fitted_picks(policy, events, seed)
+
+    def at(rows: np.ndarray) -> np.ndarray:
+        available = events.offers[events.offered[rows]]
+        own = (
+            table[rows % len(table)]
+            if picks is None
+            else picks[rows, None] == np.arange(len(places))
+        )
+        shares = 1.0 * own * available
+        shares += available * ~shares.any(1, keepdims=True)
+        return shares / shares.sum(1, keepdims=True)
+
+    return at
+
+
+def _table(frame: pd.DataFrame, events: Events) -> np.ndarray:
+    if len(frame) not in (1, len(events.played)):
+        raise InputError(f"It has {len(frame):,} rows; give one for each of the log's events.")
+    values = frame.apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    if not ((values >= 0).all() and np.allclose(values.sum(1), 1, atol=1e-3)):
+        raise InputError("Its probabilities must be numbers from 0 to 1 that add up to 1.")
+    table, places = (
+        np.zeros((len(frame), len(events.arms))),
+        {arm: n for n, arm in enumerate(events.arms)},
+    )
+    table[:, [look_up("arm", str(arm).strip(), places) for arm in frame.columns]] = values
+    return table

@@ -12,6 +12,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jax import Array
 
 from thompsonlab.agents.base import Agent, AnyAgent, shares_of
@@ -26,7 +27,7 @@ from thompsonlab.models.base import (
     crossed,
     with_sized_models,
 )
-from thompsonlab.runtime.programs import program
+from thompsonlab.runtime.programs import light_program, program
 from thompsonlab.samplers.base import State
 from thompsonlab.serving.compiled import sampler_of
 from thompsonlab.serving.features import with_ones
@@ -34,6 +35,7 @@ from thompsonlab.serving.feedback_rows import FEATURES, REWARDS, TRIALS, UNKNOWN
 from thompsonlab.serving.scaling import Scaling
 
 MOST_CROSSED = 256  # features of items times features of users
+CELLS_AT_ONCE = 2**14  # events times arms
 MOST_BYTES = 2**30
 
 
@@ -64,7 +66,7 @@ def problem_spec(events: Events, outcome: Outcome | None = None) -> Spec:
     """A run as long as the number of events that can be kept."""
     users = events.users if crosses(events) else events.users[:, :0]
     horizon = max(1, round(len(users) * events.propensities.min()))
-    distinct = len(events.arms) * len(np.unique(np.nan_to_num(users, nan=np.inf), axis=0))
+    distinct = len(events.arms) * (len(pd.DataFrame(users).drop_duplicates()) if users.size else 1)
     outcome, context = _outcome(events, outcome), users.shape[1] + 1
     repeats = outcome == "binary" and 4 * distinct < horizon and events.items.ndim == 2
     shape = len(events.arms), events.items.shape[-1] * context, horizon
@@ -123,14 +125,24 @@ def matches(agent: Agent, stream: Stream, spec: Spec, key: Array) -> np.ndarray:
     return chosen == np.asarray(stream.played)
 
 
-def probabilities(agent: Agent, stream: Stream, spec: Spec, key: Array) -> np.ndarray:
+def probabilities(
+    agent: Agent, stream: Stream, spec: Spec, key: Array, events: np.ndarray
+) -> np.ndarray:
     """(events, arms) The choices of an agent that has no state, and so is a fixed policy."""
+    size = max(1, min(len(stream.played), CELLS_AT_ONCE // spec.arms))
+    parts = np.resize(events, (-(-len(events) // size), size))
+    found = [np.asarray(_shares(agent, stream, spec, key, part), float) for part in parts]
+    return np.concatenate(found)[: len(events)]
+
+
+@light_program
+def _shares(agent: Agent, stream: Stream, spec: Spec, key: Array, events: Array) -> Array:
     state = agent.init(key, spec)
 
     def at(event: Array) -> Array:
         return shares_of(agent, jax.random.fold_in(key, event), state, stream.arms(event), 32)[0]
 
-    return np.asarray(jax.lax.map(at, jnp.arange(len(stream.played))), float)
+    return jax.lax.map(at, events)
 
 
 @program

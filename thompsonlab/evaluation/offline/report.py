@@ -5,12 +5,18 @@ import math
 import numpy as np
 import pandas as pd
 
-from thompsonlab.evaluation.offline.estimators import FOLDS, Estimate
+from thompsonlab.data.events import Events
+from thompsonlab.evaluation.experiments.traffic import excess_weights
+from thompsonlab.evaluation.offline.estimators import Estimate
 from thompsonlab.evaluation.offline.rejection import crosses
 from thompsonlab.evaluation.offline.values import PolicyValues
+from thompsonlab.evaluation.offline.valuing import FEWEST_FOR_INTERVAL
 from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed, number
 from thompsonlab.reports.plots import canvas, shortened, styles
 
+HORIZONS = (
+    "Values of different horizons cannot be ranked: an agent that learns is still a beginner."
+)
 FEW_CLICKS = 200
 SHORT_HORIZON = 20  # rewards for each arm
 
@@ -21,24 +27,75 @@ def finding(result: PolicyValues) -> list[str]:
     clicks = round(events.rewards.sum())
     held = f"{len(events.rewards):,} events" + f" and {clicks:,} clicks" * events.binary
     sentences = [f"The log holds {held}, and earned {_spelled(result.logged)} an event."]
-    known = [name for name in ranked if not math.isnan(ranked[name].estimate.value)]
+    known = [name for name in ranked if not math.isnan(ranked[name].estimate.low)]
     if not known:
-        return [*sentences, "It gives no estimate for any agent."]
-    leader, *others = known
-    best = ranked[leader].estimate
+        return [*sentences, "It gives no interval for any agent."]
+    learners, fixed = ([n for n in known if ranked[n].learns == kind] for kind in (True, False))
+    sentences += _ranking(result, fixed, "fixed policies") if fixed else []
+    if learners:
+        start = f"Agents that learn are judged apart, on their first {result.horizon:,} decisions."
+        sentences += [start, *_ranking(result, learners, "agents")]
+    return sentences
+
+
+def _ranking(result: PolicyValues, names: list[str], kind: str) -> list[str]:
+    """Of agents whose values are over the same horizon, the highest first."""
+    (leader, *others), agents, events = names, result.agents, result.events
+    best, over = agents[leader].estimate, agents[leader].over_logged
+    gain = [] if over is None else [f"Against the logged policy, {leader} gains {_spelled(over)}."]
     if not others:
-        return [*sentences, f"{leader} would have earned {_spelled(best)}."]
-    close = [name for name in others if not ranked[name].estimate.high < best.low]
+        return [f"{leader} would have earned {_spelled(best)}.", *gain]
+    close = [name for name in others if not agents[name].estimate.high < best.low]
     if len(close) == len(others):
-        cause = "So few clicks" if events.binary and clicks < FEW_CLICKS else "This log"
-        verdict = f"{cause} cannot rank the agents: every interval overlaps the highest one."
-        return [*sentences, verdict]
-    sentences.append(f"{leader} has the highest estimate, {_spelled(best)}.")
-    if ranked[leader].poor_overlap:
-        return [*sentences, "Its overlap with the log is too poor for that lead to be trusted."]
+        few = events.binary and events.rewards.sum() < FEW_CLICKS
+        cause = "So few clicks" if few else "This log"
+        return [f"{cause} cannot rank the {kind}: every interval overlaps the highest one."]
+    lead = f"{leader} has the highest estimate, {_spelled(best)}."
+    if agents[leader].poor_overlap:
+        return [lead, "Its overlap with the log is too poor for that lead to be trusted."]
     if close:
-        return [*sentences, f"The log cannot separate it from {listed(close)}."]
-    return [*sentences, f"It is clearly ahead of {listed(others)}."]
+        return [lead, f"The log cannot separate it from {listed(close)}.", *gain]
+    return [lead, f"It is clearly ahead of {listed(others)}.", *gain]
+
+
+def overview(result: PolicyValues) -> pd.DataFrame:
+    """A row for each agent, and a last one for the policy that made the log."""
+    count = len(result.events.rewards)
+    rows = [
+        {
+            "agent": name,
+            **agent.estimate._asdict(),
+            "effective events": round(agent.weighted.effective_events),
+            "method": "rejection replay" if agent.learns else next(iter(agent.estimates)),
+            "horizon": result.horizon if agent.learns else count,
+            "over the logged": _briefly(agent.over_logged),
+        }
+        for name, agent in result.ranked().items()
+    ]
+    logged = {"agent": "(logged policy)", **result.logged._asdict(), "effective events": count}
+    return pd.DataFrame(
+        [*rows, logged | {"method": "as earned", "horizon": count, "over the logged": "–"}]
+    )
+
+
+def _briefly(gap: Estimate | None) -> str:
+    return "–" if gap is None or math.isnan(gap.low) else "{} ({} to {})".format(*map(number, gap))
+
+
+def _misassigned(events: Events) -> list[str]:
+    """Arm by arm, whether it was shown more often than its propensities allow."""
+    count, weights = len(events.arms), 1 / events.propensities
+    sums = (np.bincount(events.played, weights**power, count) for power in (1, 2))
+    chances = np.bincount(events.offered, minlength=len(events.offers)) @ events.offers
+    excess = excess_weights(next(sums), next(sums), chances)
+    told = [
+        f"“{shortened(events.arms[a])}” {excess[a]:.0%} more" for a in np.flatnonzero(excess)[:3]
+    ]
+    return (
+        [f"The propensities are wrong: the log shows {listed(told)} often than they say."]
+        if told
+        else []
+    )
 
 
 def warnings(result: PolicyValues) -> list[str]:
@@ -51,14 +108,16 @@ def warnings(result: PolicyValues) -> list[str]:
             cause = "it plays arms that the log did not try, or " * (mean < 1)
             lines.append(
                 f"Poor overlap for {name}: its weights average {number(mean)} and should average "
-                f"1, so {cause}the propensities are wrong. Its estimate may be biased."
+                f"1, so {cause}the propensities are wrong. Its estimate may be biased, and has no "
+                "interval."
             )
         elif agent.poor_overlap:
             thin.append(f"{name} ({agent.weighted.effective_events:,.0f})")
     if thin:
         lines.append(
             f"Poor overlap: of {len(events.rewards):,} events, only a few count in effect for "
-            f"{listed(thin)}. The intervals may be too narrow; log more traffic, or explore more."
+            f"{listed(thin)}. Under {FEWEST_FOR_INTERVAL} give no interval; log more traffic, or "
+            "explore more."
         )
     learners = any(agent.learns for agent in result.agents.values())
     if learners and result.horizon < SHORT_HORIZON * len(events.arms):
@@ -67,7 +126,7 @@ def warnings(result: PolicyValues) -> list[str]:
             f"{len(events.arms):,} arms, since the smallest propensity is "
             f"{number(float(events.propensities.min()))}. Their figures are those of beginners."
         )
-    return lines
+    return lines + _misassigned(events)
 
 
 def sections(result: PolicyValues) -> list[Section]:
@@ -87,7 +146,7 @@ def sections(result: PolicyValues) -> list[Section]:
     caption = "Mean reward for one event, with 95% intervals. An agent's first row is its headline."
     figures, tables = (
         [_intervals(result), _overlap(result)],
-        [ReportTable(pd.DataFrame(rows), caption)],
+        [ReportTable(overview(result), HORIZONS), ReportTable(pd.DataFrame(rows), caption)],
     )
     return [Section("Estimates", figures=figures, tables=tables), _method(result)]
 
@@ -137,9 +196,11 @@ def _method(result: PolicyValues) -> Section:
         "and that a reward depends only on its own event. A position on the page is ignored "
         "unless it is named as context.",
         "A fixed policy gets three estimates. The doubly robust one corrects a ridge regression "
-        f"for each arm, fitted in {FOLDS} folds so that no event predicts itself. For rewards of 0 "
-        "or 1, intervals extend Wilson's to weighted events; otherwise they are Student's. "
-        "Two agents count as separated only if their intervals do not overlap.",
+        "for each arm, fitted to earlier events alone. If the log's policy adapted, events count "
+        "for more where this policy's arms had lately been shown more. For rewards of 0 or 1, "
+        "intervals extend Wilson's to weighted events; otherwise they are Student's. An interval "
+        "is withheld if the weights are clearly off, or too few events count. Two agents count "
+        "as separated only if their intervals do not overlap.",
         f"An agent that learns passed through the log {passes}, in the "
         "order of time and from its prior. Where it picked the logged arm, it learned the reward "
         "with probability (smallest propensity) / (this one), which gives it the history that it "

@@ -32,6 +32,8 @@ class Replayed(PolicyValues, Result):
             name: {
                 **agent.estimate._asdict(),
                 "learns": agent.learns,
+                "horizon": self.horizon if agent.learns else len(self.events.rewards),
+                "over_logged": agent.over_logged and agent.over_logged._asdict(),
                 "effective_sample_size": agent.weighted.effective_events,
                 "mean_weight": float(agent.weighted.weights.mean()),
                 "poor_overlap": agent.poor_overlap,
@@ -51,15 +53,7 @@ class Replayed(PolicyValues, Result):
         }
 
     def table(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            {
-                "agent": name,
-                **agent.estimate._asdict(),
-                "effective events": round(agent.weighted.effective_events),
-                "method": "rejection replay" if agent.learns else next(iter(agent.estimates)),
-            }
-            for name, agent in self.ranked().items()
-        )
+        return pages.overview(self)
 
     def finding(self) -> list[str]:
         return pages.finding(self)

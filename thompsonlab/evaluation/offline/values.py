@@ -22,10 +22,10 @@ class PolicyValues:
     failures: Mapping[str, str]
 
     def ranked(self) -> dict[str, Valued]:
-        """The highest estimate first, and those with none last."""
+        """Fixed policies and then agents that learn, each with the highest estimate first."""
 
-        def rank(name: str) -> float:
+        def rank(name: str) -> tuple[bool, float]:
             value = self.agents[name].estimate.value
-            return math.inf if math.isnan(value) else -value
+            return self.agents[name].learns, math.inf if math.isnan(value) else -value
 
         return {name: self.agents[name] for name in sorted(self.agents, key=rank)}

@@ -1,25 +1,31 @@
 """From what an agent or a policy would have played to its estimates."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from thompsonlab.data.events import Events
 from thompsonlab.evaluation.offline.estimators import Estimate, Weighted
+from thompsonlab.evaluation.offline.reward_model import forecasts
 
-FEWEST_EFFECTIVE = 100
+FEWEST_EFFECTIVE, FEWEST_FOR_INTERVAL = 100, 10
+SHARED_LUCK = 0.15  # of the variance between passes, for the luck that they all have of one log
 SMALLEST_EFFECTIVE_SHARE = 0.005
 
 
 @dataclass(frozen=True)
 class Valued:
-    """One agent's or policy's weights, and its estimates by method, the headline first."""
+    """One agent's or policy's weights, and its estimates by method, the headline first.
+
+    `over_logged` is a fixed policy's paired difference from the policy that made the log.
+    """
 
     weighted: Weighted
     estimates: Mapping[str, Estimate]
     learns: bool
     uses_features: bool
+    over_logged: Estimate | None = None
 
     @property
     def estimate(self) -> Estimate:
@@ -38,17 +44,44 @@ def value_learner(log: Events, passes: np.ndarray, sees: bool) -> Valued:
     passes = passes[:, np.argsort(log.order)]
     weighted = Weighted(log, passes.mean(0) / log.propensities)
     each = [np.average(log.rewards[m], weights=1 / log.propensities[m]) for m in passes if m.any()]
-    luck = float(np.var(each, ddof=1)) / len(each) if len(each) > 1 else 0.0
-    return Valued(weighted, {"self-normalised": weighted.self_normalised(luck)}, True, sees)
+    luck = float(np.var(each, ddof=1)) * (1 / len(each) + SHARED_LUCK) if len(each) > 1 else 0.0
+    return _valued(weighted, {"self-normalised": weighted.self_normalised(luck)}, True, sees)
 
 
-def value_policy(log: Events, probabilities: np.ndarray, predicted: np.ndarray) -> Valued:
-    """From a fixed policy's (events, arms) probabilities."""
-    chance = probabilities[np.arange(len(probabilities)), log.played]
-    weighted = Weighted(log, chance / log.propensities)
+def value_policy(log: Events, policy: Callable[[np.ndarray], np.ndarray]) -> Valued:
+    """From a fixed policy's probabilities: a function of some rows that gives (rows, arms)."""
+    weights, terms, emphasis = np.zeros((3, len(log.rewards)))
+    for rows, predicted, shares in forecasts(log):
+        chances, played = policy(rows), (np.arange(len(rows)), log.played[rows])
+        weights[rows] = chances[played] / log.propensities[rows]
+        errors = log.rewards[rows] - predicted[played]
+        terms[rows] = (chances * predicted).sum(1) + weights[rows] * errors
+        emphasis[rows] = 1 / np.sqrt(np.mean(chances**2 @ (1 / shares)))
+    weighted = Weighted(log, weights, emphasis / emphasis.mean() if _adapted(log) else 1.0)
     estimates = {
-        "doubly robust": weighted.doubly_robust(probabilities, predicted),
+        "doubly robust": weighted.doubly_robust(terms),
         "self-normalised": weighted.self_normalised(),
         "inverse propensity": weighted.inverse_propensity(),
     }
-    return Valued(weighted, estimates, False, True)
+    return _valued(weighted, estimates, False, True, weighted.difference(terms))
+
+
+def _valued(
+    weighted: Weighted,
+    estimates: dict[str, Estimate],
+    learns: bool,
+    sees: bool,
+    over: Estimate | None = None,
+) -> Valued:
+    if weighted.unbalanced or weighted.effective_events < FEWEST_FOR_INTERVAL:
+        estimates = {method: estimate.withheld() for method, estimate in estimates.items()}
+        over = over and over.withheld()
+    return Valued(weighted, estimates, learns, sees, over)
+
+
+def _adapted(log: Events) -> bool:
+    """Whether some arm's share of the traffic clearly changed, and by a factor of two or more."""
+    parts = np.array_split(log.played[log.order], 4)
+    counts = np.array([np.bincount(part, minlength=len(log.arms)) for part in parts])
+    most, least = counts.max(0), counts.min(0)
+    return bool(((most > 2 * least) & (most - least > 5 * np.sqrt(most + least))).any())

@@ -1,0 +1,105 @@
+"""The Gaussian process, its basis and its one-row update."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+from scipy.spatial.distance import cdist
+
+import thompsonlab as tl
+from thompsonlab.models.inducing_basis import INTERCEPT_SD, InducingBasis
+from thompsonlab.models.quantiles import Quantiles
+from thompsonlab.samplers.moment_matching import matched
+
+RNG = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(
+    ("mean", "variance", "clicks", "trials"),
+    [(0, 1, 1, 1), (-3, 25, 0, 1), (-8, 0.5, 1, 1), (2, 50, 30, 1000), (-1, 1e-4, 1, 1)],
+)
+def test_one_row_moves_a_belief_as_quadrature_says(mean, variance, clicks, trials):
+    grid = mean + np.sqrt(variance) * np.linspace(-9, 9, 40_001)
+    mass = stats.norm.pdf(grid, mean, np.sqrt(variance)) * stats.binom.pmf(
+        clicks, trials, special.expit(grid)
+    )
+    after = np.average(grid, weights=mass)
+    spread = np.average((grid - after) ** 2, weights=mass)
+    given = (jnp.full(1, each, float) for each in (mean, variance, clicks, trials))
+    (slope,), (bend,) = eqx.filter_jit(matched)(tl.Bernoulli(), *given)
+    assert mean + variance * slope == pytest.approx(after, abs=0.01 * spread**0.5)
+    assert variance - variance**2 * bend == pytest.approx(spread, rel=0.02)
+
+
+def test_the_basis_gives_the_kernel_at_rows_chosen_at_once_or_added_later():
+    points, relevance = RNG.random((6, 2)), np.array([0.5, 3.0])
+
+    @jax.jit
+    def design(points):
+        basis = InducingBasis.empty(Quantiles.none(2), jnp.asarray(relevance), jnp.float32(4), 8)
+        basis = basis.chosen(points[:4], jnp.ones(4), 5)
+        for point in points[4:]:
+            basis, _ = basis.adding(point, basis.white(point), jnp.ones(()))
+        return basis.scaled(basis.white(points))
+
+    kernel = 4 * np.exp(-cdist(points * relevance, points * relevance, "cityblock"))
+    np.testing.assert_allclose(
+        design(points) @ design(points).T, INTERCEPT_SD**2 + kernel, rtol=1e-4
+    )
+
+
+def wavy(count, unit=1.0):
+    """Rewards that bend with "x", and have nothing to do with the other columns."""
+    rng = np.random.default_rng(1)
+    users = pd.DataFrame(rng.uniform(-1, 1, (count, 3)), columns=["x", "noise", "gappy"])
+    paid = unit * (5 + np.sin(4 * users["x"]) + rng.normal(0, 0.2, count))
+    return users.assign(gappy=users["gappy"].where(rng.random(count) < 0.8)) * unit, paid
+
+
+@pytest.mark.thorough
+@pytest.mark.filterwarnings("ignore:A context had a missing number")
+def test_it_finds_the_feature_that_matters_alike_in_any_unit():
+    found, grid = [], np.linspace(-0.9, 0.9, 13)
+    for unit in (1.0, 1e-6, 1e9):
+        users, paid = wavy(600, unit)
+        agent = tl.live(["a"], {"agent": "gp-ts", "size": 64}, context=users, outcome="real")
+        agent.record(["a"] * 600, paid, context=users)
+        found.append([agent.beliefs([x * unit, 0, None]).iloc[0, :3] / unit for x in grid])
+    (mean, low, high), truth = np.transpose(found[0]), 5 + np.sin(4 * grid)
+    assert np.abs(mean - truth).max() < 0.2
+    assert ((low < truth) & (truth < high)).sum() >= 8
+    np.testing.assert_allclose(found[1:], [found[0]] * 2, atol=0.05)
+    relevance = agent._state.learner.state.basis.relevance
+    assert relevance[0] > 4 * relevance[1]
+
+
+def crossing(count):
+    """Classes that no straight line separates."""
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(count, 2)), columns=["x", "y"])
+    return table.assign(**{"class": 1 * (table["x"] * table["y"] > 0)})
+
+
+@pytest.mark.thorough
+def test_nonlinear_agents_learn_what_a_linear_one_cannot():
+    agents = {
+        name: name for name in ("neural-linear-ts", "neural-langevin-ts", "tree-ts", "linear-ts")
+    }
+    agents["gp"] = {"agent": "gp-ts", "size": 32, "scale": 0.5}
+    agents["gp by laplace"] = agents["gp"] | {"sampler": "laplace"}
+    result = tl.compare("classes", data=crossing(600), agents=agents, runs=2)
+    lost = {name: agent.regret.mean() for name, agent in result.agents.items()}
+    assert lost.pop("linear-ts") > 200
+    assert len(lost) == 5
+    assert max(lost.values()) < 170, lost
+
+
+@pytest.mark.thorough
+def test_an_audit_sets_the_agents_gaussian_beside_the_exact_posterior():
+    table = crossing(400).assign(noisy=lambda t: t["class"] != (RNG.random(400) < 0.2))
+    result = tl.audit(table, reward="noisy", features=["x", "y"], basis="gp")
+    assert {"gp-ts", "assumed-density", "laplace", "pg-gibbs"} < set(result.verdicts)
+    assert result.verdicts["pg-gibbs"].passed
+    assert abs(result.verdicts["gp-ts"].errors["mean"].error) < 0.4
