@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-EXTRAS ?= dev,pymc,cluster,text
+EXTRAS ?= dev,pymc,cluster,postgres,text
 CONSTRAINTS ?= constraints.txt
 LOWEST := .venv-lowest
 BIN := $(VENV)/bin
@@ -13,7 +13,7 @@ QUICK := XLA_FLAGS='$(QUICK_XLA)' JAX_DISABLE_MOST_OPTIMIZATIONS=1 JAX_TRACEBACK
 # JAX's own cache also holds what the tests compile for themselves, and serves every Python version.
 QUICK += JAX_COMPILATION_CACHE_DIR='$(abspath .compiled_cache)' JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0
 QUICK += JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES=-1
-WORKERS := -q --numprocesses auto --maxprocesses 4
+WORKERS := -q -rfEs --numprocesses auto --maxprocesses 4
 PYTEST := $(QUICK) $(BIN)/pytest $(WORKERS) --dist loadfile
 SUBSET := $(WORKERS) --dist loadfile -m 'not slow and not everything' @.ci/subset.txt
 # Without bytecode, every process that a test starts would compile the package's source again.
@@ -73,5 +73,5 @@ $(LOWEST)/.installed: pyproject.toml .ci/lower_bounds.py
 	$(LOWEST)/bin/python .ci/lower_bounds.py > $(LOWEST)/bounds.txt
 	$(LOWEST)/bin/python -m pip install --quiet --constraint constraints.txt uv
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/bounds.txt \
-		--editable '.[dev,pymc,cluster,text]'
+		--editable '.[dev,pymc,cluster,postgres,text]'
 	touch $@

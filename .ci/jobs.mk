@@ -11,7 +11,7 @@ packaging:
 # ArviZ and PyMC have other major versions from Python 3.12 on. Tests that need torch skip there.
 newer:
 ifdef NEWER_PYTHON
-	$(MAKE) subset PYTHON='$(NEWER_PYTHON)' VENV=.venv-newer EXTRAS=dev,pymc,cluster \
+	$(MAKE) subset PYTHON='$(NEWER_PYTHON)' VENV=.venv-newer EXTRAS=dev,pymc,cluster,postgres \
 		ALSO='tests/commands/test_audit.py tests/commands/test_labels_beat_positions.py tests/evaluation/quality'
 else
 	@echo "No Python 3.12 or later was found, so the tests ran on one version only."

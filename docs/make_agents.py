@@ -38,6 +38,7 @@ CELLS = {
     "sequences": ("`beta-mixture`", "`--batch 1`", "past"),
     "contexts": ("`contextual`", Refused("a log has no users", "contexts"), "past, with contexts"),
     "fixed arms": ("`segments`", "yes", "yes"),
+    "orders": ("`checkout-revenue`", Refused("a log holds clicks", "own reward"), "real rewards"),
     "no propensities": ("yes", "yes", Refused("its state is hidden", "no propensities"), "yes"),
     "truth": ("`beta-mixture`", NO_TRUTH, NO_TRUTH),
 }

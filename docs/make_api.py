@@ -17,7 +17,7 @@ from thompsonlab.models.sequence.base import Prefix
 from thompsonlab.models.sequence.training import Schedule, Trained
 from thompsonlab.reports.result import Result
 from thompsonlab.samplers.markov import Chain
-from thompsonlab.serving.decision_log import Decision
+from thompsonlab.serving.decision import Decision
 
 HEADINGS = {
     "commands": "Commands",
@@ -39,6 +39,7 @@ the methods of its protocol. The examples take `tl`, `np`, `pd` and `jax` as imp
 # The classes whose members are all public. Of those in SOME, only the ones named are.
 WHOLE = "Agent", "BetaMixture", "Environment", "Family", "LiveAgent", "MarkovSampler", "Model"
 WHOLE += "ParameterSampler", "PlainAgent", "Result", "Sampler", "SequenceModel", "Spec"
+WHOLE += "Policy", "StoredAgent"
 SOME = {
     "Allocation": ("stopping_loss", "to_csv", "to_json"),
     "Analysis": ("control", "winner", "stop", "arms", "guardrails", "visitors_left", "days_left"),

@@ -126,7 +126,7 @@ def test_every_study_runs_by_name(name, request):
         options["agents"] = [QUICK_AGENTS[name]]
     if name == "robustness":
         options["scenarios"] = ["rare-clicks"]
-    result = compare(name, runs=2, horizon=20, **options)
+    result = compare(name, runs=2, horizon=10_000 if name == "checkout" else 20, **options)
     assert not result.failures
     assert all(np.isfinite(agent.regret).all() for agent in result.agents.values())
     assert next(iter(result.agents)) in result.report().html()

@@ -19,6 +19,10 @@ class InputError(ValueError):
     """A mistake in a user's data or settings. The message is one line: the cause and the remedy."""
 
 
+class StoreError(ConnectionError):
+    """A store cannot be used just now. Nothing was acknowledged, and the call may be made again."""
+
+
 class WrongOutcome(InputError):
     """A model was given a kind of reward that it cannot take."""
 

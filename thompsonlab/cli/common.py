@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from thompsonlab.data.stores import is_url
+
 Out = Annotated[
     Path | None,
     typer.Option(
@@ -21,12 +23,14 @@ Runs = Annotated[int | None, typer.Option(help="Independent runs of each agent."
 Horizon = Annotated[int | None, typer.Option(help="Trials (impressions) in a run.")]
 Family = Annotated[str | None, typer.Option(help="The model's family of rewards, from `list`.")]
 Values = Annotated[str | None, typer.Option(help="What each class pays, as in click=0.1,buy=1.")]
+Name = Annotated[str | None, typer.Option(help="Which agent, if a store holds several.")]
 Workers = Annotated[int | None, typer.Option(help="Play in this many worker processes.")]
 Scheduler = Annotated[str | None, typer.Option(help="Play on the Dask cluster at this address.")]
 
 
 def folder(out: Path | None, command: str, subject: str | Path) -> Path:
     """The folder given, or one named after the command and its subject."""
+    subject = "store" if is_url(subject) else subject
     return out or Path("thompsonlab-results") / f"{command}-{Path(subject).name.partition('.')[0]}"
 
 

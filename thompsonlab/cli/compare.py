@@ -22,6 +22,7 @@ from thompsonlab.cli.common import (
     folder,
     given,
     names,
+    share_option,
     show,
 )
 
@@ -68,6 +69,18 @@ def compare(
         bool | None,
         typer.Option(help="Also measure each agent's sampler against the exact posterior."),
     ] = None,
+    delay: Annotated[float | None, typer.Option(help="Mean trials until a reward comes.")] = None,
+    window: Annotated[
+        float | None,
+        typer.Option(help="Trials that an agent waits for one.", show_default="three delays"),
+    ] = None,
+    cycle: Annotated[
+        float | None, share_option("How far all rewards fall in a cycle.", "0")
+    ] = None,
+    cycle_length: Annotated[
+        float | None, typer.Option(help="In trials.", show_default="a quarter of the horizon")
+    ] = None,
+    drift: Annotated[float | None, share_option("How far each arm drifts by itself.", "0")] = None,
     seed: Seed = None,
     out: Out = None,
     workers: Workers = None,

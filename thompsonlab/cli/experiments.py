@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import thompsonlab
-from thompsonlab.cli.common import Out, Seed, folder, given, share_option, show
+from thompsonlab.cli.common import Name, Out, Seed, folder, given, share_option, show
 
 
 def _column(text: str, *names: str) -> Any:
@@ -21,8 +21,10 @@ Floor = Annotated[float | None, share_option("The least share of traffic for any
 
 def analyze(
     experiment: Annotated[
-        Path,
-        typer.Argument(help="A row for each day and variant, or each visitor; or settings.json."),
+        str,
+        typer.Argument(
+            help="A row for each day and variant, or visitor; a store; or settings.json."
+        ),
     ],
     control: Annotated[str | None, typer.Option(help="The arm to measure lifts against.")] = None,
     margin: Margin = None,
@@ -58,6 +60,7 @@ def analyze(
         str | None, _column("The probability with which the arm was shown.")
     ] = None,
     converted_at: Annotated[str | None, _column("When the visitor converted.")] = None,
+    name: Name = None,
     seed: Seed = None,
     out: Out = None,
 ) -> None:

@@ -16,7 +16,8 @@ from thompsonlab.cli.demo import demo
 from thompsonlab.cli.experiments import analyze, plan
 from thompsonlab.cli.pretrain import pretrain
 from thompsonlab.cli.replay import replay
-from thompsonlab.errors import InputError
+from thompsonlab.cli.status import status
+from thompsonlab.errors import InputError, StoreError
 
 COLLECT_EVERY = 200_000  # new objects; imports and tracing make millions, and few are garbage
 
@@ -29,6 +30,7 @@ app.command()(allocate)
 app.command()(replay)
 app.command()(analyze)
 app.command()(plan)
+app.command()(status)
 app.command("list")(list_names)
 app.command()(demo)
 
@@ -62,7 +64,7 @@ def main() -> None:
     """Run a command. A user's mistake prints one line and exits with 2."""
     try:
         sys.exit(app(standalone_mode=False))
-    except InputError as error:
+    except (InputError, StoreError) as error:
         _refuse(str(error))
     except typer.TyperException as error:
         _refuse(error.format_message())

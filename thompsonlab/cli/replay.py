@@ -6,12 +6,12 @@ from typing import Annotated
 import typer
 
 import thompsonlab
-from thompsonlab.cli.common import Family, Out, Seed, Values, folder, given, show
+from thompsonlab.cli.common import Family, Name, Out, Seed, Values, folder, given, show
 
 
 def replay(
     events: Annotated[
-        Path, typer.Argument(help="A table with a row for each decision, or settings.json.")
+        str, typer.Argument(help="A table with a row for each decision, a store, or settings.json.")
     ],
     agents: Annotated[
         str | None,
@@ -53,6 +53,7 @@ def replay(
         int | None,
         typer.Option(help="Passes through the log for a learning agent.", show_default="10"),
     ] = None,
+    name: Name = None,
     seed: Seed = None,
     out: Out = None,
 ) -> None:

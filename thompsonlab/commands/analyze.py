@@ -10,6 +10,7 @@ import pandas as pd
 
 from thompsonlab.commands.keywords import named, shares_by_name
 from thompsonlab.commands.repeating import repeatable, stored
+from thompsonlab.commands.stored_log import table_or_log
 from thompsonlab.data.experiment import USUAL_NAMES, read_experiment, read_past_experiments
 from thompsonlab.data.table import Source, is_path
 from thompsonlab.errors import InputError, look_up, require_range
@@ -34,6 +35,7 @@ def analyze(
     guardrails: Mapping[str, float] | Sequence[str] | None = None,
     split: Mapping[str, float] | str | None = None,
     prior: Any = None,
+    name: str | None = None,
     seed: int = 0,
     out: str | Path | None = None,
     **columns: Any,
@@ -42,7 +44,7 @@ def analyze(
 
     Args:
         experiment: A table with a row for each period and variant, or for each visitor, such as a
-            live agent's log; or the `settings.json` of a run to repeat.
+            live agent's log; a store; or the `settings.json` of a run to repeat.
         control: By default, the arm called "control", "baseline" or "A", or else the first by name.
         margin: A lift too small to matter, such as 0.02. With it, near ties end too.
         alpha: The most often that a wrong arm wins, or that any lift ever leaves its interval.
@@ -52,6 +54,7 @@ def analyze(
             of 2%, and 0.1 a rise of 10%. A name alone allows a fall of 5%.
         split: The planned shares, as a dict or as "A=0.9,B=0.1", to check the traffic against.
         prior: A table of past experiments, or a prior learned from stories. It shrinks the lifts.
+        name: Which agent of a store.
         seed: The root of all randomness.
         out: A folder to save the result in.
         **columns: The columns for `arm`, `time`, `trials` (visitors), `reward`, `orders`,
@@ -75,7 +78,7 @@ def analyze(
     look_up("method", method, dict.fromkeys(METHODS))
     tolerances = shares_by_name("guardrails", guardrails, USUAL_TOLERANCE)
     given = named(columns, [*USUAL_NAMES, "sum_of_squares"], variant="arm", visitors="trials")
-    table = read_experiment(experiment, given, list(tolerances))
+    table = read_experiment(table_or_log(experiment, name), given, list(tolerances))
     require_range("floor", floor, 0, 1 / len(table.arms))
     places = {arm: place for place, arm in enumerate(table.arms)}
     control = _usual_control(table.arms) if control is None else str(control)
@@ -91,7 +94,13 @@ def analyze(
         "method": method,
         "floor": floor,
     }
-    settings |= {"guardrails": tolerances, "split": shares or None, "seed": seed, **given}
+    settings |= {
+        "guardrails": tolerances,
+        "split": shares or None,
+        "name": name,
+        "seed": seed,
+        **given,
+    }
     result = Analysis(
         table, rule, tolerances, _prior_sd(prior), _planned(shares, table.arms), settings
     )

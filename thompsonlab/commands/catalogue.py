@@ -5,7 +5,7 @@ import inspect
 import pandas as pd
 
 from thompsonlab.evaluation.quality import pymc_sampler
-from thompsonlab.models.base import OUTCOMES
+from thompsonlab.models.outcomes import OUTCOMES
 from thompsonlab.registry.models import FAMILIES
 from thompsonlab.registry.names import AGENTS, SAMPLERS
 from thompsonlab.studies.names import STUDIES

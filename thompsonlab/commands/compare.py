@@ -45,6 +45,11 @@ def compare(
     tune: bool | None = None,
     tuning_runs: int | None = None,
     audit: bool | None = None,
+    delay: float | None = None,
+    window: float | None = None,
+    cycle: float | None = None,
+    cycle_length: float | None = None,
+    drift: float | None = None,
     seed: int | None = None,
     out: str | Path | None = None,
     workers: int | None = None,
@@ -71,6 +76,7 @@ def compare(
         tune: Choose each agent's open settings from its grid first, on separate seeds.
         tuning_runs: Runs for each point of a grid. By default, half of `runs`.
         audit: Also measure each agent's sampler against its exact posterior, at checkpoints.
+        delay, window, cycle, cycle_length, drift: Late rewards and moving ones, as for `Study`.
         seed: The root of all randomness.
         out: A folder to save the result in. A stopped run goes on from what it finished there.
         workers: Play in this many worker processes.
@@ -100,6 +106,11 @@ def compare(
         "batch": batch,
         "seed": seed,
         "audit": audit,
+        "delay": delay,
+        "window": window,
+        "cycle": cycle,
+        "cycle_length": cycle_length,
+        "drift": drift,
     }
     chosen: dict[str, Any] = {"study": study, "options": {}}
     if not isinstance(study, Study) and Path(study).suffix.lower() in (".toml", ".json"):

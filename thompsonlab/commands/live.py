@@ -1,27 +1,47 @@
-"""Making a live agent from a name in the catalogue, or from a learned prior."""
+"""An agent for real traffic. One that a store holds already is opened without loading JAX."""
 
-import inspect
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
-from thompsonlab.agents.base import Agent
-from thompsonlab.commands.past import learning_agent, require_past_used, with_history
-from thompsonlab.data.table import Source
-from thompsonlab.errors import InputError, look_up
-from thompsonlab.models.base import Outcome, Spec
-from thompsonlab.models.item_prior import ItemPrior
-from thompsonlab.models.programs.program import as_model
-from thompsonlab.models.sequence.past_arms import PastArms
-from thompsonlab.registry.defaults import needs_scaling, rests_on, uses_family, usual_agent
-from thompsonlab.registry.models import default_model, outcome_of
-from thompsonlab.registry.problem import BanditProblem
-from thompsonlab.registry.real_traffic import named_agent
-from thompsonlab.serving.agent import USUAL_HORIZON, LiveAgent
-from thompsonlab.serving.compiled import sampler_of
-from thompsonlab.serving.contexts import declared
-from thompsonlab.serving.features import arm_table
-from thompsonlab.serving.priors import PriorDescriber
+from thompsonlab.errors import InputError
+
+if TYPE_CHECKING:
+    from thompsonlab.agents.base import Agent
+    from thompsonlab.data.table import Source
+    from thompsonlab.models.item_prior import ItemPrior
+    from thompsonlab.models.sequence.past_arms import PastArms
+    from thompsonlab.serving.agent import LiveAgent
+    from thompsonlab.serving.store.agent import StoredAgent
+
+
+@overload
+def live(  # type: ignore[overload-overlap]
+    arms: Any,
+    agent: str | Mapping[str, Any] | Agent | None = None,
+    *,
+    store: str | Path,
+    **options: Any,
+) -> StoredAgent: ...
+
+
+@overload
+def live(
+    arms: Any,
+    agent: str | Mapping[str, Any] | Agent | None = None,
+    *,
+    model: Any = None,
+    prior: ItemPrior | str | Path | None = None,
+    variants: bool = False,
+    past: PastArms | Source | None = None,
+    family: str | None = None,
+    values: Sequence[float] | None = None,
+    store: None = None,
+    name: str | None = None,
+    **options: Any,
+) -> LiveAgent: ...
 
 
 def live(
@@ -34,13 +54,16 @@ def live(
     past: PastArms | Source | None = None,
     family: str | None = None,
     values: Sequence[float] | None = None,
+    store: str | Path | None = None,
+    name: str | None = None,
     **options: Any,
-) -> LiveAgent:
+) -> LiveAgent | StoredAgent:
     """An agent for real traffic, with no data yet.
 
     Args:
         arms: As for `LiveAgent`. With a prior: texts, a dict from id to text, or a DataFrame
-            indexed by id with the columns that the prior was learned from.
+            indexed by id with the columns that the prior was learned from. With a store: also a
+            `LiveAgent`, to move into it.
         agent: A name from the catalogue, settings such as `{"agent": "pg-ts", "scale": 0.5}`, or
             an `Agent`. By default, Thompson sampling in bounded memory.
         model: What a named agent believes, used as stated: a `Model`, a NumPyro function or a PyMC
@@ -53,14 +76,17 @@ def live(
             `arms`, or with a prior a log like its own.
         family: The default model's family of rewards, by its name in the catalogue.
         values: For rewards that are categories, what each pays.
+        store: The path of an SQLite file, or a PostgreSQL URL, through which processes share the
+            agent. It is made there at the first call, and later ones open it without JAX.
+        name: The agent's name in the store. By default, "default".
         **options: As for `LiveAgent`, such as `context`, `outcome`, `horizon` and `seed`.
 
     Returns:
-        The agent, ready to choose.
+        The agent, ready to choose: a `LiveAgent`, or with a store a `StoredAgent`.
 
     Raises:
         InputError: If the agent does not fit the rewards, lacks a prior, past arms or a horizon
-            that it needs, or would ignore an argument.
+            that it needs, or would ignore an argument; or if the store has another of this name.
 
     Examples:
         >>> agent = tl.live(["red", "green"])
@@ -68,53 +94,18 @@ def live(
         >>> agent.choose().arm
         'green'
     """
-    for name in options:
-        look_up("argument", name, inspect.signature(LiveAgent).parameters)
-    model = as_model(model)
-    describe = None if prior is None else PriorDescriber.of(prior)
-    if model is not None and (prior is not None or family is not None or values is not None):
-        raise InputError("With a model, prior, family and values have no use; drop one.")
-    arms = arm_table(arms)
-    options["outcome"] = outcome_of(options.get("outcome"), family, values)
-    outcome: Outcome = options["outcome"] or "binary"
-    horizon = options.get("horizon") or USUAL_HORIZON
-    shared = not arms.columns.empty and describe is None and past is None
-    categories = () if values is None else values
-    if not isinstance(agent, Agent):
-        users = 1 + len(declared(options.get("context", 0)).columns)
-        size = users * (1 + shared * len(arms.columns))  # short of any indicators
-        problem = BanditProblem(
-            spec=Spec(len(arms), size, horizon, horizon, None, outcome, True, context=users),
-            model=model or default_model(outcome, not shared, family, categories),
-        )
-        learned = None if describe is None else describe.prior
-        problem = with_history(problem, learned, past, variants, options.get("seed", 0))
-        fixed = model is not None or family is not None or options.get("autoscale") is False
-        plain = model is None and family is None and outcome == "binary" and size == 1
-        given = agent or learning_agent(problem) or ("uniform-ts" if plain else None)
-        agent = _built(given or usual_agent(problem.model, fixed), problem)
-        if getattr(sampler_of(agent), "takes_missing", False):  # as those that take any reward do
-            options["outcome"] = outcome
-        options.setdefault("autoscale", model is None and needs_scaling(agent, given, problem))
-        require_past_used(problem)
-        if family is not None and not uses_family(agent, problem.model):
-            raise InputError("This agent would ignore the family; leave out one of the two.")
-    elif past is not None or family is not None or values is not None:
-        raise InputError("past, family and values build a named agent; with yours, drop them.")
-    if model is not None and not rests_on(agent, model):
-        raise InputError("This agent would ignore your model; leave out the agent or the model.")
-    return LiveAgent(
-        agent, arms, **options if describe is None else options | {"describe": describe}
-    )
+    given = {"model": model, "prior": prior, "variants": variants, "past": past, "family": family}
+    given |= {"values": values, "agent": agent, **options}
 
+    def build() -> LiveAgent:
+        from thompsonlab.commands.live_building import built
 
-def _built(given: Any, problem: BanditProblem) -> Agent:
-    label = given.get("agent", "agent") if isinstance(given, Mapping) else given
-    label = label if isinstance(label, str) else "agent"
-    agent, _ = named_agent(label, given, problem)
-    if not isinstance(agent, Agent):
-        raise InputError(
-            f"{label}: A plain class gives no propensities, and cannot be saved; to go live, "
-            "subclass Agent."
-        )
-    return agent
+        return built(arms, **given)
+
+    if store is None:
+        if name is not None:
+            raise InputError("name is for an agent in a store; give store, or leave it out.")
+        return build()
+    from thompsonlab.commands.live_store import in_store
+
+    return in_store(store, "default" if name is None else name, arms, given, build)

@@ -12,6 +12,7 @@ from thompsonlab.commands.keywords import named
 from thompsonlab.commands.past import learning_agent, require_past_used, with_history
 from thompsonlab.commands.repeating import repeatable, stored
 from thompsonlab.commands.replay_arms import with_attributes
+from thompsonlab.commands.stored_log import table_or_log
 from thompsonlab.data.class_values import Values
 from thompsonlab.data.events import Events, read_events
 from thompsonlab.data.table import Source
@@ -21,8 +22,9 @@ from thompsonlab.evaluation.offline.estimators import Weighted
 from thompsonlab.evaluation.offline.python_replay import plain_matches
 from thompsonlab.evaluation.offline.result import Replayed
 from thompsonlab.evaluation.offline.valuing import Valued, value_learner, value_policy
-from thompsonlab.models.base import Outcome, Spec
+from thompsonlab.models.base import Spec
 from thompsonlab.models.item_prior import ItemPrior
+from thompsonlab.models.outcomes import Outcome
 from thompsonlab.models.programs.program import as_model
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.registry.defaults import needs_scaling, rests_on, uses_family, usual_agent
@@ -55,6 +57,7 @@ def replay(
     outcome: Outcome | None = None,
     family: str | None = None,
     values: Values | None = None,
+    name: str | None = None,
     runs: int = 10,
     seed: int = 0,
     out: str | Path | None = None,
@@ -63,8 +66,8 @@ def replay(
     """Estimate the mean reward of agents and fixed policies from a log of decisions.
 
     Args:
-        events: A path or DataFrame with a row for each decision, such as a live agent's log; or
-            the `settings.json` of a run to repeat.
+        events: A path or DataFrame with a row for each decision, such as a live agent's log; a
+            store; or the `settings.json` of a run to repeat.
         agents: As for `compare`, and fixed policies too: "always:ARM"; "column:NAME" for the arm
             that a column of the log names; a Series of each arm's share; a DataFrame of
             probabilities with a row for each event, matched by index, and a column for each arm;
@@ -74,6 +77,7 @@ def replay(
         model, prior, variants, past, family: As for `live`.
         outcome: The kind of reward. By default, the narrowest that fits the log.
         values: For rewards that are categories, what each pays, as in "click=0.1,buy=1".
+        name: Which agent of a store.
         runs: Passes through the log for each agent that learns.
         seed: The root of all randomness.
         out: A folder to save the result in.
@@ -104,8 +108,9 @@ def replay(
     fixed = {label: given for label, given in lineup.items() if policies.is_policy(given)}
     outcome, described = outcome_of(outcome, family, values), prior is not None or past is not None
     learned = prior if prior is None or isinstance(prior, ItemPrior) else ItemPrior.load(prior)
+    table = table_or_log(events, name)
     log = read_events(
-        events,
+        table,
         **named(columns, EVENT_COLUMNS, features="context"),
         items=None if described else items,
         picks=policies.columns_of(fixed),
@@ -132,7 +137,7 @@ def replay(
     valued, failures = {}, {}
     for label, policy in fixed.items():
         with blaming(label):
-            chances = policies.probabilities_of(policies.aligned(policy, events), log, seed)
+            chances = policies.probabilities_of(policies.aligned(policy, table), log, seed)
             valued[label] = value_policy(log, chances)
         recorded[label] = policy if isinstance(policy, str) else None
     for label, (agent, learns) in built.items():
@@ -152,7 +157,14 @@ def replay(
             failures[label] = str(error)
     stated = {"variants": variants, "outcome": outcome, "family": family, "values": values}
     settings = stored(events=events, items=items, prior=prior, past=past, model=model)
-    settings |= {**log.columns, **stated, "agents": recorded, "runs": runs, "seed": seed}
+    settings |= {
+        **log.columns,
+        **stated,
+        "agents": recorded,
+        "name": name,
+        "runs": runs,
+        "seed": seed,
+    }
     logged = Weighted(log, np.ones(len(log.rewards))).self_normalised()
     result = Replayed(log, logged, valued, spec.horizon, settings, failures)
     if out is not None:

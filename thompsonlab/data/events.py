@@ -14,6 +14,7 @@ from thompsonlab.data.class_values import Values, class_values
 from thompsonlab.data.features import Features
 from thompsonlab.data.labelled import design, levels, read_features, standardized
 from thompsonlab.data.own_features import with_own_features
+from thompsonlab.data.repeats import fold_repeats
 from thompsonlab.data.table import Source, Table, open_table, point_out_alike
 from thompsonlab.errors import InputError
 
@@ -96,6 +97,7 @@ def read_events(
     """Read a path or a DataFrame. `picks` name columns of arms; `replay` describes the rest."""
     with open_table(source) as table:
         arm, reward = _required(table, "arm", arm), _required(table, "reward", reward)
+        fold_repeats(table, arm, [] if categories else [reward])
         time = table.choose(time, USUAL_NAMES["time"], "--time")
         eligible = table.choose(eligible, USUAL_NAMES["eligible"], "--eligible")
         shown = table.values(arm, "category")

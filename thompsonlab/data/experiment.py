@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from thompsonlab.data.repeats import fold_repeats
 from thompsonlab.data.table import Source, Table, open_table, point_out_alike
 from thompsonlab.errors import InputError
 
@@ -76,11 +77,12 @@ def read_experiment(
         columns = _columns(table, given)
         arm, time, trials, reward = (columns[role] for role in ("arm", "time", "trials", "reward"))
         arm, reward = str(arm), str(reward)
+        metrics = [reward, *(table.require(each, flag="--guardrail") for each in guardrails)]
+        if not trials:
+            fold_repeats(table, arm, metrics)
         visitors = table.sql(trials, "count") if trials else "1"
         sums = {"visitors": visitors}
-        for place, name in enumerate(
-            [reward, *(table.require(g, flag="--guardrail") for g in guardrails)]
-        ):
+        for place, name in enumerate(metrics):
             sums |= _sums(
                 table, name, place, trials, given.get("sum_of_squares") if place == 0 else None
             )
@@ -121,18 +123,18 @@ def read_experiment(
     wide = frame.groupby(["period", "arm"]).sum().unstack(fill_value=0.0)
     point_out_alike("variants", arms := wide["visitors"].columns)
     part = {name: wide[name].to_numpy(float) for name in sums}
-    metrics = [
+    found = [
         _metric(name, part[f"totals{place}"], part.get(f"squares{place}"), part["visitors"])
         for place, name in enumerate([reward, *guardrails])
     ]
-    timed = "timed" in part and np.array_equal(part["timed"], metrics[0].totals)
+    timed = "timed" in part and np.array_equal(part["timed"], found[0].totals)
     return Experiment(
         arms=list(arms),
         times=first + step * wide.index.to_numpy(float),
         dated=dated,
         visitors=part["visitors"],
-        metric=metrics[0]._replace(orders=part.get("orders")),
-        guardrails=metrics[1:],
+        metric=found[0]._replace(orders=part.get("orders")),
+        guardrails=found[1:],
         weights=np.array([part[n].sum(0) for n in ("weights", "weights2")]) if propensity else None,
         delays=part["delays"].sum(1) if timed else None,
         now=float(now),

@@ -1,17 +1,21 @@
 """From columns of numbers and categories, with values missing, to a matrix."""
 
+import datetime
 import functools
 import math
+import sys
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import pandas as pd
 
 from thompsonlab.errors import InputError
+
+if TYPE_CHECKING:  # an exported policy reads contexts too, and must start quickly
+    import pandas as pd
 
 LARGEST = 1e15  # the square of a larger number would overflow single precision in sums
 MISSING = "(missing)"  # the category of a blank
@@ -40,7 +44,7 @@ class Features:
     flags: Sequence[Sequence[str]] = ()
 
     @classmethod
-    def of(cls, sample: pd.DataFrame, most: int = COMMONEST + BUCKETS) -> Self:
+    def of(cls, sample: "pd.DataFrame", most: int = COMMONEST + BUCKETS) -> Self:
         """From a sample. A column is hashed if it has over `most` categories."""
         if not sample.columns.is_unique:
             raise InputError("Two columns have the same name; rename one.")
@@ -149,6 +153,8 @@ class Features:
 def as_pandas(frame: Any) -> Any:
     """A Polars frame as a pandas one, and anything else as it is."""
     if hasattr(frame, "get_columns"):
+        import pandas as pd
+
         return pd.DataFrame({column.name: _from_polars(column) for column in frame.get_columns()})
     return frame
 
@@ -156,7 +162,7 @@ def as_pandas(frame: Any) -> Any:
 def _from_polars(column: Any) -> Any:
     """NumPy would round long ids that have gaps, and spread a record over several columns."""
     if column.dtype.is_nested() or (column.dtype.is_integer() and column.null_count()):
-        return pd.Series(column.to_list(), dtype=object)
+        return np.fromiter(column.to_list(), object)
     return column.to_numpy()
 
 
@@ -170,9 +176,16 @@ def several(given: Any) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
+def is_blank(value: Any) -> bool:
+    """Whether this is None, a NaN, or a missing value of pandas, which is then loaded already."""
+    if (pandas := sys.modules.get("pandas")) is not None:
+        return pandas.isna(value) is True
+    return value is None or (isinstance(value, float | np.floating) and math.isnan(value))
+
+
 def category_key(value: Any) -> str:
     """The same text for 3, 3.0 and "3", for "Red" and " red", and for every kind of blank."""
-    if pd.isna(value) is True:
+    if is_blank(value):
         return MISSING
     whole = isinstance(value, float | np.floating) and value.is_integer()
     text = str(int(value) if whole else value).strip().casefold()
@@ -183,9 +196,8 @@ def numbers_or_nan(name: str, given: Any) -> np.ndarray:
     """Numbers of a sane size as a new array, with NaN for those missing. A time is in seconds."""
     try:
         if (values := np.asarray(given)).dtype.kind in "mM":
-            times = pd.Series(values.ravel())
-            since = times - pd.Timestamp(0) if values.dtype.kind == "M" else times
-            values = since.dt.total_seconds().to_numpy().reshape(values.shape)
+            since = values - np.datetime64(0, "s") if values.dtype.kind == "M" else values
+            values = np.asarray(since / np.timedelta64(1, "s"))
         elif values.dtype.kind not in "biuf":
             values = np.vectorize(_number, [float])(np.array(given, object))
         values = values.astype(float)
@@ -197,20 +209,27 @@ def numbers_or_nan(name: str, given: Any) -> np.ndarray:
 
 
 def _number(cell: Any) -> float:
-    if pd.isna(cell) is True or _marks_missing(cell):
+    if is_blank(cell) or _marks_missing(cell):
         return np.nan
     if hasattr(cell, "total_seconds"):
         return float(cell.total_seconds())
-    return pd.Timestamp(cell).timestamp() if hasattr(cell, "toordinal") else float(cell)
+    if not isinstance(cell, datetime.date):
+        return float(cell)
+    moment = (
+        cell
+        if isinstance(cell, datetime.datetime)
+        else datetime.datetime.combine(cell, datetime.time())
+    )
+    return (moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)).timestamp()
 
 
 def _marks_missing(cell: Any) -> bool:
     return isinstance(cell, str) and cell.strip().casefold() in MISSING_NUMBERS
 
 
-def _holds_numbers(cells: pd.Series) -> bool:
+def _holds_numbers(cells: "pd.Series") -> bool:
     """Digits kept as text, such as postcodes, are categories, unless a mark made them text."""
-    if isinstance(cells.dtype, pd.CategoricalDtype):
+    if cells.dtype.name == "category":
         return False
     if cells.dtype.kind in "biufmM":
         return True
@@ -223,7 +242,7 @@ def _holds_numbers(cells: pd.Series) -> bool:
     return not texts or (known.any() and not known.all())
 
 
-def _category_counts(cells: pd.Series) -> Counter[Any]:
+def _category_counts(cells: "pd.Series") -> Counter[Any]:
     """How often each category occurs, under its first spelling."""
     try:
         counted = cells.value_counts(dropna=False, sort=False)

@@ -16,6 +16,7 @@ from thompsonlab.data import spellings
 from thompsonlab.data.features import as_pandas, several
 from thompsonlab.data.layout import Layout
 from thompsonlab.data.loading import load_file, load_frame
+from thompsonlab.data.stores import is_url, without_password
 from thompsonlab.errors import InputError
 from thompsonlab.runtime.progress import notice
 
@@ -54,6 +55,8 @@ def is_path(source: Any) -> TypeGuard[str | os.PathLike[str]]:
 @contextmanager
 def open_table(source: Source, layout: Layout | None = None) -> Iterator["Table"]:
     """Open a path or a DataFrame. Give `layout` only for a text file without a header."""
+    if is_url(source):
+        raise InputError("Only replay, analyze and status read a store; give a table's file.")
     with tempfile.TemporaryDirectory(prefix="thompsonlab-") as folder:
         settings: dict[str, Any] = {
             "memory_limit": "1GB",
@@ -74,10 +77,12 @@ def open_table(source: Source, layout: Layout | None = None) -> Iterator["Table"
                 yield Table(database, str(path), *load_file(database, path, layout))
 
 
-def recorded_source(source: Source | None) -> Path | None:
+def recorded_source(source: Source | None) -> Path | str | None:
     """A table as `settings.json` names it. A DataFrame has to be given again."""
     if not is_path(source):
         return None
+    if is_url(source):
+        return without_password(source)
     path = Path(source).expanduser()
     return path.resolve() if path.exists() else path
 
@@ -202,6 +207,14 @@ class Table:
         cells = [self._cell(column) for column in columns]
         changes = ", ".join(f"{cell} = '{value}'" for cell in dict.fromkeys(cells))
         self._one(f"UPDATE cells SET {changes} WHERE coalesce({', '.join(cells)}) IS NULL")
+
+    def change(self, sql: str, **columns: str) -> int:
+        """Update or delete rows of `cells`, and count them. `{name}` stands for a column's cell."""
+        for name, column in columns.items():
+            sql = sql.replace(f"{{{name}}}", self._cell(column))
+        (changed,) = self._one(sql)
+        (self.rows,) = self._one("SELECT count(*) FROM cells")
+        return changed
 
     def query(self, sql: str) -> pd.DataFrame:
         """Run SQL out of core on the table `cells`, whose `rowid` counts rows from 0."""

@@ -11,7 +11,8 @@ from jax import Array
 
 from thompsonlab.environments.base import Environment, Round, all_available
 from thompsonlab.errors import look_up
-from thompsonlab.models.base import Outcome, Spec
+from thompsonlab.models.base import Spec
+from thompsonlab.models.outcomes import Outcome
 
 ARMS, USER_NUMBERS = 3, 2
 

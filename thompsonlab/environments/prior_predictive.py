@@ -9,7 +9,8 @@ from jax import Array
 
 from thompsonlab.environments.base import Environment, Round, all_available
 from thompsonlab.errors import InputError, require_range
-from thompsonlab.models.base import Feedback, Model, Outcome, Spec, widest_outcome
+from thompsonlab.models.base import Feedback, Model, Spec, widest_outcome
+from thompsonlab.models.outcomes import Outcome
 from thompsonlab.models.programs.program import as_model
 
 

@@ -8,7 +8,8 @@ from jax import Array
 
 from thompsonlab.environments.base import Environment, Round, all_available
 from thompsonlab.environments.logistic import NewArms
-from thompsonlab.models.base import Feedback, Model, Outcome, Spec
+from thompsonlab.models.base import Feedback, Model, Spec
+from thompsonlab.models.outcomes import Outcome
 
 
 class ModelArms(Environment):

@@ -11,10 +11,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from thompsonlab.models.base import Outcome
 from thompsonlab.models.elementwise import ratio
 from thompsonlab.models.families import Bernoulli, Family, Gaussian, Poisson
 from thompsonlab.models.moments import RunningMoments
+from thompsonlab.models.outcomes import Outcome
 
 PRIOR_SD = 2.0
 UNKNOWN_SPREAD = 1e6  # stands for any size at all, until two rewards have differed

@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import operator
 from collections.abc import Mapping
-from typing import Literal, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import equinox as eqx
 import jax
@@ -14,20 +14,10 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.errors import InputError, WrongOutcome, look_up
+from thompsonlab.models.outcomes import OUTCOMES, WIDEST_FIRST, Outcome
 
 T = TypeVar("T")
 Matrix = TypeVar("Matrix", np.ndarray, Array)
-Outcome = Literal["binary", "unit", "count", "real", "category"]
-
-# What each kind of outcome is called, and a model that takes it.
-OUTCOMES: dict[Outcome, tuple[str, str]] = {
-    "binary": ("0 or 1", "a GLM of the Bernoulli family (pg-ts)"),
-    "unit": ("anywhere from 0 to 1", "GradedNN (ps-ar-graded) or a Gaussian GLM (linear-ts)"),
-    "count": ("counts", "a GLM of the Poisson family (laplace-ts)"),
-    "real": ("real numbers", "a GLM of the UnknownNoise family (linear-ts-unknown-noise)"),
-    "category": ("the values of categories", "a GLM of the Categorical family (pg-ts)"),
-}
-WIDEST_FIRST: tuple[Outcome, ...] = "real", "unit", "count", "category", "binary"
 
 
 def crossed(items: Matrix, context: Matrix) -> Matrix:
@@ -103,6 +93,17 @@ class Arms(NamedTuple):
     available: Array
 
 
+class Timing(NamedTuple):
+    """(rows,) When each row's visits were, and when it became known. NaN where that is not known.
+
+    A row that is `late` has no trials: its reward belongs to visits that were reported before.
+    """
+
+    visited: Array
+    known: Array
+    late: Array
+
+
 class Feedback(eqx.Module):
     """Rows of results: one click and an hour's counts take the same form.
 
@@ -114,6 +115,9 @@ class Feedback(eqx.Module):
         single: No row holds more than one trial, which allows cheaper arithmetic.
         scatter: (rows,) The squared distances of the row's rewards from their own mean, summed.
             Negative where it is not known, and None if it is known for no row.
+        orders: (rows,) How many of the row's trials paid anything, for a sampler that
+            `counts_orders`.
+        timing: For a sampler that `takes_times`.
     """
 
     arm: Array
@@ -122,11 +126,17 @@ class Feedback(eqx.Module):
     trials: Array
     single: bool = eqx.field(static=True, default=False)
     scatter: Array | None = None
+    orders: Array | None = None
+    timing: Timing | None = None
 
     def cleaned(self) -> Self:
         """The same rows with padding set to zero, since zero times a NaN is still NaN."""
         real = self.trials > 0
         return jax.tree.map(lambda part: jnp.where(real, part.T, 0).T, self)
+
+    def late(self) -> Array:
+        """(rows,) Which are late rewards for earlier visits, and so are no padding."""
+        return jnp.zeros(len(self.trials), bool) if self.timing is None else self.timing.late
 
     def spread(self) -> tuple[Array, Array]:
         """Each row's known scatter, and how many independent looks at the noise the row gives."""

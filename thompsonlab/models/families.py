@@ -10,9 +10,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from thompsonlab.errors import InputError, require_positive
-from thompsonlab.models.base import OUTCOMES, Feedback, Spec
+from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.links import Link, Log, Logit, ProbabilityLink
+from thompsonlab.models.outcomes import OUTCOMES
 from thompsonlab.runtime.keys import threefry_key
 
 # Takes rows and a number or two for each, as `glm.weighted_sums` does once it knows the blocks.

@@ -6,10 +6,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from thompsonlab.errors import require_range
-from thompsonlab.models.base import OUTCOMES, Arms, Feedback, Model, Spec
+from thompsonlab.models.base import Arms, Feedback, Model, Spec
 from thompsonlab.models.families import require_single_trials
 from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.glm import GLM
+from thompsonlab.models.outcomes import OUTCOMES
 from thompsonlab.models.unknown_noise import UnknownNoise
 from thompsonlab.models.variates import log_gamma
 

@@ -41,6 +41,17 @@ class RunningMoments(NamedTuple):
         high = self.high.at[which].max(jnp.where(real, values + reach, -jnp.inf))
         return type(self)(weight, mean, self.squares + added, low, high)
 
+    def raised(self, which: Array, values: Array) -> Self:
+        """With these values in place of as many zeros."""
+        total, squares = (jnp.zeros_like(self.mean).at[which].add(values**n) for n in (1, 2))
+        moved = ratio(total, self.weight)
+        return self._replace(
+            mean=self.mean + moved,
+            squares=jnp.maximum(self.squares + squares - total * (2 * self.mean + moved), 0),
+            low=self.low.at[which].min(jnp.where(values < 0, values, jnp.inf)),
+            high=self.high.at[which].max(jnp.where(values > 0, values, -jnp.inf)),
+        )
+
     def pooled(self) -> Self:
         """The moments of all the quantities' values together."""
         which = jnp.zeros(len(self.weight), int)

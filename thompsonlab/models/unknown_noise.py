@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from thompsonlab.errors import require_range
-from thompsonlab.models.base import OUTCOMES, Feedback, Spec
+from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.models.families import Family, Sums
 from thompsonlab.models.gaussian_prior import GaussianPrior
+from thompsonlab.models.outcomes import OUTCOMES
 from thompsonlab.models.variates import log_gamma
 
 

@@ -31,7 +31,9 @@ from thompsonlab.samplers.discounted_beta import DiscountedBeta
 from thompsonlab.samplers.gaussian_process import GaussianProcess
 from thompsonlab.samplers.neural_langevin import NeuralLangevin
 from thompsonlab.samplers.online_neural_linear import OnlineNeuralLinear
+from thompsonlab.samplers.period_effects import PeriodEffects
 from thompsonlab.samplers.ps_ar import IndependentDraws
+from thompsonlab.samplers.revenue import Revenue
 from thompsonlab.samplers.sampled_process import SampledProcess
 
 _KINDS: list[type] = [
@@ -39,7 +41,7 @@ _KINDS: list[type] = [
     *(TopCategory, UCB, IndependentDraws, *SAMPLERS.values()),
     *(BetaBernoulli, BetaMixture, GaussianMixture, GaussianPrior, GLM, StoryModel),
     *(Hierarchical, PooledSegments, InformationDirected, TopTwo, DiscountedBeta),
-    *(GaussianProcess, SampledProcess, NeuralLangevin, OnlineNeuralLinear),
+    *(GaussianProcess, SampledProcess, NeuralLangevin, OnlineNeuralLinear, PeriodEffects, Revenue),
     *(Bernoulli, Categorical, Gaussian, Poisson, UnknownNoise, Log, Logit, Probit, Softplus),
     *(Block, Fixed, Perceptron, Standardiser, *NETWORKS.values()),
 ]

@@ -3,6 +3,7 @@
 from thompsonlab.registry import (
     choosing,
     clicks,
+    experiments,
     gradient,
     nonlinear,
     regression,
@@ -10,7 +11,7 @@ from thompsonlab.registry import (
     sequence,
 )
 
-_FAMILIES = regression, gradient, rewards, clicks, sequence, nonlinear
+_FAMILIES = regression, gradient, rewards, clicks, sequence, nonlinear, experiments
 
 AGENTS = {name: entry for family in _FAMILIES for name, entry in family.AGENTS.items()}
 AGENTS |= choosing.agents_on(AGENTS)

@@ -23,6 +23,7 @@ Need = Literal[
     "contexts",
     "truth",
     "fixed arms",
+    "orders",
     "no propensities",
 ]
 

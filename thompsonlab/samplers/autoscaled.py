@@ -9,18 +9,11 @@ from jax import Array
 
 from thompsonlab.errors import require_range
 from thompsonlab.models.autoscaling import TOLERANCE, QuasiFamily, Scales
-from thompsonlab.models.base import (
-    Arms,
-    Feedback,
-    Outcome,
-    Spec,
-    crossed,
-    uncrossed,
-    uncrossed_size,
-)
+from thompsonlab.models.base import Arms, Feedback, Spec, crossed, uncrossed, uncrossed_size
 from thompsonlab.models.dispersion import Dispersion
 from thompsonlab.models.elementwise import largest_in_batch, only_if, ratio
 from thompsonlab.models.moments import RunningMoments
+from thompsonlab.models.outcomes import Outcome
 from thompsonlab.models.variates import log_gamma, polar_student
 from thompsonlab.samplers.base import Info, Sampler
 from thompsonlab.samplers.gaussian import covariance_root, factorise

@@ -49,6 +49,16 @@ class Sampler(eqx.Module):
         return False
 
     @property
+    def takes_times(self) -> bool:
+        """Whether it reads `Feedback.timing`, and so takes rewards after their visits."""
+        return False
+
+    @property
+    def counts_orders(self) -> bool:
+        """Whether it needs `Feedback.orders` for rows of several trials."""
+        return False
+
+    @property
     def side_by_side(self) -> bool:
         """Whether simulated runs gain from moving together. Those with a large state do not."""
         return True

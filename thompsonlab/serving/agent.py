@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import inspect
 import math
-import tempfile
+import secrets
 import threading
 import warnings
 from collections.abc import Callable
@@ -17,36 +17,43 @@ import pandas as pd
 from thompsonlab.agents.base import Agent
 from thompsonlab.data.features import Features, several
 from thompsonlab.errors import InputError, require_range
-from thompsonlab.models.base import Outcome
 from thompsonlab.models.item_prior import ItemPrior
-from thompsonlab.serving import saving
-from thompsonlab.serving.assumptions import TOTALS_ALONE, no_scale_yet
+from thompsonlab.models.outcomes import Outcome
+from thompsonlab.runtime.forks import refuse_if_forked
+from thompsonlab.serving.assumptions import no_scale_yet
 from thompsonlab.serving.clock import Clock
 from thompsonlab.serving.compiled import sampler_of
-from thompsonlab.serving.contexts import Declaration, context_rows, declared
-from thompsonlab.serving.decision_log import Decision, DecisionLog, LoggedDecision
-from thompsonlab.serving.features import ArmId, aligned, arm_table, numbers
-from thompsonlab.serving.feedback_rows import UNKNOWN_SCATTER
+from thompsonlab.serving.contexts import Declaration, declared, one_user
+from thompsonlab.serving.deciding import decided
+from thompsonlab.serving.decision import Decision, LoggedDecision
+from thompsonlab.serving.decision_log import DecisionLog
+from thompsonlab.serving.features import ArmId
 from thompsonlab.serving.learner import Learner, wants_double
+from thompsonlab.serving.log_table import log_table
 from thompsonlab.serving.monitor import Monitor
 from thompsonlab.serving.options import (
     Describe,
     Options,
     arm_features,
-    checked_rewards,
-    checked_scatter,
     first_spec,
 )
+from thompsonlab.serving.period_effect import require_plain
+from thompsonlab.serving.policy.exporting import exported
+from thompsonlab.serving.policy.policy import Policy
 from thompsonlab.serving.posterior import posterior_of
 from thompsonlab.serving.priors import PriorDescriber
+from thompsonlab.serving.recording import recorded
+from thompsonlab.serving.rewards import checked_rewards
+from thompsonlab.serving.saving import Parts, loaded, saved
+from thompsonlab.serving.shared_file import SharedFile, replica_ids
 from thompsonlab.serving.slots import ArmSlots
 from thompsonlab.serving.state import LiveState
+from thompsonlab.serving.tables import Visits, aligned, arm_table, many_visits
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 MOST_DRAWS = 100_000
-MOST_USERS = 1_000_000
 USUAL_HORIZON = 10_000  # in the spec of an agent that does not need one
 
 
@@ -55,6 +62,7 @@ def _locked(
 ) -> Callable[Concatenate["LiveAgent", P], T]:
     @functools.wraps(method)
     def call(self: "LiveAgent", /, *arguments: P.args, **options: P.kwargs) -> T:
+        refuse_if_forked()
         with self._lock:
             return method(self, *arguments, **options)
 
@@ -83,6 +91,8 @@ class LiveAgent:
         autoscale: Show the agent features and rewards in standard units, under a weak prior.
         outcome: The kind of reward. By default, the widest that the agent takes.
         half_life: The time, a number or a timedelta, in which half of the data is forgotten.
+        period_effect: Become period-ts when first given a time or a late reward, so that a cycle
+            which all arms share fools no one. `live` sets it for its default with no features.
         explore: A share of traffic to spread evenly, which makes the log fit to judge any policy.
         draws: How many draws estimate a decision's probabilities. By default, up to 64.
         horizon: The number of trials planned. An agent that stops exploring by then needs it.
@@ -111,6 +121,7 @@ class LiveAgent:
         autoscale: bool = False,
         outcome: Outcome | None = None,
         half_life: Any = None,
+        period_effect: bool = False,
         explore: float = 0.0,
         draws: int | None = None,
         horizon: int | None = None,
@@ -119,6 +130,7 @@ class LiveAgent:
         describe: Describe | None = None,
         seed: int = 0,
     ) -> None:
+        refuse_if_forked()
         if not isinstance(agent, Agent):
             raise InputError("LiveAgent wraps an Agent; to make one by name, use thompsonlab.live.")
         require_range("explore", explore, 0, 1)
@@ -140,10 +152,14 @@ class LiveAgent:
         seen = None if takes_missing or not users.columns else _sample_means(users)
         users = users.with_spare_flags() if takes_missing else dataclasses.replace(users, flags=())
         own = arm_features(table) if as_features else None
-        options = Options(users, list(table.columns), as_features, float(explore), draws, own)
+        options = Options(
+            users, list(table.columns), as_features, float(explore), draws, own, period_effect
+        )
         descriptions = options.descriptions(table, describe)
         arm_slots, _ = ArmSlots({}, {}, descriptions[:0]).adding(list(table.index), descriptions)
         spec = first_spec(agent, options, arm_slots.descriptions, int(horizon), outcome)
+        if period_effect:
+            require_plain(agent, spec)
         learner = Learner.start(
             agent, spec, int(seed), wants_double(agent), half_life is not None, autoscale
         )
@@ -151,13 +167,21 @@ class LiveAgent:
             warnings.warn("This agent ignores the context, which is only logged.", stacklevel=2)
         state = LiveState.of(options, arm_slots, learner, clock, seen)
         decisions = DecisionLog(int(keep_waiting), int(keep_log))
-        self._open(state, decisions, Monitor({}, {}), describe)
+        self._open(Parts(state, decisions, Monitor({}, {}), describe))
 
-    def _open(
-        self, state: LiveState, decisions: DecisionLog, monitor: Monitor, describe: Describe | None
-    ) -> None:
-        self._state, self._decisions, self._describe = state, decisions, describe
-        self._monitor, self._lock = monitor, threading.RLock()
+    def _open(self, parts: Parts, file: SharedFile | None = None) -> Self:
+        self._state, self._decisions, self._monitor, self._describe = parts
+        self._file, self._lock = file or SharedFile(), threading.RLock()
+        return self
+
+    @property
+    def _parts(self) -> Parts:
+        return Parts(self._state, self._decisions, self._monitor, self._describe)
+
+    def _replicate(self, seed: int) -> None:
+        """Go on with other ids and other randomness than the saved agent would have."""
+        self._state = self._state._replace(learner=self._state.learner.reseeded(seed))
+        self._decisions.first = self._decisions.made = replica_ids()
 
     @property
     def arms(self) -> list[ArmId]:
@@ -165,7 +189,13 @@ class LiveAgent:
         return list(self._state.arm_slots.slots)
 
     def choose(
-        self, context: Any = None, *, eligible: Any = None, features: Any = None, time: Any = None
+        self,
+        context: Any = None,
+        *,
+        eligible: Any = None,
+        features: Any = None,
+        time: Any = None,
+        user: str | int | None = None,
     ) -> Decision:
         """Choose an arm for one user.
 
@@ -174,8 +204,10 @@ class LiveAgent:
             eligible: The ids of the arms that may be shown. By default, all.
             features: A row for each eligible arm, in place of its own features, for this decision.
             time: A number or a datetime. An agent with a half-life needs it.
+            user: An id. A user who returns gets the same arm again, while it is eligible.
         """
-        return self.choose_top(1, context, eligible=eligible, features=features, time=time)[0]
+        rows, unknown = one_user(self._state.options.context, context)
+        return self._decide(Visits(rows, [eligible], [time], [user]), unknown, 1, features)[0]
 
     def choose_top(
         self,
@@ -187,51 +219,39 @@ class LiveAgent:
         time: Any = None,
     ) -> list[Decision]:
         """Choose k different arms, in order. Each propensity is given the arms above it."""
-        return self._decide(*self._state.one_user(context), k, eligible, features, time)
+        rows, unknown = one_user(self._state.options.context, context)
+        return self._decide(Visits(rows, [eligible], [time], [None]), unknown, k, features)
 
-    def choose_many(self, users: Any, *, eligible: Any = None, time: Any = None) -> list[Decision]:
-        """Choose for each row of a table of contexts, or for a number of users if there is none."""
-        counted = isinstance(users, int | np.integer)
-        contexts, unknown = context_rows(self._state.options.context, None if counted else users)
-        require_range("The number of users", users if counted else len(contexts), 0, MOST_USERS)
-        contexts = contexts.repeat(users if counted else 1, 0)
-        return self._decide(contexts, unknown, 1, eligible, None, time)
+    def choose_many(
+        self, users: Any, *, eligible: Any = None, time: Any = None, user: Any = None
+    ) -> list[Decision]:
+        """Choose for each row of a table of contexts, or for a number of users if there is none.
+
+        `eligible` and `time` hold for all, or else have an entry for each row, as `user` has.
+        `eligible` may also be a table with a column of True or False for each arm.
+        """
+        context = self._state.options.context
+        return self._decide(*many_visits(context, users, eligible, time, user), 1, None)
 
     @_locked
-    def _decide(
-        self, contexts: np.ndarray, unknown: Any, k: int, eligible: Any, features: Any, time: Any
-    ) -> list[Decision]:
-        moment, state = self._state.at(time)
-        offer, entries = state.offer(eligible, features), list[LoggedDecision]()
-        require_range("k", k, 1, len(offer.ids))
-        own = None if features is None else offer.items[offer.slots, :-1]
-        for context in contexts:
-            above: tuple[ArmId, ...] = ()
-            for _ in range(k):
-                arm, propensity, item, state = state.choosing(offer, context, above)
-                number = self._decisions.made + len(entries)
-                made = number, arm, propensity, moment, offer.ids, above, context, item
-                entries.append(LoggedDecision(*made, features=own))
-                above += (arm,)
-        self._state = state
-        self._decisions.open(entries)
-        self._monitor.count(unknown, contexts, state.seen is None)
+    def _decide(self, visits: Visits, unknown: Any, k: int, features: Any) -> list[Decision]:
+        if self._file.taken():
+            self._replicate(secrets.randbits(31))
+        self._state, entries, users = decided(self._state, self._decisions, visits, k, features)
+        self._decisions.open(entries, users)
+        self._monitor.count(unknown, visits.contexts, self._state.seen is None)
         return [Decision(*entry[:3]) for entry in entries]
 
     @_locked
-    def reward(self, decision: Any, reward: Any) -> None:
+    def reward(self, decision: Any, reward: Any, *, time: Any = None) -> None:
         """Learn what a decision, given itself or by its id, paid. Both may be lists.
 
         Rewards may come late and in any order. A second one for the same decision is refused.
+        An agent that models delays takes one after `expire` too, and learns from its `time`.
         """
         decision, reward = aligned(decision=decision, reward=reward)
-        entries = self._decisions.find(several(decision))
-        outcome = self._state.learner.spec.outcome
-        rewards = checked_rewards(reward, np.ones(len(entries)), outcome)
-        self._state = self._state.rewarded(entries, rewards)
-        self._decisions.close(entries, rewards)
-        if entries:
-            self._monitor.watch(self._state.learner)
+        entries = self._decisions.find(several(decision), self._state.takes_late)
+        self._close(entries, reward, time, expiring=False)
 
     @_locked
     def expire(self, before: Any = None, reward: float = 0.0) -> int:
@@ -243,9 +263,17 @@ class LiveAgent:
                 "Some waiting decisions were made with no time, so before cannot place them; give "
                 "time to choose, or leave out before."
             )
-        due = [entry.id for entry in waiting if moment is None or entry.time < moment]
-        self.reward(due, [reward] * len(due))
+        due = [entry for entry in waiting if moment is None or entry.time < moment]
+        self._close(due, [reward] * len(due), None, expiring=True)
         return len(due)
+
+    def _close(self, entries: list[LoggedDecision], reward: Any, time: Any, expiring: bool) -> None:
+        rewards = checked_rewards(reward, np.ones(len(entries)), self._state.learner.spec.outcome)
+        state = self._state if time is None else self._state.at(time)[1]
+        self._state = state.rewarded(entries, rewards)
+        self._decisions.close(entries, rewards, state.clock.now, expiring)
+        if entries:
+            self._monitor.watch(self._state.learner)
 
     @_locked
     def record(
@@ -255,38 +283,21 @@ class LiveAgent:
         trials: Any = 1,
         *,
         sum_of_squares: Any = None,
+        orders: Any = None,
         context: Any = None,
         time: Any = None,
     ) -> None:
         """Learn from counts or from history: an arm's total reward in so many new trials.
 
-        All but `time` may be lists or columns. These rows have no propensity, and are not logged.
-        For rewards other than clicks, give `sum_of_squares` too: each trial's reward squared, and
-        added up. Without it, noise is learned only from how rows differ.
+        All may be lists or columns. These rows have no propensity, and are not logged. For rewards
+        other than clicks, give `sum_of_squares` too: each trial's reward squared, and added up.
+        Without it, noise is learned only from how rows differ. revenue-ts needs `orders`, the
+        trials that paid. A reward in 0 trials is a late one, for the visits of that `time`.
         """
-        moment, state = self._state.at(time)
-        arm, rewards, trials, sum_of_squares, context = aligned(
-            arm=arm, rewards=rewards, trials=trials, sum_of_squares=sum_of_squares, context=context
+        totals = {"rewards": rewards, "trials": trials, "sum_of_squares": sum_of_squares}
+        self._state = recorded(
+            self._state, self._monitor, arm=arm, **totals, orders=orders, context=context, time=time
         )
-        arms, counts = several(arm), numbers("trials", trials).ravel()
-        contexts, unknown = context_rows(state.options.context, context)
-        if {len(counts), len(contexts)} - {1, len(arms)} or ((counts < 0) | (counts % 1 > 0)).any():
-            raise InputError(
-                "Give one context and one whole number of trials, or one for each row."
-            )
-        counts, learner = np.broadcast_to(counts, len(arms)), state.learner
-        totals = checked_rewards(rewards, counts, learner.spec.outcome)
-        scatter: Any = UNKNOWN_SCATTER
-        if sum_of_squares is not None:
-            if not learner.learns_noise:
-                raise InputError("This agent does not learn its noise; leave out sum_of_squares.")
-            scatter = checked_scatter(sum_of_squares, totals, counts)
-        self._state = state.recorded(arms, (totals, counts, scatter), contexts, moment)
-        self._monitor.count(unknown, contexts, state.seen is None)
-        if sum_of_squares is None and learner.learns_noise and (counts > 1).any():
-            self._monitor.warn("totals", TOTALS_ALONE)
-        if arms:
-            self._monitor.watch(self._state.learner)
 
     @_locked
     def add(self, arms: Any) -> None:
@@ -348,8 +359,11 @@ class LiveAgent:
     @_locked
     def log(self, clear: bool = False) -> pd.DataFrame:
         """The rewarded decisions, as a table that `replay` reads. `clear` starts a new one."""
-        state = self._state
-        table = self._decisions.table(state.options.context.names, bool(state.clock.dates))
+        state, entries = (
+            self._state,
+            [entry for _, entry in sorted(self._decisions.rewarded.items())],
+        )
+        table = log_table(entries, state.options.context.names, bool(state.clock.dates))
         if clear:
             self._decisions.rewarded.clear()
         return table
@@ -357,8 +371,15 @@ class LiveAgent:
     @_locked
     def save(self, path: str | Path) -> None:
         """Write everything to one file. An interruption leaves the earlier file whole."""
-        parts = self._state, self._decisions, self._monitor, self._describe
-        saving.save(Path(path).expanduser(), *parts)
+        self._file.write(Path(path).expanduser(), saved(self._parts))
+
+    @_locked
+    def export(self, path: str | Path | None = None) -> Policy:
+        """Today's beliefs as a `Policy`, which chooses with NumPy alone. Saves it, given a path."""
+        policy = Policy(exported(self._parts))
+        if path is not None:
+            policy.save(path)
+        return policy
 
     @classmethod
     def load(
@@ -369,16 +390,27 @@ class LiveAgent:
         model: Any = None,
         prior: ItemPrior | str | Path | None = None,
         describe: Describe | None = None,
+        explore: float | None = None,
+        seed: int | None = None,
     ) -> Self:
         """Carry on from a file, with the very decisions that would have followed without a break.
 
         The file holds no code, so an `agent`, a program as `model`, or a `describe` of your own
         must be given again. Give the `prior` only to add arms once its folder has moved.
+        With a `seed` it is a replica, whose choices and ids are its own. So is a second agent that
+        starts to choose from the same file.
         """
         describe = describe if prior is None else PriorDescriber.of(prior)
-        loaded = cls.__new__(cls)
-        loaded._open(*saving.load(Path(path).expanduser(), agent, describe, model))
-        return loaded
+        file, path = SharedFile(), Path(path).expanduser()
+        parts = loaded(file.read(path, claims=seed is None), path, agent, describe, model)
+        if explore is not None:
+            require_range("explore", explore, 0, 1)
+            options = dataclasses.replace(parts.state.options, explore=float(explore))
+            parts = parts._replace(state=parts.state._replace(options=options))
+        live = cls.__new__(cls)._open(parts, file)
+        if seed is not None:
+            live._replicate(seed)
+        return live
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_") and name in inspect.signature(LiveAgent).parameters:
@@ -388,21 +420,17 @@ class LiveAgent:
     @_locked
     def __getstate__(self) -> tuple[bytes, Agent, Describe | None, dict[str, Any]]:
         """The saved file's bytes, and what the file cannot hold, for `pickle` and `deepcopy`."""
-        with tempfile.TemporaryDirectory() as folder:
-            self.save(path := Path(folder) / "agent")
-            own = {name: value for name, value in vars(self).items() if name[0] != "_"}
-            return path.read_bytes(), self._state.learner.agent, self._describe, own
+        own = {name: value for name, value in vars(self).items() if name[0] != "_"}
+        return saved(self._parts), self._state.learner.agent, self._describe, own
 
     def __setstate__(self, state: tuple[bytes, Agent, Describe | None, dict[str, Any]]) -> None:
-        saved, agent, describe, own = state
-        with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder) / "agent").write_bytes(saved)
-            self._open(*saving.load(path, agent, describe))
+        data, agent, describe, own = state
+        self._open(loaded(data, "the pickle", agent, describe))
         vars(self).update(own)
 
     def __repr__(self) -> str:
         kind, decisions = type(self._state.learner.agent).__name__, self._decisions
         return (
-            f"<LiveAgent: {kind}, {len(self.arms):,} arms, {decisions.made:,} decisions, "
-            f"{len(decisions.waiting):,} waiting for a reward>"
+            f"<LiveAgent: {kind}, {len(self.arms):,} arms, {decisions.made - decisions.first:,} "
+            f"decisions, {len(decisions.waiting):,} waiting for a reward>"
         )

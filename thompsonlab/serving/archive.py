@@ -1,68 +1,67 @@
-"""JSON and arrays as one checked safetensors file."""
+"""JSON and arrays as one checked safetensors file: a live agent's, or a policy's."""
 
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from thompsonlab.errors import InputError
-from thompsonlab.runtime.tensor_file import read_tensors, write_tensors
-from thompsonlab.serving.feedback_rows import SCATTER, UNKNOWN_SCATTER
+from thompsonlab.runtime.storage import replacing
+from thompsonlab.runtime.tensor_file import Arrays, packed, unpacked
+
+Kind = Literal["live agent", "policy"]
 
 FORMAT = 2
-FORMAT_KEY = "thompsonlab live agent"
+LARGEST = 2**33  # bytes; no state is as large
 
 
-def write_archive(path: Path, body: Any, arrays: dict[str, np.ndarray]) -> None:
-    """Write the file. An interruption at any moment leaves the earlier one whole."""
+def archived(kind: Kind, body: Any, arrays: Arrays) -> bytes:
+    """The file's bytes."""
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     arrays["json"] = np.frombuffer(json.dumps(body).encode(), np.uint8)
-    header = {FORMAT_KEY: str(FORMAT), "sha256": _digest(arrays)}
+    return packed(arrays, {f"thompsonlab {kind}": str(FORMAT), "sha256": _digest(arrays)})
+
+
+def opened(kind: Kind, data: bytes, name: object) -> tuple[int, Any, Arrays]:
+    """The format's number, and what `archived` was given. `name` is for messages."""
     try:
-        write_tensors(path, arrays, header)
+        arrays, header = unpacked(data)
+        written = int(header[f"thompsonlab {kind}"])
+    except (OSError, KeyError, ValueError) as error:
+        raise InputError(
+            f"{name} is damaged, or is not a saved {kind}; restore it from a copy."
+        ) from error
+    if written > FORMAT:
+        raise InputError(
+            f"{name} has format {written}, and this version reads {FORMAT}; upgrade thompsonlab."
+        )
+    if header.get("sha256") != _digest(arrays):
+        raise InputError(f"{name} is damaged (its checksum fails); restore it from a copy.")
+    return written, json.loads(arrays.pop("json").tobytes()), arrays
+
+
+def write_archive(path: Path, data: bytes) -> None:
+    """Write the file. An interruption at any moment leaves the earlier one whole."""
+    try:
+        with replacing(path) as scratch:
+            scratch.write_bytes(data)
     except OSError as error:
         raise InputError(f"Cannot write {path} ({error.strerror}); choose another.") from error
 
 
-def read_archive(path: Path) -> tuple[Any, dict[str, np.ndarray]]:
-    """What `write_archive` was given, or would be given today."""
+def read_archive(kind: Kind, path: Path) -> bytes:
+    """The file's bytes."""
     if not path.is_file():
-        raise InputError(f"There is no file {path}; give one that a live agent saved.")
+        raise InputError(f"There is no file {path}; give one that a {kind} saved.")
     try:
-        arrays, header = read_tensors(path)
-        written = int(header[FORMAT_KEY])
-    except (OSError, KeyError, ValueError) as error:
-        raise InputError(
-            f"{path} is damaged, or is not a saved live agent; restore it from a copy."
-        ) from error
-    if written > FORMAT:
-        raise InputError(
-            f"{path} has format {written}, and this version reads {FORMAT}; upgrade thompsonlab."
-        )
-    if header.get("sha256") != _digest(arrays):
-        raise InputError(f"{path} is damaged (its checksum fails); restore it from a copy.")
-    body = json.loads(arrays.pop("json").tobytes())
-    if written == 1:
-        _from_format_1(body, arrays)
-    return body, arrays
+        return path.read_bytes() if path.stat().st_size < LARGEST else b""
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def _from_format_1(body: Any, arrays: dict[str, np.ndarray]) -> None:
-    """Such an agent ran in single precision, on the data's own units, and knew of no scatter."""
-    if "ledger" in arrays:
-        arrays["ledger"] = np.insert(arrays["ledger"], SCATTER, UNKNOWN_SCATTER, axis=1)
-    columns = body["problem"]["context"]["columns"]
-    if numbers := sum(len(levels or [None]) for levels in columns.values()):
-        arrays["seen"] = np.zeros((2, numbers))
-    body["spec"]["context"] = numbers + 1
-    body["problem"]["arm_features"] = body["scaling"] = None
-    body |= {"double": False, "warnings": {}, "counts": {}}
-    body["journal"]["features"] = []
-
-
-def _digest(arrays: dict[str, np.ndarray]) -> str:
+def _digest(arrays: Arrays) -> str:
     digest = hashlib.sha256()
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype.str} {array.shape}".encode())

@@ -2,6 +2,7 @@
 
 import datetime
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -56,6 +57,16 @@ class Clock(NamedTuple):
             raise InputError(f"time is {time!r}; give a finite one.")
         now = value if self.now is None else max(self.now, value)
         return value, type(self)(self.half_life, dated, now)
+
+    def reaching(self, times: Sequence[Any]) -> tuple[np.ndarray, Any]:
+        """These times as numbers, and the latest of them as it was given."""
+        clock, moments = self, dict[int, float]()
+        for time in {id(time): time for time in times}.values():
+            moments[id(time)], clock = clock.read(time)
+        values = np.array([moments[id(time)] for time in times])
+        if np.isnan(values).any() and not np.isnan(values).all():
+            raise InputError("Some rows have no time; give each one, or none.")
+        return values, times[int(values.argmax())] if len(times) else None
 
     def refuse_jump(self, moment: float) -> None:
         """Refuse a time so far from the clock's that all data, or this call's, would be lost."""

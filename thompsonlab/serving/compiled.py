@@ -3,6 +3,7 @@
 One live decision is so little arithmetic that taking pytrees apart would cost more than all of it.
 """
 
+import dataclasses
 import functools
 import operator
 import struct
@@ -16,7 +17,7 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.agents.base import Agent, SamplerAgent, shares_of
-from thompsonlab.models.base import Arms, Feedback, Spec, crossed, with_sized_models
+from thompsonlab.models.base import Arms, Feedback, Spec, Timing, crossed, with_sized_models
 from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import PHILOX
 from thompsonlab.runtime.programs import (
@@ -29,8 +30,19 @@ from thompsonlab.runtime.programs import (
 from thompsonlab.samplers.autoscaled import Autoscaled
 from thompsonlab.samplers.base import ParameterSampler, Sampler, State
 from thompsonlab.samplers.conjugate_beta import ConjugateBeta
+from thompsonlab.samplers.period_effects import PeriodEffects
 from thompsonlab.samplers.reservoir_laplace import ReservoirLaplace
-from thompsonlab.serving.feedback_rows import FEATURES, REWARDS, SCATTER, SLOT, TRIALS
+from thompsonlab.samplers.revenue import Revenue
+from thompsonlab.serving.feedback_rows import (
+    FEATURES,
+    KNOWN,
+    ORDERS,
+    REWARDS,
+    SCATTER,
+    SLOT,
+    TRIALS,
+    VISITED,
+)
 from thompsonlab.serving.packing import Packing
 
 Leaves = list[Array]
@@ -178,14 +190,23 @@ def _learn(agent: Agent, state: State, single: bool, rows: Array, arms: int) -> 
     sampler = sampler_of(agent)
     scatter = rows[:, SCATTER] if sampler is not None and sampler.learns_noise else None
     feedback = Feedback(*columns, single=single, scatter=scatter)
+    if sampler is not None and sampler.takes_times:
+        late = (rows[:, TRIALS] == 0) & (rows[:, REWARDS] != 0)
+        timing = Timing(rows[:, VISITED], rows[:, KNOWN], late)
+        feedback = dataclasses.replace(feedback, orders=rows[:, ORDERS], timing=timing)
     after, sound = _firm(agent.update(state, feedback)), jnp.ones((), bool)
     if isinstance(sampler, ParameterSampler):  # a chain would only fail at its next step
         sound = ~jnp.isnan(sampler.model.log_likelihood(sampler.centre(state), feedback)).any()
         if sampler.double_precision and not jax.enable_x64.value:  # its sums can lose the prior
             sound &= jnp.isfinite(sampler.parameters(jax.random.key(0), after)).all()
+    checked: Any
     if isinstance(sampler, Autoscaled | ReservoirLaplace):  # whose rows are too many to look at
         fits = [each.fits if isinstance(sampler, Autoscaled) else each for each in (state, after)]
         state, checked = ((fit.mode, fit.root, fit.residuals) for fit in fits)
+    elif isinstance(sampler, PeriodEffects | Revenue):  # whose unused periods begin at infinity
+        offered = Arms(jnp.zeros((arms, 0)), jnp.ones(arms, bool))
+        sound &= jnp.isfinite(sampler.estimate(after, offered)).all()
+        state, checked = None, None
     else:
         checked = after
     for old, new in zip(jax.tree.leaves(state), jax.tree.leaves(checked), strict=True):

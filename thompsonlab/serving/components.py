@@ -37,6 +37,21 @@ def described(part: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
     return {"kind": kind.__name__, "fields": fields}
 
 
+def is_built_in(agent: Any) -> bool:
+    """Whether a process that has run none of the user's code could make it again."""
+    parts = [agent]
+    while parts:
+        if isinstance(part := parts.pop(), Program) or (callable(part) and not _fields(type(part))):
+            return False
+        if (fields := _fields(type(part))) is not None:
+            if not type(part).__module__.startswith("thompsonlab."):
+                return False
+            parts += [getattr(part, field) for field in fields]
+        elif isinstance(part, list | tuple):
+            parts += part
+    return True
+
+
 def rebuilt(description: Any, arrays: dict[str, np.ndarray], program: Any = None) -> Any:
     """What `described` was given. A setting newer than the description takes its default."""
     match description:

@@ -2,23 +2,34 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 
-from thompsonlab.data.features import BUCKETS, MISSING, Features, as_pandas, numbers_or_nan, several
+from thompsonlab.data.features import (
+    BUCKETS,
+    MISSING,
+    Features,
+    any_missing,
+    as_pandas,
+    is_blank,
+    numbers_or_nan,
+    several,
+)
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.serving.features import MOST_FEATURES
 
-Declaration: TypeAlias = int | Sequence[str] | Mapping[str, Any] | pd.DataFrame
+if TYPE_CHECKING:
+    import pandas as pd
+
+Declaration: TypeAlias = "int | Sequence[str] | Mapping[str, Any] | pd.DataFrame"
 
 
 def declared(given: Declaration) -> Features:
     """From a count of numbers, their names, a dict from names to kinds, or a sample of users."""
-    if isinstance(given := as_pandas(given), pd.DataFrame):
-        require_range("The number of rows in a sample context", len(given), 1)
-        return Features.of(given)
+    if hasattr(sample := as_pandas(given), "columns"):
+        require_range("The number of rows in a sample context", len(sample), 1)
+        return Features.of(sample)
     if isinstance(given, int | np.integer):
         require_range("context", int(given), 0, MOST_FEATURES)
         given = [str(place) for place in range(given)]
@@ -37,7 +48,7 @@ def _categories(name: str, kind: Any) -> list[Any] | None:
     if kind is str:
         return []
     given = [each.item() if isinstance(each, np.generic) else each for each in several(kind)]
-    levels = [MISSING if pd.isna(each) is True else each for each in given]
+    levels = [MISSING if is_blank(each) else each for each in given]
     if not levels or not all(isinstance(e, str | int | float) and str(e).strip() for e in levels):
         raise InputError(
             f"The context's {name!r} is declared as {kind!r}; give float, str, or a list of "
@@ -58,16 +69,17 @@ def context_rows(features: Features, given: Any) -> tuple[np.ndarray, Counter[st
     if given is None:
         return np.zeros((1, 0)), Counter()
     if isinstance(given, list) and given and isinstance(given[0], Mapping):
-        given = pd.DataFrame(given)
-    if isinstance(given, Mapping | pd.DataFrame | pd.Series):
-        labels = {str(label): label for label in given.keys()}  # noqa: SIM118 (a Series has values)
-        if all(name in labels for name in names):
+        labels = dict.fromkeys(label for user in given for label in user)
+        given = {label: [user.get(label) for user in given] for label in labels}
+    if hasattr(given, "keys"):
+        spelled = {str(label): label for label in given.keys()}  # noqa: SIM118 (a Series has values)
+        if all(name in spelled for name in names):
             try:
-                return features.encoded({name: given[labels[name]] for name in names})
+                return features.encoded({name: given[spelled[name]] for name in names})
             except InputError as error:
                 raise InputError(f"In the context: {error}") from error
         if names[0] != "0":
-            absent = next(name for name in names if name not in labels)
+            absent = next(name for name in names if name not in spelled)
             raise InputError(f"The context has no {absent!r}; it needs {', '.join(names)}.")
     if any(levels is not None for levels in features.columns.values()):
         raise InputError("A context with categories must come as a dict or a DataFrame.")
@@ -77,3 +89,25 @@ def context_rows(features: Features, given: Any) -> tuple[np.ndarray, Counter[st
             f"The context has the shape {np.shape(given)}; give {len(names)} numbers for each user."
         )
     return values, Counter()
+
+
+def one_user(features: Features, given: Any) -> tuple[np.ndarray, Counter[str]]:
+    """As `context_rows`, for a context that must be one user's."""
+    rows, unknown = context_rows(features, given)
+    if len(rows) != 1:
+        raise InputError(f"The context has {len(rows)} users; give one, or use choose_many.")
+    return rows, unknown
+
+
+def completed(features: Features, means: np.ndarray | None, contexts: np.ndarray) -> np.ndarray:
+    """Contexts as an agent takes them: missing numbers are marked, or else given these means."""
+    if means is not None and any_missing(contexts):
+        contexts = np.where(np.isnan(contexts), means, contexts)
+    return features.flagged(contexts)
+
+
+def unknown_category(name: str) -> str:
+    """The warning about one."""
+    return (
+        f"A context's {name!r} was not one of its declared categories, so it counts as none of them"
+    )

@@ -1,137 +1,101 @@
-"""Decisions that wait for their reward, and the log of those that have had it."""
+"""Decisions that wait for their reward, the log of those that have had it, and users' arms."""
 
-import json
-import warnings
-from collections import OrderedDict, deque
+import math
+from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from thompsonlab.errors import InputError
+from thompsonlab.errors import InputError, warn
+from thompsonlab.serving.decision import Decision, LoggedDecision
 from thompsonlab.serving.features import ArmId
+from thompsonlab.serving.rewards import NOT_LATE
 
-
-@dataclass(frozen=True)
-class Decision:
-    """One choice.
-
-    Attributes:
-        id: What `reward` needs to know it by, as a number that fits a URL or a database.
-        arm: The arm to show.
-        propensity: The very probability with which that arm was drawn.
-    """
-
-    id: int
-    arm: ArmId
-    propensity: float
-
-
-class LoggedDecision(NamedTuple):
-    """All that is kept of a decision.
-
-    `above` holds the arms before it in a top list, and `features` a row for each eligible arm if
-    the decision had features of its own.
-    """
-
-    id: int
-    arm: ArmId
-    propensity: float
-    time: float
-    eligible: tuple[ArmId, ...]
-    above: tuple[ArmId, ...]
-    context: np.ndarray
-    item: np.ndarray
-    reward: float = np.nan
-    features: np.ndarray | None = None
+KEPT_USERS = 1_000_000
 
 
 class DecisionLog:
-    """Both records are bounded: past its limit each drops its oldest, and says so once."""
+    """Every record is bounded: past its limit it drops its oldest.
+
+    Ids run from `first` up to `made`. `expired` holds the decisions that may get a late reward.
+    """
 
     def __init__(self, keep_waiting: int, keep_log: int) -> None:
-        self.keep_waiting, self.keep_log, self.made = keep_waiting, keep_log, 0
+        self.keep_waiting, self.keep_log, self.first, self.made = keep_waiting, keep_log, 0, 0
         self.waiting: OrderedDict[int, LoggedDecision] = OrderedDict()
-        self.rewarded: deque[LoggedDecision] = deque(maxlen=keep_log)
+        self.expired: OrderedDict[int, LoggedDecision] = OrderedDict()
+        self.rewarded: OrderedDict[int, LoggedDecision] = OrderedDict()
+        self.users: OrderedDict[str, ArmId] = OrderedDict()
         self._said: set[str] = set()
 
-    def open(self, entries: Sequence[LoggedDecision]) -> None:
-        """Start waiting for these decisions' rewards."""
+    def open(self, entries: Sequence[LoggedDecision], users: dict[str, ArmId]) -> None:
+        """Start waiting for these decisions' rewards, and keep these users on their arms."""
         self.made += len(entries)
         self.waiting.update((entry.id, entry) for entry in entries)
-        if len(self.waiting) > self.keep_waiting:
-            while len(self.waiting) > self.keep_waiting:
-                self.waiting.popitem(last=False)
+        if _trimmed(self.waiting, self.keep_waiting):
             self._say(
                 f"Over {self.keep_waiting:,} decisions have had no reward, so the oldest no longer "
                 "can; call expire(), or raise keep_waiting."
             )
+        self.users.update(users)
+        if _trimmed(self.users, KEPT_USERS):
+            self._say(f"The oldest of over {KEPT_USERS:,} users may now change arm; use a store.")
 
-    def find(self, decisions: Sequence[Any]) -> list[LoggedDecision]:
-        """The entries of these decisions or ids, each of which must be waiting."""
+    def find(self, decisions: Sequence[Any], takes_late: bool) -> list[LoggedDecision]:
+        """The entries of these decisions or ids, each of which must be able to take a reward."""
         found: dict[int, LoggedDecision] = {}
         for given in decisions:
             number = given.id if isinstance(given, Decision) else given
             whole = isinstance(number, int | np.integer) and not isinstance(number, bool)
-            if not (whole and 0 <= number < self.made):
+            entry = self.waiting.get(number) or self.expired.get(number) if whole else None
+            if entry is None and not (whole and self.first <= number < self.made):
                 raise InputError(f"This agent made no decision {number!r}; give one, or its id.")
-            if (entry := self.waiting.get(int(number))) is None or number in found:
+            if entry is None or number in found or (entry.expired and not takes_late):
                 raise InputError(
                     f"Decision {number} has had its reward already, or has expired; a reward "
-                    "counts once, so leave it out."
+                    f"counts once, so leave it out.{f' {NOT_LATE}' * bool(entry and entry.expired)}"
                 )
             if isinstance(given, Decision) and given != Decision(*entry[:3]):
                 raise InputError(f"Decision {number} is another agent's; give it to that one.")
             found[entry.id] = entry
         return list(found.values())
 
-    def close(self, entries: Sequence[LoggedDecision], rewards: np.ndarray) -> None:
-        """Move these decisions to the log."""
-        overflows = 0 < self.keep_log < len(self.rewarded) + len(entries)
+    def close(
+        self,
+        entries: Sequence[LoggedDecision],
+        rewards: np.ndarray,
+        now: float | None,
+        expiring: bool,
+    ) -> None:
+        """Move these decisions to the log, or correct it for those that had expired."""
         for entry, reward in zip(entries, rewards.tolist(), strict=True):
-            self.rewarded.append(self.waiting.pop(entry.id)._replace(reward=reward))
-        if overflows:
+            if entry.expired:
+                del self.expired[entry.id]
+                late = {"expired": False, "converted": math.nan if now is None else now}
+                if entry.id in self.rewarded:
+                    self.rewarded[entry.id] = entry._replace(reward=reward, **late)  # type: ignore[arg-type]
+                continue
+            del self.waiting[entry.id]
+            self.rewarded[entry.id] = entry._replace(reward=reward, expired=expiring and not reward)
+            if expiring and not reward:
+                self.expired[entry.id] = self.rewarded[entry.id]
+        _trimmed(self.expired, self.keep_waiting)
+        if _trimmed(self.rewarded, self.keep_log) and self.keep_log:
             self._say(
                 f"The log holds its last {self.keep_log:,} decisions, and now drops older ones; "
                 "store it with log(clear=True) more often, or raise keep_log."
             )
 
-    def table(self, context: Sequence[str], dates: bool) -> pd.DataFrame:
-        """The rewarded decisions, in the order in which they were made."""
-        entries = sorted(self.rewarded, key=lambda entry: entry.id)
-        lists: dict[Any, str] = {}
-
-        def offered(entry: LoggedDecision) -> str:
-            key = id(entry.eligible), entry.above
-            if key not in lists:
-                ids = [each for each in entry.eligible if each not in entry.above]
-                lists[key] = json.dumps(ids, ensure_ascii=False)
-            return lists[key]
-
-        table = pd.DataFrame(
-            [(e.id, e.time, e.arm, e.reward, e.propensity, len(e.above) + 1) for e in entries],
-            columns=["decision", "time", "arm", "reward", "propensity", "position"],
-        ).assign(eligible=pd.Series(map(offered, entries), dtype=object))
-        if any(entry.features is not None for entry in entries):
-            table["features"] = pd.Series(map(_own_features, entries), dtype=object)
-        if table["time"].isna().any():
-            del table["time"]
-        elif dates:
-            table["time"] = pd.to_datetime(table["time"], unit="s", utc=True).dt.round("us")
-        users = np.reshape([entry.context for entry in entries], (len(entries), len(context)))
-        return table.join(pd.DataFrame(users, columns=[f"context_{name}" for name in context]))
-
     def _say(self, message: str) -> None:
         if message not in self._said:
             self._said.add(message)
-            warnings.warn(message, stacklevel=2)
+            warn(message)
 
 
-def _own_features(entry: LoggedDecision) -> str | None:
-    """As JSON: each eligible arm's id, with its numbers."""
-    if entry.features is None:
-        return None
-    rows = zip(map(str, entry.eligible), entry.features.tolist(), strict=True)
-    return json.dumps(dict(rows), ensure_ascii=False)
+def _trimmed(record: OrderedDict[Any, Any], most: int) -> bool:
+    """Drop the oldest past so many, and tell whether there were any."""
+    over = len(record) - most
+    for _ in range(over):
+        record.popitem(last=False)
+    return over > 0

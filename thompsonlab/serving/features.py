@@ -1,18 +1,16 @@
 """From a user's descriptions of arms to the numbers that an agent sees."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 
-from thompsonlab.data.features import LARGEST, as_pandas, several
+from thompsonlab.data.features import LARGEST, several
 from thompsonlab.errors import InputError
 
 ArmId: TypeAlias = str | int
 
 MOST_FEATURES = 2000
-LABELLED = pd.Series, pd.DataFrame
 
 
 def with_ones(matrix: np.ndarray) -> np.ndarray:
@@ -42,35 +40,36 @@ def arm_id(given: Any) -> ArmId:
     raise InputError(f"An arm's id must be a whole number or a string with text in it: {given!r}.")
 
 
-def arm_table(arms: Any) -> pd.DataFrame:
-    """Arms in any accepted form, as a table with their ids as its index."""
-    if isinstance(arms := as_pandas(arms), Mapping):
-        rows = list(arms.values())
-        if len({np.shape(row) for row in rows}) > 1:
-            raise InputError("The arms' features differ in length; give each the same number.")
-        table = pd.DataFrame(rows, index=pd.Index(list(arms), dtype=object, tupleize_cols=False))
-    elif isinstance(arms, pd.DataFrame | pd.Series) or getattr(arms, "ndim", 1) == 2:
-        table = pd.DataFrame(arms)
-    else:
-        table = pd.DataFrame(index=pd.Index(several(arms), dtype=object, tupleize_cols=False))
-    ids = pd.Index([arm_id(each) for each in table.index], dtype=object)
-    return table.set_axis(ids).rename(columns=str)
+def listed_arms(given: Any) -> tuple[ArmId, ...]:
+    """The ids in a list of them, or the one id."""
+    given = several(given)
+    if any(isinstance(each, list | tuple) for each in given):
+        raise InputError("Arms, such as those eligible, come as one list of ids, not of lists.")
+    return tuple(map(arm_id, given))
 
 
-def aligned(**columns: Any) -> list[Any]:
-    """These arguments, with any Series and DataFrames in the order of the first one's labels."""
-    labelled = {n: c for n, c in columns.items() if isinstance(c, LABELLED)}
-    if isinstance(labelled.get("context"), pd.Series):  # one user, labelled by feature
-        del labelled["context"]
-    first = next(iter(labelled), "")
-    for name, column in labelled.items():
-        index = labelled[first].index
-        if len(column) != len(index) or len(index) == 1 or column.index.equals(index):
-            continue
-        if not (index.is_unique and column.index.is_unique and index.isin(column.index).all()):
-            raise InputError(
-                f"{first} and {name} have different row labels; give them the same index, or pass "
-                "plain lists to match them by position."
-            )
-        columns[name] = column.loc[index]
-    return list(columns.values())
+def require_offer(ids: Sequence[ArmId]) -> None:
+    """Refuse an empty list of eligible arms, or one with a repeat."""
+    if not ids or len(set(ids)) < len(ids):
+        raise InputError("At least one arm must be eligible, and none may be listed twice.")
+
+
+def no_arm(given: ArmId) -> InputError:
+    """The error for an id that is not on offer."""
+    return InputError(f"There is no arm {given!r}, or it was retired; add it first.")
+
+
+def with_features(items: np.ndarray, places: Any, features: Any) -> np.ndarray:
+    """A copy of the arms' side of the features, with these rows replaced."""
+    values, items = numbers("features", features), items.copy()
+    if values.shape != (shape := (len(places), items.shape[1] - 1)):
+        raise InputError(f"features has the shape {values.shape}; these arms take {shape}.")
+    items[places, :-1] = values
+    return items
+
+
+def user_id(given: Any) -> str:
+    """A user's id as text, so that 7 and "7" are one user."""
+    if not isinstance(given, str | int | np.integer) or not 0 < len(str(given).strip()) <= 200:
+        raise InputError("user must be a whole number, or a text of 1 to 200 characters.")
+    return str(given).strip()

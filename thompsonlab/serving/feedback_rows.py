@@ -4,9 +4,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from thompsonlab.models.base import Outcome
+from thompsonlab.models.outcomes import Outcome
 
-SLOT, REWARDS, TRIALS, SCATTER, FEATURES = 0, 1, 2, 3, slice(4, None)  # a matrix of rows' columns
+# The columns of a matrix of rows, as `Feedback` and `Timing` describe them. Times may be NaN.
+SLOT, REWARDS, TRIALS, SCATTER, ORDERS, VISITED, KNOWN = range(7)
+FEATURES = slice(7, None)
 UNKNOWN_SCATTER = -1.0
 
 
@@ -36,9 +38,11 @@ def thinned(
     """The rows with each trial kept with probability `keep`. Counts stay whole numbers.
 
     Sampling is systematic, so an arm's successes and its failures each end within one of their
-    expected number.
+    expected number. A late reward is kept or dropped whole.
     """
-    keep = np.broadcast_to(keep, len(rows))
+    keep, late = np.broadcast_to(keep, len(rows)), (rows[:, TRIALS] == 0) & (rows[:, REWARDS] != 0)
+    faded = rows[late & (rng.random(len(rows)) < keep)] if late.any() else rows[:0]
+    rows, keep = rows[~late], keep[~late]
     if outcome == "binary":
         successes, failures = rows.copy(), rows.copy()
         successes[:, TRIALS] = rows[:, REWARDS]
@@ -51,6 +55,7 @@ def thinned(
     kept[order, TRIALS] = np.diff(passed, prepend=0)
     kept[:, TRIALS] = np.minimum(kept[:, TRIALS], rows[:, TRIALS])  # against rounding in the sum
     kept[:, REWARDS] = mean * kept[:, TRIALS]
+    kept[:, ORDERS] *= kept[:, TRIALS] / np.maximum(rows[:, TRIALS], 1)
     share = np.maximum(kept[:, TRIALS] - 1, 0) / np.maximum(rows[:, TRIALS] - 1, 1)
     kept[:, SCATTER] *= np.where(rows[:, SCATTER] < 0, 1, share)
-    return kept[kept[:, TRIALS] > 0]
+    return np.vstack([kept[kept[:, TRIALS] > 0], faded])

@@ -93,9 +93,7 @@ class Learner(NamedTuple):
         feedback = FeedbackRows(rows, 0) if keeps_rows or forgets or scaled else None
         scaling = Scaling.of(agent, rows, spec.context) if scaled else None
         agent = agent if scaling is None else scaling.levelled(agent)
-        # A saved agent goes on with the stream that it began, so its generator never changes.
-        key = np.asarray(jax.random.key_data(root_key(seed, "live", PHILOX)))
-        blank = _blank(agent, spec, seed, double)
+        key, blank = _key(seed), _blank(agent, spec, seed, double)
         return cls(agent, spec, seed, double, *blank, key, keeps_rows, forgets, feedback, scaling)
 
     @property
@@ -110,6 +108,11 @@ class Learner(NamedTuple):
         scaled = self.scaling is not None and bool(self.scaling.rewards.widths[0])
         own = sampler is not None and sampler.learns_noise
         return self.spec.outcome != "binary" and (scaled or own)
+
+    @property
+    def takes_times(self) -> bool:
+        """Whether it reads the rows' times, and takes late rewards."""
+        return (sampler := sampler_of(self.agent)) is not None and sampler.takes_times
 
     def diagnostics(self) -> dict[str, int]:
         """The agent's own."""
@@ -144,6 +147,10 @@ class Learner(NamedTuple):
             learner = learner._replace(feedback=feedback)._fed(rows)
         needed = self.keeps_rows or self.forgets or feedback.size < SCALING_ROWS
         return learner if needed else learner._replace(feedback=None)
+
+    def reseeded(self, seed: int) -> Self:
+        """With other randomness from here on."""
+        return self._replace(key=_key(seed), seed=int(seed))
 
     def forgetting(self, keep: float) -> Self:
         """With only this share of the trials so far."""
@@ -235,6 +242,11 @@ class Learner(NamedTuple):
 
     def _next(self) -> Self:
         return self._replace(turn=self.turn + 1)
+
+
+def _key(seed: int) -> np.ndarray:
+    """A saved agent goes on with the stream that it began, so its generator never changes."""
+    return np.asarray(jax.random.key_data(root_key(seed, "live", PHILOX)))
 
 
 def _blank(

@@ -1,6 +1,5 @@
 """What has gone wrong in a live agent's life. Each kind of trouble is told once, and then shown."""
 
-import html
 from collections import Counter, deque
 from collections.abc import Mapping
 from typing import Any
@@ -10,23 +9,15 @@ import pandas as pd
 
 from thompsonlab.data.features import any_missing
 from thompsonlab.errors import warn
+from thompsonlab.samplers.period_effects import CHANGING
 from thompsonlab.serving.assumptions import contradictions
+from thompsonlab.serving.contexts import unknown_category
 from thompsonlab.serving.feedback_rows import REWARDS, TRIALS
 from thompsonlab.serving.learner import Learner
+from thompsonlab.serving.tables import with_warnings
 
 WINDOW = 1024  # the recent rows that a model is checked on
 CHECK_EVERY = 256  # rows, and until then whenever their number has doubled
-
-
-class WarnedTable(pd.DataFrame):
-    """A table that prints `attrs["warnings"]` below itself."""
-
-    def __repr__(self) -> str:
-        return "\n".join([super().__repr__(), *(f"Warning: {w}" for w in self.attrs["warnings"])])
-
-    def _repr_html_(self) -> str:
-        notes = [f"<p><b>Warning:</b> {html.escape(w)}</p>" for w in self.attrs["warnings"]]
-        return "".join([super()._repr_html_() or "", *notes])
 
 
 class Monitor:
@@ -49,9 +40,7 @@ class Monitor:
         for name, count in unknown.items():
             self.counts[f"contexts whose {name!r} was missing or unknown"] += count
             self.warn(
-                f"unknown {name}",
-                f"A context's {name!r} was not one of its declared categories, so it counts as "
-                "none of them; diagnostics() tells how often.",
+                f"unknown {name}", f"{unknown_category(name)}; diagnostics() tells how often."
             )
         if any_missing(contexts):
             self.counts["contexts with a missing number"] += int(np.isnan(contexts).any(1).sum())
@@ -65,7 +54,9 @@ class Monitor:
         """Look at a learner that has just been updated."""
         if learner.failures and "failures" not in self.said:
             found = [f"{name}: {count}" for name, count in learner.diagnostics().items() if count]
-            self.warn("failures", f"The agent's beliefs may be off ({'; '.join(found)}).")
+            found = [each for each in found if not (learner.forgets and CHANGING in each)]
+            if found:
+                self.warn("failures", f"The agent's beliefs may be off ({'; '.join(found)}).")
         if not (added := sum(len(means) for _, means in learner.fitted)):
             return
         self._recent.extend(learner.fitted)
@@ -87,7 +78,4 @@ class Monitor:
 
     def shown_with(self, table: pd.DataFrame, *others: str) -> Any:
         """The table with all the warnings so far, and these."""
-        found = [*self.said.values(), *others]
-        table = WarnedTable(table) if found else table
-        table.attrs["warnings"] = found
-        return table
+        return with_warnings(table, [*self.said.values(), *others])

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.agents.base import Agent
-from thompsonlab.data.features import LARGEST, Features
+from thompsonlab.data.features import Features
 from thompsonlab.errors import InputError, WrongOutcome, look_up, require_range
-from thompsonlab.models.base import OUTCOMES, WIDEST_FIRST, Outcome, Spec
+from thompsonlab.models.base import Spec
+from thompsonlab.models.outcomes import WIDEST_FIRST
 from thompsonlab.serving.compiled import sampler_of
 from thompsonlab.serving.features import MOST_FEATURES, numbers, with_ones
 from thompsonlab.serving.learner import FIRST_CAPACITY
@@ -21,7 +22,6 @@ from thompsonlab.serving.shapes import outline
 Describe = Callable[[pd.DataFrame], np.ndarray]
 
 TEXTS = "These arms' features must be numbers; for texts, give a prior folder."
-ROUNDING = 1e-4  # of a total or a sum of squares in an export
 USUAL_DRAWS = 64
 DECISION_CELLS = 2**15  # draws times arms, unless the user sets the draws
 
@@ -37,6 +37,7 @@ class Options:
         explore: The share of traffic that is spread evenly.
         draws: The draws behind a decision, if the user set them.
         arm_features: How an arm's columns become features, if it has any.
+        period_effect: It becomes period-ts once it is given a time or a late reward.
     """
 
     context: Features
@@ -45,6 +46,7 @@ class Options:
     explore: float
     draws: int | None
     arm_features: Features | None = None
+    period_effect: bool = False
 
     def descriptions(self, table: pd.DataFrame, describe: Describe | None) -> np.ndarray:
         """(arms, any) The numbers for these arms."""
@@ -111,35 +113,3 @@ def first_spec(
     # A refusal that speaks of a kind of reward which was only tried is not the one to report.
     telling = (error for error in refusals if not isinstance(error, WrongOutcome))
     raise next(telling, refusals[0])
-
-
-def checked_rewards(rewards: Any, trials: np.ndarray, outcome: Outcome) -> np.ndarray:
-    """A total reward for each row, which so many trials could have given."""
-    totals = numbers("rewards", rewards).ravel()
-    if len(totals) != len(trials):
-        raise InputError(f"There are {len(totals)} rewards for {len(trials)} rows; give one each.")
-    bounded, whole = outcome in ("binary", "unit"), outcome in ("binary", "count")
-    for total, count in zip(totals.tolist(), trials.tolist(), strict=True):
-        impossible = (bounded and total > count) or (whole and total % 1) or (total and not count)
-        if impossible or (total < 0 and (bounded or whole)):
-            raise InputError(
-                f"A reward of {total:g} in {count:g} trial(s) is impossible, as this agent's "
-                f"rewards are {OUTCOMES[outcome][0]}; correct it, or make an agent for other "
-                "rewards with outcome='real'."
-            )
-    return totals
-
-
-def checked_scatter(sum_of_squares: Any, totals: np.ndarray, trials: np.ndarray) -> np.ndarray:
-    """Each row's squared distances from its own mean, summed, as `Feedback.scatter` has them."""
-    squares = numbers("sum_of_squares", sum_of_squares, LARGEST**2).ravel()
-    if len(squares) != len(totals):
-        raise InputError(f"sum_of_squares has {len(squares)} values for {len(totals)} rows.")
-    least = totals**2 / np.maximum(trials, 1)
-    wrong = (squares < (1 - ROUNDING) * least) | (trials <= 1) & (squares > (1 + ROUNDING) * least)
-    for row in np.flatnonzero(wrong)[:1]:
-        raise InputError(
-            f"A sum_of_squares of {squares[row]:g} is impossible for a total of {totals[row]:g} in "
-            f"{trials[row]:g} trial(s); square each trial's reward, and then add them up."
-        )
-    return np.maximum(squares - least, 0)

@@ -7,8 +7,7 @@ the layouts of those.
 
 import dataclasses
 import math
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,33 +16,41 @@ from thompsonlab.data.features import Features
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Spec
 from thompsonlab.models.programs.program import Program
+from thompsonlab.runtime.forks import refuse_if_forked
 from thompsonlab.runtime.progress import notice
 from thompsonlab.runtime.tensor_file import Arrays, by_path
 from thompsonlab.serving import components
-from thompsonlab.serving.archive import read_archive, write_archive
+from thompsonlab.serving.archive import archived, opened
 from thompsonlab.serving.clock import Clock
-from thompsonlab.serving.decision_log import DecisionLog, LoggedDecision
-from thompsonlab.serving.feedback_rows import FeedbackRows
+from thompsonlab.serving.decision import LoggedDecision
+from thompsonlab.serving.decision_log import DecisionLog
+from thompsonlab.serving.feedback_rows import FEATURES, SCATTER, UNKNOWN_SCATTER, FeedbackRows
 from thompsonlab.serving.learner import Learner, precision
 from thompsonlab.serving.monitor import Monitor
 from thompsonlab.serving.options import Describe, Options
 from thompsonlab.serving.priors import PriorDescriber
-from thompsonlab.serving.scaling import Scaling, Units, parts_of
+from thompsonlab.serving.scaling import Scaling, parts_of
 from thompsonlab.serving.slots import ArmSlots
 from thompsonlab.serving.state import LiveState
+from thompsonlab.serving.units import Units
 
+MARKS = "user", "repeat", "expired", "converted"  # of a decision; most have none
 PIPELINES = "context", "arm_features"
 SPEC_FIELDS = "features", "horizon", "capacity", "outcome", "single", "context"
 
 
-def save(
-    path: Path,
-    state: LiveState,
-    decisions: DecisionLog,
-    monitor: Monitor,
-    describe: Describe | None,
-) -> None:
-    """Write the file."""
+class Parts(NamedTuple):
+    """All of a live agent."""
+
+    state: LiveState
+    decisions: DecisionLog
+    monitor: Monitor
+    describe: Describe | None
+
+
+def saved(parts: Parts) -> bytes:
+    """The file's bytes."""
+    state, decisions, monitor, describe = parts
     learner, arm_slots = state.learner, state.arm_slots
     arrays = {name: np.asarray(leaf) for name, leaf in named_state(learner.state).items()}
     arrays["descriptions"] = arm_slots.descriptions
@@ -73,15 +80,22 @@ def save(
         else None,
         "journal": _stored_decisions(decisions, arrays),
     }
-    write_archive(path, body, arrays)
+    return archived("live agent", body, arrays)
 
 
-def load(
-    path: Path, agent: Agent | None, describe: Describe | None, program: Any = None
-) -> tuple[LiveState, DecisionLog, Monitor, Describe | None]:
-    """Read the file."""
-    body, arrays = read_archive(path)
+def loaded(
+    data: bytes,
+    path: object,
+    agent: Agent | None = None,
+    describe: Describe | None = None,
+    program: Any = None,
+) -> Parts:
+    """From a file's bytes. `path` is for messages."""
+    refuse_if_forked()
+    written, body, arrays = opened("live agent", data, path)
     try:
+        if written == 1:
+            _from_format_1(body, arrays)
         if agent is None and body["agent"] is None:
             raise InputError("its agent is your own, and no code is stored; pass it as agent.")
         agent = agent or components.rebuilt(body["agent"], arrays, program)
@@ -104,7 +118,7 @@ def load(
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path} is damaged ({error!r}); restore it from a copy.") from error
     state = LiveState.of(options, arm_slots, learner, clock, arrays.get("seen"))
-    return state, decisions, monitor, describe
+    return Parts(state, decisions, monitor, describe)
 
 
 def named_state(state: Any) -> dict[str, Any]:
@@ -112,7 +126,7 @@ def named_state(state: Any) -> dict[str, Any]:
     return by_path(state, "state.")
 
 
-def _learner(path: Path, agent: Agent, spec: Spec, body: Any, arrays: Arrays) -> Learner:
+def _learner(path: object, agent: Agent, spec: Spec, body: Any, arrays: Arrays) -> Learner:
     rows = arrays.get("ledger")
     stored, forgets, scaling = body["learner"], body["clock"]["half_life"] is not None, None
     if body["scaling"] is not None:
@@ -136,12 +150,29 @@ def _learner(path: Path, agent: Agent, spec: Spec, body: Any, arrays: Arrays) ->
     return learner.rebuilt(spec, rows)
 
 
+def _from_format_1(body: Any, arrays: Arrays) -> None:
+    """Such an agent ran in single precision, on the data's own units, with no scatter or times."""
+    if "ledger" in arrays:
+        added = [UNKNOWN_SCATTER, 1, np.nan, np.nan]
+        places = [SCATTER] * (FEATURES.start - SCATTER)
+        arrays["ledger"] = np.insert(arrays["ledger"], places, added, axis=1)
+    columns = body["problem"]["context"]["columns"]
+    if numbers := sum(len(levels or [None]) for levels in columns.values()):
+        arrays["seen"] = np.zeros((2, numbers))
+    body["spec"]["context"] = numbers + 1
+    body["problem"]["arm_features"] = body["scaling"] = None
+    body |= {"double": False, "warnings": {}, "counts": {}}
+    body["journal"] |= {"first": 0, "features": [], "marks": [], "users": [], "unlogged": 0}
+
+
 def _not_given(_: Any) -> np.ndarray:
     raise InputError("New arms need the describe that this agent was made with; pass it to load.")
 
 
 def _stored_decisions(decisions: DecisionLog, arrays: Arrays) -> dict[str, Any]:
-    entries = [*decisions.rewarded, *decisions.waiting.values()]
+    unlogged = [entry for entry in decisions.expired.values() if entry.id not in decisions.rewarded]
+    entries = [*unlogged, *decisions.rewarded.values(), *decisions.waiting.values()]
+    marked = [e for e in entries if e.user or e.expired or not math.isnan(e.converted)]
     offers: dict[Any, int] = {}
     distinct = {id(entry.eligible): entry.eligible for entry in entries}
     places = {key: offers.setdefault(ids, len(offers)) for key, ids in distinct.items()}
@@ -150,6 +181,10 @@ def _stored_decisions(decisions: DecisionLog, arrays: Arrays) -> dict[str, Any]:
     return {
         "keep": [decisions.keep_waiting, decisions.keep_log],
         "made": decisions.made,
+        "first": decisions.first,
+        "unlogged": len(unlogged),
+        "users": list(decisions.users.items()),
+        "marks": [(e.id, [getattr(e, name) for name in MARKS]) for e in marked],
         "offers": list(offers),
         "features": [(e.id, e.features.tolist()) for e in entries if e.features is not None],
         "entries": [(e.id, e.arm, places[id(e.eligible)], e.above) for e in entries],
@@ -159,13 +194,18 @@ def _stored_decisions(decisions: DecisionLog, arrays: Arrays) -> dict[str, Any]:
 def _decision_log(stored: Any, arrays: Arrays) -> DecisionLog:
     decisions, offers = DecisionLog(*stored["keep"]), list(map(tuple, stored["offers"]))
     decisions.made, own = stored["made"], {n: np.array(rows) for n, rows in stored["features"]}
+    decisions.first, marks = stored["first"], dict(stored["marks"])
+    decisions.users.update(stored["users"])
     for row, (number, arm, offer, above) in enumerate(stored["entries"]):
         scalars = {f: float(arrays[f"journal.{f}"][row]) for f in ("propensity", "time", "reward")}
         vectors = {f: arrays[f"journal.{f}"][row] for f in ("context", "item")}
         fields: Any = scalars | vectors | {"features": own.get(number)}
+        fields |= dict(zip(MARKS, marks.get(number, ()), strict=False))
         entry = LoggedDecision(number, arm, eligible=offers[offer], above=tuple(above), **fields)
         if math.isnan(entry.reward):
             decisions.waiting[number] = entry
-        else:
-            decisions.rewarded.append(entry)
+        elif row >= stored["unlogged"]:
+            decisions.rewarded[number] = entry
+        if entry.expired:
+            decisions.expired[number] = entry
     return decisions

@@ -19,51 +19,19 @@ from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.links import Log, Logit, Probit
 from thompsonlab.models.unknown_noise import UnknownNoise
 from thompsonlab.serving.feedback_rows import FEATURES, REWARDS, SCATTER, TRIALS
+from thompsonlab.serving.units import Units
 
 LINKS: dict[type, Any] = {  # SciPy's are looked up late, as it takes a while to import
     Logit: lambda rate: scipy.special.logit(rate),
     Probit: lambda rate: scipy.special.ndtri(rate),
     Log: np.log,
 }
-SURPRISE = 4  # a value so many times as far out as any before calls for new units
 
 
 def parts_of(agent: Any, kind: type) -> list[Any]:
     """The agent's components of this class."""
     leaves = jax.tree.leaves(agent, is_leaf=lambda part: isinstance(part, kind))
     return [leaf for leaf in leaves if isinstance(leaf, kind)]
-
-
-class Units(NamedTuple):
-    """For each of some columns: its mean, its unit, and the furthest that it has strayed."""
-
-    centres: np.ndarray
-    widths: np.ndarray
-    reaches: np.ndarray
-
-    @classmethod
-    def of(cls, values: np.ndarray, trials: np.ndarray) -> Self:
-        """From (rows, columns). The unit is the sd, or for two values half of their gap."""
-        weights = trials[:, None] * ~np.isnan(values)
-        total = np.maximum(weights.sum(0), 1)
-        low = np.min(values, 0, where=weights > 0, initial=np.inf)
-        high = np.max(values, 0, where=weights > 0, initial=-np.inf)
-        centres = np.where(high == low, low, np.nansum(weights * values, 0) / total)
-        gaps = np.nan_to_num(values - centres)
-        two = ((values == low) | (values == high) | (weights == 0)).all(0)
-        widths = np.where(two, (high - low) / 2, np.sqrt((weights * gaps**2).sum(0) / total))
-        reaches = np.abs(gaps).max(0, initial=0)
-        return cls(centres, np.where(high > low, widths, 0), reaches)
-
-    def standard(self, values: np.ndarray) -> np.ndarray:
-        """The values in these units, and then their closing 1. A missing one is 0."""
-        gaps = values[..., :-1] - self.centres
-        scaled = np.divide(gaps, self.widths, out=np.sign(gaps), where=self.widths > 0)
-        return np.concatenate([np.where(np.isnan(scaled), 0, scaled), values[..., -1:]], axis=-1)
-
-    def surprised_by(self, values: np.ndarray) -> bool:
-        """Whether some value lies far beyond all earlier ones."""
-        return bool((np.abs(values - self.centres) > SURPRISE * self.reaches).any())
 
 
 class Scaling(NamedTuple):

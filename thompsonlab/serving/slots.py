@@ -9,7 +9,7 @@ import numpy as np
 
 from thompsonlab.data.features import several
 from thompsonlab.errors import InputError, require_range
-from thompsonlab.serving.features import ArmId, arm_id
+from thompsonlab.serving.features import ArmId, listed_arms, no_arm
 
 MOST_ARMS = 1_000_000
 
@@ -37,14 +37,11 @@ class ArmSlots:
         """The ids and slots of these arms, or with None of all."""
         if given is None:
             return self.everyone
-        given = several(given)
-        if any(isinstance(each, list | tuple) for each in given):
-            raise InputError("Arms, such as those eligible, come as one list of ids, not of lists.")
-        ids = tuple(map(arm_id, given))
+        ids = listed_arms(given)
         known = self.retired | self.slots if retired else self.slots
         for each in ids:
             if each not in known:
-                raise InputError(f"There is no arm {each!r}, or it was retired; add it first.")
+                raise no_arm(each)
         return ids, np.array([known[each] for each in ids], int)
 
     def adding(self, ids: Sequence[ArmId], descriptions: np.ndarray) -> tuple[Self, np.ndarray]:

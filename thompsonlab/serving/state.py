@@ -1,7 +1,6 @@
 """A live agent's arms, beliefs and clock, as one value that each call replaces whole."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -9,26 +8,32 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from thompsonlab.data.features import any_missing
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import crossed
+from thompsonlab.runtime.forks import refuse_if_forked
+from thompsonlab.samplers.period_effects import MOST_ARMS
 from thompsonlab.serving import shapes
 from thompsonlab.serving.clock import Clock
 from thompsonlab.serving.compiled import placed, sampler_of
-from thompsonlab.serving.contexts import context_rows
-from thompsonlab.serving.decision_log import LoggedDecision
-from thompsonlab.serving.features import ArmId, numbers, with_ones
+from thompsonlab.serving.contexts import completed, one_user
+from thompsonlab.serving.decision import LoggedDecision
+from thompsonlab.serving.features import ArmId, require_offer, with_features, with_ones
 from thompsonlab.serving.feedback_rows import (
     FEATURES,
+    KNOWN,
+    ORDERS,
     REWARDS,
     SCATTER,
     SLOT,
     TRIALS,
     UNKNOWN_SCATTER,
+    VISITED,
 )
 from thompsonlab.serving.learner import Learner, precision
 from thompsonlab.serving.options import Options
+from thompsonlab.serving.period_effect import with_periods
 from thompsonlab.serving.slots import ArmSlots
+from thompsonlab.serving.tables import beliefs_table
 
 READING_CELLS = 5_000_000  # draws times arms at once
 
@@ -87,38 +92,40 @@ class LiveState(NamedTuple):
             self.clock.refuse_jump(moment)
         if clock is self.clock:
             return moment, self
-        keep = None if self.clock.now is None else clock.keep(self.clock.now)
-        learner = self.learner if keep is None or keep == 1 else self.learner.forgetting(keep)
+        keep, learner = (
+            None if self.clock.now is None else clock.keep(self.clock.now),
+            self._timed(),
+        )
+        learner = learner if keep is None or keep == 1 else learner.forgetting(keep)
         return moment, self._replace(learner=learner, clock=clock)
 
-    def one_user(self, context: Any) -> tuple[np.ndarray, Counter[str]]:
-        """As `context_rows`, for a context that must be one user's."""
-        rows, unknown = context_rows(self.options.context, context)
-        if len(rows) != 1:
-            raise InputError(f"The context has {len(rows)} users; give one, or use choose_many.")
-        return rows, unknown
+    @property
+    def takes_late(self) -> bool:
+        """Whether a reward may follow its visit."""
+        return self.learner.takes_times or (
+            self.options.period_effect and len(self.items) <= MOST_ARMS
+        )
+
+    @property
+    def means(self) -> np.ndarray | None:
+        """What stands in for the context's missing numbers, if the agent takes none."""
+        return None if self.seen is None else self.seen[0] / np.maximum(self.seen[1], 1)
 
     def completed(self, contexts: np.ndarray) -> np.ndarray:
-        """Contexts as the agent takes them: missing numbers are marked, or else filled in."""
-        if self.seen is not None and any_missing(contexts):
-            means = self.seen[0] / np.maximum(self.seen[1], 1)
-            contexts = np.where(np.isnan(contexts), means, contexts)
-        return self.options.context.flagged(contexts)
+        """Contexts as the agent takes them."""
+        return completed(self.options.context, self.means, contexts)
 
     def offer(self, eligible: Any, features: Any) -> Offer:
         """The arms on offer, with these features in place of their own."""
         ids, slots = self.arm_slots.find(eligible)
-        if not ids or (eligible is not None and len(set(ids)) < len(ids)):
-            raise InputError("At least one arm must be eligible, and none may be listed twice.")
+        if not ids or eligible is not None:
+            require_offer(ids)
         if features is None:
             return Offer(ids, slots, self.items, self.sent)
         if isinstance(features, pd.DataFrame):
             rows = features.loc[list(ids)] if set(ids) <= set(features.index) else features
             features = self.options.descriptions(rows.rename(columns=str), None)
-        values, items = numbers("features", features), self.items.copy()
-        if values.shape != (shape := (len(ids), items.shape[1] - 1)):
-            raise InputError(f"features has the shape {values.shape}; these arms take {shape}.")
-        items[slots, :-1] = values
+        items = with_features(self.items, slots, features)
         return Offer(ids, slots, items, items)
 
     def choosing(
@@ -139,28 +146,27 @@ class LiveState(NamedTuple):
         return arm, min(float(shares[pick]), 1.0), item, self._replace(learner=learner)
 
     def rewarded(self, entries: Sequence[LoggedDecision], rewards: np.ndarray) -> Self:
-        """After these decisions' rewards."""
+        """After these decisions' rewards. Those of expired ones are late."""
         if not entries:
             return self
         slots, retired = self.arm_slots.slots, self.arm_slots.retired
         places = [slots.get(entry.arm, retired.get(entry.arm, -1)) for entry in entries]
-        trials: Any = 1
+        trials = np.array([not entry.expired for entry in entries], float)
         # An arm whose slot has been cleared can still inform weights that all arms share.
         if -1 in places and any(shapes.arm_axes(self.learner.agent, self.learner.spec)):
-            trials = trials * np.not_equal(places, -1)
+            trials, rewards = (part * np.not_equal(places, -1) for part in (trials, rewards))
         items = np.array([entry.item for entry in entries])
         contexts = np.array([entry.context for entry in entries])
         times = [entry.time for entry in entries]
-        totals = rewards, trials, UNKNOWN_SCATTER
+        totals = rewards, trials, UNKNOWN_SCATTER, 1
         return self._learning([max(place, 0) for place in places], totals, items, contexts, times)
 
     def recorded(
-        self, arms: Any, totals: tuple[Any, ...], contexts: np.ndarray, time: float
+        self, arms: Any, totals: tuple[Any, ...], contexts: np.ndarray, times: np.ndarray
     ) -> Self:
-        """After rows whose `totals` are their rewards, trials and scatter."""
+        """After rows whose `totals` are their rewards, trials, scatter and orders."""
         _, slots = self.arm_slots.find(arms, retired=True)
-        items, times = self.items[slots], np.full(len(slots), time)
-        return self._learning(slots, totals, items, contexts, times) if arms else self
+        return self._learning(slots, totals, self.items[slots], contexts, times) if arms else self
 
     def adding(self, ids: Sequence[ArmId], descriptions: np.ndarray) -> Self:
         """The state once these arms have slots, in which they start from the prior."""
@@ -187,21 +193,24 @@ class LiveState(NamedTuple):
         if sampler_of(self.learner.agent) is None:
             raise InputError("This agent has no posterior; read its probabilities() instead.")
         offer, index, arms, draws = self.reading(context, eligible, features, draws)
-        drawn = self.learner.drawn(*arms, draws=draws)[:, offer.slots]
-        low, high = np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], axis=0)
-        tied = drawn == drawn.max(1, keepdims=True)
-        best = (tied / tied.sum(1, keepdims=True)).mean(0)
-        columns = {"mean": drawn.mean(0), "low": low, "high": high, "probability_best": best}
-        return pd.DataFrame(columns, index)
+        return beliefs_table(self.learner.drawn(*arms, draws=draws)[:, offer.slots], index, level)
 
     def reading(
         self, context: Any, eligible: Any, features: Any, draws: int
     ) -> tuple[Offer, pd.Index, tuple[Any, ...], int]:
         """The offer, its ids, what the learner is to be asked, and the draws that it can afford."""
+        refuse_if_forked()
         offer = self.offer(eligible, features)
-        arms = offer.arms(self.completed(self.one_user(context)[0][0]), offer.slots)
+        arms = offer.arms(
+            self.completed(one_user(self.options.context, context)[0][0]), offer.slots
+        )
         affordable = max(1, min(int(draws), READING_CELLS // len(self.items)))
         return offer, pd.Index(offer.ids, name="arm"), arms, affordable
+
+    def _timed(self) -> Learner:
+        """The learner, made period-ts if it is to be."""
+        due = self.options.period_effect and self.takes_late and not self.learner.takes_times
+        return with_periods(self.learner) if due else self.learner
 
     def _explored(self, shares: np.ndarray) -> np.ndarray:
         explore, total = self.options.explore, math.fsum(shares.tolist())
@@ -212,7 +221,9 @@ class LiveState(NamedTuple):
 
     def _learning(self, slots: Any, totals: Any, items: Any, contexts: Any, times: Any) -> Self:
         rows = np.empty((len(slots), FEATURES.start + self.learner.spec.features))
-        rows[:, SLOT], (rows[:, REWARDS], rows[:, TRIALS], rows[:, SCATTER]) = slots, totals
+        rows[:, REWARDS], rows[:, TRIALS], rows[:, SCATTER], rows[:, ORDERS] = totals
+        rows[:, SLOT], rows[:, VISITED] = slots, times
+        rows[:, KNOWN] = math.nan if self.clock.now is None else self.clock.now
         state = self
         if self.seen is not None:
             known = ~np.isnan(contexts)
@@ -221,6 +232,8 @@ class LiveState(NamedTuple):
         rows[:, FEATURES] = crossed(items, with_ones(state.completed(contexts)))
         keep, real = self.clock.keep(times), rows[:, TRIALS] > 0
         if np.count_nonzero(real) < len(rows):
+            if (late := ~real & (rows[:, REWARDS] != 0)).any():
+                state, real = state._replace(learner=self._timed()), real | late
             rows, keep = rows[real], None if keep is None else keep[real]
-        learner = self.learner.learning(rows, keep)
+        learner = state.learner.learning(rows, keep)
         return state._replace(learner=learner)

@@ -12,7 +12,8 @@ from thompsonlab.data.arm_rows import ArmRows, read_arm_rows
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.quality.own_models import judged_elements
 from thompsonlab.evaluation.quality.problem import Problem, in_full_precision
-from thompsonlab.models.base import OUTCOMES, Arms, Feedback, Model, Spec, widest_outcome
+from thompsonlab.models.base import Arms, Feedback, Model, Spec, widest_outcome
+from thompsonlab.models.outcomes import OUTCOMES
 from thompsonlab.models.programs.program import SizedProgram, as_model
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.runtime.programs import quick_program

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from thompsonlab.evaluation.comparison.study import Study
 from thompsonlab.studies import (
+    checkout,
     classes,
     headlines,
     logistic,
@@ -22,5 +23,6 @@ _BUILDERS: list[Callable[..., Study]] = [
     *(sequence.history, sequence.graded, sequence.contextual, robustness.robustness),
     *(segments.segments, segments.unlike_segments),
     *(classes.classes, classes.digits, classes.mushroom, classes.wheel, classes.drift),
+    *(checkout.checkout, checkout.checkout_revenue),
 ]
 STUDIES = {build.__name__.replace("_", "-"): build for build in _BUILDERS}

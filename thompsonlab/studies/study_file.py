@@ -37,6 +37,11 @@ class _StudyFile(_Strict):
     seed: int | None = None
     generator: Generator | None = None
     audit: bool | None = None
+    delay: float | None = None
+    window: float | None = None
+    cycle: float | None = None
+    cycle_length: float | None = None
+    drift: float | None = None
     tune: bool | None = None
     tuning_runs: int | None = None
     versions: dict[str, str] = pydantic.Field(default={}, exclude=True)

@@ -10,7 +10,7 @@ import pandas as pd
 from thompsonlab.evaluation.comparison import figures
 from thompsonlab.evaluation.comparison import growth_report as growth
 from thompsonlab.evaluation.comparison.ranking import Ranking
-from thompsonlab.evaluation.comparison.study import Appendix
+from thompsonlab.evaluation.comparison.study import Appendix, Study
 from thompsonlab.evaluation.statistics import paired_difference
 from thompsonlab.registry.recipe import spelled
 from thompsonlab.reports.page import ReportTable, Section, listed, number
@@ -153,6 +153,7 @@ def _method(result: Ranking) -> Section:
     study = result.study
     paragraphs = [
         study.about,
+        *_over_time(study),
         f"Each agent played the same {study.runs:,} tasks and met the same outcomes (seed "
         f"{study.seed}), so differences are paired. Trials a decision: "
         f"{study.environment.trials:,}. Decisions between updates: {study.batch:,}. "
@@ -184,3 +185,19 @@ def _method(result: Ranking) -> Section:
 
 def _spelled(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{name} = {value}" for name, value in settings.items())
+
+
+def _over_time(study: Study) -> list[str]:
+    said = []
+    if study.delay:
+        window = 3 * study.delay if study.window is None else study.window
+        said.append(
+            f"Rewards come {study.delay:,g} trials late on average. An agent with no model of that "
+            f"waits {window:,g} trials for each, and never hears of a later one."
+        )
+    if study.cycle:
+        length = study.cycle_length or study.horizon / 4
+        said.append(f"All rewards fall by {study.cycle:.0%} and recover, every {length:,g} trials.")
+    if study.drift:
+        said.append(f"Each arm's fall by {study.drift:.0%} and recover, at its own time in a run.")
+    return [" ".join(said)] if said else []

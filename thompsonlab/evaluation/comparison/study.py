@@ -11,8 +11,10 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.environments.base import Environment
-from thompsonlab.errors import warn
+from thompsonlab.environments.varying import Varying
+from thompsonlab.errors import InputError, require_range, warn
 from thompsonlab.evaluation.comparison.scored import Scored
+from thompsonlab.evaluation.simulation.delays import Delay
 from thompsonlab.evaluation.simulation.plan import Plan, Tasks
 from thompsonlab.models.base import Model
 from thompsonlab.models.glm import GLM
@@ -24,6 +26,7 @@ from thompsonlab.runtime.keys import Generator, root_key
 from thompsonlab.runtime.programs import quick_program
 
 UNSTATED = GLM()
+OVER_TIME = "delay", "window", "cycle", "cycle_length", "drift"
 ROUNDS_SEEN = 8  # to tell whether a round's arms ever differ in their features
 
 
@@ -64,6 +67,12 @@ class Study:
         draws: Posterior draws behind each credible interval.
         audit: Also measure each agent's sampler against its exact posterior, at checkpoints.
         generator: Of the random numbers: "splitmix64", or "philox4x32", which compiles slowly.
+        delay: The mean number of trials until a reward comes, which is exponential.
+        window: How many trials an agent that has no model of the delay waits for a reward, before
+            it counts none. By default, three mean delays.
+        cycle: How far all arms' rewards fall together, as a share, in every `cycle_length` trials.
+            By default a run has four cycles.
+        drift: How far each arm's rewards fall and rise again by themselves, once in a run.
 
     Examples:
         >>> class Coins(tl.Environment):
@@ -95,13 +104,18 @@ class Study:
     draws: int = 199
     audit: bool = False
     generator: Generator = "splitmix64"
+    delay: float = 0.0
+    window: float | None = None
+    cycle: float = 0.0
+    cycle_length: float | None = None
+    drift: float = 0.0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "model", as_model(self.model))
 
     def shape(self) -> dict[str, Any]:
         """The settings that every study lets its user change."""
-        names = "runs", "horizon", "batch", "seed", "generator", "audit"
+        names = "runs", "horizon", "batch", "seed", "generator", "audit", *OVER_TIME
         return {name: getattr(self, name) for name in names}
 
     def plan(self, purpose: Literal["scoring", "tuning"] = "scoring") -> Plan:
@@ -112,7 +126,8 @@ class Study:
         steps = sorted({math.ceil(trials / step) for trials in wanted if trials <= self.horizon})
         keys = self._key(f"{purpose} tasks"), self._key(f"{purpose} agents")
         checkpoints = tuple(steps) if purpose == "scoring" else ()
-        return Plan(self.environment, *keys, self.horizon, self.batch, checkpoints, self.draws)
+        plan = Plan(self.environment, *keys, self.horizon, self.batch, checkpoints, self.draws)
+        return self._over_time(plan)
 
     def problem(self) -> BanditProblem:
         """What the catalogue's agents are built from."""
@@ -140,6 +155,27 @@ class Study:
     def scenarios(self) -> Mapping[str, "Study"]:
         """The problems that are played in its place, by name, if it is a suite of them."""
         return {}
+
+    def _over_time(self, plan: Plan) -> Plan:
+        """The plan with any cycle, drift and delay."""
+        for name, needed in {"window": "delay", "cycle_length": "cycle"}.items():
+            if getattr(self, name) is not None and not getattr(self, needed):
+                raise InputError(f"{name} has no use without {needed}; give both, or neither.")
+        trials = self.environment.trials
+        if self.cycle or self.drift:
+            length = self.horizon / 4 if self.cycle_length is None else self.cycle_length
+            sizes = map(float, (self.cycle, self.drift, length, self.horizon))
+            varying = Varying(self.environment, plan.spec.outcome, *sizes, trials=trials)  # type: ignore[misc]
+            plan = replace(plan, environment=varying)
+        if not self.delay:
+            return plan
+        window, step = 3 * self.delay if self.window is None else self.window, self.batch * trials
+        require_range("delay", self.delay, 0)
+        require_range("window", window, 0)
+        if self.audit or plan.spec.outcome == "category":
+            raise InputError("Neither an audit nor categories allow for a delay; leave it out.")
+        delay = Delay(self.delay / step, math.ceil(window / step), plan.spec.outcome)
+        return replace(plan, delay=delay)
 
     def _key(self, purpose: str) -> Array:
         return root_key(self.seed, purpose, self.generator)

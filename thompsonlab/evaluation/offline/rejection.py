@@ -18,15 +18,8 @@ from jax import Array
 from thompsonlab.agents.base import Agent, AnyAgent, shares_of
 from thompsonlab.data.events import Events
 from thompsonlab.errors import InputError
-from thompsonlab.models.base import (
-    OUTCOMES,
-    Arms,
-    Feedback,
-    Outcome,
-    Spec,
-    crossed,
-    with_sized_models,
-)
+from thompsonlab.models.base import Arms, Feedback, Spec, crossed, with_sized_models
+from thompsonlab.models.outcomes import OUTCOMES, Outcome
 from thompsonlab.runtime.programs import light_program, program
 from thompsonlab.samplers.base import State
 from thompsonlab.serving.compiled import sampler_of

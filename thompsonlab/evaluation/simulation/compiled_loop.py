@@ -12,9 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from thompsonlab.agents.base import Agent
+from thompsonlab.agents.base import Agent, SamplerAgent
 from thompsonlab.environments.base import Task
 from thompsonlab.evaluation.simulation.coverage import coverage_and_width
+from thompsonlab.evaluation.simulation.delays import Delay, Waiting
 from thompsonlab.evaluation.simulation.plan import CURVE_POINTS, Plan, PlayedBlock, Tasks, fold
 from thompsonlab.evaluation.simulation.predictions import BINS, tallied
 from thompsonlab.models.base import Feedback
@@ -40,6 +41,7 @@ class Run(NamedTuple):
     arm_rewards: Array
     valid: Array
     predictions: Array
+    waiting: Waiting | None
 
 
 class RunSchedule(eqx.Module):
@@ -51,11 +53,12 @@ class RunSchedule(eqx.Module):
     steps: Array
     stride: Array
     batch: int = eqx.field(static=True)
+    delay: Delay | None
 
     @classmethod
     def of(cls, plan: Plan) -> "RunSchedule":
         lengths = jax.device_put([np.asarray(n) for n in (plan.rounds, plan.steps, plan.stride)])
-        return cls(plan.tasks, plan.agent_key, *lengths, batch=plan.batch)  # type: ignore[misc]
+        return cls(plan.tasks, plan.agent_key, *lengths, batch=plan.batch, delay=plan.delay)  # type: ignore[misc]
 
 
 class Simulator:
@@ -143,7 +146,9 @@ def start(agent: Agent, plan: Plan, number: Array) -> Run:
     scored = agent.posterior is not None and not plan.environment.knows_means
     predictions = jnp.zeros((BINS * (scored and spec.outcome == "binary"), 4))
     totals = curve, curve, jnp.zeros(spec.arms)
-    run = Run(number, task, state, *totals, jnp.ones((), bool), predictions)
+    steps = 0 if plan.delay is None else plan.delay.room(_timed(agent))
+    waiting = Waiting.none(steps, plan.batch, spec) if steps else None
+    run = Run(number, task, state, *totals, jnp.ones((), bool), predictions, waiting)
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), run)  # not weak
 
 
@@ -178,11 +183,25 @@ def _step(agent: Agent, plan: RunSchedule, step: Array, run: Run) -> Run:
         if len(run.predictions) and agent.posterior is not None:
             rate = agent.posterior.predict(state, arms, arm)
             run = run._replace(predictions=tallied(run.predictions, rate, rewards[arm], trials))
+        if plan.delay and not _timed(agent):
+            rewards = plan.tasks.in_window(run.number, number, rewards, plan.delay)
         single = plan.tasks.environment.trials == 1
         return run, Feedback(arm, arms.features[arm], rewards[arm], trials, single=single)
 
     run, feedback = jax.lax.scan(decide, run, step * plan.batch + jnp.arange(plan.batch))
+    if plan.delay and run.waiting is not None:
+        waiting = run.waiting.adding(step, feedback)
+        if _timed(agent):
+            key = fold(plan.tasks.key, run.number, 1 + step * plan.batch)
+            waiting, feedback = waiting.arriving(key, step, plan.delay)
+        else:
+            feedback = waiting.oldest(step, feedback)
+        run = run._replace(waiting=waiting)
     return run._replace(state=agent.update(run.state, feedback))
+
+
+def _timed(agent: Agent) -> bool:
+    return isinstance(agent, SamplerAgent) and agent.sampler.takes_times
 
 
 @program

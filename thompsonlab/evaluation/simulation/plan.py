@@ -10,6 +10,7 @@ from jax import Array
 
 from thompsonlab.environments.base import Environment, Round, Task
 from thompsonlab.errors import InputError, require_range
+from thompsonlab.evaluation.simulation.delays import MOST_ROWS, Delay
 from thompsonlab.models.base import Spec
 
 LEVELS = (0.5, 0.8, 0.9, 0.95)  # of the credible intervals whose coverage is measured
@@ -31,6 +32,10 @@ class Tasks(NamedTuple):
         """One round of one run."""
         return self.environment.round_at(fold(self.key, run, 1 + number), task, number)
 
+    def in_window(self, run: Array | int, number: Array, rewards: Array, delay: Delay) -> Array:
+        """What an agent that waits out the window hears of that round's rewards."""
+        return delay.within(fold(self.key, run, 1 + number), rewards, delay.window)
+
 
 class Plan(eqx.Module):
     """The tasks and the schedule.
@@ -42,6 +47,7 @@ class Plan(eqx.Module):
         batch: Rounds between an agent's updates. A step is one such batch.
         checkpoints: The steps before which coverage is measured.
         draws: Posterior draws behind each credible interval.
+        delay: How late rewards come, if they do.
     """
 
     environment: Environment
@@ -51,11 +57,14 @@ class Plan(eqx.Module):
     batch: int = eqx.field(static=True, default=1)
     checkpoints: tuple[int, ...] = eqx.field(static=True, default=())
     draws: int = eqx.field(static=True, default=199)
+    delay: Delay | None = None
 
     def __check_init__(self) -> None:
         trials = self.environment.trials
         require_range("horizon", self.horizon, trials, MOST_ROUNDS * trials)
         require_range("batch", self.batch, 1, self.rounds)
+        if self.delay and max(map(self.delay.room, (True, False))) * self.batch > MOST_ROWS:
+            raise InputError(f"Over {MOST_ROWS:,} decisions would wait; shorten delay or window.")
         if self.horizon % trials:
             raise InputError(
                 f"The horizon is {self.horizon:,}, but a decision here serves {trials} "

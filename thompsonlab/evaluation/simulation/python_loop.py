@@ -2,7 +2,9 @@
 
 import itertools
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
 import numpy as np
@@ -40,30 +42,38 @@ def _play(factory: AgentFactory, plan: Plan, number: int) -> dict[str, np.ndarra
     agent = factory(jax.device_get(spec), np.random.default_rng(np.asarray(seed)))
     regret, reward, arm_rewards = np.zeros(plan.points), np.zeros(plan.points), np.zeros(spec.arms)
     rounds, trials = _rounds(plan, number, task), float(plan.environment.trials)
+    waiting: deque[list[tuple[Any, ...]]] = deque()
     for step in range(plan.steps):
         rows = []
-        for arms, means, rewards, _ in itertools.islice(rounds, plan.batch):
+        for (arms, means, rewards, _), heard in itertools.islice(rounds, plan.batch):
             arm = agent.act(arms)
             if not (0 <= arm < spec.arms and arms.available[arm]):
                 raise ValueError(f"chose arm {arm}, which was not on offer")
             regret[step // plan.stride] += trials * (means[arms.available].max() - means[arm])
             reward[step // plan.stride] += rewards[arm]
             arm_rewards += rewards * arms.available
-            rows.append((arm, arms.features[arm], rewards[arm], trials))
+            rows.append((arm, arms.features[arm], heard[arm], trials))
+        waiting.append(rows)
+        if len(waiting) <= (plan.delay.window if plan.delay else 0):
+            continue
+        rows = waiting.popleft()
         agent.update(Feedback(*map(np.array, zip(*rows, strict=True)), single=trials == 1))  # type: ignore[arg-type,misc]
     best = arm_rewards.max()
     return {"regret": regret.cumsum(), "reward": reward.cumsum(), "best_arm_reward": best}
 
 
-def _rounds(plan: Plan, run: int, task: Task) -> Iterator[Round]:
+def _rounds(plan: Plan, run: int, task: Task) -> Iterator[tuple[Round, np.ndarray]]:
     for first in range(0, plan.rounds, ROUNDS_AT_ONCE):
         numbers = first + np.arange(ROUNDS_AT_ONCE)
-        (features, available), means, rewards, _ = jax.device_get(
+        ((features, available), means, rewards, _), heard = jax.device_get(
             _many_rounds(plan, np.asarray(run), task, numbers)
         )
-        features, means, rewards = (part.astype(float) for part in (features, means, rewards))
+        features, means, rewards, heard = (
+            p.astype(float) for p in (features, means, rewards, heard)
+        )
         for index in range(min(ROUNDS_AT_ONCE, plan.rounds - first)):
-            yield Round(Arms(features[index], available[index]), means[index], rewards[index])
+            arms = Arms(features[index], available[index])
+            yield Round(arms, means[index], rewards[index]), heard[index]
 
 
 @quick_program
@@ -73,6 +83,12 @@ def _task(plan: Plan, run: Array | np.ndarray) -> tuple[Task, Spec, Array]:
 
 
 @light_program
-def _many_rounds(plan: Plan, run: np.ndarray, task: Task, numbers: np.ndarray) -> Round:
+def _many_rounds(plan: Plan, run: Any, task: Task, numbers: Any) -> tuple[Round, Array]:
+    def one(number: Array) -> tuple[Round, Array]:
+        offered, delay = plan.round(run, task, number), plan.delay
+        if delay is None:
+            return offered, offered.rewards
+        return offered, plan.tasks.in_window(run, number, offered.rewards, delay)
+
     with jax.default_matmul_precision("highest"):
-        return jax.vmap(plan.round, (None, None, 0))(run, task, numbers)  # type: ignore[arg-type]
+        return jax.vmap(one)(numbers)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.errors import InputError
-from thompsonlab.models.base import Outcome
+from thompsonlab.models.outcomes import Outcome
 
 
 class ProgramRows(NamedTuple):

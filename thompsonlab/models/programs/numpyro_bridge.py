@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.errors import InputError, look_up
-from thompsonlab.models.base import Outcome
+from thompsonlab.models.outcomes import Outcome
 from thompsonlab.models.programs import numpyro_sites as sites_of
 from thompsonlab.models.programs.bridge import Bridge, ProgramRows, require_continuous, split_up
 from thompsonlab.models.programs.numpyro_sites import Sites

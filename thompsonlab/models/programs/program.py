@@ -11,8 +11,9 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.errors import InputError
-from thompsonlab.models.base import OUTCOMES, Arms, Feedback, Model, Outcome, Spec
+from thompsonlab.models.base import Arms, Feedback, Model, Spec
 from thompsonlab.models.families import require_single_trials
+from thompsonlab.models.outcomes import OUTCOMES, Outcome
 from thompsonlab.models.programs.bridge import Bridge, ProgramRows
 from thompsonlab.models.programs.checks import require_sound
 from thompsonlab.models.programs.numpyro_bridge import NumPyroBridge

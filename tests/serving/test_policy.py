@@ -1,0 +1,106 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import thompsonlab as tl
+from tests.click_logs import SAVED_PRIOR
+
+ARMS, DRAWS = ["a", "b", "c"], 20_000
+ITEMS = pd.DataFrame({"price": [100.0, 250.0, 400.0], "new": [0, 1, 0]}, index=ARMS)
+USER = {"income": float, "device": ["phone", "desk"]}
+STORIES = pd.DataFrame({"section": ["boring", "amazing", "amazing"], "length": 20}, index=ARMS)
+QUICK = {
+    "beta": {"agent": {"agent": "uniform-ts"}, "explore": 0.1},
+    "clicks": {"context": USER},
+    "real": {"context": USER, "outcome": "real"},
+    "periods": {"agent": "period-ts"},
+}
+OTHERS = {
+    "counts": {"context": USER, "outcome": "count"},
+    "shared": {"arms": ITEMS, "outcome": "real"},
+    "scaled": {"agent": {"agent": "linear-ts", "scale": 0.5}, "context": USER, "outcome": "real"},
+    "noise": {"agent": "linear-ts-unknown-noise", "context": USER, "outcome": "real"},
+    "probit": {"family": "probit", "arms": ITEMS},
+    "stream": {"agent": "laplace-ts-stream", "context": USER},
+    "laplace": {"agent": "laplace-ts", "arms": ITEMS},
+    "filter": {"agent": "assumed-density-ts", "context": USER},
+    "categories": {"values": [0, 1, 5], "context": USER},
+    "auto": {"agent": "auto", "context": USER},
+    "auto-shared": {"agent": "auto", "arms": ITEMS, "outcome": "real"},
+    "prior": {"arms": STORIES, "prior": SAVED_PRIOR},
+}
+
+
+def trained(arms=ARMS, **options):
+    agent, rng = tl.live(arms, **options), np.random.default_rng(0)
+    users = pd.DataFrame({"income": rng.lognormal(10, 1, 90), "device": ["phone", "desk"] * 45})
+    rewards = {"real": 1e6 + 50 * rng.lognormal(size=90), "count": rng.poisson(20, 90)}
+    rewards = rewards.get(options.get("outcome"), rng.choice(options.get("values", [0, 1]), 90))
+    agent.record(ARMS * 30, rewards, context=users if "context" in options else None)
+    return agent
+
+
+@pytest.mark.filterwarnings("ignore:A context")
+@pytest.mark.parametrize(
+    "name", [*QUICK, *(pytest.param(n, marks=pytest.mark.thorough) for n in OTHERS)]
+)
+def test_its_probabilities_and_beliefs_are_the_agents(name, tmp_path):
+    agent = trained(**(options := (QUICK | OTHERS)[name]))
+    agent.retire("a")
+    agent.export(tmp_path / "policy")
+    policy = tl.Policy.load(tmp_path / "policy", seed=0)
+    users = [{"income": 3e4, "device": "Desk "}, {"income": None, "device": "watch"}]
+    for user in users if "context" in options else [None]:
+        wanted = agent.probabilities(user, draws=DRAWS)
+        assert policy.probabilities(user, draws=DRAWS) == pytest.approx(wanted.to_dict(), abs=0.03)
+        frozen, (*_, items, row) = policy._frozen, policy._asked(user, None, None)
+        drawn = frozen.line[0] + frozen.line[1] * frozen.drawn(policy._rng, items, row, DRAWS)[0]
+        ends = agent.beliefs(user, level=0.5, draws=DRAWS)[["low", "high"]].to_numpy().T
+        assert (
+            np.abs(np.quantile(drawn, [0.25, 0.75], 0) - ends) < 0.08 * (ends[1] - ends[0])
+        ).all()
+
+
+@pytest.mark.parametrize("name", ["beta", "clicks"])
+def test_propensities_are_true(name):
+    policy = tl.Policy(trained(**QUICK[name] | {"explore": 0.3}).export()._frozen, seed=0)
+    user = {"income": 2e4, "device": "phone"} if name == "clicks" else None
+    decisions = pd.DataFrame([policy.choose(user, eligible=["c", "a"]) for _ in range(4000)])
+    weights = (1 / decisions["propensity"]).groupby(decisions["arm"]).sum() / 4000
+    assert weights.to_dict() == pytest.approx({"a": 1, "c": 1}, abs=0.15)
+    assert decisions["id"].is_unique
+
+
+def test_it_needs_numpy_alone_and_forks(tmp_path):
+    trained(context={"income": float, "device": str}).export(tmp_path / "policy")
+    code = """import os, sys, thompsonlab as tl
+policy = tl.Policy.load("policy", explore=1, seed=0)
+def choices():
+    made = [policy.choose({"income": 1, "device": "new"}) for _ in range(40)]
+    os.write(1, f"{made[0].id} {''.join(each.arm for each in made)} ".encode())
+choices()
+for _ in range(2):
+    if not os.fork():
+        choices()
+        os._exit(0)
+    os.wait()
+assert not {"jax", "pandas", "scipy"} & set(sys.modules)"""
+    shown = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert shown.returncode == 0, shown.stderr
+    assert len(set(shown.stdout.split())) == 6
+
+
+def test_what_it_cannot_do_is_refused(tmp_path):
+    with pytest.raises(tl.InputError, match="needs JAX"):
+        tl.live(ARMS, "ucb").export()
+    (agent := tl.live(ARMS)).save(tmp_path / "agent")
+    with pytest.raises(tl.InputError, match="not a saved policy"):
+        tl.Policy.load(tmp_path / "agent")
+    for wrong in ({"eligible": ["z"]}, {"eligible": []}, {"context": [1]}, {"features": [[1]] * 3}):
+        with pytest.raises(tl.InputError):
+            agent.export().choose(**wrong)

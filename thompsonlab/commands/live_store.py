@@ -1,0 +1,88 @@
+"""Opening an agent in a store, or making it there first."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from thompsonlab.data.features import as_pandas
+from thompsonlab.errors import InputError, warn
+from thompsonlab.serving.contexts import declared
+from thompsonlab.serving.store.agent import StoredAgent
+from thompsonlab.serving.store.database import Database
+from thompsonlab.serving.store.rows import from_text, to_text
+from thompsonlab.serving.store.schema import AGENTS
+from thompsonlab.serving.tables import arm_table
+
+OF_A_PROCESS = "explore", "seed"  # which may differ from one opening to the next
+
+
+def in_store(
+    store: str | Path, name: str, arms: Any, given: Mapping[str, Any], build: Callable[[], Any]
+) -> StoredAgent:
+    """`build` makes the agent from `arms` and the other arguments, if the store lacks it."""
+    if not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= 100):
+        raise InputError("name must be a text of 1 to 100 printable characters.")
+    if unused := {"keep_waiting", "keep_log"} & given.keys():
+        raise InputError(f"A store keeps all decisions until you prune; leave out {unused.pop()}.")
+    settings = {k: _described(k, v) for k, v in given.items() if k not in OF_A_PROCESS}
+    settings = {key: value for key, value in from_text(to_text(settings)).items() if value}
+    database, moved = Database(store), hasattr(arms, "_parts")
+    if moved and settings:
+        raise InputError(
+            f"An agent that is moved keeps its own {next(iter(settings))}; leave it out."
+        )
+    table = None if moved else arm_table(arms)
+    wanted = {"settings": settings, "arms": [] if table is None else table.index, "moved": moved}
+    made = False
+    if name not in database.agents():
+        parts = (arms if moved else build())._parts
+        from thompsonlab.serving.store.creating import create
+
+        made = create(database, name, parts, wanted)
+    agent = StoredAgent(store, name, explore=given.get("explore"))
+    if not made and table is None:
+        raise InputError(
+            f"{database.name} has an agent {name!r} already; move this under another name."
+        )
+    if not made:
+        _reconcile(agent, database, name, table, settings)
+    database.close()
+    return agent
+
+
+def _reconcile(
+    agent: StoredAgent, database: Database, name: str, table: pd.DataFrame, settings: Any
+) -> None:
+    """Refuse other settings than the stored agent's, and add arms that were never declared."""
+    row = database.agent(name)
+    stored = from_text(row.declared)
+    for key in () if stored["moved"] else sorted(settings.keys() | stored["settings"].keys()):
+        if (old := stored["settings"].get(key)) != settings.get(key):
+            raise InputError(
+                f"The agent {name!r} in {database.name} was made with {key}={old!r}; give the "
+                "same, or another name for a new agent."
+            )
+    present = agent._worker.policy.arms
+    if dropped := [arm for arm in stored["arms"] if arm in present and arm not in table.index]:
+        warn(f"The stored agent still offers {dropped[0]!r}; to drop an arm, call retire.")
+    if new := [arm for arm in table.index if arm not in stored["arms"]]:
+        if missing := [arm for arm in new if arm not in present]:
+            agent._add(table.loc[missing], only_new=True)
+        changed = to_text(stored | {"arms": stored["arms"] + new})
+        database.rows(AGENTS.update().where(AGENTS.c.id == row.id).values(declared=changed))
+
+
+def _described(key: str, value: Any) -> Any:
+    """An argument in a form that is the same at every start of the same program."""
+    if key == "context":
+        sample = isinstance(as_pandas(value), pd.DataFrame)
+        return list(map(str, value.columns)) if sample else list(declared(value).names) or None
+    if key in ("prior", "past", "describe") or isinstance(value, os.PathLike):
+        return None if value is None else "given"
+    if dataclasses.is_dataclass(value) or callable(value):
+        return type(value).__name__
+    return value

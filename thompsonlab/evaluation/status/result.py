@@ -1,0 +1,120 @@
+"""The result of looking at a store."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from thompsonlab.evaluation.status.figures import figures, utc
+from thompsonlab.reports.page import Report, ReportTable, Section, number
+from thompsonlab.reports.result import Result
+from thompsonlab.serving.store.activity import Activity
+
+LATE = 60  # seconds by which learning may be behind
+FEWEST_CLOSED, MOST_ROWS = 20, 100
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Status(Result):
+    """Each agent's traffic, beliefs, waiting rewards and warnings.
+
+    Attributes:
+        agents: By name, the tables behind the report.
+        settings: What `status` needs to look again. A URL has no password.
+    """
+
+    agents: Mapping[str, Activity]
+    settings: Mapping[str, Any]
+
+    _command = "status"
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "agents": {
+                name: {
+                    "decisions": int(own.arms["decisions"].sum()),
+                    "waiting": int(own.arms["waiting"].sum()),
+                    "unlearned": own.unlearned,
+                    "lag_seconds": own.lag,
+                    "learning": own.learning,
+                    "arms": own.arms.to_dict("index"),
+                    "warnings": _warnings(own),
+                }
+                for name, own in self.agents.items()
+            }
+        }
+
+    def table(self) -> pd.DataFrame:
+        tables = pd.concat(
+            {name: _table(own) for name, own in self.agents.items()}, names=["agent"]
+        )
+        return tables.reset_index(0, drop=len(self.agents) == 1)
+
+    def finding(self) -> list[str]:
+        return [sentence for name, own in self.agents.items() for sentence in _finding(name, own)]
+
+    def warnings(self) -> list[str]:
+        return [f"{name}: {each}" for name, own in self.agents.items() for each in _warnings(own)]
+
+    def report(self) -> Report:
+        caption = (
+            "The mean reward and its 90% interval are the agent's beliefs. With a context, they "
+            "are averaged over a few recent users."
+        )
+        sections = [
+            Section(
+                f"The agent “{name}”",
+                figures=figures(own, f"{name} " * (len(self.agents) > 1)),
+                tables=[ReportTable(_table(own), caption)],
+            )
+            for name, own in self.agents.items()
+        ]
+        method = (
+            "Counts are of the decisions that have not been pruned, by the store's clock. "
+            "Beliefs are not a verdict: for lifts that hold however often you look, run analyze "
+            "on the store."
+        )
+        sections.append(Section("Method", [method]))
+        return Report("The live agents", self.finding(), sections, self.warnings())
+
+
+def _table(own: Activity) -> pd.DataFrame:
+    arms = own.arms.nlargest(MOST_ROWS, "decisions")
+    names = [f"{arm}{' (retired)' * (not kept)}" for arm, kept in arms["offered"].items()]
+    shown = arms.drop(columns="offered").rename(columns={"probability_best": "probability best"})
+    return shown.rename(columns={"reward": "total reward"}).set_axis(names).reset_index(names="arm")
+
+
+def _finding(name: str, own: Activity) -> list[str]:
+    made, waiting = (int(own.arms[column].sum()) for column in ("decisions", "waiting"))
+    if not made:
+        return [f"“{name}” has no decisions in the store."]
+    since = f"{utc(own.traffic['time'].min()):%Y-%m-%d %H:%M} UTC"
+    said = [
+        f"“{name}” has made {made:,} decisions since {since}, and {waiting:,} wait for a reward."
+    ]
+    if (best := own.arms["probability_best"]).notna().any():
+        arm = best.idxmax()
+        said.append(
+            f"It gives “{arm}” the highest probability of being best, {best[arm]:.0%}, with a mean "
+            f"reward of {number(float(own.arms['mean'][arm]))}."
+        )
+    return said
+
+
+def _warnings(own: Activity) -> list[str]:
+    found = [f"Since {utc(time):%Y-%m-%d %H:%M} UTC: {text}" for time, text in own.warnings]
+    if own.unlearned and own.lag > LATE:
+        cause = (
+            "its learner is slow or failing" if own.learning else "no process is using the agent"
+        )
+        found.append(
+            f"{own.unlearned:,} events have waited up to {own.lag:,.0f} s to be learned: {cause}."
+        )
+    made, waiting, paid = own.arms[["decisions", "waiting", "reward"]].sum()
+    if made - waiting >= FEWEST_CLOSED and paid == made - waiting < waiting:
+        found.append(
+            "Every reward so far is 1, and most decisions still wait; call expire to close them."
+        )
+    return found

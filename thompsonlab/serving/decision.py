@@ -1,0 +1,47 @@
+"""A choice, as its caller gets it and as it is logged."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from thompsonlab.serving.features import ArmId
+
+
+@dataclass(frozen=True)
+class Decision:
+    """One choice.
+
+    Attributes:
+        id: What `reward` needs to know it by, as a number that fits a URL or a database.
+        arm: The arm to show.
+        propensity: The very probability with which that arm was drawn.
+    """
+
+    id: int
+    arm: ArmId
+    propensity: float
+
+
+class LoggedDecision(NamedTuple):
+    """All that is kept of a decision.
+
+    `above` holds the arms before it in a top list, and `features` a row for each eligible arm if
+    the decision had features of its own. A `repeat` keeps its `user` on an earlier arm. One that
+    `expired` with no reward may still get one, and `converted` is the time at which it did.
+    """
+
+    id: int
+    arm: ArmId
+    propensity: float
+    time: float
+    eligible: tuple[ArmId, ...]
+    above: tuple[ArmId, ...]
+    context: np.ndarray
+    item: np.ndarray
+    reward: float = np.nan
+    features: np.ndarray | None = None
+    user: str | None = None
+    repeat: bool = False
+    expired: bool = False
+    converted: float = np.nan

@@ -1,0 +1,1 @@
+"""An agent's beliefs as plain data, and choosing from them with NumPy alone."""

@@ -1,0 +1,158 @@
+"""The samplers' draws, in NumPy. A test holds each to its compiled original.
+
+`items` is (arms, any) and `user` (any,), and both end in a 1. A belief has a block for each arm,
+or one that all arms share. Each gives (count, arms) draws of mean rewards, and their centres.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+Draws = tuple[np.ndarray, np.ndarray]
+
+LARGEST_LOG = 60.0
+LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "identity": lambda predictor: predictor,
+    "logit": lambda predictor: 1 / (1 + np.exp(np.minimum(-predictor, 700))),
+    "probit": lambda predictor: np.vectorize(math.erfc)(-predictor / math.sqrt(2)) / 2,
+    "log": lambda predictor: np.exp(np.minimum(predictor, LARGEST_LOG)),
+    "softplus": lambda predictor: np.logaddexp(predictor, 0),
+}
+
+
+class Betas(NamedTuple):
+    """(arms, components) A mixture of Betas for each arm."""
+
+    weights: np.ndarray
+    alpha: np.ndarray
+    beta: np.ndarray
+
+    def draws(
+        self, rng: np.random.Generator, items: np.ndarray, user: np.ndarray, count: int
+    ) -> Draws:
+        edges = self.weights.cumsum(1)[:, :-1]
+        picked = np.arange(len(items)), (rng.random((count, len(items), 1)) > edges).sum(2)
+        centres = (self.weights * self.alpha / (self.alpha + self.beta)).sum(1)
+        return rng.beta(self.alpha[picked], self.beta[picked]), centres
+
+
+class DrawnAhead(NamedTuple):
+    """(any, arms) Joint draws that the sampler made for the export, and its own centres."""
+
+    table: np.ndarray
+    centres: np.ndarray
+
+    def draws(
+        self, rng: np.random.Generator, items: np.ndarray, user: np.ndarray, count: int
+    ) -> Draws:
+        return self.table[rng.integers(len(self.table), size=count)], self.centres
+
+
+class Regression(NamedTuple):
+    """A block's weights are `mean + noise @ root`.
+
+    Attributes:
+        freedom: (blocks,) Of the Student's t that doubt about the noise gives. Empty for none.
+        jumps: (2, blocks) As `Autoscaled` has them: a surprise's size, and the noise's variance.
+    """
+
+    mean: np.ndarray
+    root: np.ndarray
+    link: str
+    freedom: np.ndarray
+    jumps: np.ndarray
+
+    def draws(
+        self, rng: np.random.Generator, items: np.ndarray, user: np.ndarray, count: int
+    ) -> Draws:
+        centres, loadings = _moments(self.mean, self.root, _design(items, user))
+        offsets, sd = _offsets(rng, loadings, len(self.mean), count)
+        if len(self.freedom):
+            widening = np.sqrt(self.freedom / rng.chisquare(self.freedom, (count, len(self.mean))))
+            bound = np.inf if self.link == "identity" else np.maximum(1, 1 / sd)
+            offsets *= np.minimum(widening, bound)
+        if self.jumps.size:
+            surprises = rng.standard_exponential((count, len(self.mean)))
+            offsets += self.jumps[0] * np.minimum(sd**2 / self.jumps[1], 1) * surprises
+        return LINKS[self.link](centres + offsets), LINKS[self.link](centres)
+
+
+class Softmax(NamedTuple):
+    """As `Regression`, with weights for each category but the first; their values and offsets."""
+
+    mean: np.ndarray
+    root: np.ndarray
+    values: np.ndarray
+    offsets: np.ndarray
+
+    def draws(
+        self, rng: np.random.Generator, items: np.ndarray, user: np.ndarray, count: int
+    ) -> Draws:
+        noise = rng.standard_normal((len(self.mean), count + 1, self.root.shape[1]))
+        noise[:, -1] = 0
+        weights = self.mean[:, None] + noise @ self.root
+        weights = weights.reshape(len(weights), count + 1, len(self.values) - 1, -1)
+        logits = (weights @ _design(items, user)[:, None, :, None])[..., 0]
+        logits = np.pad(logits, [(0, 0), (0, 0), (1, 0)]) + self.offsets
+        odds = np.exp(logits - logits.max(2, keepdims=True))
+        means = (odds @ self.values / odds.sum(2)).T
+        return means[:-1], means[-1]
+
+
+class Process(NamedTuple):
+    """A regression on the functions of `InducingBasis`, of features put through `Quantiles`.
+
+    `constants` holds the level, the sds of the intercept and the kernel, and the linear share.
+    """
+
+    mean: np.ndarray
+    root: np.ndarray
+    link: str
+    knots: np.ndarray
+    relevance: np.ndarray
+    centres: np.ndarray
+    whitening: np.ndarray
+    constants: np.ndarray
+
+    def draws(
+        self, rng: np.random.Generator, items: np.ndarray, user: np.ndarray, count: int
+    ) -> Draws:
+        level, intercept, amplitude, linear = self.constants.tolist()
+        own = items[:, :-1] if items.shape[1] > 1 else items[:1, :0]
+        raw = np.hstack([own, np.broadcast_to(user[:-1], (len(own), len(user) - 1))])
+        gaps, widths = raw[..., None] - self.knots[:, :-1], np.diff(self.knots)
+        passed = np.divide(gaps, widths, out=(1 + np.sign(gaps)) / 2, where=widths > 0).clip(0, 1)
+        span = widths.sum(1)
+        size = np.divide(gaps[..., 0], span, out=0 * raw, where=span > 0).clip(-1, 2)
+        points = np.where(np.isnan(raw), 0.5, (1 - linear) * passed.mean(2) + linear * size)
+        kernel = np.exp(-self.relevance @ np.abs(points[..., None] - self.centres))
+        design = np.empty((len(own), self.mean.shape[1]), self.root.dtype)
+        design[:, 0], design[:, 1:] = intercept, amplitude * kernel @ self.whitening.T
+        centres, loadings = _moments(self.mean, self.root, design)
+        centres = np.broadcast_to(level + centres.astype(float), len(items))
+        offsets = _offsets(rng, loadings, len(self.mean), count)[0]
+        return LINKS[self.link](centres + offsets), LINKS[self.link](centres)
+
+
+Belief = Betas | DrawnAhead | Regression | Softmax | Process
+BELIEFS = {kind.__name__: kind for kind in (Betas, DrawnAhead, Regression, Softmax, Process)}
+
+
+def _design(items: np.ndarray, user: np.ndarray) -> np.ndarray:
+    return (items[:, :, None] * user).reshape(len(items), -1)
+
+
+def _moments(mean: np.ndarray, root: np.ndarray, design: np.ndarray) -> Draws:
+    """Each arm's predictor, and its loadings on its block's noise."""
+    loadings = design @ root[0].T if len(root) == 1 else (root @ design[..., None])[..., 0]
+    return (mean * design).sum(1), loadings
+
+
+def _offsets(rng: np.random.Generator, loadings: np.ndarray, blocks: int, count: int) -> Draws:
+    """Draws of the predictors' errors, and their sds."""
+    sd = np.sqrt((loadings * loadings).sum(1))
+    if blocks == 1:
+        return rng.standard_normal((count, loadings.shape[1])) @ loadings.T, sd
+    return sd * rng.standard_normal((count, blocks)), sd

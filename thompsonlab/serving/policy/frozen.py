@@ -1,0 +1,76 @@
+"""All that a policy holds, and its file."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from thompsonlab.data.features import Features
+from thompsonlab.errors import InputError
+from thompsonlab.serving.archive import archived, opened
+from thompsonlab.serving.contexts import completed
+from thompsonlab.serving.features import ArmId
+from thompsonlab.serving.policy.beliefs import BELIEFS, Belief, Draws
+from thompsonlab.serving.units import Units
+
+
+@dataclass(frozen=True, eq=False)
+class Frozen:
+    """A Thompson agent at one moment.
+
+    Attributes:
+        arms, items: The ids, and the arms' side of the features.
+        context, means: How a context is read, and what stands in for a missing number, if any does.
+        units: (steps, 2, any) The centres and widths that the arm's and then the user's numbers go
+            through in turn.
+        line: The reward that the belief calls 0, and the difference that it calls 1.
+        scale, explore, draws: As for `Thompson` and `LiveAgent`.
+        about: What a store's workers need to know of the agent, as JSON.
+    """
+
+    arms: list[ArmId]
+    items: np.ndarray
+    context: Features
+    means: np.ndarray
+    units: np.ndarray
+    belief: Belief
+    line: list[float]
+    scale: float
+    explore: float
+    draws: int
+    about: dict[str, Any]
+
+    def drawn(
+        self, rng: np.random.Generator, items: np.ndarray, row: np.ndarray, count: int
+    ) -> Draws:
+        """As a belief's `draws`, for a row that `Features.encoded` gave."""
+        user = np.append(completed(self.context, self.means if self.means.size else None, row), 1)
+        split = items.shape[1] - 1
+        for centres, widths in self.units:
+            user = Units(centres[split:], widths[split:], widths).standard(user)
+            items = (
+                Units(centres[:split], widths[:split], widths).standard(items) if split else items
+            )
+        return self.belief.draws(rng, items, user, count)
+
+    def to_bytes(self) -> bytes:
+        """A safetensors file."""
+        parts = vars(self) | {
+            f"belief.{name}": part for name, part in self.belief._asdict().items()
+        }
+        parts |= {"belief": type(self.belief).__name__, "context": dataclasses.asdict(self.context)}
+        arrays = {name: part for name, part in parts.items() if isinstance(part, np.ndarray)}
+        return archived("policy", {n: part for n, part in parts.items() if n not in arrays}, arrays)
+
+    @classmethod
+    def from_bytes(cls, data: bytes, name: object) -> Self:
+        """`name` is for messages."""
+        _, body, arrays = opened("policy", data, name)
+        parts = body | arrays
+        try:
+            kind: Any = BELIEFS[parts["belief"]]
+            belief = kind(*(parts.pop(f"belief.{field}") for field in kind._fields))
+            return cls(**parts | {"belief": belief, "context": Features(**parts["context"])})
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{name} is damaged ({error!r}); export it again.") from error

@@ -1,0 +1,1 @@
+"""One agent for many processes, kept in SQLite or PostgreSQL."""

@@ -1,0 +1,85 @@
+"""What a stored agent has been doing, added up by the database."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import sqlalchemy as sa
+
+from thompsonlab.serving.store.database import Database
+from thompsonlab.serving.store.history import stored_policy
+from thompsonlab.serving.store.rows import from_text
+from thompsonlab.serving.store.schema import DECISIONS, EVENTS, NOTES, OF_DECISION
+from thompsonlab.serving.tables import beliefs_table
+
+STRETCHES, DRAWS = 40, 4000
+COUNTS = ["decisions", "waiting", "reward"]
+BELIEFS = ["mean", "low", "high", "probability_best"]
+
+
+class Activity(NamedTuple):
+    """Times are those of the store, in seconds since 1970.
+
+    Attributes:
+        arms: A row for each arm that is offered or in the log, with its counts and beliefs.
+        traffic: The counts by `time`, the start of a stretch, and `arm`.
+        beliefs: By `time` and `arm`. With a context, they are for the users of that time.
+        warnings: Each with its time.
+        unlearned, lag: How many events the policy lacks, and the age of the oldest in seconds.
+        learning: Whether a learner is running.
+    """
+
+    arms: pd.DataFrame
+    traffic: pd.DataFrame
+    beliefs: pd.DataFrame
+    warnings: list[tuple[float, str]]
+    unlearned: int
+    lag: float
+    learning: bool
+
+
+def activity(database: Database, agent: Any) -> Activity:
+    """From the agent's row."""
+    now, frozen = database.rows(sa.select(database.now))[0][0], stored_policy(database, agent.id)
+    notes = database.rows(NOTES.select().where(NOTES.c.agent == agent.id).order_by(NOTES.c.made))
+    noted = [(n.made, *row) for n in notes if n.kind == "beliefs" for row in from_text(n.details)]
+    beliefs = pd.DataFrame(noted, columns=["time", "arm", *BELIEFS], dtype=object)
+    beliefs = beliefs.astype(dict.fromkeys(["time", *BELIEFS], float))
+    if frozen.context.columns or not frozen.arms:
+        latest = beliefs[beliefs["time"] == beliefs["time"].max()].set_index("arm")[BELIEFS]
+    else:
+        drawn = frozen.drawn(np.random.default_rng(0), frozen.items, np.zeros(0), DRAWS)[0]
+        latest = beliefs_table(frozen.line[0] + frozen.line[1] * drawn, frozen.arms, 0.9)
+    traffic = _traffic(database, agent.id)
+    ids = pd.Index(list(dict.fromkeys([*frozen.arms, *traffic["arm"]])), dtype=object, name="arm")
+    arms = traffic.groupby("arm", sort=False)[COUNTS].sum().reindex(ids, fill_value=0)
+    arms[BELIEFS] = latest.reindex(ids).to_numpy(float)
+    arms["offered"] = ids.isin(frozen.arms)
+    new = EVENTS.c.batch.is_(None) | (EVENTS.c.batch > agent.published)
+    behind = sa.select(sa.func.count(), sa.func.min(EVENTS.c.made)).where(
+        EVENTS.c.agent == agent.id, new
+    )
+    unlearned, oldest = database.rows(behind)[0]
+    told = [(note.made, from_text(note.details)) for note in notes if note.kind == "warning"]
+    return Activity(
+        arms, traffic, beliefs, told, unlearned, max(now - (oldest or now), 0), agent.lease > now
+    )
+
+
+def _traffic(database: Database, agent: int) -> pd.DataFrame:
+    own, made = DECISIONS.c.agent == agent, DECISIONS.c.made
+    first, last = database.rows(sa.select(sa.func.min(made), sa.func.max(made)).where(own))[0]
+    width = max((last or 0) - (first or 0), 1) / STRETCHES
+    paid = sa.select(sa.func.sum(EVENTS.c.reward)).where(OF_DECISION).scalar_subquery()
+    stretch = sa.cast(sa.func.round((made - (first or 0)) / width), sa.Integer).label("stretch")
+    each = sa.select(stretch, DECISIONS.c.arm, paid.label("paid")).where(own).subquery()
+    counts = sa.func.count(), sa.func.count(each.c.paid), sa.func.sum(each.c.paid)
+    keys = each.c.stretch, each.c.arm
+    rows = [
+        (first + width * place, from_text(arm), count, count - closed, total or 0.0)
+        for place, arm, count, closed, total in database.rows(
+            sa.select(*keys, *counts).group_by(*keys).order_by(*keys)
+        )
+    ]
+    table = pd.DataFrame(rows, columns=["time", "arm", *COUNTS], dtype=object)
+    return table.astype({"time": float, "decisions": int, "waiting": int, "reward": float})

@@ -1,0 +1,89 @@
+"""From a store's events to an agent's state."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sqlalchemy as sa
+
+from thompsonlab.errors import InputError
+from thompsonlab.serving.agent import LiveAgent
+from thompsonlab.serving.saving import loaded
+from thompsonlab.serving.store.database import Database
+from thompsonlab.serving.store.rows import from_text, logged_decision
+from thompsonlab.serving.store.schema import DECISIONS, EVENTS, OF_DECISION, STATES
+
+BATCHES_AT_ONCE = 16
+
+
+def restored(database: Database, agent: int, kind: str) -> tuple[LiveAgent, int]:
+    """The agent of a stored state, and the last batch in it."""
+    row = database.rows(STATES.select().where(STATES.c.agent == agent, STATES.c.kind == kind))[0]
+    return LiveAgent.__new__(LiveAgent)._open(loaded(row.data, database.name)), row.batch
+
+
+def batches(database: Database, agent: int, after: int, last: int) -> Iterator[list[Any]]:
+    """The events of each of these batches, with their decisions."""
+    own = [EVENTS.c[name] for name in ("number", "kind", "step", "reward", "batch")]
+    events = sa.select(*own, EVENTS.c.details.label("arguments"), DECISIONS)
+    events = events.select_from(EVENTS.outerjoin(DECISIONS, OF_DECISION)).where(
+        EVENTS.c.agent == agent
+    )
+    for first in range(after + 1, last + 1, BATCHES_AT_ONCE):
+        wanted = EVENTS.c.batch.between(first, min(first + BATCHES_AT_ONCE - 1, last))
+        rows = database.rows(events.where(wanted).order_by(EVENTS.c.batch, EVENTS.c.number))
+        yield from (list(batch) for _, batch in groupby(rows, lambda row: row.batch))
+
+
+def learn(live: LiveAgent, batch: Sequence[Any]) -> dict[int, str]:
+    """Take in one batch. Gives why any event was refused, by its number."""
+    refusals: dict[int, str] = {}
+    for rewards, group in groupby(batch, lambda event: event.id is not None):
+        events = list(group)
+        if not rewards or _refusal(live, events):
+            each = {event.number: _refusal(live, [event]) for event in events}
+            refusals |= {number: why for number, why in each.items() if why}
+            for why in filter(None, each.values()) if rewards else ():
+                live._monitor.warn("refused", f"A reward has been left out. {why}")
+    return refusals
+
+
+def _refusal(live: LiveAgent, events: Sequence[Any]) -> str | None:
+    """Learn from these rewards, or from this one call; or else change nothing, and say why."""
+    try:
+        if events[0].id is not None:
+            _reward(live, events)
+        else:
+            _call(live, events[0].kind, from_text(events[0].arguments))
+    except InputError as error:
+        return str(error)
+    return None
+
+
+def _reward(live: LiveAgent, events: Sequence[Any]) -> None:
+    decisions, dates = zip(*map(logged_decision, events), strict=True)
+    entries = [
+        e._replace(expired=event.step > 0) for e, event in zip(decisions, events, strict=True)
+    ]
+    given = [from_text(event.arguments) for event in events if event.arguments]
+    state, times = live._state, [entry.time for entry in entries]
+    if not np.isnan(times).all():
+        latest = int(np.nanargmax(times))
+        given.append(pd.Timestamp(times[latest], unit="s") if dates[latest] else times[latest])
+    if given:
+        state = state.at(state.clock.reaching(given)[1], any_jump=True)[1]
+    live._state = state.rewarded(entries, np.array([event.reward for event in events]))
+    live._monitor.count({}, np.array([entry.context for entry in entries]), state.seen is None)
+    live._monitor.watch(live._state.learner)
+
+
+def _call(live: LiveAgent, method: str, arguments: dict[str, Any]) -> None:
+    if method == "add":
+        table = pd.DataFrame(arguments["columns"], pd.Index(arguments["arms"], dtype=object))
+        live.add(table.drop(live.arms, errors="ignore") if arguments["only_new"] else table)
+    elif method == "record":
+        live.record(**arguments)
+    else:
+        (live.retire if method == "retire" else live.advance)(*arguments.values())

@@ -1,0 +1,101 @@
+"""Writing each decision's reward exactly once."""
+
+import time
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import sqlalchemy as sa
+
+from thompsonlab.errors import InputError, StoreError
+from thompsonlab.serving.decision import Decision
+from thompsonlab.serving.rewards import NOT_LATE
+from thompsonlab.serving.store.database import Database
+from thompsonlab.serving.store.rows import to_text
+from thompsonlab.serving.store.schema import (
+    BLOCK,
+    BLOCKS,
+    DECISIONS,
+    EVENTS,
+    OF_DECISION,
+    SPARE_BLOCKS,
+)
+
+AT_ONCE = 2000  # rows in a long job's transaction, so that no worker waits long
+GIVEN = "kind", "made", "step", "reward", "details"
+
+
+class Rewarder:
+    """The rewards of one agent."""
+
+    def __init__(self, database: Database, agent: int) -> None:
+        self._database, self._agent = database, agent
+        given = [sa.bindparam(f"new_{name}", type_=EVENTS.c[name].type) for name in GIVEN]
+        own = sa.select(DECISIONS.c.agent, DECISIONS.c.id, *given)
+        own = own.where(DECISIONS.c.agent == agent, DECISIONS.c.id == sa.bindparam("own_id"))
+        self._insert = database.insert(EVENTS).from_select(["agent", "decision", *GIVEN], own)
+
+    def reward(
+        self, decisions: Sequence[Any], rewards: Sequence[float], when: Any, takes_late: bool
+    ) -> None:
+        """All of them or none. The same reward again is taken for a retry, and changes nothing."""
+        ids = [each.id if isinstance(each, Decision) else each for each in decisions]
+        for number in ids:
+            if (
+                isinstance(number, bool)
+                or not hasattr(number, "__index__")
+                or not 0 <= number < 2**63
+            ):
+                raise InputError(f"This agent made no decision {number!r}; give one, or its id.")
+        details = None if when is None else to_text(when)
+        with self._database.transaction() if len(ids) > 1 else nullcontext():
+            for number, reward in sorted(zip(map(int, ids), rewards, strict=True)):
+                if not self._add(number, "reward", 0, reward, details):
+                    self._again(number, reward, details, takes_late)
+
+    def expire(self, before: Any, reward: float) -> int:
+        """Close the waiting decisions that meet an SQL condition, and count them."""
+        waiting = sa.select(DECISIONS.c.id).where(DECISIONS.c.agent == self._agent, before)
+        ids = self._database.rows(
+            waiting.where(~sa.exists().where(OF_DECISION)).order_by(DECISIONS.c.id)
+        )
+        closed, kind = 0, "reward" if reward else "expiry"
+        for first in range(0, len(ids), AT_ONCE):
+            with self._database.transaction():
+                closed += sum(
+                    self._add(row.id, kind, 0, reward, None) for row in ids[first : first + AT_ONCE]
+                )
+        return closed
+
+    def _add(self, number: int, kind: str, step: int, reward: float, details: str | None) -> int:
+        values = zip(GIVEN, (kind, time.time(), step, reward, details), strict=True)
+        return self._database.changed(
+            self._insert, {f"new_{n}": v for n, v in values} | {"own_id": number}
+        )
+
+    def _again(self, number: int, reward: float, details: str | None, takes_late: bool) -> None:
+        own = EVENTS.select().where(EVENTS.c.agent == self._agent, EVENTS.c.decision == number)
+        if not (earlier := self._database.rows(own.order_by(EVENTS.c.step))):
+            raise self._unknown(number)
+        if earlier[-1].reward == reward:
+            return
+        if earlier[-1].kind != "expiry":
+            raise InputError(f"Decision {number} has had another reward; a reward counts once.")
+        if not takes_late:
+            raise InputError(f"Decision {number} has expired. {NOT_LATE}")
+        if not self._add(number, "reward", 1, reward, details):
+            self._again(number, reward, details, takes_late)
+
+    def _unknown(self, number: int) -> Exception:
+        own = BLOCKS.select().where(
+            BLOCKS.c.agent == self._agent, BLOCKS.c.number == number // BLOCK
+        )
+        block = self._database.rows(own)
+        if block and number <= (block[0].pruned or -1):
+            return InputError(f"Decision {number} has been pruned; leave its reward out.")
+        if not block and not SPARE_BLOCKS <= number // BLOCK < 2 * SPARE_BLOCKS:
+            return InputError(f"This agent made no decision {number}; give one, or its id.")
+        return StoreError(
+            f"Decision {number} is not in the store. If it was made while the store was away, try "
+            "again in a few seconds; unless its process has died, it will be there."
+        )

@@ -1,0 +1,224 @@
+"""One process's side of a stored agent: its policy, its ids, and decisions not yet written."""
+
+import os
+import secrets
+import subprocess
+import threading
+import weakref
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+import sqlalchemy as sa
+
+from thompsonlab.errors import StoreError, warn
+from thompsonlab.serving.policy.frozen import Frozen
+from thompsonlab.serving.policy.policy import Policy
+from thompsonlab.serving.store.database import Database
+from thompsonlab.serving.store.lease import Lease
+from thompsonlab.serving.store.schema import (
+    AGENTS,
+    BLOCK,
+    BLOCKS,
+    DECISIONS,
+    EVENTS,
+    SPARE_BLOCKS,
+    STATES,
+    STORE,
+)
+
+POLL = 0.25  # seconds
+BUFFER = 100_000
+
+
+class Worker:
+    """It starts at its first use in each process, and a thread then keeps it fresh.
+
+    Attributes:
+        away: The store failed at the last try, and decisions go to the buffer until it is back.
+    """
+
+    policy: Policy
+    away: StoreError | None
+    _stop: threading.Event | None
+    _id: int
+    _told: set[str]
+
+    def __init__(self, database: Database, agent: int, explore: float | None) -> None:
+        self.database, self.agent, self._explore = database, agent, explore
+        self.published, self._insert = -1, database.insert(DECISIONS)
+        self._learner: subprocess.Popen[bytes] | None = None
+        self._reset()
+        self._refresh()
+        own = EVENTS.c.agent == agent
+        new = sa.exists().where(own, EVENTS.c.batch.is_(None))
+        idle = AGENTS.c.lease < database.now
+        behind = new | (AGENTS.c.published < AGENTS.c.sealed)
+        self._look = sa.select(AGENTS.c.published, idle & behind).where(AGENTS.c.id == agent)
+        _WORKERS.add(self)
+
+    def ready(self) -> Policy:
+        """The latest policy."""
+        if self._stop is None:
+            with self._lock:
+                if self._stop is None:
+                    self.poll()
+                    self._stop = threading.Event()
+                    given = weakref.ref(self), self._stop
+                    threading.Thread(target=_keep_fresh, args=given, daemon=True).start()
+        return self.policy
+
+    def next_id(self) -> int:
+        """An id that no process has given or will give. Without the store, almost surely so."""
+        with self._lock:
+            if not self._id % BLOCK:
+                self._id = BLOCK * self._block()
+            self._id += 1
+            return self._id - 1
+
+    def write(self, rows: list[dict[str, Any]]) -> None:
+        """Write these decisions, or keep them until the store is back."""
+        try:
+            if self.away is None and len(rows) == 1:
+                self.database.changed(self._insert, rows[0])
+            elif self.away is None and rows:
+                with self.database.transaction():
+                    self.database.rows(self._insert, rows)
+        except StoreError as error:
+            self.away = error
+        if self.away is not None:
+            self._tell("away", f"{self.away} Until then, choices come from the last beliefs.")
+            if len(self._buffer) + len(rows) > BUFFER:
+                self._tell("full", f"Only the last {BUFFER:,} decisions can wait for the store.")
+            self._buffer.extend(rows)
+
+    def flush(self) -> None:
+        """Write the buffer."""
+        while self._buffer:
+            with self._flushing:
+                rows = [self._buffer.popleft() for _ in range(min(len(self._buffer), 5000))]
+                try:
+                    with self.database.transaction():
+                        blocks = [
+                            {"agent": self.agent, "number": n}
+                            for n in {r["id"] // BLOCK for r in rows}
+                        ]
+                        for statement, values in (
+                            (self.database.insert(BLOCKS), blocks),
+                            (self._insert, rows),
+                        ):
+                            if values:
+                                self.database.rows(statement, values)
+                except StoreError:
+                    self._buffer.extendleft(
+                        reversed(rows[max(0, len(rows) + len(self._buffer) - BUFFER) :])
+                    )
+                    raise
+
+    def poll(self) -> None:
+        """Write the buffer, take up a new policy, and start a learner if one is needed."""
+        try:
+            self.flush()
+            self._bury()
+            published, unattended = self.database.rows(self._look)[0]
+            if published > self.published:
+                self._refresh()
+            with self._starting:
+                if (
+                    unattended
+                    and self._learner is None
+                    and (lease := Lease.claim(self.database, self.agent))
+                ):
+                    self._learner, self._lease = lease.start_learner(), lease
+        except StoreError as error:
+            self.away = error
+        else:
+            self.away = None
+            self._told -= {"away", "full"}
+
+    def close(self) -> None:
+        """Stop the thread and any learner of this process, and write the buffer."""
+        with self._lock, self._starting:
+            stop, learner, self._stop, self._learner = self._stop, self._learner, None, None
+            if stop is not None:
+                stop.set()
+            if learner is not None:
+                learner.kill()
+                learner.communicate()
+                with suppress(StoreError):
+                    self._lease.renew(-1)
+        try:
+            self.flush()
+        finally:
+            self.database.close()
+
+    def tell_warnings(self) -> None:
+        """Pass on the learner's, each once."""
+        for message in self.policy._frozen.about["warnings"]:
+            self._tell(message, message)
+
+    def _tell(self, key: str, message: str) -> None:
+        if key not in self._told:
+            self._told.add(key)
+            warn(message)
+
+    def _refresh(self) -> None:
+        own = STATES.select().where(STATES.c.agent == self.agent, STATES.c.kind == "policy")
+        row = self.database.rows(own)[0]
+        policy = Policy(Frozen.from_bytes(row.data, self.database.name), self._explore)
+        policy._said = self._told
+        with self._starting:
+            if row.batch > self.published:
+                self.policy, self.published = policy, row.batch
+
+    def _block(self) -> int:
+        try:
+            if self.away is None:
+                with self.database.transaction():
+                    taken = (
+                        STORE.update().values(blocks=STORE.c.blocks + 1).returning(STORE.c.blocks)
+                    )
+                    number = self.database.rows(taken)[0].blocks
+                    self.database.rows(BLOCKS.insert().values(agent=self.agent, number=number))
+                return number
+        except StoreError as error:
+            self.away = error
+        return SPARE_BLOCKS + secrets.randbelow(SPARE_BLOCKS)
+
+    def _bury(self) -> None:
+        """Free the lease of a killed learner. One that failed keeps it, to slow the retries."""
+        with self._starting:
+            if (learner := self._learner) is not None and learner.poll() is not None:
+                self._learner = None
+                learner.communicate()
+                if learner.returncode < 0:
+                    self._lease.renew(-1)
+
+    def _reset(self) -> None:
+        """As in a new process. What the parent had yet to write is the parent's."""
+        if self._learner is not None and self._learner.stdin is not None:
+            self._learner.stdin.close()
+            self._learner.returncode = 0  # it is not this process's child, to wait for
+        self._lock, self._flushing, self._starting = (threading.RLock() for _ in range(3))
+        self._stop = None
+        self._buffer: deque[dict[str, Any]] = deque(maxlen=BUFFER)
+        self.away = None
+        self._learner, self._id, self._told = None, 0, set[str]()
+
+
+def _keep_fresh(worker: weakref.ref[Worker], stop: threading.Event) -> None:
+    while not stop.wait(POLL) and (alive := worker()) is not None:
+        alive.poll()
+        del alive
+
+
+_WORKERS: weakref.WeakSet[Worker] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for worker in _WORKERS:
+        worker._reset()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
