@@ -1,6 +1,6 @@
 """A live agent's speed and memory.
 
-Run: python benchmarks/live_speed.py [rival] [default] [prior] [flat]
+Run: python benchmarks/live_speed.py [rival] [default] [prior] [flat] [auto]
 The comparison needs the extra `peers`. Contestants take turns, in one process.
 """
 
@@ -157,7 +157,21 @@ def flat():
         print(f"  {unit:10}", *(f"{value:5.0f}" for value in values))
 
 
+def auto():
+    agent, tenths = live(list(range(10)), "auto", context=FEATURES, keep_log=0), []
+
+    def round_():
+        decision = agent.choose(user := RNG.normal(size=FEATURES))
+        agent.reward(decision, user.argmax() == decision.arm)
+
+    for _ in range(10):
+        tenths.append((1e6 * timed(round_, 10_000), resident_megabytes()))
+    print("auto with 10 arms and 10 features, each tenth of 100,000 steps")
+    for unit, values in zip(("µs", "MiB"), np.transpose(tenths), strict=True):
+        print(f"  {unit:10}", *(f"{value:5.0f}" for value in values))
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (rival, default, prior, flat)}
+    parts = {part.__name__: part for part in (rival, default, prior, flat, auto)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

@@ -25,6 +25,8 @@ def blocks(page, language):
         "docs/guide/ps-ar.md",
         "docs/guide/audit.md",
         "docs/guide/live.md",
+        "docs/guide/experiments.md",
+        pytest.param("docs/guide/serving.md", marks=pytest.mark.thorough),
         "docs/guide/testing.md",
         pytest.param("docs/guide/programs.md", marks=pytest.mark.thorough),
     ],

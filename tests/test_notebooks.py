@@ -13,6 +13,8 @@ REDUCED = {
     "3": {"past_arms": 100, "epochs": 2, "runs": 4, "horizon": 25},
     "4": {"items": 300, "runs": 8, "horizon": 500},
     "5": {"runs": 4, "horizon": 50},
+    "6": {"rows": 200, "samplers": ["laplace"], "runs": 2, "horizon": 30},
+    "7": {"runs": 20},
 }
 
 

@@ -20,7 +20,7 @@ API = runpy.run_path(Path(__file__).parents[1] / "docs" / "make_api.py")
 
 def arguments(name, thing):
     yield name
-    if thing in (tl.InputError, tl.PlainAgent):
+    if thing in (tl.InputError, tl.StoreError, tl.PlainAgent):
         return
     for place, part in enumerate(inspect.signature(thing).parameters.values()):
         named = part.kind in (part.KEYWORD_ONLY, part.VAR_KEYWORD)
@@ -32,7 +32,8 @@ def surface():
         yield from arguments(f"tl.{name}", getattr(tl, name))
     for name in testing.__all__:
         yield from arguments(f"testing.{name}", getattr(testing, name))
-    for kind in (tl.LiveAgent, tl.Agent, tl.Sampler, tl.Model, tl.SequenceModel, tl.Environment):
+    live = tl.LiveAgent, tl.StoredAgent, tl.Policy
+    for kind in (*live, tl.Agent, tl.Sampler, tl.Model, tl.SequenceModel, tl.Environment):
         for name in vars(kind):
             if inspect.isroutine(method := getattr(kind, name, None)) and name[0] != "_":
                 yield from arguments(f"tl.{kind.__name__}.{name}", method)

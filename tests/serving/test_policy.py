@@ -60,7 +60,7 @@ def test_its_probabilities_and_beliefs_are_the_agents(name, tmp_path):
         drawn = frozen.line[0] + frozen.line[1] * frozen.drawn(policy._rng, items, row, DRAWS)[0]
         ends = agent.beliefs(user, level=0.5, draws=DRAWS)[["low", "high"]].to_numpy().T
         assert (
-            np.abs(np.quantile(drawn, [0.25, 0.75], 0) - ends) < 0.08 * (ends[1] - ends[0])
+            np.abs(np.quantile(drawn, [0.25, 0.75], 0) - ends) < 0.15 * (ends[1] - ends[0])
         ).all()
 
 

@@ -41,6 +41,7 @@ class PeriodState(eqx.Module):
     arms: Array
     periods: Array
     unvisited: Array
+    changing: Array
     outcome: Outcome = eqx.field(static=True)
 
 
@@ -101,6 +102,14 @@ class _Fit(NamedTuple):
         share = 1 if self.quasi.linear else 1 / jnp.maximum(size, 1)
         return arms + share * move, periods + share * shift, size
 
+    def changing(self, arms: Array, periods: Array) -> Array:
+        """How many arms have residuals that lean one way early, and the other way late."""
+        score, information = self.slopes(arms, periods)
+        total = information.sum(0)
+        bridge = score.cumsum(0) - ratio(information.cumsum(0), total) * score.sum(0)
+        strays = (bridge**2).max(0) > STRAY**2 * total
+        return (strays & (total > FEWEST_EVENTS)).sum(dtype=jnp.int32)
+
     def weights(self) -> Array:
         """(periods,) Each one's share of the traffic that has had time to convert."""
         traffic = self.maturity * self.table.trials.sum(1)
@@ -151,7 +160,7 @@ class PeriodEffects(Sampler):
         require_range("The number of arms in a model of periods", spec.arms, 1, 10 * MOST_ARMS)
         table, zeros = Periods.none(self.periods, spec.arms), jnp.zeros(spec.arms)
         rewards, periods = RunningMoments.none(spec.arms), table.conversions
-        effects = zeros, periods, jnp.int32(0)
+        effects = zeros, periods, jnp.int32(0), jnp.int32(0)
         return PeriodState(table, Delays.none(), rewards, zeros, *effects, spec.outcome)
 
     def observe(self, state: PeriodState, feedback: Feedback) -> PeriodState:
@@ -165,7 +174,8 @@ class PeriodEffects(Sampler):
         _, arms, periods, _ = jax.lax.while_loop(
             going, lambda at: (at[0] + 1, *fit.step(at[1], at[2])), start
         )
-        return dataclasses.replace(state, arms=arms, periods=periods)
+        changing = fit.changing(arms, periods)
+        return dataclasses.replace(state, arms=arms, periods=periods, changing=changing)
 
     def draw(self, key: Array, state: PeriodState, arms: Arms) -> Array:
         return self.draws(key, state, arms, 1)[0]
@@ -189,11 +199,7 @@ class PeriodEffects(Sampler):
         return jnp.minimum(means, 1 - jnp.finfo(means.dtype).eps) if bounded else means
 
     def diagnostics(self, state: PeriodState) -> Info:
-        score, information = _Fit.of(state).slopes(state.arms, state.periods)
-        total = information.sum(0)
-        bridge = score.cumsum(0) - ratio(information.cumsum(0), total) * score.sum(0)
-        changing = ((bridge**2).max(0) > STRAY**2 * total) & (total > FEWEST_EVENTS)
-        return {CHANGING: changing.sum(), UNVISITED: state.unvisited}
+        return {CHANGING: state.changing, UNVISITED: state.unvisited}
 
 
 def _counted(state: PeriodState, feedback: Feedback) -> PeriodState:

@@ -67,7 +67,7 @@ def test_settings_that_cannot_work_are_refused(wrong):
 @pytest.mark.thorough
 def test_the_delay_model_loses_clearly_less_than_waiting_or_counting_not_yet_as_no():
     best, *others = tl.compare("checkout", runs=256).agents.items()
-    assert best[0] == "period-ts"
+    assert (best[0], len(others)) == ("period-ts", 2)
     for _, other in others:
         gaps = other.regret - best[1].regret
         assert gaps.mean() > 2 * gaps.std() / np.sqrt(len(gaps))

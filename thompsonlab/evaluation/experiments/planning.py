@@ -85,7 +85,7 @@ class ExperimentPlan(Result):
         return [
             first,
             f"A split by {cheapest} loses least while it runs, {lost}.",
-            f"If no variant differed, at most {false:.1%} would name a winner.",
+            f"Where no variant differed, {false:.1%} of the simulations named a winner.",
         ]
 
     def report(self) -> Report:

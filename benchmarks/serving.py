@@ -1,0 +1,171 @@
+"""An exported policy, and a store with four workers.
+
+Run: python benchmarks/serving.py [start] [choose] [workers] [grown]
+`choose` needs the extra peers. The last two also use STORE, if it is a new database's URL.
+"""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import sqlalchemy as sa
+
+import thompsonlab as tl
+from thompsonlab.serving.store.database import Database
+
+FOLDER, RNG = Path(tempfile.mkdtemp()), np.random.default_rng(0)
+STORES = [str(FOLDER / "shop.db"), *filter(None, [os.environ.get("STORE")])]
+RATES = {"a": 0.04, "b": 0.05, "c": 0.06}
+WORKERS, SECONDS = 4, 6
+RUNS, VISITS, PAUSE = 6, 2000, 0.012  # of the regret: about 300 visits a second
+
+
+def seconds(call, count=1):
+    began = time.perf_counter()
+    for _ in range(count):
+        call()
+    return (time.perf_counter() - began) / count
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stdout
+
+
+def start():
+    tl.live(list(RATES)).export(FOLDER / "policy")
+    ready = f"import thompsonlab as tl; tl.Policy.load({str(FOLDER / 'policy')!r}).choose()"
+    turns = [
+        [seconds(lambda code=code: python(code)) for code in (ready, "import numpy")]
+        for _ in range(15)
+    ]
+    ours, numpy = np.median(turns, 0)
+    peak = python(f"{ready}; print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])")
+    print(
+        f"Ready in {1000 * ours:.0f} ms, {ours / numpy:.2f} of import numpy; "
+        f"{int(peak) / 1024:.0f} MiB"
+    )
+
+
+def choose():
+    import bayesianbandits as bb
+    from mabwiser.mab import MAB, LearningPolicy
+
+    def compared(title, *calls):
+        ours, theirs = np.transpose([[seconds(call, 400) for call in calls] for _ in range(25)])
+        print(
+            f"{title}: {1e6 * np.median(ours):.1f} µs, {np.median(theirs / ours):.1f} times faster"
+        )
+
+    shown, paid = RNG.choice(list(RATES), 3000), RNG.binomial(1, 0.05, 3000)
+    agent, rival = tl.live(list(RATES)), MAB(list(RATES), LearningPolicy.ThompsonSampling())
+    agent.record(shown, paid)
+    rival.fit(shown, paid)
+    compared("3 arms, beside MABWiser", agent.export().choose, rival.predict)
+
+    shown, users = RNG.integers(20, size=3000), np.c_[RNG.normal(size=(3000, 9)), np.ones(3000)]
+    agent, user = tl.live(list(range(20)), context=9), users[:1]
+    agent.record(shown, paid, context=users[:, :-1])
+    arms = [bb.Arm(arm, learner=bb.BayesianGLM(alpha=1.0, link="logit")) for arm in range(20)]
+    for arm in arms:
+        arm.learner.partial_fit(users[shown == arm.action_token], paid[shown == arm.action_token])
+    policy, rival = agent.export(), bb.ContextualAgent(arms, bb.ThompsonSampling())
+    compared(
+        "20 arms with 10 weights each, beside bayesianbandits",
+        lambda: policy.choose(user[0, :-1]),
+        lambda: rival.pull(user),
+    )
+
+    items, model = users[:20], bb.BayesianGLM(alpha=1.0, link="logit")
+    agent = tl.live(items[:, :-1])
+    agent.record(shown, paid)
+    model.partial_fit(items[shown], paid)
+    features = bb.FunctionArmFeaturizer(lambda _, arms: items[list(arms)].T[None])
+    arms = [bb.Arm(arm, learner=None) for arm in range(20)]
+    rival = bb.LipschitzContextualAgent(arms, bb.ThompsonSampling(), features, model)
+    compared(
+        "20 arms that share 10 weights", agent.export().choose, lambda: rival.pull(np.ones((1, 1)))
+    )
+
+
+def inserts(store):
+    database, until, done = Database(store), time.monotonic() + SECONDS, 0
+    with database._connected() as connection:  # for the store's own settings of durability
+        bare = connection.connection.driver_connection
+        while time.monotonic() < until:
+            bare.execute("INSERT INTO bare VALUES (1, 0.5)")
+            done += 1
+    return done
+
+
+def calls(store):
+    agent, until, done = tl.StoredAgent(store, "rate"), time.monotonic() + SECONDS, 0
+    while time.monotonic() < until:
+        agent.reward(agent.choose(), done % 20 == 0)
+        done += 2
+    return done
+
+
+def visits(agent, seed, count, pause):
+    rng, lost = np.random.default_rng(seed), 0.0
+    for _ in range(count):
+        decision = agent.choose()
+        agent.reward(decision, rng.random() < 5 * RATES[decision.arm])
+        lost += 5 * (max(RATES.values()) - RATES[decision.arm])
+        time.sleep(pause)
+    return lost
+
+
+def workers():
+    with multiprocessing.get_context("spawn").Pool(WORKERS) as pool:
+        for store in STORES:
+            with tl.live(list(RATES), store=store, name="rate") as agent:
+                agent.record("a", 0)  # which starts the learner
+                Database(store).rows(sa.text("CREATE TABLE bare (id INTEGER, value REAL)"))
+                turns = []
+                for _ in range(2):
+                    turns.append(
+                        [sum(pool.map(task, [store] * WORKERS)) for task in (inserts, calls)]
+                    )
+                    agent.sync()
+            bare, ours = np.mean(turns, 0) / SECONDS
+            print(f"{store[:10]}: {ours:,.0f} calls a second, {ours / bare:.2f} of bare inserts")
+        shared = []
+        for run in range(RUNS):
+            with tl.live(list(RATES), store=STORES[0], name=f"run {run}") as agent:
+                agent.record("a", 0, trials=0)
+                given = [(agent, (run, n), VISITS // WORKERS, PAUSE) for n in range(WORKERS)]
+                shared.append(sum(pool.starmap(visits, given)))
+    alone = [visits(tl.live(list(RATES), seed=run), run, VISITS, 0) for run in range(5 * RUNS)]
+    for name, lost in {"four workers": shared, "one process": alone}.items():
+        print(
+            f"Regret of {name}: {np.mean(lost):.1f} ± {np.std(lost, ddof=1) / len(lost) ** 0.5:.1f}"
+        )
+
+
+def grown():
+    for store in STORES:
+        found = []
+        for count in (10_000, 90_000):
+            with tl.live(list(RATES), store=store, name="grown") as agent:
+                agent.choose_many(count)
+                agent.expire(reward=1)
+                agent.prune(0)  # nothing, but it waits for a snapshot
+                choice = np.median([seconds(agent.choose) for _ in range(1000)])
+            with tl.StoredAgent(store, "grown") as again:
+                found.append([choice, seconds(lambda again=again: again.record("a", 1))])
+        (choice, restart), ratios = found[0], np.divide(*found[::-1])
+        print(
+            f"{store[:10]}: a choice {1e6 * choice:.0f} µs, a learner's restart {restart:.1f} s; "
+            f"with ten times the events, {ratios[0]:.2f} and {ratios[1]:.2f} times those"
+        )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (start, choose, workers, grown)}
+    for chosen in sys.argv[1:] or parts:
+        parts[chosen]()
