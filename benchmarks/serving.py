@@ -96,6 +96,8 @@ def inserts(store):
     database, until, done = Database(store), time.monotonic() + SECONDS, 0
     with database._connected() as connection:  # for the store's own settings of durability
         bare = connection.connection.driver_connection
+        if database.path:
+            bare.execute("PRAGMA busy_timeout = 60000")
         while time.monotonic() < until:
             bare.execute("INSERT INTO bare VALUES (1, 0.5)")
             done += 1

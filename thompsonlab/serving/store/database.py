@@ -2,9 +2,11 @@
 
 import importlib
 import os
+import sqlite3
 import threading
+import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,9 @@ from thompsonlab.errors import InputError, StoreError, import_extra, look_up
 from thompsonlab.serving.store.schema import AGENTS, METADATA, STORE, VERSION
 
 PATIENCE = 5  # seconds for a lock or an answer, after which the store counts as away
+TURN = (
+    0.003  # that SQLite waits for a lock; its own waits grow, so that newcomers pass those in line
+)
 POSTGRESQL = {
     "connect_timeout": 2,
     "tcp_user_timeout": 1000 * PATIENCE,
@@ -51,9 +56,7 @@ class Database:
             poolclass=sa.NullPool,
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
-            connect_args={"timeout": PATIENCE, "check_same_thread": False}
-            if self.path
-            else settings,
+            connect_args={"timeout": TURN, "check_same_thread": False} if self.path else settings,
         )
         self._connection: sa.Connection | None = None
         self._lock, self._compiled = threading.RLock(), dict[Any, Any]()
@@ -67,7 +70,7 @@ class Database:
     def rows(self, statement: Any, values: Any = None) -> list[Any]:
         """Run a statement, with one dict of values or a list of them."""
         with self._connected() as connection:
-            result = connection.execute(statement, values)
+            result = _patiently(connection.execute, statement, values)
             return list(result) if result.returns_rows else []
 
     def changed(self, statement: Any, values: dict[str, Any]) -> int:
@@ -78,14 +81,15 @@ class Database:
                 self._compiled[statement] = compiled
             given: Any = compiled.construct_params(values)
             given = tuple(map(given.get, compiled.positiontup)) if compiled.positional else given
-            return connection.connection.driver_connection.execute(compiled.string, given).rowcount  # type: ignore[union-attr]
+            driver: Any = connection.connection.driver_connection
+            return _patiently(driver.execute, compiled.string, given).rowcount
 
     @contextmanager
     def transaction(self, reading: bool = False) -> Iterator[None]:
         """All or nothing. One that is `reading` sees the store at one moment."""
         modes = ("IMMEDIATE", "") if self.path else ("", "ISOLATION LEVEL REPEATABLE READ")
         with self._connected() as connection:
-            connection.exec_driver_sql(f"BEGIN {modes[reading]}")
+            _patiently(connection.exec_driver_sql, f"BEGIN {modes[reading]}")
             try:
                 yield
             except BaseException:
@@ -98,7 +102,7 @@ class Database:
         if self.path and not self.path.exists():
             return {}
         with self._connected() as connection:
-            if not sa.inspect(connection).has_table(STORE.name):
+            if not _patiently(sa.inspect(connection).has_table, STORE.name):
                 return {}
         if (version := self.rows(STORE.select())[0].version) > VERSION:
             raise InputError(
@@ -141,7 +145,7 @@ class Database:
                 if self._connection is None:
                     self._connection = self._engine.connect()
                     for pragma in PRAGMAS if self.path else ():
-                        self._connection.exec_driver_sql(f"PRAGMA {pragma}")
+                        _patiently(self._connection.exec_driver_sql, f"PRAGMA {pragma}")
                 yield self._connection
             except (sa.exc.DBAPIError, driver.Error) as error:
                 self.close()
@@ -149,6 +153,21 @@ class Database:
                 if "not a database" in cause:
                     raise InputError(f"{self.name} is not an SQLite file; give a store.") from None
                 raise StoreError(f"The store {self.name} failed ({cause}); try again.") from None
+
+
+def _patiently(call: Callable[..., Any], *arguments: Any) -> Any:
+    """Make a call again for as long as SQLite's lock is another's."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        try:
+            return call(*arguments)
+        except (sa.exc.OperationalError, sqlite3.OperationalError) as error:
+            busy = getattr(getattr(error, "orig", error), "sqlite_errorname", "").startswith(
+                "SQLITE_BUSY"
+            )
+            if not busy or time.monotonic() > deadline:
+                raise
+            time.sleep(TURN / 10)
 
 
 def _url(source: str | os.PathLike[str]) -> sa.URL:
