@@ -4,6 +4,7 @@ Run: python benchmarks/serving.py [start] [choose] [workers] [grown]
 `choose` needs the extra peers. The last two also use STORE, if it is a new database's URL.
 """
 
+import collections
 import multiprocessing
 import os
 import subprocess
@@ -22,7 +23,7 @@ FOLDER, RNG = Path(tempfile.mkdtemp()), np.random.default_rng(0)
 STORES = [str(FOLDER / "shop.db"), *filter(None, [os.environ.get("STORE")])]
 RATES = {"a": 0.04, "b": 0.05, "c": 0.06}
 WORKERS, SECONDS = 4, 6
-RUNS, VISITS, PAUSE = 6, 2000, 0.012  # of the regret: about 300 visits a second
+RUNS, VISITS, PAUSE = 2000, 10_000, 0.007  # of the regret
 
 
 def seconds(call, count=1):
@@ -112,14 +113,29 @@ def calls(store):
     return done
 
 
-def visits(agent, seed, count, pause):
-    rng, lost = np.random.default_rng(seed), 0.0
-    for _ in range(count):
+def visits(agent, seed):
+    """The time of each, and how many rewards the worker's policy then held."""
+    rng, seen = np.random.default_rng(seed), []
+    for _ in range(VISITS // WORKERS):
+        belief = agent._worker.ready()._frozen.belief
+        seen.append((time.time(), (belief.alpha + belief.beta - 2).sum()))
         decision = agent.choose()
-        agent.reward(decision, rng.random() < 5 * RATES[decision.arm])
-        lost += 5 * (max(RATES.values()) - RATES[decision.arm])
-        time.sleep(pause)
-    return lost
+        agent.reward(decision, rng.random() < RATES[decision.arm])
+        time.sleep(PAUSE)
+    return seen
+
+
+def regret(known):
+    """Of Thompson sampling that knows so many of the first rewards at each visit."""
+    rng, rates, runs = np.random.default_rng(0), np.array([*RATES.values()]), np.arange(RUNS)
+    counts, lost, unknown = np.ones((2, RUNS, len(rates))), np.zeros(RUNS), collections.deque()
+    for visit, wanted in enumerate(known):
+        while visit - len(unknown) < min(wanted, visit):
+            counts[unknown.popleft()] += 1
+        arm = rng.beta(*counts).argmax(1)
+        unknown.append((1 * (rng.random(RUNS) >= rates[arm]), runs, arm))
+        lost += rates.max() - rates[arm]
+    return f"{lost.mean():.1f} ± {lost.std() / RUNS**0.5:.1f}"
 
 
 def workers():
@@ -135,18 +151,18 @@ def workers():
                     )
                     agent.sync()
             bare, ours = np.mean(turns, 0) / SECONDS
-            print(f"{store[:10]}: {ours:,.0f} calls a second, {ours / bare:.2f} of bare inserts")
-        shared = []
-        for run in range(RUNS):
-            with tl.live(list(RATES), store=STORES[0], name=f"run {run}") as agent:
-                agent.record("a", 0, trials=0)
-                given = [(agent, (run, n), VISITS // WORKERS, PAUSE) for n in range(WORKERS)]
-                shared.append(sum(pool.starmap(visits, given)))
-    alone = [visits(tl.live(list(RATES), seed=run), run, VISITS, 0) for run in range(5 * RUNS)]
-    for name, lost in {"four workers": shared, "one process": alone}.items():
-        print(
-            f"Regret of {name}: {np.mean(lost):.1f} ± {np.std(lost, ddof=1) / len(lost) ** 0.5:.1f}"
-        )
+            print(
+                f"{Database(store).dialect}: {ours:,.0f} calls a second, {ours / bare:.2f} of "
+                "bare inserts"
+            )
+        with tl.live(list(RATES), store=STORES[0], name="regret") as agent:
+            agent.record("a", 0, trials=0)
+            seen = np.vstack(pool.starmap(visits, [(agent, seed) for seed in range(WORKERS)]))
+    # One run's regret is mostly luck, so many are simulated with the lags of the real one.
+    known = np.minimum.accumulate(seen[seen[:, 0].argsort(), 1][::-1])[::-1]
+    lag, rate = np.mean(np.arange(VISITS) - known), VISITS / np.ptp(seen[:, 0])
+    print(f"At {rate:.0f} visits a second, workers were {lag:.0f} visits behind.")
+    print(f"Regret {regret(known)}, where one process loses {regret(range(VISITS))}")
 
 
 def grown():
@@ -162,8 +178,9 @@ def grown():
                 found.append([choice, seconds(lambda again=again: again.record("a", 1))])
         (choice, restart), ratios = found[0], np.divide(*found[::-1])
         print(
-            f"{store[:10]}: a choice {1e6 * choice:.0f} µs, a learner's restart {restart:.1f} s; "
-            f"with ten times the events, {ratios[0]:.2f} and {ratios[1]:.2f} times those"
+            f"{Database(store).dialect}: a choice {1e6 * choice:.0f} µs, a learner's restart "
+            f"{restart:.1f} s; with ten times the events, {ratios[0]:.2f} and {ratios[1]:.2f} "
+            "times those"
         )
 
 

@@ -24,6 +24,7 @@ from thompsonlab.testing import assert_agent_contract
 
 SMALL = {"arms": 3, "features": 3, "past_arms": 50, "epochs": 1}
 HOMES = ["logistic", "beta-mixture", "categorical", "linear", "contextual", "segments"]
+HOMES += ["checkout-revenue"]
 # Samplers that no agent of the catalogue uses on the first study that it fits.
 OTHERS = {
     "ps-ar-story": (Thompson(SharedEffect(sd=0.5, points=21, generated=5000.0)), "beta-mixture"),

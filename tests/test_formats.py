@@ -4,11 +4,14 @@ If a test here fails, raise the format's number and translate the old one. The t
 and the live agent in that folder stand with their own modules' tests.
 """
 
+import contextlib
 import json
+import sqlite3
 from pathlib import Path
 
 import equinox as eqx
 import jax.numpy as jnp
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -59,4 +62,23 @@ def test_stored_settings_repeat_their_run_into_a_folder_that_lacks_nothing(folde
     assert all(now[name].sizes == before[name].sizes for name in before.variables)
     xr.testing.assert_allclose(now.best_arm_reward, before.best_arm_reward)  # the same tasks
     xr.testing.assert_allclose(now.regret.sel(agent="random"), before.regret.sel(agent="random"))
-    assert read_study_file(tmp_path / "settings.json") == read_study_file(old / "settings.json")
+    before, now = (read_study_file(each / "settings.json") for each in (old, tmp_path))
+    assert now == before | {"delay": 0, "cycle": 0, "drift": 0}
+
+
+def test_a_stored_policy_and_a_stored_store_still_choose(tmp_path):
+    folder = STORED.with_name("format_2")
+    policy = tl.Policy.load(folder / "policy.safetensors")
+    assert policy.choose({"age": 30, "device": "phone"}).arm == "a"
+    with contextlib.closing(sqlite3.connect(tmp_path / "shop.db")) as database:
+        database.executescript((folder / "store.sql").read_text())
+    with tl.StoredAgent(tmp_path / "shop.db") as agent:
+        assert agent.choose(user="u").arm == "b"
+        assert agent.log()["reward"].tolist() == [1]
+        assert agent.rebuilt().beliefs()["mean"].tolist() == pytest.approx([0.9, 0.1], abs=0.02)
+
+
+def test_a_stored_prior_of_the_second_format_predicts_as_it_did():
+    today = pd.DataFrame({"headline": ["amazing w1 w2", "boring w1 w2"]})
+    rates = tl.allocate(today, STORED.with_name("format_2") / "prior").items["expected_rate"]
+    assert rates.tolist() == pytest.approx([0.041872, 0.006743], rel=1e-3)

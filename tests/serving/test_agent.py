@@ -173,7 +173,7 @@ def test_growing_and_retiring_keep_the_exact_fit_of_shared_weights():
 
 def test_forgetting_follows_the_clock_and_ends_at_the_prior():
     start, day = datetime.datetime(2024, 1, 1), datetime.timedelta(days=1)
-    agent = live(ARMS, half_life=day)
+    agent = live(ARMS, "uniform-ts", half_life=day)
     agent.record(["a", "b"], [400, 80], [1000, 800], time=start)
     late = agent.choose_many(40, eligible="c", time=start)
     agent.record("b", 0, 100, time=start + day)

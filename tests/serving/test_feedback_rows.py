@@ -12,7 +12,7 @@ ROWS = st.lists(st.tuples(st.integers(0, 2), st.integers(0, 10**6), st.integers(
 def test_thinning_keeps_whole_counts_within_one_of_their_share(drawn, keep, seed):
     rows = np.array(
         [(arm, won, won + lost, -1, 0, 0, 0, 7) for arm, lost, won in drawn], float
-    ).reshape(-1, 5)
+    ).reshape(-1, 8)
     kept = thinned(rows, keep, "binary", np.random.default_rng(seed))
     assert (kept % 1 == 0).all()
     for arm in range(3):

@@ -58,9 +58,9 @@ def saved(tmp_path):
 
 
 def rewrite(path, change):
-    body, arrays = archive.read_archive(path)
+    _, body, arrays = archive.opened("live agent", path.read_bytes(), path)
     change(body, arrays)
-    archive.write_archive(path, body, arrays)
+    path.write_bytes(archive.archived("live agent", body, arrays))
 
 
 def test_any_damage_is_refused_by_name(saved):

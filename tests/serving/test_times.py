@@ -129,3 +129,13 @@ def test_revenue_from_rows_and_from_totals_agree_and_cover_the_truth():
     np.testing.assert_allclose(rows.beliefs().iloc[:, :3], beliefs.iloc[:, :3], rtol=0.03)
     with pytest.raises(tl.InputError, match="give orders"):
         rows.record("a", 100, 50)
+
+
+def test_with_a_half_life_the_default_follows_a_change_and_ends_at_no_belief():
+    agent = tl.live(["a", "b"], half_life=2)
+    for day in range(20):
+        agent.record(["a", "b"], [300, 500] if day < 10 else [500, 300], 10_000, time=day)
+        agent.record("b", 1, trials=0, time=day)
+    assert agent.beliefs()["mean"].tolist() == pytest.approx([0.05, 0.03], rel=0.1)
+    agent.advance(500)
+    assert (agent.beliefs()[["low", "high"]].diff(axis=1)["high"] > 0.8).all()

@@ -41,7 +41,9 @@ Features = Annotated[
 ]
 Encoder = Annotated[
     str | None,
-    _learning("A transformers model's name or folder, or `none`.", show_default="e5-small-v2"),
+    _learning(
+        "A transformers model's name or folder, `ngrams` or `none`.", show_default="e5-small-v2"
+    ),
 ]
 FineTune = Annotated[int | None, _learning("Epochs of training the encoder too.", metavar="EPOCHS")]
 Drift = Annotated[

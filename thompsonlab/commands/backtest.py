@@ -13,14 +13,17 @@ from thompsonlab.data.periods import open_log, split_by_time
 from thompsonlab.data.table import Source
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.clicks.backtest import Backtest
+from thompsonlab.evaluation.clicks.floor import regret_floor
 from thompsonlab.evaluation.clicks.held_out import hold_out
 from thompsonlab.evaluation.clicks.learning import learner_for
 from thompsonlab.evaluation.clicks.period_study import SLATE, deal, period_study
+from thompsonlab.evaluation.clicks.recount import recounted
 from thompsonlab.evaluation.comparison.scoring import MOST_RUNS, score
 from thompsonlab.evaluation.simulation.plan import MOST_ROUNDS
 from thompsonlab.evaluation.simulation.runner import Runner
 from thompsonlab.models.prior_fitting import Fit
 from thompsonlab.models.text_encoder import DEFAULT_ENCODER
+from thompsonlab.registry.learned_prior import LearnedPrior
 from thompsonlab.registry.lineup import Lineup, read_lineup
 from thompsonlab.registry.names import AGENTS
 from thompsonlab.reports.result import output_folder
@@ -100,7 +103,7 @@ def backtest(
     ]
     learner = learner_for(items, encoder, "beta-mixture", fine_tune, drift, seed)
     if agents is None:
-        idle = {"ps-ar-story": not own_groups, "ps-ar-mixture-no-text": learner.encoder is None}
+        idle = {"ps-ar-story": not own_groups, "ps-ar-mixture-no-text": not learner.reads_text}
         entries = {name: entry for name, entry in entries.items() if not idle.get(name)}
 
     shape: dict[str, Any] = {"groups": own_groups, "batch": batch, "horizon": horizon, "seed": seed}
@@ -122,7 +125,10 @@ def backtest(
         checkpoints = 0, horizon // 10, horizon
         study = period_study(fit, deals[1], runs=runs, checkpoints=checkpoints, **shape)
         test = score(study, tuned, few, {}, runner)
-    held_out, recommended = hold_out(fit, deals[1].items), next(iter(validation.agents))
+        recommended = next(iter(validation.agents))
+        recount = recounted(study, deals[1], tuned, recommended, runner)
+    belief = LearnedPrior(fit, study.times).sampler(variants=own_groups)
+    held_out, floor = hold_out(fit, deals[1].items), regret_floor(belief, study.plan(), runs, seed)
 
     notice("Step 3 of 3: learning the prior from the whole log.")
     fit = Fit(learner, items)
@@ -131,7 +137,9 @@ def backtest(
     options |= {"slate": slate, "own_groups": own_groups, "encoder": encoder, "drift": drift}
     options |= {"fine_tune": fine_tune, "min_impressions": min_impressions, "rescale": rescale}
     settings = {**stored(log=log), **options, "seed": seed, **items.columns.settled()}
-    result = Backtest(recommended, prior, test, validation, held_out, fit, deals, settings)
+    result = Backtest(
+        recommended, prior, test, validation, held_out, fit, deals, settings, floor, recount
+    )
     if out is not None:
         result.save(out)
     return result

@@ -37,7 +37,8 @@ def pretrain(
     Args:
         log: A table of items or of impressions, MIND's folder, or "upworthy"; or the
             `settings.json` of a run to repeat.
-        encoder: A transformers model's name or folder, or "none" to leave the text out.
+        encoder: A transformers model's name or folder; "ngrams" to read the wording alone, which
+            needs neither torch nor a download; or "none" to leave the text out.
         head: "beta-mixture", "beta-bernoulli" or "flexible".
         fine_tune: Epochs of training the encoder too. At 0 it is frozen.
         drift: Follow the general click rate over time.

@@ -9,6 +9,7 @@ import pandas as pd
 
 from thompsonlab.data.repeats import fold_repeats
 from thompsonlab.data.table import Source, Table, open_table, point_out_alike
+from thompsonlab.data.variants import UPWORTHY_GROUP, in_faulty_weeks
 from thompsonlab.errors import InputError
 
 USUAL_NAMES = {
@@ -149,11 +150,13 @@ def read_past_experiments(source: Source) -> pd.DataFrame:
         tests = table.values(table.require(*names), "category")
         if within := table.find("eyecatcher_id"):  # Upworthy's variants must also share their image
             tests = tests + "/" + table.values(within, "text")
-        arm = table.find(*USUAL_NAMES["arm"])
+        arm, week = table.find(*USUAL_NAMES["arm"]), table.find("test_week")
         frame = pd.DataFrame({"experiment": tests})
         frame["arm"] = table.values(arm, "category") if arm else range(table.rows)
         for role, name in (("trials", "visitors"), ("orders", "conversions")):
             frame[name] = table.values(table.require(*USUAL_NAMES[role]), "count")
+        if week and table.find(UPWORTHY_GROUP):
+            frame = frame[~in_faulty_weeks(table.values(week, "time"))]
     return frame.groupby(["experiment", "arm"], as_index=False).sum()
 
 

@@ -1,5 +1,8 @@
 """Slates of logged items, whose clicks are simulated from their logged rates."""
 
+from typing import Any
+
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -41,6 +44,42 @@ class Slates(Environment):
         return self.clicks(key, arms, jnp.asarray(self.rates)[task])
 
 
+class LoggedSlates(Slates):
+    """An item's clicks are those of its own logged impressions, in a random order.
+
+    No impression is used twice, so the clicks are as new ones would be, whatever the true rate.
+
+    Attributes:
+        impressions: (items,) None that is played may have fewer than `rounds` take.
+        replaced: At 1, each impression is put back, as if its logged rate were the truth.
+    """
+
+    impressions: Array | np.ndarray
+    replaced: float
+    rounds: int = eqx.field(static=True)
+
+    def init(self, key: Array) -> Any:
+        slate = super().init(key)
+        shown = jnp.asarray(self.impressions)[slate]
+
+        def draw(left: tuple[Array, Array], key: Array) -> tuple[tuple[Array, Array], Array]:
+            clicks, shown = left
+            clicked = jax.random.uniform(key, slate.shape) * shown < clicks
+            return (clicks - (1 - self.replaced) * clicked, shown - (1 - self.replaced)), clicked
+
+        keys = jax.random.split(jax.random.fold_in(key, 1), self.rounds * self.trials)
+        _, clicked = jax.lax.scan(
+            draw, (jnp.round(shown * jnp.asarray(self.rates)[slate]), shown), keys
+        )
+        return slate, clicked.reshape(self.rounds, self.trials, -1).sum(1, dtype=shown.dtype)
+
+    def spec(self, task: Any, horizon: int) -> Spec:
+        return super().spec(task[0], horizon)
+
+    def round_at(self, key: Array, task: Any, number: Array) -> Round:
+        return super().round(key, task[0])._replace(rewards=task[1][number])
+
+
 def random_slates(items: np.ndarray, size: int, seed: int) -> np.ndarray:
     """Many slates of `size` different items each, out of these."""
     generator = np.random.default_rng(seed)
@@ -53,9 +92,7 @@ def group_slates(log: ClickLog, floor: float) -> tuple[np.ndarray, np.ndarray]:
     Variants are compared only if they share `within`. Those that also share a text and features
     are one variant shown twice, and their counts are pooled. A variant needs `floor` impressions.
     """
-    texts = np.where(log["text"] == "", np.arange(len(log)).astype(str), plain_texts(log))
-    contest = pd.MultiIndex.from_arrays([log.stories, log["within"]]).factorize()[0]
-    variant = log.items.groupby([contest, texts, *(log.features[name] for name in log.features)])
+    contest, variant = variants_of(log)
     clicks, impressions = (variant[name].transform("sum") for name in ("clicks", "impressions"))
     kept = np.flatnonzero((variant.cumcount() == 0) & (impressions >= floor))
     slates = [kept[rows] for rows in pd.Series(kept).groupby(contest[kept]).indices.values()]
@@ -69,3 +106,10 @@ def group_slates(log: ClickLog, floor: float) -> tuple[np.ndarray, np.ndarray]:
     for row, slate in zip(padded, slates, strict=True):
         row[: len(slate)] = slate
     return padded, (clicks / impressions).to_numpy()
+
+
+def variants_of(log: ClickLog) -> tuple[np.ndarray, Any]:
+    """Each item's contest, and the items grouped by the variant that they show."""
+    texts = np.where(log["text"] == "", np.arange(len(log)).astype(str), plain_texts(log))
+    contest = pd.MultiIndex.from_arrays([log.stories, log["within"]]).factorize()[0]
+    return contest, log.items.groupby([contest, texts, *(log.features[n] for n in log.features)])

@@ -25,9 +25,12 @@ from thompsonlab.models.sequence.layers import Fixed
 from thompsonlab.models.sequence.saving import load_model, save_model
 from thompsonlab.models.story import StoryModel
 from thompsonlab.models.text_encoder import TextEncoder
+from thompsonlab.models.wording import Wording
 from thompsonlab.runtime.storage import replacing
+from thompsonlab.runtime.tensor_file import read_tensors, write_tensors
 
-FORMAT = 1
+FORMAT = 2
+WORDING_ARRAYS = "rarity", "centre", "scale", "weights"
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,12 +40,13 @@ class ItemPrior:
     Attributes:
         head: From an item's attributes to its outcomes, at the level that the log ended on.
         story: The same for variants of one story, if the log had enough of them.
-        encoder: Reads the text, unless the prior uses none.
+        encoder: Embeds the text, if anything does.
         features: Reads the other features.
         drift: How the level moved, and so how far it may move yet.
         columns: The log's columns, which new items' are first looked for under.
         recommended: The agent that a backtest chose, if one was run.
         settings: Agents' settings, as that backtest tuned them.
+        wording: Scores the text and its embedding. A prior of format 1 has none.
     """
 
     head: SequenceModel
@@ -53,6 +57,7 @@ class ItemPrior:
     columns: Columns
     recommended: str | None = None
     settings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    wording: Wording | None = None
 
     @classmethod
     def of_beta(cls, alpha: float, beta: float) -> Self:
@@ -65,6 +70,11 @@ class ItemPrior:
     def rate(self) -> float:
         """The mean click rate as the log ended."""
         return float(scipy.special.expit(self.drift.levels[-1]))
+
+    @property
+    def reads_text(self) -> bool:
+        """Whether an item's text is part of its attributes."""
+        return self.encoder is not None or self.wording is not None
 
     @property
     def generated(self) -> int:
@@ -82,7 +92,7 @@ class ItemPrior:
             }
             kinds = {table.require(name): kind for name, kind in self.features.kinds.items()}
             found = dataclasses.replace(columns, **remembered, features=list(kinds)).found_in(table)
-            if self.encoder is not None and found.text is None:
+            if self.reads_text and found.text is None:
                 table.require(self.columns.text or "headline", flag="--text")
             if found.clicks and found.impressions:
                 table.fill_blank([found.clicks, found.impressions], 0)
@@ -91,9 +101,12 @@ class ItemPrior:
         return dataclasses.replace(items, features=features)
 
     def attributes(self, items: ClickLog | Source) -> np.ndarray:
-        """(items, any) What the head reads: the text's embedding, then the other features."""
+        """(items, any) What the head reads: the text's embedding and scores, then the others."""
         items = items if isinstance(items, ClickLog) else self.read(items)
-        return attributes_from(self.encoder, self.features, items)
+        parts = [embeddings := embedded(self.encoder, items)]
+        if self.wording is not None:
+            parts.append(self.wording.scores(list(items["text"]), embeddings))
+        return np.hstack([*parts, self.features.matrix(items.features)], dtype=np.float32)
 
     def save(self, folder: str | Path) -> None:
         """Write everything needed, the encoder included.
@@ -108,10 +121,16 @@ class ItemPrior:
             save_model(self.story.head, weights / "story.safetensors")
         if self.encoder is not None:
             self.encoder.save(weights / "encoder")
+        if (wording := self.wording) is not None:
+            arrays = {name: getattr(wording, name) for name in WORDING_ARRAYS}
+            arrays["terms"] = np.frombuffer(json.dumps(wording.terms).encode(), np.uint8)
+            write_tensors(weights / "wording.safetensors", arrays, {})
         description = {
             "format": FORMAT,
             "weights": weights.name,
             "pooling": self.encoder and self.encoder.pooling,
+            "prefix": self.encoder and self.encoder.prefix,
+            "wording": wording and {"letters": wording.letters},
             "story_sd": self.story and float(self.story.sd.value),
             "recommended": self.recommended,
             "settings": self.settings,
@@ -136,11 +155,13 @@ class ItemPrior:
             raise InputError(f"There is no prior in {given}; give a folder that pretrain wrote.")
         try:
             saved = json.loads((found[0] / "prior.json").read_text(encoding="utf-8"))
-            if saved["format"] != FORMAT:
+            if saved["format"] not in range(1, FORMAT + 1):
                 raise InputError(
                     f"The prior in {given} has format {saved['format']}, and this version reads "
                     f"{FORMAT}; upgrade thompsonlab."
                 )
+            if saved["format"] == 1:
+                saved |= {"prefix": "", "wording": None}
             return cls._from(saved, found[0] / Path(saved["weights"]).name)
         except InputError:
             raise
@@ -156,13 +177,18 @@ class ItemPrior:
             sd = Fixed(jnp.asarray(saved["story_sd"]))
             story = StoryModel(load_model(weights / "story.safetensors"), sd)
         if saved["pooling"] is not None:
-            encoder = TextEncoder((weights / "encoder").resolve(strict=True), saved["pooling"])
+            folder = (weights / "encoder").resolve(strict=True)
+            encoder = TextEncoder(folder, saved["pooling"], saved["prefix"])
+        if (wording := saved["wording"]) is not None:
+            arrays, _ = read_tensors(weights / "wording.safetensors")
+            terms = json.loads(arrays["terms"].tobytes())
+            wording = Wording(terms, wording["letters"], *(arrays[n] for n in WORDING_ARRAYS))
         features, drift = ItemFeatures(**saved["features"]), Drift(**saved["drift"])
-        chosen = saved["recommended"], saved["settings"]
+        chosen = saved["recommended"], saved["settings"], wording
         return cls(head, story, encoder, features, drift, Columns(**saved["columns"]), *chosen)
 
     def __repr__(self) -> str:
-        inputs = ["text"] * (self.encoder is not None) + list(self.features.kinds)
+        inputs = ["text"] * self.reads_text + list(self.features.kinds)
         return f"<ItemPrior around {self.rate:.2%}, from {', '.join(inputs) or 'counts alone'}>"
 
 
@@ -175,9 +201,6 @@ def backtest_choices(folder: Path) -> dict[str, Any]:
         return {}
 
 
-def attributes_from(
-    encoder: TextEncoder | None, features: ItemFeatures, items: ClickLog
-) -> np.ndarray:
-    """The embedding of each item's text, if there is an encoder, beside its other features."""
-    embeddings = [encoder.embed(list(items["text"]))] if encoder is not None else []
-    return np.column_stack([*embeddings, features.matrix(items.features)])
+def embedded(encoder: TextEncoder | None, items: ClickLog) -> np.ndarray:
+    """(items, any) The embedding of each one's text, which is empty with no encoder."""
+    return np.zeros((len(items), 0)) if encoder is None else encoder.embed(list(items["text"]))

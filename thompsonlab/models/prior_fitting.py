@@ -14,16 +14,18 @@ import scipy
 
 from thompsonlab.data.click_log import ClickLog
 from thompsonlab.data.periods import split_at_random
+from thompsonlab.data.variants import unrandomised
 from thompsonlab.errors import look_up
 from thompsonlab.models.drift import Drift, fit_drift, steady
 from thompsonlab.models.fine_tuning import FineTuning, fine_tune
 from thompsonlab.models.item_features import ItemFeatures
-from thompsonlab.models.item_prior import ItemPrior, attributes_from
+from thompsonlab.models.item_prior import ItemPrior, embedded
 from thompsonlab.models.sequence.networks import BetaBernoulliNN, BetaMixtureNN, FlexibleNN
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.models.sequence.training import Schedule, Trained, train
 from thompsonlab.models.story import FEWEST_STORIES, StoryModel, by_story, train_story
 from thompsonlab.models.text_encoder import TextEncoder
+from thompsonlab.models.wording import SCORES, Wording
 
 # On a few thousand stories, hidden layers over an embedding predict worse than none.
 HEADS: dict[str, Callable[..., Any]] = {
@@ -40,11 +42,12 @@ class PriorLearner:
     """How priors are learned.
 
     Attributes:
-        encoder: Reads the text, unless it is None.
+        encoder: Embeds the text, unless it is None.
         head: A name in `HEADS`.
         fine_tuning: How to train the encoder too, unless it is None.
         drift: Follow the level over time.
         seed: The root of all randomness.
+        reads_text: Score the wording, beside any embedding.
     """
 
     encoder: TextEncoder | None
@@ -52,6 +55,7 @@ class PriorLearner:
     fine_tuning: FineTuning | None = None
     drift: bool = True
     seed: int = 0
+    reads_text: bool = False
 
 
 class Fit:
@@ -63,8 +67,7 @@ class Fit:
         self._split = split_at_random(log, 1 - HELD_OUT)
         drift = fit_drift(log) if learner.drift else steady(log)
         features, encoder = ItemFeatures.fit(log.features), learner.encoder
-        self._past = at_last_level(log, drift, attributes_from(encoder, features, log))
-        self._others = features.matrix(log.features[:1]).shape[1]
+        wording = self._read(encoder, features, drift)
         self.trained = self._train(text=True)
         self.tuned: Trained | None = None
         if encoder is not None and learner.fine_tuning is not None:
@@ -72,14 +75,14 @@ class Fit:
             encoder, self.tuned = fine_tune(
                 *start, learner.fine_tuning, learner.seed, LONGEST_SEQUENCE
             )
-            self._past = self._past._replace(attributes=attributes_from(encoder, features, log))
+            wording = self._read(encoder, features, drift)
         head = (self.tuned or self.trained).model
-        self.prior = ItemPrior(head, None, encoder, features, drift, log.columns)
+        self.prior = ItemPrior(head, None, encoder, features, drift, log.columns, wording=wording)
 
     @functools.cached_property
     def without_text(self) -> ItemPrior:
-        """The prior whose head takes the same attributes, and ignores the embedding."""
-        if self.prior.encoder is None:
+        """The prior whose head takes the same attributes, and ignores the text."""
+        if not self.prior.reads_text:
             return self.prior
         return dataclasses.replace(self.prior, head=self._train(text=False).model)
 
@@ -90,30 +93,56 @@ class Fit:
 
     @property
     def widths(self) -> tuple[int, int]:
-        """How many of the attributes are the text's embedding, and how many follow it."""
-        return self._past.attributes.shape[1] - self._others, self._others
+        """How many of the attributes come from the text, and how many follow those."""
+        return sum(self._blocks[:-1]), self._blocks[-1]
 
     def history(self) -> tuple[PastArms, PastArms]:
         """The items that are trained on, and those that stop training."""
         return self._past.rows(self._split[0]), self._past.rows(self._split[1])
 
+    def _read(
+        self, encoder: TextEncoder | None, features: ItemFeatures, drift: Drift
+    ) -> Wording | None:
+        """Make the history's attributes, with scores that never saw the item that they score."""
+        log, wording = self.log, None
+        embeddings, scores = embedded(encoder, log), np.zeros((len(log), 0))
+        if self.learner.reads_text:
+            wording, scores = Wording.fit(log, drift.level(log["time"]), embeddings)
+        blocks = (
+            embeddings,
+            scores[:, : SCORES - 1],
+            scores[:, SCORES - 1 :],
+            features.matrix(log.features),
+        )
+        self._blocks = [block.shape[1] for block in blocks]
+        self._past = at_last_level(log, drift, np.hstack(blocks, dtype=np.float32))
+        return wording
+
     def _train(self, text: bool) -> Trained:
         past, held_out = self.history()
-        head = self._scaled(self._make(past, seed=self.learner.seed), text)
+        head = self._scaled(self._make(past, seed=self.learner.seed), text, text, text)
         return train(head, past, held_out, **vars(schedule_for(past.arms, 500, self.learner.seed)))
 
     def _story(self) -> StoryModel | None:
-        stories = self.log.stories
-        if (np.bincount(stories) > 1).sum() < FEWEST_STORIES or self.learner.head == "flexible":
+        """Of the text, its head reads only the score that was trained on contrasts."""
+        stories, fair = self.log.stories, ~unrandomised(self.log)
+        if (
+            np.bincount(stories[fair]) > 1
+        ).sum() < FEWEST_STORIES or self.learner.head == "flexible":
             return None
-        head = self._scaled(HEADS["beta-bernoulli"](self._past.rows(self._split[0])), text=True)
-        past, held_out = (by_story(self._past.rows(rows), stories[rows]) for rows in self._split)
+        split = [rows[fair[rows]] for rows in self._split]
+        if not all(map(len, split)):
+            return None
+        head = HEADS["beta-bernoulli"](self._past.rows(split[0]))
+        head = self._scaled(head, not self.learner.reads_text, False, True)
+        past, held_out = (by_story(self._past.rows(rows), stories[rows]) for rows in split)
         return train_story(
             head, past, held_out, schedule_for(past.arms, 100, self.learner.seed, 500)
         )
 
-    def _scaled(self, head: Any, text: bool) -> Any:
-        return reading(head, list(zip(self.widths, (text, True), strict=True)))
+    def _scaled(self, head: Any, *read: bool) -> Any:
+        """Reading the embedding, the first score and the second as told, and the other features."""
+        return reading(head, list(zip(self._blocks, (*read, True), strict=True)))
 
 
 def reading(head: Any, blocks: Sequence[tuple[int, bool]]) -> Any:

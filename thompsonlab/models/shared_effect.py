@@ -81,17 +81,18 @@ class Linked(NamedTuple):
         return BetaMixture(*(part[chosen] for part in self.conditional)).sample(rate_key)
 
 
-def moments(updated: BetaMixture, points: int) -> tuple[Array, Array]:
+def moments(updated: BetaMixture, points: int, own: bool = False) -> tuple[Array, Array]:
     """(arms,) Each rate's mean and variance, as `Linked.of(updated, points).marginal()` has them.
 
-    It is quicker, since each arm's components are reduced before the effect is.
+    It is quicker, since each arm's components are reduced before the effect is. An arm's `own`
+    variance leaves out the effect's, which changes no arm's rank.
     """
     by_component = [jnp.moveaxis(part.reshape(len(part), points, -1), -1, 0) for part in updated]
     evidence, means, variances = in_one_loop(_given_effect, *itertools.chain(*by_component))
     weights = jax.nn.softmax(evidence.sum(0) + effect_grid(points)[1])
     # Not matrix products, whose rounding differs from row to row: equal arms must tie.
     mean = (weights * means).sum(1)
-    return mean, (weights * (variances + (means - mean[:, None]) ** 2)).sum(1)
+    return mean, (weights * (variances if own else variances + (means - mean[:, None]) ** 2)).sum(1)
 
 
 def _given_effect(*parts: Array) -> tuple[Array, Any, Any]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -16,6 +17,7 @@ from thompsonlab.runtime.progress import progress_bar
 from thompsonlab.runtime.storage import cache_folder
 
 DEFAULT_ENCODER = "intfloat/e5-small-v2"
+NGRAMS = "ngrams"  # in place of an encoder: the text is read by its wording alone
 PAPER_ENCODER = "distilbert/distilbert-base-uncased"
 POOLINGS = ("mean", "first")
 MAX_TOKENS = 128
@@ -27,13 +29,13 @@ class TextEncoder:
     """A pretrained encoder, named as on the Hugging Face hub or by its folder.
 
     A text's vector is the mean over its first 128 tokens, or with `pooling="first"` the first
-    token's. The encoder runs on a GPU if torch has one.
+    token's. `prefix` goes before every text. The encoder runs on a GPU if torch has one.
     """
 
-    def __init__(self, name: str | Path, pooling: str = "mean") -> None:
+    def __init__(self, name: str | Path, pooling: str = "mean", prefix: str = "") -> None:
         if pooling not in POOLINGS:
             raise InputError(f"pooling is {pooling!r}; choose from {', '.join(POOLINGS)}.")
-        self.name, self.pooling = str(name), pooling
+        self.name, self.pooling, self.prefix = str(name), pooling, prefix
         self.torch = import_extra("torch", "text")
         transformers = import_extra("transformers", "text")
         local = {"trust_remote_code": False}  # a model's folder must not be able to run code
@@ -59,7 +61,7 @@ class TextEncoder:
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """One row for each text. Only texts that the cache lacks go through the network."""
-        keys = {text: hashlib.sha256(text.encode()).digest() for text in texts}
+        keys = {text: hashlib.sha256((self.prefix + text).encode()).digest() for text in texts}
         path = cache_folder("embeddings") / f"{CACHE_FORMAT}-{self.fingerprint()}.sqlite"
         with closing(sqlite3.connect(path, timeout=600)) as cache:
             cache.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, value BLOB)")
@@ -84,7 +86,7 @@ class TextEncoder:
     def pooled(self, texts: Sequence[str]) -> Any:
         """A tensor of (texts, poolings, width), which carries gradients unless they are off."""
         # No token is near 100 characters long, so the cut only spares the tokenizer's time.
-        cut = [text[: 100 * MAX_TOKENS] or " " for text in texts]
+        cut = [self.prefix + text[: 100 * MAX_TOKENS] or " " for text in texts]
         limit = min(MAX_TOKENS, getattr(self.network.config, "max_position_embeddings", MAX_TOKENS))
         tokens = self.tokenizer(
             cut, padding=True, truncation=True, max_length=limit, return_tensors="pt"
@@ -107,6 +109,11 @@ class TextEncoder:
         with _no_bars():
             self.network.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
+
+
+def usual_prefix(name: str | Path) -> str:
+    """What the encoder's makers ask for before a text that is to be used as features."""
+    return "query: " if re.search(r"(^|-)e5-(small|base|large)", Path(name).name) else ""
 
 
 def by_length(texts: Sequence[str], size: int) -> list[np.ndarray]:

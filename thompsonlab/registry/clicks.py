@@ -2,6 +2,7 @@
 
 from thompsonlab.agents.ab_test import ABTest
 from thompsonlab.agents.base import Agent
+from thompsonlab.agents.gittins import USUAL_ROUND, OptimisticGittins
 from thompsonlab.agents.horizon_aware import DEFAULT_SCALE, HorizonAware
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.errors import InputError
@@ -20,10 +21,17 @@ def _belief(problem: BanditProblem) -> SharedEffect:
     return mixture_belief(problem, story=problem.learned is not None and problem.learned.variants)
 
 
+def _learned_or_uniform(problem: BanditProblem) -> SharedEffect:
+    plain = problem.learned is None and problem.trainer is None
+    return SharedEffect(points=1) if plain else _belief(problem)
+
+
 def _horizon_aware(problem: BanditProblem, scale: float = DEFAULT_SCALE) -> Agent:
-    if problem.learned is None and problem.trainer is None:
-        return HorizonAware(SharedEffect(points=1), scale)
-    return HorizonAware(_belief(problem), scale)
+    return HorizonAware(_learned_or_uniform(problem), scale)
+
+
+def _gittins(problem: BanditProblem, scale: float = USUAL_ROUND) -> Agent:
+    return OptimisticGittins(_learned_or_uniform(problem), scale)
 
 
 def _tuned(problem: BanditProblem, scale: float = 1.0) -> Agent:
@@ -56,6 +64,11 @@ AGENTS = {
         _horizon_aware,
         "The mean under a learned or uniform prior, plus a bonus that fades as traffic ends.",
         {"scale": (0.2, 0.35, 0.5, 0.7, 1.0, 1.4)},
+    ),
+    "gittins": Recipe(
+        _gittins,
+        "The optimistic Gittins index, under a learned or uniform prior.",
+        {"scale": (0.002, 0.005, 0.02, 0.06, 0.15)},
     ),
     "ps-ar-mixture-no-text": Recipe(
         _no_text, "PS-AR on a prior learned without text.", SCALES, needs="prior"

@@ -2,6 +2,7 @@
 
 from thompsonlab.agents.ab_test import ABTest
 from thompsonlab.agents.dpt import DPT
+from thompsonlab.agents.gittins import OptimisticGittins
 from thompsonlab.agents.glm_ucb import GLMUCB
 from thompsonlab.agents.greedy import Greedy, Random
 from thompsonlab.agents.horizon_aware import HorizonAware
@@ -38,7 +39,7 @@ from thompsonlab.samplers.sampled_process import SampledProcess
 
 _KINDS: list[type] = [
     *(ABTest, DPT, GLMUCB, Greedy, HorizonAware, LaplaceUCB, Random, SquareCB, Thompson),
-    *(TopCategory, UCB, IndependentDraws, *SAMPLERS.values()),
+    *(OptimisticGittins, TopCategory, UCB, IndependentDraws, *SAMPLERS.values()),
     *(BetaBernoulli, BetaMixture, GaussianMixture, GaussianPrior, GLM, StoryModel),
     *(Hierarchical, PooledSegments, InformationDirected, TopTwo, DiscountedBeta),
     *(GaussianProcess, SampledProcess, NeuralLangevin, OnlineNeuralLinear, PeriodEffects, Revenue),

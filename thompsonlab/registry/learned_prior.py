@@ -43,7 +43,7 @@ class LearnedPrior:
         prior = self.prior
         if isinstance(fit := self.source, Fit):
             prior = fit.with_story if variants else prior if text else fit.without_text
-        elif not text and prior.encoder is not None:
+        elif not text and prior.reads_text:
             raise InputError("It needs a prior without text; run pretrain with --encoder none.")
         return learned_sampler(prior, self.times, variants)
 

@@ -81,9 +81,10 @@ def contradictions(
 def _prior_conflict(learner: Learner, model: object, fitted: np.ndarray) -> str | None:
     if isinstance(model, BetaBernoulli):
         weights, alpha, beta = (np.asarray(part, float) for part in model.prior)
+        if (alpha <= 1).all() and (beta <= 1).all():
+            return None
         below = scipy.special.betainc(alpha, beta, fitted[:, None].clip(0, 1)) @ np.exp(weights)
-        tails, flat = np.minimum(below, 1 - below), (alpha <= 1).all() and (beta <= 1).all()
-        unlikely = tails.min() < 1e-5 and not flat
+        unlikely = (tails := np.minimum(below, 1 - below)).min() < 1e-5
         return f"it all but rules out a rate of {fitted[tails.argmin()]:.3g}" if unlikely else None
     sampler = sampler_of(learner.agent)
     if not (isinstance(model, GLM) and isinstance(sampler, ParameterSampler)):

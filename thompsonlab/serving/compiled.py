@@ -30,6 +30,7 @@ from thompsonlab.runtime.programs import (
 from thompsonlab.samplers.autoscaled import Autoscaled
 from thompsonlab.samplers.base import ParameterSampler, Sampler, State
 from thompsonlab.samplers.conjugate_beta import ConjugateBeta
+from thompsonlab.samplers.gaussian_process import GaussianProcess
 from thompsonlab.samplers.period_effects import PeriodEffects
 from thompsonlab.samplers.reservoir_laplace import ReservoirLaplace
 from thompsonlab.samplers.revenue import Revenue
@@ -203,6 +204,8 @@ def _learn(agent: Agent, state: State, single: bool, rows: Array, arms: int) -> 
     if isinstance(sampler, Autoscaled | ReservoirLaplace):  # whose rows are too many to look at
         fits = [each.fits if isinstance(sampler, Autoscaled) else each for each in (state, after)]
         state, checked = ((fit.mode, fit.root, fit.residuals) for fit in fits)
+    elif isinstance(sampler, GaussianProcess):  # a fault in its large covariances reaches these
+        state, checked = state.mean, after.mean
     elif isinstance(sampler, PeriodEffects | Revenue):  # whose unused periods begin at infinity
         offered = Arms(jnp.zeros((arms, 0)), jnp.ones(arms, bool))
         sound &= jnp.isfinite(sampler.estimate(after, offered)).all()

@@ -42,7 +42,7 @@ class PriorDescriber:
         prior = self._prior()
         text = prior.columns.text or "text"
         if table.columns.empty:
-            if prior.encoder is not None and not all(isinstance(arm, str) for arm in table.index):
+            if prior.reads_text and not all(isinstance(arm, str) for arm in table.index):
                 raise InputError("This prior reads texts; give a list of them, or {id: text}.")
             table = table.assign(**{text: table.index.astype(str)})
         elif list(table.columns) == ["0"]:

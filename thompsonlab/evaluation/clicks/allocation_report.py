@@ -13,6 +13,7 @@ from thompsonlab.reports.plots import canvas, shortened
 PLOTTED = 20
 SHORTEST = 32  # characters of a label in a figure
 SURPRISE = 4  # today's overall rate is this many times the prior's, or this many times below
+PLANNERS = "horizon-aware", "gittins"
 
 
 def finding(result: TrafficSplit) -> list[str]:
@@ -59,7 +60,7 @@ def warnings(result: TrafficSplit) -> list[str]:
     usual = ("horizon-aware",) if result.settings["horizon"] else ("ps-ar-mixture", "ps-ar-story")
     if result.settings["agent"] is None and prior.recommended not in (None, *usual):
         whose = "the horizon-aware agent's" if result.settings["horizon"] else "Thompson sampling's"
-        left = ", and the impressions left as --horizon" * (prior.recommended == "horizon-aware")
+        left = ", and the impressions left as --horizon" * (prior.recommended in PLANNERS)
         said.append(
             f"These shares are {whose}. The backtest recommended {prior.recommended}: for its "
             f"shares, give --agent recommended{left}."
@@ -91,7 +92,7 @@ def table(result: TrafficSplit, length: int) -> pd.DataFrame:
 def sections(result: TrafficSplit) -> list[Section]:
     """The figures, the table and the method."""
     settings, prior = result.settings, result.prior
-    inputs = ["text"] * (prior.encoder is not None) + [f"“{n}”" for n in prior.features.kinds]
+    inputs = ["text"] * prior.reads_text + [f"“{n}”" for n in prior.features.kinds]
     origin = f"comes from the item's {listed(inputs)}" if inputs else "is that of any past item"
     origin = f"is {settings['prior']}" if _is_stated(result) else origin
     method = [
@@ -107,14 +108,15 @@ def sections(result: TrafficSplit) -> list[Section]:
         method.append("Variants in one group share an effect, so their clicks inform each other.")
     elif not _is_stated(result):
         method.append("All items share any drift in the general rate since the prior's log ended.")
-    if settings["agent"] not in (None, "horizon-aware"):
+    if settings["agent"] not in (None, *PLANNERS):
         method.append(f"Shares are the probabilities with which {settings['agent']} would choose.")
     elif settings["horizon"] is None:
         method.append("Shares are Thompson sampling's: each item's probability of being best.")
     else:
         method.append(
-            f"Shares approximate the horizon-aware agent's next {settings['batch']:,} impressions "
-            f"out of {settings['horizon']:,} left. Split again once those have been served."
+            f"Shares approximate the {settings['agent'] or 'horizon-aware'} agent's next "
+            f"{settings['batch']:,} impressions out of {settings['horizon']:,} left. Split again "
+            "once those have been served."
         )
     method += [f"Each item first gets {settings['floor']:.1%}."] * bool(settings["floor"])
     return [

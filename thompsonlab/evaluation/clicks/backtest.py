@@ -25,6 +25,8 @@ class Backtest(Gains, Result):
         fit: The log, and the training of `prior`.
         deals: The slates of the validation and test periods.
         settings: What `backtest` needs to repeat the run.
+        floor: Under the prior, no agent's regret in the test period could be less.
+        recount: Some agents played on logged impressions, if items had enough of them.
     """
 
     _command = "backtest"
@@ -38,6 +40,8 @@ class Backtest(Gains, Result):
         return summary | {
             "recommended": self.recommended,
             "sources": {name: gain._asdict() for name, gain in self.sources().items()},
+            "floor": self.floor._asdict(),
+            "recount": self.recount and self.recount.summary(),
             "text_helps": self.text_helps,
             "held_out": self.held_out.summary(),
         }

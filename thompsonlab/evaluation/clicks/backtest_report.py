@@ -41,6 +41,12 @@ def finding(result: Gains) -> list[str]:
             f"; in the test period it gained, in clicks per 10,000 impressions, {listed(gains)}"
         )
     sentences = [first, _rivals(result), _steps(result), _text(result)]
+    if result.recount is not None and name != result.recount.baseline:
+        gain = result.recount.figures()[name]["gain_counted"]
+        sentences.append(
+            f"counting logged clicks alone, it gained {interval(gain)} over "
+            f"{result.recount.baseline} in {result.recount.horizon:,} impressions"
+        )
     return [f"{sentence[0].upper()}{sentence[1:]}." for sentence in sentences if sentence]
 
 
@@ -65,7 +71,7 @@ def _steps(result: Gains) -> str:
 
 
 def _text(result: Gains) -> str:
-    if result.prior.encoder is None or result.text_helps:
+    if not result.prior.reads_text or result.text_helps:
         return ""
     gain = result.sources().get("text")
     measured = f": {interval(gain)} clicks" if gain else ""
@@ -108,12 +114,43 @@ def sections(result: Gains) -> list[Section]:
         Section(
             "Clicks gained in the test period", [], figures, [ReportTable(ranking(result), caption)]
         ),
+        _room(result),
         Section(
             "The choice of agent", [_use(result)], tables=[ReportTable(_choice(result), chosen)]
         ),
         *prior_pages.sections(result.fit, result.held_out),
         _method(result),
     ]
+
+
+def _room(result: Gains) -> Section:
+    """The floor, and the check that takes no logged rate for the truth."""
+    lost = (
+        float(result.test.agents[result.recommended].regret.mean())
+        if result.recommended in result.test.agents
+        else None
+    )
+    paragraphs = [
+        "If rates followed the learned prior, no agent could lose less than "
+        f"{interval(result.floor)} clicks on these slates, even one that knew all future clicks "
+        f"but had to learn from them. On the logged rates, {result.recommended} lost "
+        f"{number(lost)}. The floor is loose, so the gain that is left is less than that gap."
+    ]
+    if (recount := result.recount) is None:
+        return Section("How much is left to gain", paragraphs)
+    rows = [
+        {"agent": name, "clicks counted": own["clicks"]}
+        | {f"gain, {way}": interval(own[f"gain_{way}"]) for way in ("counted", "simulated")}
+        for name, own in recount.figures().items()
+    ]
+    caption = (
+        f"Runs of {recount.horizon:,} impressions, on items that were logged as often. Counted: "
+        "each item's own logged impressions, drawn without replacement, so that no rate is "
+        f"assumed. Simulated: from logged rates, as above. Gains are over {recount.baseline}, in "
+        "a run."
+    )
+    table = ReportTable(pd.DataFrame(rows), caption)
+    return Section("What is left to gain, and a count of real clicks", paragraphs, tables=[table])
 
 
 def _sources(result: Gains) -> ReportFigure:

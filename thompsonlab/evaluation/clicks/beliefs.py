@@ -1,6 +1,7 @@
 """The posterior of today's items, and the split of traffic that follows from it."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -89,8 +90,10 @@ def stopping_loss(belief: Belief) -> float:
     return float(np.mean(belief.draws.max(1) - belief.draws[:, belief.mean.argmax()], dtype=float))
 
 
-def horizon_shares(belief: Belief, horizon: int, batch: int, scale: float) -> np.ndarray:
-    """The horizon-aware agent's split of the next batch, approximately.
+def horizon_shares(
+    belief: Belief, horizon: int, batch: int, scale: float, index: Callable[..., Any] = index
+) -> np.ndarray:
+    """An index agent's split of the next batch, approximately.
 
     The batch is dealt in slices. Each goes to the highest index, and narrows that item's belief as
     its impressions will, but leaves its mean alone, as their clicks are not yet known.

@@ -6,6 +6,7 @@ from typing import Any
 
 from thompsonlab.evaluation.clicks.held_out import HeldOut
 from thompsonlab.evaluation.clicks.period_study import Deal
+from thompsonlab.evaluation.clicks.recount import Recount
 from thompsonlab.evaluation.comparison.result import Comparison
 from thompsonlab.evaluation.statistics import Difference, paired_difference
 from thompsonlab.models.item_prior import ItemPrior
@@ -26,6 +27,8 @@ class Gains:
     fit: Fit
     deals: Sequence[Deal]
     settings: Mapping[str, Any]
+    floor: Difference
+    recount: Recount | None
 
     def gain(self, agent: str, over: str) -> Difference | None:
         """Clicks gained per 10,000 test impressions, with a 95% interval, if both were played."""
@@ -36,9 +39,9 @@ class Gains:
 
     def sources(self) -> dict[str, Difference]:
         """The steps from `uniform-ts` to the recommended agent, and what each gained."""
-        plain = "ps-ar-mixture" if self.prior.encoder is None else "ps-ar-mixture-no-text"
+        plain = "ps-ar-mixture-no-text" if self.prior.reads_text else "ps-ar-mixture"
         thompson = "ps-ar-story" if "ps-ar-story" in self.test.agents else "ps-ar-mixture"
-        bolder = ("ps-ar-mixture-tuned", "horizon-aware")
+        bolder = ("ps-ar-mixture-tuned", "horizon-aware", "gittins")
         steps = {
             "history": (plain, "uniform-ts"),
             "text": ("ps-ar-mixture", "ps-ar-mixture-no-text"),

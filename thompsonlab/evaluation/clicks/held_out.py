@@ -12,6 +12,7 @@ import scipy
 from jax import Array
 
 from thompsonlab.data.click_log import ClickLog
+from thompsonlab.evaluation.clicks.pairs import Pairs, ordered_pairs
 from thompsonlab.evaluation.simulation.coverage import equal_tailed
 from thompsonlab.evaluation.simulation.plan import LEVELS
 from thompsonlab.evaluation.statistics import Difference, paired_difference
@@ -57,10 +58,14 @@ class Scores:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The later items, and each prior's scores on them. Without text there is no "no-text"."""
+    """The later items, and each prior's scores on them. Without text there is no "no-text".
+
+    `pairs` has how well variants of one story were ordered, by the p-value of their difference.
+    """
 
     items: ClickLog
     scores: Mapping[str, Scores]
+    pairs: Mapping[str, Pairs] = dataclasses.field(default_factory=dict)
 
     def gain(self, over: str, prior: str = LEARNED) -> Difference:
         """Nats an item by which `prior` beat `over`. The interval counts a story as one case."""
@@ -86,7 +91,13 @@ class HeldOut:
             for name, own in self.scores.items()
         }
         text = self.gain(NO_TEXT)._asdict() if NO_TEXT in self.scores else None
-        return {"items": len(self.items), "priors": priors, "loss_below_no_text": text}
+        pairs = {level: own._asdict() for level, own in self.pairs.items()}
+        return {
+            "items": len(self.items),
+            "priors": priors,
+            "loss_below_no_text": text,
+            "pairs": pairs,
+        }
 
 
 def hold_out(fit: Fit, later: ClickLog) -> HeldOut:
@@ -95,12 +106,13 @@ def hold_out(fit: Fit, later: ClickLog) -> HeldOut:
     exact = isinstance(prior.head, MixtureModel)
     later = _thinned(later, generator, *(EXACT_LIMITS if exact else LITERAL_LIMITS))
     heads = {LEARNED: prior.head}
-    if prior.encoder is not None:
+    if prior.reads_text:
         heads[NO_TEXT] = fit.without_text.head
     clicks, impressions = later["clicks"], later["impressions"]
     keys = split(root_key(fit.learner.seed, "held out"), len(later))
     counts = Counts(*jax.device_put([np.asarray(part, float) for part in (clicks, impressions)]))
-    items = keys, prior.attributes(later), prior.drift.error(later["time"]), counts
+    attributes = prior.attributes(later)
+    items = keys, attributes, prior.drift.error(later["time"]), counts
     scores = {
         name: _scored(
             later, generator, *(np.asarray(part, float) for part in _predict(head, items))
@@ -111,7 +123,9 @@ def hold_out(fit: Fit, later: ClickLog) -> HeldOut:
     draws = generator.integers(impressions.astype(int)[:, None] + 1, size=(len(later), DRAWS))
     loss = -scipy.special.betaln(clicks + 1, impressions - clicks + 1)
     scores[UNIFORM] = _scored(later, generator, loss, np.full(len(later), 0.5), draws)
-    return HeldOut(later, scores)
+    if prior.wording is None:
+        return HeldOut(later, scores)
+    return HeldOut(later, scores, ordered_pairs(later, attributes[:, fit.widths[0] - 1]))
 
 
 def _scored(

@@ -5,13 +5,16 @@ import pandas as pd
 import scipy
 
 from thompsonlab.data.click_log import USUAL_NAMES
+from thompsonlab.data.variants import unrandomised
 from thompsonlab.evaluation.clicks.held_out import LEARNED, NO_TEXT, UNIFORM, HeldOut
 from thompsonlab.evaluation.statistics import Difference
 from thompsonlab.models.prior_fitting import Fit
+from thompsonlab.models.wording import words
 from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed, number
 from thompsonlab.reports.plots import canvas, shortened
 
 FEW_STORIES = 30
+FEWEST_USES, WORDS_SHOWN = 10, 8
 FIRST_DATE, LAST_DATE = 7_000, 25_000  # days since 1970 that are taken for dates on an axis
 
 
@@ -34,6 +37,11 @@ def finding(held_out: HeldOut) -> list[str]:
         f"the uniform prior, by {interval(gain)} nats an item.",
         text,
         f"Its 90% intervals held {covered:.0%} of their logged rates.",
+        *[
+            f"It ordered {own.accuracy:.0%} (± {own.se:.0%}) of the {own.number:,} pairs of one "
+            f"story's variants that differed at p < {level}."
+            for level, own in list(held_out.pairs.items())[-1:]
+        ],
     ]
 
 
@@ -78,10 +86,10 @@ def sections(fit: Fit, held_out: HeldOut) -> list[Section]:
     )
     figures = [_coverage(held_out)]
     saved = [_level(fit)] if len(fit.prior.drift.times) > 1 else []
-    if fit.prior.encoder is not None or fit.prior.features.kinds:  # or else all items are alike
+    if fit.prior.reads_text or fit.prior.features.kinds:  # or else all items are alike
         figures.insert(0, _calibration(held_out))
         saved.append(_training(fit))
-    tables = [ReportTable(scores(held_out), caption), *_examples(held_out)]
+    tables = [ReportTable(scores(held_out), caption), *_examples(held_out), *_words(held_out)]
     return [
         Section("Predictions for held-out items", figures=figures, tables=tables),
         Section("The saved prior", [_described(fit)], saved),
@@ -103,16 +111,22 @@ def method(fit: Fit) -> Section:
         "items. It assumes that an item's rate stays the same while it runs, and that new items "
         "are made and shown as the old ones were.",
     ]
+    if faulty := int(unrandomised(fit.log).sum()):
+        paragraphs.append(
+            "The archive's authors say that its tests from 2013-06-25 to 2014-01-10 were not "
+            f"properly randomised. Those {faulty:,} items are left out of contrasts within a story."
+        )
     return Section("Method and assumptions", paragraphs)
 
 
 def _described(fit: Fit) -> str:
     prior, story = fit.prior, fit.with_story.story
-    text = "no text" if prior.encoder is None else f"text through {prior.encoder.name}"
+    text = "the text's n-grams" if prior.reads_text else "no text"
+    text += "" if prior.encoder is None else f" and its embedding by {prior.encoder.name}"
     if fit.tuned is not None:
         text += ", fine-tuned" if fit.tuned.epoch else ", left frozen as fine-tuning did not help"
     if others := [f"“{name}”" for name in prior.features.kinds]:
-        text += f", {'only' if prior.encoder is None else 'and also'} {listed(others)}"
+        text += f", {'and also' if prior.reads_text else 'only'} {listed(others)}"
     said = (
         f"A {fit.learner.head} head reads {text}. The mean click rate ended at {prior.rate:.2%}, "
         f"so a PS-AR draw generates at least {prior.generated:,} outcomes."
@@ -187,3 +201,28 @@ def _examples(held_out: HeldOut) -> list[ReportTable]:
         "logged (%)": 100 * items.rates[rows],
     }
     return [ReportTable(pd.DataFrame(frame), "The held-out texts predicted highest and lowest.")]
+
+
+def _words(held_out: HeldOut) -> list[ReportTable]:
+    items, logs = held_out.items, np.log(held_out.scores[LEARNED].mean)
+    frame = pd.DataFrame(
+        {"word": [sorted({*words(text)}) for text in items["text"]], "story": items.stories}
+    )
+    frame = frame.assign(predicted=logs - logs.mean(), logged=items.rates / items.rates.mean())
+    by_word = frame.explode("word").groupby(["word", "story"]).mean().groupby("word")
+    found = by_word.mean().assign(stories=by_word.size()).query(f"stories >= {FEWEST_USES}")
+    if found.empty or not held_out.text_helps:
+        return []
+    found = found.iloc[np.argsort(-found["predicted"] * np.sqrt(found["stories"]))]
+    found = found[~np.isin(np.arange(len(found)), range(WORDS_SHOWN, len(found) - WORDS_SHOWN))]
+    table = {
+        "word": [shortened(word) for word in found.index],
+        "stories": found["stories"].to_numpy(),
+        "prior": [f"{change:+.0%}" for change in np.expm1(found["predicted"])],
+        "logged rate": [f"{change:+.0%}" for change in found["logged"] - 1],
+    }
+    caption = (
+        "The words that most clearly go with a higher or a lower prior, over all held-out texts. "
+        "A word also stands for its subject, so adding it to a text need not do the same."
+    )
+    return [ReportTable(pd.DataFrame(table), caption)]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from thompsonlab.agents.base import Agent
+from thompsonlab.agents.gittins import USUAL_ROUND, gittins_index
 from thompsonlab.agents.horizon_aware import DEFAULT_SCALE
 from thompsonlab.data.click_log import ClickLog
 from thompsonlab.errors import InputError
@@ -44,6 +45,9 @@ def splitter(
     if name in (None, "horizon-aware") and horizon is not None and batch is not None:
         bonus = prior.settings.get("horizon-aware", {}).get("scale", DEFAULT_SCALE)
         return lambda belief, _: horizon_shares(belief, horizon, batch, bonus)
+    if name == "gittins" and horizon is not None and batch is not None:
+        rounds = prior.settings.get(name, {}).get("scale", USUAL_ROUND)
+        return lambda belief, _: horizon_shares(_own(belief), horizon, batch, rounds, gittins_index)
     planned = horizon or USUAL_HORIZON
     problem = BanditProblem(
         spec=Spec(len(items), 1, planned, planned),
@@ -75,3 +79,11 @@ def splitter(
         return live.probabilities().to_numpy()
 
     return served
+
+
+def _own(belief: Belief) -> Belief:
+    """The belief without what all the items' rates rise and fall by together."""
+    relative = belief.draws / belief.mean
+    count = max(relative.shape[1] - 1, 1)
+    strays = (relative / relative.mean(1, keepdims=True) - 1) * (1 + 1 / count) ** 0.5
+    return belief._replace(draws=belief.mean * (1 + strays))

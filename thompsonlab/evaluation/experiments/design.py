@@ -7,7 +7,7 @@ import numpy as np
 
 from thompsonlab.evaluation.experiments import effects
 from thompsonlab.evaluation.experiments.dispersion import from_squares
-from thompsonlab.evaluation.experiments.effects import VAGUE_SD, Method, Scores
+from thompsonlab.evaluation.experiments.effects import VAGUE_SD, Method, Slopes
 from thompsonlab.evaluation.experiments.evidence import Evidence
 from thompsonlab.evaluation.experiments.stopping import NO_WINNER, Rule
 
@@ -108,7 +108,7 @@ def simulate(
 
         # Each sum is linear in the totals, so late conversions add to it as new periods do.
         ratios = 1.0, 1 + rule.margin
-        added = [today, totals.sum(0), squares.sum(0), *Scores.of(1.0 * visitors, totals)]
+        added = [today, totals.sum(0), squares.sum(0), *Slopes.of(1.0 * visitors, totals)]
         added += Evidence.of(
             (visitors, totals), (visitors[..., :1], totals[..., :1]), 1 + design.lifts
         )
@@ -131,6 +131,6 @@ def simulate(
             break
         if method != "even":
             mean = spread[~stop].mean(1)
-            belief = Scores(*sums[3:5]).step(np.where(mean > 0, mean, 1), VAGUE_SD)
+            belief = Slopes(*sums[3:5]).step(np.where(mean > 0, mean, 1), VAGUE_SD)
             split = effects.shares(method, belief.draws(rng, DRAWS), floor)
     return ended

@@ -14,7 +14,7 @@ METHODS: tuple[Method, ...] = "even", "thompson", "top-two"
 VAGUE_SD = 1.0  # of an effect, where no past experiments tell of it
 
 
-class Scores(NamedTuple):
+class Slopes(NamedTuple):
     """The gradient and the information of the log likelihood, before dividing by the dispersion."""
 
     gradient: np.ndarray
@@ -51,7 +51,7 @@ class Effects(NamedTuple):
         """The Laplace approximation, from (periods, arms)."""
         mean = np.zeros(visitors.shape[1])
         for _ in range(30):
-            found = Scores.of(visitors * np.exp(mean), totals).step(
+            found = Slopes.of(visitors * np.exp(mean), totals).step(
                 np.asarray(dispersion), sd, mean
             )
             mean = mean + (found.mean - mean) / max(1, np.abs(found.mean - mean).max())

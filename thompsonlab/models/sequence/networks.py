@@ -1,5 +1,6 @@
 """Networks that predict clicks. Each is made from a history, and starts at its plain prior."""
 
+import math
 from typing import Any
 
 import equinox as eqx
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from thompsonlab.errors import require_range
 from thompsonlab.models.beta_mixture import BetaMixture
 from thompsonlab.models.counts import Counts
 from thompsonlab.models.empirical_bayes import fit_beta_mixture
@@ -83,6 +85,8 @@ class FlexibleNN(SequenceModel):
         anchored: Add the network's output to the logit that the history's plain Beta prior
             predicts, so that it learns only a correction. The paper's network is not anchored.
         seed: Chooses the starting weights.
+        fading: If above 0, that correction is multiplied by fading / (fading + n), as a prior's
+            effect fades. Otherwise its errors add up over hundreds of generated outcomes.
     """
 
     standardiser: Standardiser
@@ -92,8 +96,15 @@ class FlexibleNN(SequenceModel):
     settings: tuple[tuple[str, Any], ...] = eqx.field(static=True)
 
     def __init__(
-        self, past: PastArms, width: int = 50, depth: int = 3, anchored: bool = True, seed: int = 0
+        self,
+        past: PastArms,
+        width: int = 50,
+        depth: int = 3,
+        anchored: bool = True,
+        seed: int = 0,
+        fading: float = 0.0,
     ) -> None:
+        require_range("fading", fading, 0, 10**6 * anchored)
         _, (alpha,), (beta,) = jax.device_get(starting_prior(past, 1))
         self.anchor = Fixed(jax.device_put(np.array([alpha, beta, anchored])))
         self.standardiser = Standardiser(past.attributes)
@@ -103,6 +114,7 @@ class FlexibleNN(SequenceModel):
         shape = (REPEATS, 2, len(self.network.biases[0]))
         self.summary_weights = uniform_weights(summary_key, 2 * REPEATS, shape)
         self.settings = (("width", width), ("depth", depth), ("anchored", anchored))
+        self.settings += (("fading", fading),) if fading else ()
 
     def encode(self, attributes: Array) -> Array:
         return self.network.begin(self.standardiser(attributes))
@@ -112,13 +124,21 @@ class FlexibleNN(SequenceModel):
         by_mean, by_length = self.summary_weights.sum(0)  # repeated inputs act through their sum
         hidden = prefix.encoding + counts.rate() * by_mean + by_length / (counts.trials + 1)
         odds = (alpha + anchored * counts.rewards) / (beta + anchored * counts.failures)
-        return jnp.array([0, 1]) * (jnp.log(odds) + self.network.finish(hidden))
+        return jnp.array([0, 1]) * (
+            jnp.log(odds) + self.network.finish(hidden) / (1 + counts.trials * self._fade)
+        )
 
     def generate(self, key: Array, prefix: Prefix, count: Array | int) -> Array:
         """The literal loop's arithmetic, laid out to run about three times faster on a CPU."""
-        network = ColumnNetwork(self.summary_weights.sum(0), self.network, self.anchor.value)
+        network = ColumnNetwork(
+            self.summary_weights.sum(0), self.network, self.anchor.value, jnp.asarray(self._fade)
+        )
         lane = Lanes(key, prefix.encoding, prefix.counts, jnp.asarray(count, int))
         return generate_side_by_side(network, jax.tree.map(lambda part: part[None], lane))[0]
+
+    @property
+    def _fade(self) -> float:
+        return 1 / dict(self.settings).get("fading", math.inf)
 
     def loss(self, key: Array, arm: PastArms, length: int) -> Array:
         """An unbiased estimate of the resampled loss, from a few positions of the sequence.

@@ -34,6 +34,7 @@ class ColumnNetwork(NamedTuple):
     summary_weights: Array
     network: Perceptron
     anchor: Array
+    fade: Array
 
     def click_probability(self, encodings: Array, counts: Counts) -> Array:
         """(lanes,) From encodings of shape (width, lanes)."""
@@ -42,7 +43,7 @@ class ColumnNetwork(NamedTuple):
         for weights, biases in zip(self.network.weights[1:], self.network.biases[1:], strict=True):
             hidden = weights.T @ jax.nn.relu(hidden) + biases[:, None]
         odds = (alpha + anchored * counts.rewards) / (beta + anchored * counts.failures)
-        return odds / (odds + jnp.exp(-hidden[0]))
+        return odds / (odds + jnp.exp(-hidden[0] / (1 + counts.trials * self.fade)))
 
 
 @jax.custom_batching.custom_vmap

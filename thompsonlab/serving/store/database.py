@@ -73,8 +73,12 @@ class Database:
             result = _patiently(connection.execute, statement, values)
             return list(result) if result.returns_rows else []
 
-    def changed(self, statement: Any, values: dict[str, Any]) -> int:
-        """How many rows it changes. It is compiled once, which saves half of a decision's time."""
+    def changed(self, statement: Any, values: dict[str, Any], durable: bool = True) -> int:
+        """How many rows it changes. It is compiled once, as it is on the path of every visit.
+
+        Unless it is `durable`, SQLite leaves it to the next durable write to reach the disk. Until
+        then it survives a kill, but not a power cut.
+        """
         with self._connected() as connection:
             if (compiled := self._compiled.get(statement)) is None:
                 compiled = statement.compile(connection, column_keys=list(values))
@@ -82,7 +86,13 @@ class Database:
             given: Any = compiled.construct_params(values)
             given = tuple(map(given.get, compiled.positiontup)) if compiled.positional else given
             driver: Any = connection.connection.driver_connection
-            return _patiently(driver.execute, compiled.string, given).rowcount
+            if durable or not self.path:
+                return _patiently(driver.execute, compiled.string, given).rowcount
+            driver.execute("PRAGMA synchronous = NORMAL")
+            try:
+                return _patiently(driver.execute, compiled.string, given).rowcount
+            finally:
+                driver.execute("PRAGMA synchronous = FULL")
 
     @contextmanager
     def transaction(self, reading: bool = False) -> Iterator[None]:

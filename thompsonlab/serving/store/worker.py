@@ -80,7 +80,7 @@ class Worker:
         """Write these decisions, or keep them until the store is back."""
         try:
             if self.away is None and len(rows) == 1:
-                self.database.changed(self._insert, rows[0])
+                self.database.changed(self._insert, rows[0], durable=False)
             elif self.away is None and rows:
                 with self.database.transaction():
                     self.database.rows(self._insert, rows)

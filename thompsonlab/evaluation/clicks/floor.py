@@ -1,0 +1,79 @@
+"""A floor for any agent's regret under a prior: V-Zero of Min, Maglaras and Moallemi (2019).
+
+An agent that knows all future clicks, and the shared effect, but is paid its running posterior
+means, does at least as well as any. Its best split of the rounds is bounded by a price on each.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy
+from jax import Array
+
+from thompsonlab.evaluation.simulation.plan import Plan
+from thompsonlab.evaluation.statistics import Difference, paired_difference
+from thompsonlab.models.beta_mixture import BetaMixture, choose
+from thompsonlab.models.sequence.base import attributes_of
+from thompsonlab.models.shared_effect import effect_grid
+from thompsonlab.runtime.programs import light_program
+from thompsonlab.samplers.shared_effect import SharedEffect
+
+MOST_CELLS, FEWEST_RUNS = 3_000_000, 20  # runs times rounds times arms
+HALVINGS = 25
+
+
+def regret_floor(belief: SharedEffect, plan: Plan, runs: int, seed: int) -> Difference:
+    """Over some of the plan's slates, with a 95% interval."""
+    runs = min(runs, max(MOST_CELLS // (plan.rounds * plan.spec.arms), FEWEST_RUNS))
+    priors, offered = jax.device_get(_priors(belief, plan, np.arange(runs)))
+    rng, trials = np.random.default_rng(seed), plan.environment.trials
+    pairs = [
+        relaxed_rewards(
+            BetaMixture(*(part[run][offered[run]] for part in priors)), plan.rounds, trials, rng
+        )
+        for run in range(runs)
+    ]
+    return paired_difference(*np.transpose(pairs))
+
+
+def relaxed_rewards(
+    prior: BetaMixture, rounds: int, trials: int, rng: np.random.Generator
+) -> tuple[float, float]:
+    """For rates drawn from (arms, components): the best arm's reward, and a bound on any."""
+    log_weights, alpha, beta = (np.asarray(part, float) for part in prior)
+    picked = np.arange(len(alpha)), (log_weights + rng.gumbel(size=alpha.shape)).argmax(1)
+    rates = rng.beta(alpha[picked], beta[picked])
+    clicks = rng.binomial(trials, rates, (rounds, len(rates)))
+    before = (clicks.cumsum(0) - clicks)[..., None]
+    after = alpha + before, beta + trials * np.arange(rounds)[:, None, None] - before
+    if alpha.shape[1] > 1:
+        log_weights = log_weights + scipy.special.betaln(*after) - scipy.special.betaln(alpha, beta)
+    means = (scipy.special.softmax(log_weights, -1) * after[0] / (after[0] + after[1])).sum(-1)
+    paid, played = np.pad(means.cumsum(0), [(1, 0), (0, 0)]), np.arange(rounds + 1)[:, None]
+    low, high = means.min(), means.max()
+    for _ in range(HALVINGS):
+        price = (low + high) / 2
+        wanted = (paid - price * played).argmax(0).sum()
+        low, high = (price, high) if wanted > rounds else (low, price)
+    bound = high * rounds + (paid - high * played).max(0).sum()
+    return trials * rounds * rates.max(), trials * bound
+
+
+@light_program
+def _priors(
+    belief: SharedEffect, plan: Plan, runs: Array | np.ndarray
+) -> tuple[BetaMixture, Array]:
+    """Each run's arms' priors at one draw of the effect, and which arms are on offer."""
+
+    def one(run: Array) -> tuple[BetaMixture, Array]:
+        task, spec = plan.task(run)
+        point = choose(
+            jax.random.fold_in(plan.agent_key, run), jnp.asarray(effect_grid(belief.points)[1])
+        )
+        parts = (
+            p.reshape(len(p), belief.points, -1)[:, point]
+            for p in belief.priors(attributes_of(spec))
+        )
+        return BetaMixture(*parts), plan.round(run, task, jnp.zeros((), int)).arms.available
+
+    return jax.vmap(one)(jnp.asarray(runs))

@@ -1,0 +1,161 @@
+"""Two scores of a text, by ridge regression on its n-grams, its shape and any embedding.
+
+One is for the logit of its rate. The other is trained on contrasts between variants of one story,
+and so is free of what the story itself is worth.
+"""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from thompsonlab.data.click_log import ClickLog, empirical_logits
+from thompsonlab.data.periods import plain_texts
+from thompsonlab.data.variants import contrasts
+
+SCORES, FOLDS = 2, 5
+LONGEST, MOST_TERMS, MOST_ITEMS = 1000, 60_000, 100_000
+TERMS_LENGTH, SHAPE_LENGTH = 1.4, 0.5  # of those parts of a row, where an embedding's is 1
+# For each score: the weights' prior precision, and the variance of a logit that no text explains.
+PRECISIONS, UNEXPLAINED = (10.0, 100.0), (0.3, 0.03)
+WORD = re.compile(r"[\w'’]+|[^\w\s]")
+
+
+@dataclass(frozen=True, eq=False)
+class Wording:
+    """A fitted pair of regressions.
+
+    Attributes:
+        terms, rarity: The n-grams that two texts had, and their inverse document frequencies.
+        letters: Whether runs of letters count too, as they do where there is no embedding.
+        centre, scale: Of the shape and the embedding.
+        weights: (terms + those, 2)
+    """
+
+    terms: Sequence[str]
+    letters: bool
+    rarity: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def fit(
+        cls, log: ClickLog, levels: np.ndarray, embeddings: np.ndarray
+    ) -> tuple[Self, np.ndarray]:
+        """The regressions, and (items, 2) scores from folds that did not see the item's story."""
+        codes, texts = pd.factorize(log["text"])
+        letters = not embeddings.size
+        found = [_terms(text, letters) for text in texts]
+        common = Counter(term for each in found for term in each).most_common(MOST_TERMS)
+        counts = {term: count for term, count in common if count > 1}
+        dense = np.hstack([_shapes(texts)[codes], embeddings])
+        sd, width = dense.std(0), embeddings.shape[1]
+        lengths = np.r_[
+            [SHAPE_LENGTH / (len(sd) - width) ** 0.5] * (len(sd) - width),
+            [max(width, 1) ** -0.5] * width,
+        ]
+        rarity = 1 + np.log((1 + len(texts)) / (1 + np.array(list(counts.values()), float)))
+        scale = lengths * (sd > 1e-6) / np.maximum(sd, 1e-6)
+        blank = cls(list(counts), letters, rarity, dense.mean(0), scale, np.zeros(0))
+        design = blank._matrix(found)[codes], (dense - blank.centre) * scale
+        folds, tables = _folds(log), (_overall(log, levels), _within(log))
+        weights, scores = np.zeros((len(counts) + len(sd), SCORES)), np.zeros((len(log), SCORES))
+        for score, table in enumerate(tables):
+            table = table.tail(MOST_ITEMS)
+            weights[:, score] = _ridge(design, table, score)
+            for fold in range(FOLDS):
+                own = _ridge(design, table[folds[table["row"]] != fold], score)
+                scores[folds == fold, score] = _predicted(design, own)[folds == fold]
+        return replace(blank, weights=weights), scores
+
+    def scores(self, texts: Sequence[str], embeddings: np.ndarray) -> np.ndarray:
+        """(texts, 2)"""
+        codes, distinct = pd.factorize(np.array(texts, object))
+        sparse = self._matrix([_terms(text, self.letters) for text in distinct])[codes]
+        dense = (np.hstack([_shapes(distinct)[codes], embeddings]) - self.centre) * self.scale
+        return _predicted((sparse, dense), self.weights)
+
+    def _matrix(self, found: Sequence[Sequence[str]]) -> Any:
+        places = {term: place for place, term in enumerate(self.terms)}
+        known = [[places[term] for term in each if term in places] for each in found]
+        rows = np.repeat(np.arange(len(known)), [len(each) for each in known])
+        columns = np.array([place for each in known for place in each], int)
+        values = self.rarity[columns]
+        values *= TERMS_LENGTH / np.sqrt(np.bincount(rows, values**2))[rows]
+        return scipy.sparse.csr_array((values, (rows, columns)), (len(known), len(places)))
+
+
+def words(text: str) -> list[str]:
+    """Its words and its marks, in lower case."""
+    return WORD.findall(text[:LONGEST].casefold())
+
+
+def _terms(text: str, letters: bool) -> list[str]:
+    own = words(text)
+    terms = own + [" ".join(pair) for pair in itertools.pairwise(own)]
+    if letters:
+        padded = [f"<{word}>" for word in own]
+        terms += [
+            f"#{word[at : at + n]}"
+            for word in padded
+            for n in (3, 4)
+            for at in range(len(word) - n + 1)
+        ]
+    return list(dict.fromkeys(terms))
+
+
+def _shapes(texts: Sequence[str]) -> np.ndarray:
+    """The logs of one more than its letters, words, sentences, numbers and words in capitals."""
+    patterns = r".", r"\S+", r"[.!?] ", r"\d+", r"\b[A-Z]{2,}\b"
+    counts = [[len(re.findall(each, text[:LONGEST])) for each in patterns] for text in texts]
+    return np.log1p(np.reshape(counts, (len(texts), len(patterns))))
+
+
+def _folds(log: ClickLog) -> np.ndarray:
+    """Items that share a story or a text share a fold."""
+    stories, texts = log.stories, pd.factorize(plain_texts(log))[0]
+    texts = np.where(log["text"] == "", stories, len(log) + texts)
+    links = scipy.sparse.coo_array((np.ones(len(log)), (stories, texts)), (2 * len(log),) * 2)
+    return scipy.sparse.csgraph.connected_components(links, directed=False)[1][stories] % FOLDS
+
+
+def _overall(log: ClickLog, levels: np.ndarray) -> pd.DataFrame:
+    """One contest of all the items, in which a story's variants count as little more than one."""
+    share = np.bincount(log.stories)[log.stories] ** -0.5
+    return log.items.assign(row=np.arange(len(log)), contest=0, level=levels, share=share)
+
+
+def _within(log: ClickLog) -> pd.DataFrame:
+    return contrasts(log).assign(level=0.0, share=1.0)
+
+
+def _ridge(design: tuple[Any, np.ndarray], table: pd.DataFrame, score: int) -> np.ndarray:
+    """The weights, with a free level for each contest, by conjugate gradients."""
+    sparse, dense = (part[table["row"].to_numpy()] for part in design)
+    clicks, shown = table["clicks"].to_numpy(), table["impressions"].to_numpy()
+    noise = 1 / (clicks + 0.5) + 1 / (shown - clicks + 0.5) + UNEXPLAINED[score]
+    precision, contest = table["share"].to_numpy() / noise, pd.factorize(table["contest"])[0]
+    totals = np.bincount(contest, precision)
+
+    def pulled(values: np.ndarray) -> np.ndarray:
+        gaps = precision * (values - (np.bincount(contest, precision * values) / totals)[contest])
+        return np.r_[gaps @ sparse, gaps @ dense]
+
+    def curvature(weights: np.ndarray) -> np.ndarray:
+        return pulled(_predicted((sparse, dense), weights)) + PRECISIONS[score] * weights
+
+    target = pulled(empirical_logits(clicks, shown) - table["level"].to_numpy())
+    operator = scipy.sparse.linalg.LinearOperator((len(target),) * 2, curvature, dtype=float)
+    return scipy.sparse.linalg.cg(operator, target, rtol=0.003, maxiter=200)[0]
+
+
+def _predicted(design: tuple[Any, np.ndarray], weights: np.ndarray) -> np.ndarray:
+    terms = design[0].shape[1]
+    return design[0] @ weights[:terms] + design[1] @ weights[terms:]
