@@ -1,6 +1,6 @@
 """Error rates and speed of `analyze`'s rule. Run: python benchmarks/experiments.py [PART ...]
 
-The parts are errors, totals, traffic, upworthy (which needs THOMPSONLAB_DATA) and speed.
+The parts are errors, totals, traffic, upworthy (which needs THOMPSONLAB_DATA), speed and replay.
 """
 
 import itertools
@@ -110,13 +110,30 @@ def speed():
                 'ABCD'[1 + (hash(range) % 4)::INT] AS variant, (random() < 0.03)::INT AS converted
                 FROM range(10_000_000)) TO '{folder}/visitors.csv'"""
         )
-        command = [sys.executable, "-m", "thompsonlab", "analyze", "visitors.csv"]
-        began, child = time.perf_counter(), subprocess.Popen(command, cwd=folder)
-        peak = os.wait4(child.pid, 0)[2].ru_maxrss / 2**20
-        print(f"10 million visitors: {time.perf_counter() - began:.0f} s, {peak:.2f} GiB")
+        print("10 million visitors:", measured(folder, "analyze", "visitors.csv"))
+
+
+def replay():
+    """A made-up log of the size of the whole Open Bandit Dataset."""
+    with tempfile.TemporaryDirectory() as folder:
+        duckdb.sql(
+            f"""COPY (SELECT hash(range) % 80 AS item_id, (random() < 0.005)::INT AS click,
+                0.0125 AS propensity_score, 'u' || hash(range + 1) % 8 AS user_feature_0
+                FROM range(1_400_000)) TO '{folder}/events.csv'"""
+        )
+        flags = "--agents", "random,always:3,uniform-ts", "--runs", "2"
+        print("1.4 million events of 80 arms:", measured(folder, "replay", "events.csv", *flags))
+
+
+def measured(folder, *arguments):
+    began = time.perf_counter()
+    child = subprocess.Popen([sys.executable, "-m", "thompsonlab", *arguments], cwd=folder)
+    _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0
+    return f"{time.perf_counter() - began:.0f} s, {usage.ru_maxrss / 2**20:.2f} GiB"
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (errors, totals, traffic, upworthy, speed)}
+    parts = {part.__name__: part for part in (errors, totals, traffic, upworthy, speed, replay)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

@@ -16,7 +16,10 @@ def paths(part, labels, above):
 
 
 def assert_keys_are_kept(command, summary):
-    found = set(paths(summary, {*summary.get("agents", ()), *summary.get("samplers", ())}, command))
+    labels = {
+        label for key in ("agents", "samplers", "arms", "methods") for label in summary.get(key, ())
+    }
+    found = set(paths(summary, labels, command))
     pinned = {line for line in PINNED.read_text().splitlines() if line.startswith(f"{command}/")}
     assert pinned
     assert not pinned - found, "These keys were promised, and are gone"

@@ -7,6 +7,7 @@ from scipy import stats
 from typer.testing import CliRunner
 
 import thompsonlab as tl
+from tests.summaries import assert_keys_are_kept
 from thompsonlab.cli.main import app
 
 DAYS = pd.date_range("2025-03-03", periods=14)
@@ -152,6 +153,7 @@ def test_the_command_writes_the_promised_keys_keeps_text_as_text_and_repeats(tmp
         ran = CliRunner().invoke(app, ["analyze", str(source), "--out", str(out), *flags])
         assert ran.exit_code == 0, ran.exception
     summary = json.loads((first / "summary.json").read_text())
+    assert_keys_are_kept("analyze", summary)
     assert summary == json.loads((again / "summary.json").read_text())
     assert [summary[key] for key in ("format", "control", "winner", "stop")] == [
         1,
@@ -193,6 +195,7 @@ def test_planned_experiments_keep_their_error_rates_under_adaptive_traffic(world
     result = tl.plan(
         0.03, [0, 0, 0], 20_000, cycle=0.25, days=17, methods=["thompson"], runs=300, **world
     )
+    assert_keys_are_kept("plan", result.summary())
     own = result.summary()["methods"]["thompson"]
     assert max(own["false_winners"], 1 - own["coverage"]) <= stats.binom.isf(1e-4, 300, 0.05) / 300
 

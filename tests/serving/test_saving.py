@@ -51,7 +51,7 @@ def test_a_reloaded_agent_decides_as_one_never_stopped(name, half_life, tmp_path
 
 @pytest.fixture
 def saved(tmp_path):
-    agent = live(["a", "b"], half_life=5)
+    agent = live(["a", "b"], "uniform-ts", half_life=5)
     agent.record(["a", "b"], [9, 1], 10, time=0)
     agent.save(tmp_path / "mine.agent")
     return tmp_path / "mine.agent"

@@ -32,7 +32,8 @@ class Wording:
     """A fitted pair of regressions.
 
     Attributes:
-        terms, rarity: The n-grams that two texts had, and their inverse document frequencies.
+        terms, rarity: The n-grams that two texts had, and their inverse document frequencies, in
+            units that give a typical text a length of 1.
         letters: Whether runs of letters count too, as they do where there is no embedding.
         centre, scale: Of the shape and the embedding.
         weights: (terms + those, 2)
@@ -62,6 +63,8 @@ class Wording:
             [max(width, 1) ** -0.5] * width,
         ]
         rarity = 1 + np.log((1 + len(texts)) / (1 + np.array(list(counts.values()), float)))
+        squares = dict(zip(counts, rarity**2, strict=True))
+        rarity /= np.sqrt(np.median([sum(squares.get(t, 0) for t in each) for each in found]) or 1)
         scale = lengths * (sd > 1e-6) / np.maximum(sd, 1e-6)
         blank = cls(list(counts), letters, rarity, dense.mean(0), scale, np.zeros(0))
         design = blank._matrix(found)[codes], (dense - blank.centre) * scale
@@ -88,7 +91,8 @@ class Wording:
         rows = np.repeat(np.arange(len(known)), [len(each) for each in known])
         columns = np.array([place for each in known for place in each], int)
         values = self.rarity[columns]
-        values *= TERMS_LENGTH / np.sqrt(np.bincount(rows, values**2))[rows]
+        # A short text is not stretched, or each of its words would count for more than it ever did.
+        values *= TERMS_LENGTH / np.sqrt(np.bincount(rows, values**2).clip(1))[rows]
         return scipy.sparse.csr_array((values, (rows, columns)), (len(known), len(places)))
 
 

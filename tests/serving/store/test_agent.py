@@ -15,6 +15,7 @@ import sqlalchemy as sa
 
 import thompsonlab as tl
 from tests.postgres import PASSWORD
+from tests.summaries import assert_keys_are_kept
 from thompsonlab.data.stores import without_password
 from thompsonlab.serving.store import worker
 
@@ -95,7 +96,8 @@ def test_contexts_times_and_several_agents_in_one_store(tmp_path):
     assert tl.analyze(store, name="default").arms["visitors"].sum() == 502
     replayed = tl.replay(store, name="default", agents=["always:old"])
     assert len(replayed.events.rewards) == 502
-    summary = tl.status(store).summary()["agents"]
+    assert_keys_are_kept("status", summary := tl.status(store).summary())
+    summary = summary["agents"]
     assert [(own["decisions"], own["waiting"]) for own in summary.values()] == [(602, 2), (0, 0)]
 
 
