@@ -140,7 +140,10 @@ def _room(result: Gains) -> Section:
         return Section("How much is left to gain", paragraphs)
     rows = [
         {"agent": name, "clicks counted": own["clicks"]}
-        | {f"gain, {way}": interval(own[f"gain_{way}"]) for way in ("counted", "simulated")}
+        | {
+            f"gain, {way}": interval(None if name == recount.baseline else own[f"gain_{way}"])
+            for way in ("counted", "simulated")
+        }
         for name, own in recount.figures().items()
     ]
     caption = (

@@ -17,6 +17,7 @@ class KeptBlocks:
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
         self.used: set[Path] = set()
+        self.earlier = set(folder.glob("*.block") if folder else ())
 
     def paths(self, job: Job) -> dict[int, Path]:
         """Each block's file, by its first run. None for a user's own code, which may change."""

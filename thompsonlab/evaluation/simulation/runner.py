@@ -79,7 +79,7 @@ class Runner:
     def play(self, jobs: Mapping[str, Job]) -> dict[str, Played | Exception]:
         """Each job's runs, or the error that stopped it."""
         works = {label: _Work(job, self._kept.paths(job)) for label, job in jobs.items()}
-        if kept := sum(len(work.done) for work in works.values()):
+        if (kept := sum(len(work.done) for work in works.values())) and self._kept.earlier:
             notice(f"Going on from {kept} finished block(s) in {self._kept.folder}.")
         waiting = {label: work for label, work in works.items() if work.missing()}
         if waiting and self._pool is None:
