@@ -65,7 +65,8 @@ def built(
         fixed = model is not None or family is not None or options.get("autoscale") is False
         plain = model is None and family is None and outcome == "binary" and size == 1
         given = agent or learning_agent(problem) or ("uniform-ts" if plain else None)
-        agent = _built(given or usual_agent(problem.model, fixed), problem)
+        given = given or usual_agent(problem.model, fixed)
+        agent = _built(given, problem)
         if getattr(sampler_of(agent), "takes_missing", False):  # as those that take any reward do
             options["outcome"] = outcome
         options.setdefault("autoscale", model is None and needs_scaling(agent, given, problem))

@@ -160,7 +160,7 @@ class GaussianProcess(Sampler):
         site = jnp.stack([*match.site(*given[:2]), match.slope**2])
         mean, root = conditioned(mean, root, loading, match)
         far = jnp.abs(state.standard(row.rewards, row.trials)) > SURPRISE
-        urgent = (far | (state.unit >= UNKNOWN_SPREAD) & (gap != 0)) & (not self.clicks)
+        urgent = (far | (state.unit == UNKNOWN_SPREAD) & (gap != 0)) & (not self.clicks)
         return dataclasses.replace(
             state,
             rows=state.rows.adding(row, urgent),

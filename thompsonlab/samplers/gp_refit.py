@@ -60,8 +60,9 @@ class ProcessState(eqx.Module):
         return Match(trials * (self.standard(rewards, trials) - mean) / spread, trials / spread)
 
     def standard(self, rewards: Array, trials: Array) -> Array:
-        """Rows' mean rewards, in the predictor's unit."""
-        return jnp.where(trials > 0, (ratio(rewards, trials) - self.zero) / self.unit, 0)
+        """Rows' mean rewards, in the predictor's unit. They are 0 until there is one."""
+        known = (trials > 0) & (self.unit != UNKNOWN_SPREAD)
+        return jnp.where(known, (ratio(rewards, trials) - self.zero) / self.unit, 0)
 
 
 def refitted(state: ProcessState, length: Array | float) -> ProcessState:

@@ -41,11 +41,11 @@ def finding(result: Gains) -> list[str]:
             f"; in the test period it gained, in clicks per 10,000 impressions, {listed(gains)}"
         )
     sentences = [first, _rivals(result), _steps(result), _text(result)]
-    if result.recount is not None and name != result.recount.baseline:
-        gain = result.recount.figures()[name]["gain_counted"]
+    if (recount := result.recount) is not None:
+        gain = recount.figures()[recount.agent]["gain_counted"]
         sentences.append(
-            f"counting logged clicks alone, it gained {interval(gain)} over "
-            f"{result.recount.baseline} in {result.recount.horizon:,} impressions"
+            f"counting logged clicks alone, {recount.agent} gained {interval(gain)} over "
+            f"{recount.baseline} in {recount.horizon:,} impressions"
         )
     return [f"{sentence[0].upper()}{sentence[1:]}." for sentence in sentences if sentence]
 

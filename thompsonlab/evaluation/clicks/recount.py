@@ -31,6 +31,7 @@ class Recount:
 
     counted: Comparison
     simulated: Comparison
+    agent: str
     baseline: str
 
     @property
@@ -95,5 +96,5 @@ def recounted(
     return (
         None
         if results[0].failures or results[1].failures
-        else Recount(results[0], results[1], baseline)
+        else Recount(results[0], results[1], recommended, baseline)
     )

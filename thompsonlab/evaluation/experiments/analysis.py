@@ -28,7 +28,8 @@ class Analysis(Readout, Result):
 
     def summary(self) -> dict[str, Any]:
         def interval(own: Any) -> dict[str, float]:
-            return {"value": own["lift"], "low": own["low"], "high": own["high"]}
+            value, low, high = map(float, own[["lift", "low", "high"]])
+            return {"value": value, "low": low, "high": high}
 
         arms = self.arms.drop(columns=["low", "high"]).to_dict("index")
         for arm, own in arms.items():
