@@ -105,7 +105,8 @@ def table(result: Readout) -> pd.DataFrame:
     shown[f"{1 - result.rule.alpha:.0%} interval"] = [
         "" if arm == result.control else _range(own) for arm, own in arms.iterrows()
     ]
-    shown["chance best"] = arms["probability_best"].map("{:.1%}".format)
+    chances = arms["probability_best"].map("{:.1%}".format)
+    shown["chance best"] = chances.replace({"100.0%": ">99.9%", "0.0%": "<0.1%"})
     shown["next share"] = arms["share"].map("{:.1%}".format)
     return pd.DataFrame(shown).reset_index(drop=True)
 
@@ -115,6 +116,7 @@ def sections(result: Readout) -> list[Section]:
     caption = (
         "A mean is for one visitor, had the arm been shown to all the traffic. The chance of being "
         "best guides the split, and is no rule for stopping."
+        + " The next shares apply only if you let the experiment go on." * result.stop
     )
     guardrails = [
         {
@@ -170,6 +172,7 @@ def _lift(result: Readout) -> ReportFigure:
                 plot.axes.fill_between(times, low, high, color=style["color"], alpha=0.13, lw=0)
         plot.axes.axhline(0, color="#555555", linewidth=0.8)
         plot.axes.set_ylim(-min(reach, 100), reach)
+        plot.axes.locator_params("x", integer=True)
         return plot.finish(
             "lift", "The estimates and intervals as they stood. A band clear of 0 is a real change."
         )
@@ -180,7 +183,8 @@ def _traffic(result: Readout) -> ReportFigure:
     shares = 100 * visitors / np.maximum(visitors.sum(1, keepdims=True), 1)
     with canvas(_clock(result), "share of the visitors (%)") as plot:
         _lines(plot, result, shares)
-        plot.axes.set_ylim(bottom=0)
+        plot.axes.set_ylim(0, 1.1 * shares.max())
+        plot.axes.locator_params("x", integer=True)
         return plot.finish("traffic", "How the traffic was split in each period.")
 
 

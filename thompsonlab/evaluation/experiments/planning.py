@@ -84,7 +84,8 @@ class ExperimentPlan(Result):
         false = max(each["false_winners_if_equal"] for each in figures.values())
         return [
             first,
-            f"A split by {cheapest} loses least while it runs, {lost}.",
+            f"A split by {cheapest} loses least while it runs, {lost}, and has the right verdict "
+            f"within {days:,} days in {figures[cheapest]['power']:.0%} of experiments.",
             f"Where no variant differed, {false:.1%} of the simulations named a winner.",
         ]
 

@@ -83,6 +83,8 @@ def _table(own: Activity) -> pd.DataFrame:
     arms = own.arms.nlargest(MOST_ROWS, "decisions")
     names = [f"{arm}{' (retired)' * (not kept)}" for arm, kept in arms["offered"].items()]
     shown = arms.drop(columns="offered").rename(columns={"probability_best": "probability best"})
+    if (shown["reward"] % 1 == 0).all() and shown["reward"].abs().max() < 2**53:
+        shown = shown.astype({"reward": int})
     return shown.rename(columns={"reward": "total reward"}).set_axis(names).reset_index(names="arm")
 
 
