@@ -17,7 +17,7 @@ QUESTIONS = {
 }
 AGENTS = {
     "auto": "auto",
-    "the same, greedy": {"agent": "gp-ts", "scale": 0.0},
+    "gp-greedy": {"agent": "gp-ts", "scale": 0.0},
     "assumed-density-ts": {"scale": 0.25},
 }
 ABOUT = (
@@ -44,7 +44,7 @@ def demo(out: str | Path, *, seed: int = 0) -> Path:
     """
     folder, results = output_folder(out), dict[str, Result]()
     notice(f"1 of 3. {QUESTIONS['agents']}")
-    results["agents"] = compare("digits", agents=AGENTS, runs=4, seed=seed, out=folder / "agents")
+    results["agents"] = compare("digits", agents=AGENTS, runs=8, seed=seed, out=folder / "agents")
     notice(f"2 of 3. {QUESTIONS['ps-ar']}")
     agents = "oracle-ts", "ps-ar-mixture", "uniform-ts"
     results["ps-ar"] = compare(
