@@ -82,3 +82,8 @@ def test_a_stored_prior_of_the_second_format_predicts_as_it_did():
     today = pd.DataFrame({"headline": ["amazing w1 w2", "boring w1 w2"]})
     rates = tl.allocate(today, STORED.with_name("format_2") / "prior").items["expected_rate"]
     assert rates.tolist() == pytest.approx([0.028184, 0.007444], rel=1e-3)
+
+
+def test_a_stored_network_with_pseudo_counts_predicts_as_it_did():
+    model = tl.load_model(STORED.with_name("format_2") / "flexible.safetensors")
+    assert float(predict(model)) == pytest.approx(-4.427990, rel=1e-4)

@@ -18,7 +18,6 @@ from thompsonlab.models.sequence.transformer import Transformer
 from thompsonlab.registry.networks import click_network, mixture_belief, plain_story, trainer_of
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.recipe import SCALES, Recipe
-from thompsonlab.registry.trainers import NetworkTrainer
 from thompsonlab.samplers.base import Sampler
 from thompsonlab.samplers.conjugate_beta import ConjugateBeta
 from thompsonlab.samplers.contextual_ps_ar import ContextualPSAR
@@ -26,8 +25,6 @@ from thompsonlab.samplers.neural_linear import NeuralLinear
 from thompsonlab.samplers.ps_ar import PSAR, IndependentDraws
 
 SMALL_BATCHES: dict[str, Any] = {"batch": 50, "patience": 15}  # for networks that need many steps
-
-FADING = 10.0  # outcomes, by which the flexible network's correction has halved
 
 
 def _flexible(
@@ -37,20 +34,9 @@ def _flexible(
     head: type[SequenceModel] = SequenceModel,
 ) -> SequenceModel:
     name = "flexible" if anchored else "flexible, not anchored"
-    network = functools.partial(FlexibleNN, anchored=anchored, fading=FADING * anchored)
+    network = functools.partial(FlexibleNN, anchored=anchored)
     usual = anchored and past_arms is None
-    schedule: dict[str, Any] = {}
-    if anchored and type(problem.trainer) is NetworkTrainer:
-        # In one step an epoch, a small history would stop training before it had left its plateau.
-        arms = past_arms if type(past_arms) is int else problem.trainer.history()[0].arms
-        schedule = {
-            "batch": min(max(arms // 5, 1), 500),
-            "learning_rate": 5e-3,
-            "weight_decay": 0.1,
-        }
-    return click_network(
-        problem, name, network, past_arms, head=head if usual else None, **schedule
-    )
+    return click_network(problem, name, network, past_arms, head=head if usual else None)
 
 
 def _ps_ar_flexible(

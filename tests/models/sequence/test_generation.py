@@ -18,6 +18,7 @@ ATTRIBUTES = jnp.array([0.3, 0.8])
 NETWORKS = {
     "mixture": lambda: BetaMixtureNN(PAST, width=8),
     "flexible": lambda: FlexibleNN(PAST, width=8),
+    "flexible in logits": lambda: FlexibleNN(PAST, width=8, pseudo_counts=False),
     "paper's flexible": lambda: shaken(FlexibleNN(PAST, width=8, depth=1, anchored=False), 0.6, 1),
 }
 
@@ -48,6 +49,13 @@ def test_fast_and_literal_generation_both_follow_the_exact_distribution(model):
     assert stats.ks_2samp(fast, literal).pvalue > FALSE_ALARM
     without_feeding_back = stats.binom.pmf(np.arange(71), 70, model.next_mean(prefix))
     assert fit_p_value(fast, without_feeding_back) < FALSE_ALARM
+
+
+@pytest.mark.parametrize("pseudo_counts", [True, False])
+def test_a_networks_errors_fade_with_the_outcomes_only_if_they_are_in_pseudo_counts(pseudo_counts):
+    model = shaken(FlexibleNN(PAST, width=8, pseudo_counts=pseudo_counts))
+    prefix = Prefix(model.encode(ATTRIBUTES), Counts(jnp.array(30_000.0), jnp.array(100_000.0)))
+    assert (abs(model.next_mean(prefix) - 0.3) < 1e-3) == pseudo_counts
 
 
 def test_an_arm_generates_the_same_alone_as_beside_others_of_other_lengths():

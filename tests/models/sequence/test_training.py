@@ -118,7 +118,7 @@ def test_a_missing_damaged_foreign_or_newer_file_is_refused(tmp_path):
     for contents, message in [
         (whole[:-10], "Cannot read"),
         (safetensors.numpy.save({"weights": np.ones(2)}), "Cannot read"),
-        (whole.replace(rb"format\": 1", rb"format\": 2"), "format 2"),
+        (whole.replace(rb"format\": 2", rb"format\": 3"), "format 3"),
         (whole.replace(rb"width\": 50", rb"width\": 51"), "damaged"),
         (whole[:-4] + np.float32("nan").tobytes(), "damaged"),
     ]:

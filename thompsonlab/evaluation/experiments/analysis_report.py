@@ -116,7 +116,8 @@ def sections(result: Readout) -> list[Section]:
     caption = (
         "A mean is for one visitor, had the arm been shown to all the traffic. The chance of being "
         "best guides the split, and is no rule for stopping."
-        + " The next shares apply only if you let the experiment go on." * result.stop
+        + " The next shares apply only if you let the experiment go on."
+        * result.stop
     )
     guardrails = [
         {

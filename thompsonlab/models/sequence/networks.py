@@ -1,6 +1,5 @@
 """Networks that predict clicks. Each is made from a history, and starts at its plain prior."""
 
-import math
 from typing import Any
 
 import equinox as eqx
@@ -9,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from thompsonlab.errors import require_range
+from thompsonlab.errors import InputError
 from thompsonlab.models.beta_mixture import BetaMixture
 from thompsonlab.models.counts import Counts
 from thompsonlab.models.empirical_bayes import fit_beta_mixture
@@ -23,7 +22,12 @@ from thompsonlab.models.sequence.layers import (
 )
 from thompsonlab.models.sequence.mixture import MixtureModel
 from thompsonlab.models.sequence.past_arms import PastArms
-from thompsonlab.models.sequence.side_by_side import ColumnNetwork, Lanes, generate_side_by_side
+from thompsonlab.models.sequence.side_by_side import (
+    ColumnNetwork,
+    Lanes,
+    corrected_odds,
+    generate_side_by_side,
+)
 from thompsonlab.models.variates import binomial
 from thompsonlab.runtime.keys import root_key
 
@@ -82,11 +86,12 @@ class FlexibleNN(SequenceModel):
     Args:
         past: The history that it will be trained on.
         width, depth: The size and number of hidden layers.
-        anchored: Add the network's output to the logit that the history's plain Beta prior
-            predicts, so that it learns only a correction. The paper's network is not anchored.
+        anchored: Learn only a correction to what the history's plain Beta prior predicts. The
+            paper's network is not anchored.
         seed: Chooses the starting weights.
-        fading: If above 0, that correction is multiplied by fading / (fading + n), as a prior's
-            effect fades. Otherwise its errors add up over hundreds of generated outcomes.
+        pseudo_counts: Correct that prior's α and β, which an anchored network does by default.
+            Its errors then fade as outcomes accrue. With False it corrects the logit, where they
+            add up over hundreds of generated outcomes.
     """
 
     standardiser: Standardiser
@@ -102,43 +107,37 @@ class FlexibleNN(SequenceModel):
         depth: int = 3,
         anchored: bool = True,
         seed: int = 0,
-        fading: float = 0.0,
+        pseudo_counts: bool | None = None,
     ) -> None:
-        require_range("fading", fading, 0, 10**6 * anchored)
+        if pseudo_counts and not anchored:
+            raise InputError("Only an anchored network has pseudo-counts; drop one of the two.")
+        pseudo_counts = anchored if pseudo_counts is None else pseudo_counts
         _, (alpha,), (beta,) = jax.device_get(starting_prior(past, 1))
         self.anchor = Fixed(jax.device_put(np.array([alpha, beta, anchored])))
         self.standardiser = Standardiser(past.attributes)
         network_key, summary_key = jax.random.split(root_key(seed, "weights"))
         inputs = past.attributes.shape[1]
-        self.network = Perceptron(network_key, inputs, 1, width, depth)
+        self.network = Perceptron(network_key, inputs, 2 if pseudo_counts else 1, width, depth)
         shape = (REPEATS, 2, len(self.network.biases[0]))
         self.summary_weights = uniform_weights(summary_key, 2 * REPEATS, shape)
         self.settings = (("width", width), ("depth", depth), ("anchored", anchored))
-        self.settings += (("fading", fading),) if fading else ()
+        self.settings += (("pseudo_counts", pseudo_counts),)
 
     def encode(self, attributes: Array) -> Array:
         return self.network.begin(self.standardiser(attributes))
 
     def logits(self, prefix: Prefix) -> Array:
-        counts, (alpha, beta, anchored) = prefix.counts, self.anchor.value
+        counts = prefix.counts
         by_mean, by_length = self.summary_weights.sum(0)  # repeated inputs act through their sum
         hidden = prefix.encoding + counts.rate() * by_mean + by_length / (counts.trials + 1)
-        odds = (alpha + anchored * counts.rewards) / (beta + anchored * counts.failures)
-        return jnp.array([0, 1]) * (
-            jnp.log(odds) + self.network.finish(hidden) / (1 + counts.trials * self._fade)
-        )
+        odds, shift = corrected_odds(self.anchor.value, counts, self.network.finish(hidden))
+        return jnp.array([0, 1]) * (jnp.log(odds) + shift)
 
     def generate(self, key: Array, prefix: Prefix, count: Array | int) -> Array:
         """The literal loop's arithmetic, laid out to run about three times faster on a CPU."""
-        network = ColumnNetwork(
-            self.summary_weights.sum(0), self.network, self.anchor.value, jnp.asarray(self._fade)
-        )
+        network = ColumnNetwork(self.summary_weights.sum(0), self.network, self.anchor.value)
         lane = Lanes(key, prefix.encoding, prefix.counts, jnp.asarray(count, int))
         return generate_side_by_side(network, jax.tree.map(lambda part: part[None], lane))[0]
-
-    @property
-    def _fade(self) -> float:
-        return 1 / dict(self.settings).get("fading", math.inf)
 
     def loss(self, key: Array, arm: PastArms, length: int) -> Array:
         """An unbiased estimate of the resampled loss, from a few positions of the sequence.

@@ -15,7 +15,7 @@ from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.models.sequence.transformer import Transformer
 from thompsonlab.runtime.tensor_file import by_path, read_tensors, write_tensors
 
-FORMAT = 1
+FORMAT = 2
 SIZES = {"levels": 2, "features": 0}  # and what they are for a network that has no say in them
 KINDS: dict[str, Any] = {
     "beta-mixture": BetaMixtureNN,
@@ -51,7 +51,10 @@ def load_model(path: str | Path) -> Any:
         sizes = SIZES | description
         attributes, tallies = np.zeros((1, sizes["attributes"])), np.ones((1, sizes["levels"]))
         stand_in = PastArms(attributes, tallies, np.zeros((1, 1, sizes["features"])))
-        return filled(KINDS[description["kind"]](stand_in, **description["settings"]), arrays)
+        kind, settings = description["kind"], description["settings"]
+        if kind == "flexible":  # in format 1, every one corrected the logit
+            settings = {"pseudo_counts": False} | settings
+        return filled(KINDS[kind](stand_in, **settings), arrays)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged ({error}); train the model again.") from error
 
@@ -72,7 +75,7 @@ def read_weights(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         raise InputError(
             f"Cannot read a model from {path} ({error}); give a file that save_model wrote."
         ) from error
-    if written != FORMAT:
+    if written not in (1, FORMAT):
         raise InputError(
             f"{path} has format {written}, and this version reads {FORMAT}; upgrade thompsonlab."
         )

@@ -17,6 +17,7 @@ from thompsonlab.models.sequence.layers import Perceptron
 
 CACHED_LANES = 512  # whose hidden layers stay in a processor's cache
 STRETCH = 50  # outcomes whose uniform numbers are drawn together
+LARGEST_CHANGE = 15  # in the log of a pseudo-count
 
 
 class Lanes(NamedTuple):
@@ -34,16 +35,24 @@ class ColumnNetwork(NamedTuple):
     summary_weights: Array
     network: Perceptron
     anchor: Array
-    fade: Array
 
     def click_probability(self, encodings: Array, counts: Counts) -> Array:
         """(lanes,) From encodings of shape (width, lanes)."""
-        (by_mean, by_length), (alpha, beta, anchored) = self.summary_weights[..., None], self.anchor
+        by_mean, by_length = self.summary_weights[..., None]
         hidden = encodings + counts.rate() * by_mean + by_length * (1 / (counts.trials + 1))
         for weights, biases in zip(self.network.weights[1:], self.network.biases[1:], strict=True):
             hidden = weights.T @ jax.nn.relu(hidden) + biases[:, None]
-        odds = (alpha + anchored * counts.rewards) / (beta + anchored * counts.failures)
-        return odds / (odds + jnp.exp(-hidden[0] / (1 + counts.trials * self.fade)))
+        odds, shift = corrected_odds(self.anchor, counts, hidden)
+        return odds / (odds + jnp.exp(-shift))
+
+
+def corrected_odds(anchor: Array, counts: Counts, outputs: Array) -> tuple[Array, Array | float]:
+    """The odds of a click, and a shift of their log. Two outputs scale α and β; one is a shift."""
+    alpha, beta, anchored = anchor
+    if len(outputs) == 1:
+        return (alpha + anchored * counts.rewards) / (beta + anchored * counts.failures), outputs[0]
+    up, down = jnp.exp(outputs.clip(-LARGEST_CHANGE, LARGEST_CHANGE))
+    return (alpha * up + counts.rewards) / (beta * down + counts.failures), 0.0
 
 
 @jax.custom_batching.custom_vmap
