@@ -65,11 +65,11 @@ def built(
         fixed = model is not None or family is not None or options.get("autoscale") is False
         plain = model is None and family is None and outcome == "binary" and size == 1
         given = agent or learning_agent(problem) or ("uniform-ts" if plain else None)
-        given = given or usual_agent(problem.model, fixed)
-        agent = _built(given, problem)
+        chosen = given or usual_agent(problem.model, fixed)
+        agent = _built(chosen, problem)
         if getattr(sampler_of(agent), "takes_missing", False):  # as those that take any reward do
             options["outcome"] = outcome
-        options.setdefault("autoscale", model is None and needs_scaling(agent, given, problem))
+        options.setdefault("autoscale", model is None and needs_scaling(agent, chosen, problem))
         require_past_used(problem)
         usual = agent_name in (None, "auto") and not fixed and not with_past
         options.setdefault("period_effect", usual and size == 1 and outcome != "category")
