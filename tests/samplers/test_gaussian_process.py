@@ -108,3 +108,14 @@ def test_an_audit_sets_the_agents_gaussian_beside_the_exact_posterior(rows, refi
     error = abs(result.verdicts["gp-ts"].errors["mean"].error)
     print(f"After {rows} rows, the worst mean is {error:.2f} sd off")
     assert (error < 0.4) == refitted
+
+
+@pytest.mark.thorough
+def test_an_arm_that_always_pays_the_same_does_not_flatten_the_others():
+    """The risky arm was tried in a few of the rows, and pays where x is positive."""
+    x = np.random.default_rng(0).uniform(-1, 1, 2000)
+    risky = np.arange(2000) % 50 == 0
+    agent = tl.live(["safe", "risky"], {"agent": "gp-ts", "size": 64}, context=1, outcome="real")
+    paid = risky * np.where(x > 0, 5.0, -15.0)
+    agent.record(np.where(risky, "risky", "safe"), paid, context=x[:, None])
+    assert [agent.beliefs([at])["mean"].idxmax() for at in (-0.6, 0.6)] == ["safe", "risky"]

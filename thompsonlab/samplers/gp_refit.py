@@ -99,8 +99,13 @@ def _relevance(state: ProcessState, quantiles: Quantiles) -> Array:
 
 
 def _amplitude(state: ProcessState) -> Array:
-    """MacKay's update: the weights' squares, over the number of them that the data have fixed."""
-    squares, fixed = (state.mean[:, 1:] ** 2).sum(), (1 - (state.root[..., 1:] ** 2).sum(1)).sum()
+    """MacKay's update: the weights' squares, over the number of them that the data have fixed.
+
+    An arm that pays a fixed amount is flat beyond doubt, and would flatten all the others too.
+    """
+    squares, fixed = (state.mean[:, 1:] ** 2).sum(1), (1 - (state.root[..., 1:] ** 2).sum(1)).sum(1)
+    counted = True if state.clicks else ~state.rows.constant()
+    squares, fixed = squares.sum(where=counted), fixed.sum(where=counted)
     factor = (squares + AMPLITUDE_LOOKS) / (jnp.maximum(fixed, 0) + AMPLITUDE_LOOKS)
     return jnp.clip(state.basis.amplitude * jnp.clip(factor, 0.5, 2), 1e-3, 1e4)
 
@@ -111,6 +116,9 @@ def _levelled(state: ProcessState) -> ProcessState:
         rate = (rows.rewards.sum() + 0.5) / (rows.trials.sum() + 1)
         return dataclasses.replace(state, level=jax.scipy.special.logit(rate))
     zero, unit = rows.units()
+    varied = rows.trials * ~rows.constant()[rows.block]
+    others = rows._replace(rewards=rows.rewards * (varied > 0), trials=varied)
+    unit = jnp.maximum(unit, (unit > 0) * others._replace(size=(varied > 0).sum()).units()[1])
     state = dataclasses.replace(state, zero=zero, unit=jnp.where(unit > 0, unit, UNKNOWN_SPREAD))
     precisions = rows.trials / state.noise[rows.block]
     shifts = precisions * state.standard(rows.rewards, rows.trials)
