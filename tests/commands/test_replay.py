@@ -213,7 +213,8 @@ def test_open_bandit_reads_as_it_is_and_ranks_nothing(data_folder, tmp_path, pol
     options = ["--agents", "random,always:0,uniform-ts", "--runs", "2", "--out", tmp_path, *items]
     output = CliRunner().invoke(app, [*map(str, ["replay", events, *options])]).stdout
     assert f"10,000 events and {clicks} clicks" in output
-    assert "So few clicks cannot rank the" in (tmp_path / "report.html").read_text("utf-8")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "So few clicks cannot rank the fixed policies" in page
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert summary["format"] == 1
     assert all(a["low"] <= a["value"] < a["high"] for a in summary["agents"].values())

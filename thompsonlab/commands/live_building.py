@@ -64,12 +64,12 @@ def built(
         problem = with_history(problem, learned, past, variants, options.get("seed", 0))
         fixed = model is not None or family is not None or options.get("autoscale") is False
         plain = model is None and family is None and outcome == "binary" and size == 1
-        given = agent or learning_agent(problem) or ("uniform-ts" if plain else None)
-        chosen = given or usual_agent(problem.model, fixed)
-        agent = _built(chosen, problem)
+        default = "uniform-ts" if plain else usual_agent(problem.model, fixed)
+        given = agent or learning_agent(problem) or default
+        agent = _built(given, problem)
         if getattr(sampler_of(agent), "takes_missing", False):  # as those that take any reward do
             options["outcome"] = outcome
-        options.setdefault("autoscale", model is None and needs_scaling(agent, chosen, problem))
+        options.setdefault("autoscale", model is None and needs_scaling(agent, given, problem))
         require_past_used(problem)
         usual = agent_name in (None, "auto") and not fixed and not with_past
         options.setdefault("period_effect", usual and size == 1 and outcome != "category")
