@@ -2,9 +2,11 @@
 
     python benchmarks/classes.py tune [TABLE ...]     # on THOMPSONLAB_DATA/tables/tuning alone
     python benchmarks/classes.py score [TABLE ...]    # each rival at its best setting, on new seeds
+    python benchmarks/classes.py time [TABLE ...]     # auto and the trees; run nothing beside it
     python benchmarks/classes.py report
 
-Each table's figures are kept in thompsonlab-results/classes/, so tables can be run apart.
+Figures are kept in thompsonlab-results/classes/, so tables can be run apart. So can the agents
+of a score, which AGENTS=auto,tree-ts names: the seed gives all of them the same rows.
 """
 
 import json
@@ -22,9 +24,10 @@ from thompsonlab.studies.classes import classes
 
 TABLES = Path(os.environ["THOMPSONLAB_DATA"]) / "tables"
 KEPT = Path("thompsonlab-results/classes")
-TUNING_ROUNDS, SEEDS = 2000, {"tune": 100, "score": 0}
-RUNS = int(os.environ.get("RUNS", 2))
+TUNING_ROUNDS, SEEDS = 2000, {"tune": 100, "score": 21, "time": 22}
 RIVALS = peer_settings.for_classes()
+SCORED = os.environ.get("AGENTS", ",".join(["auto", *RIVALS])).split(",")
+PLAYS = {"score": (SCORED, 8), "time": (["auto", "tree-ts"], 1)}
 
 
 def play(stage, path):
@@ -34,7 +37,8 @@ def play(stage, path):
         shape = {"runs": 1, "horizon": TUNING_ROUNDS}
     else:
         agents = {"auto": "auto"} | {name: RIVALS[name][each] for name, each in tuned().items()}
-        shape = {"runs": RUNS}
+        names, runs = PLAYS[stage]
+        agents, shape = {name: agents[name] for name in names}, {"runs": runs}
     result = tl.compare(study, agents=agents, seed=SEEDS[stage], **shape)
     print(path.name, result.failures or "", flush=True)
     return {
@@ -70,7 +74,7 @@ def report():
     print(geometric(means("tune")).round().to_string(), tuned(), sep="\n")
     table = means("score")
     print(table.assign(geometric=geometric(table)).T.round().to_string())
-    print("Seconds a run:", geometric(means("score", "seconds")).round(1).to_dict())
+    print("Seconds a run:", geometric(means("time", "seconds")).round(1).to_dict())
     for name, found in kept("score").items():
         ours = np.array(found["auto"]["regret"])
         if ahead := [
@@ -82,10 +86,12 @@ def report():
 if __name__ == "__main__":
     stage, *names = sys.argv[1:]
     KEPT.mkdir(parents=True, exist_ok=True)
-    paths = {"tune": "tuning/*.csv.gz", "score": "*/*.csv.gz", "report": "none"}[stage]
+    paths = {"tune": "tuning/*.csv.gz", "report": "none"}.get(stage, "*/*.csv.gz")
     for path in sorted(TABLES.glob(paths)):
         name = path.name.partition(".")[0]
         if name in (names or [name]):
-            (KEPT / f"{stage}-{name}.json").write_text(json.dumps(play(stage, path)))
+            played = play(stage, path)
+            found = kept(stage).get(name, {}) | played
+            (KEPT / f"{stage}-{name}.json").write_text(json.dumps(found))
     if stage == "report":
         report()

@@ -21,8 +21,10 @@ class VowpalWabbit:
     """`--cb_explore_adf` with further options. A logistic loss takes costs of −1 and 1."""
 
     def __init__(self, spec, rng, options):
-        self.workspace = vowpalwabbit.Workspace(f"--cb_explore_adf --quiet {options}")
         self.per_arm, self.rng, self.signed = spec.fixed_arms, rng, "logistic" in options
+        if "--regcb" in options:  # it clips its bounds to the costs' range, by default 0 to 1
+            options += f" --cb_min_cost -1 --cb_max_cost {int(self.signed)}"
+        self.workspace = vowpalwabbit.Workspace(f"--cb_explore_adf --quiet {options}")
 
     def act(self, arms):
         self.lines = []

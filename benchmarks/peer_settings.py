@@ -105,6 +105,12 @@ def for_slates(rate):
             "--epsilon 0.1 -l 0.1",
             *(f"--epsilon {e} -l {rate} {CLIPPED}" for e in (0.1, 0.3) for rate in (0.03, 0.15)),
         ),
+        "vw regcbopt": vw(
+            "--regcbopt",
+            "--mellowness 0.001 -l 0.5",
+            *(f"--mellowness {m} -l {rate}" for m in (0.0001, 0.001) for rate in (0.03, 0.15)),
+        ),
+        "bayesianbandits ids": bayesian(*({"samples": 200, **prior} for prior in ({}, *priors))),
         "bayesianbandits ts": bayesian({}, *priors),
         "bayesianbandits ucb": bayesian(
             {"quantile": 0.68}, *({"quantile": q, **p} for q, p in bounds)
@@ -124,11 +130,12 @@ def for_classes():
         "tree-ts": ours("tree-ts", 1.0, 0.5, 2.0, 4.0),
         "vw regcbopt": vw(
             "--regcbopt --cb_type mtr",
-            *(f"--mellowness {m} -l {rate}" for m, rate in ((0.001, 0.5), (0.001, 2), (0.01, 1))),
+            *(f"--mellowness {m} -l {rate}" for m, rate in ((0.001, 0.5), (0.01, 0.5), (0.01, 2))),
         ),
         "vw squarecb": vw(
             "--squarecb",
-            *(f"--gamma_scale {g} -l {rate}" for g, rate in ((100, 0.5), (1000, 0.5), (100, 2))),
+            *(f"--gamma_scale {g} -l 0.5" for g in (100, 1000)),
+            f"--gamma_scale 100 -l 6 {LOGISTIC}",
         ),
         "bayesianbandits ucb": bayesian(
             *({"quantile": q, "precision": p} for q in (0.68, 0.85) for p in (1, 0.2))
