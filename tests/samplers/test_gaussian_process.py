@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 
 import thompsonlab as tl
 from thompsonlab.models.inducing_basis import INTERCEPT_SD, InducingBasis
+from thompsonlab.models.logit_normal import SDS, SHARES
 from thompsonlab.models.quantiles import Quantiles
 from thompsonlab.samplers.moment_matching import matched
 
@@ -110,12 +111,51 @@ def test_an_audit_sets_the_agents_gaussian_beside_the_exact_posterior(rows, refi
     assert (error < 0.4) == refitted
 
 
+@pytest.mark.parametrize(("mean", "sd"), [(0.5, 0), (-4, 1), (-10, 0.5), (-8, 6), (3, 30)])
+def test_the_mean_of_a_logit_normal_is_that_of_quadrature(mean, sd):
+    grid = np.linspace(-9, 9, 40_001)
+    truth = np.average(special.expit(mean + sd * grid), weights=stats.norm.pdf(grid))
+    assert special.ndtr(mean / np.hypot(SDS, sd)) @ SHARES == pytest.approx(truth, rel=1e-4)
+
+
+def after(arms, paid, x, **options):
+    agent = tl.live(
+        ["safe", "risky"], {"agent": "gp-ts", "size": 64}, context=1, outcome="real", **options
+    )
+    agent.record(np.where(arms, "risky", "safe"), paid, context=x[:, None])
+    return agent
+
+
 @pytest.mark.thorough
-def test_an_arm_that_always_pays_the_same_does_not_flatten_the_others():
+@pytest.mark.parametrize("noise", [0, 1e-3, 0.1, 3])
+def test_a_flat_arm_that_takes_most_rows_does_not_flatten_the_others(noise):
     """The risky arm was tried in a few of the rows, and pays where x is positive."""
-    x = np.random.default_rng(0).uniform(-1, 1, 2000)
-    risky = np.arange(2000) % 50 == 0
-    agent = tl.live(["safe", "risky"], {"agent": "gp-ts", "size": 64}, context=1, outcome="real")
-    paid = risky * np.where(x > 0, 5.0, -15.0)
-    agent.record(np.where(risky, "risky", "safe"), paid, context=x[:, None])
-    assert [agent.beliefs([at])["mean"].idxmax() for at in (-0.6, 0.6)] == ["safe", "risky"]
+    rng = np.random.default_rng(0)
+    x, risky = rng.uniform(-1, 1, 2000), np.arange(2000) % 50 == 0
+    paid = np.where(risky, np.where(x > 0, 5.0, -15.0), rng.normal(0, noise, 2000))
+    agent = after(risky, paid, x)
+    for at, truth in ((-0.6, -15), (0.6, 5)):
+        beliefs = agent.beliefs([at])
+        assert beliefs["mean"].tolist() == pytest.approx([0, truth], abs=2)
+        assert beliefs.loc["risky", "low"] < truth < beliefs.loc["risky", "high"]
+
+
+@pytest.mark.thorough
+def test_an_arm_that_has_yet_to_pay_keeps_a_chance():
+    """Had it paid 50 for 4% of users, twice the other's rate, 30 zeros would be no surprise."""
+    rng = np.random.default_rng(0)
+    x, risky = rng.uniform(-1, 1, 2000), np.arange(2000) % 67 == 0
+    agent = after(risky, 50 * ~risky * (rng.random(2000) < 0.02), x)
+    assert agent.beliefs([0]).loc["risky", "high"] > 2
+    assert 0.05 < agent.probabilities([0])["risky"] < 0.5
+
+
+@pytest.mark.thorough
+def test_it_says_when_rewards_drift_or_have_no_scale_and_is_quiet_otherwise():
+    rng = np.random.default_rng(0)
+    x, risky = rng.uniform(-1, 1, 3000), rng.random(3000) < 0.5
+    paid = np.sin(4 * x) * risky + rng.normal(size=3000)
+    assert not after(risky, paid, x).beliefs([0]).attrs["warnings"]
+    with pytest.warns(UserWarning, match="Recent rewards stray"):
+        after(risky, paid + 2 * (np.arange(3000) > 2700), x).beliefs([0])
+    assert "No two rewards" in after(risky, 0 * x, x).beliefs([0]).attrs["warnings"][0]

@@ -29,6 +29,7 @@ OTHERS = {
     "filter": {"agent": "assumed-density-ts", "context": USER},
     "categories": {"values": [0, 1, 5], "context": USER},
     "auto": {"agent": "auto", "context": USER},
+    "auto-real": {"agent": "auto", "context": USER, "outcome": "real"},
     "auto-shared": {"agent": "auto", "arms": ITEMS, "outcome": "real"},
     "prior": {"arms": STORIES, "prior": SAVED_PRIOR},
 }

@@ -13,7 +13,7 @@ from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.recipe import Recipe
 from thompsonlab.samplers.base import Sampler
 
-CLICKS_SCALE, REAL_SCALE = 0.25, 0.5  # of gp-ts; the first was tuned on tables of classes
+CLICKS_SCALE, REAL_SCALE = 0.1, 0.35  # of gp-ts; docs/results/classes.md has their tuning
 
 
 def picked(problem: BanditProblem) -> dict[str, Any]:

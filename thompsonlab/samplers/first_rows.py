@@ -68,13 +68,6 @@ class FirstRows(NamedTuple):
         squares = self.trials @ ratio(gaps - mean, largest) ** 2
         return first + mean, largest * jnp.sqrt(ratio(squares, self.size - 1))
 
-    def constant(self) -> Array:
-        """(blocks,) Which have paid the very same in each of two or more rows."""
-        means, blocks = ratio(self.rewards, self.trials), len(self.counts)
-        keys = jnp.where(self.trials > 0, self.block, blocks)
-        most, least = (f(means, keys, blocks) for f in (jax.ops.segment_max, jax.ops.segment_min))
-        return (most == least) & (self.counts > 1)
-
     def spread_evenly(self, count: int) -> Array:
         """The places of so many rows, from the first to the last."""
         return jnp.arange(count) * self.size // count

@@ -1,7 +1,6 @@
 """A Gaussian process for each arm's mean reward, on raw features, in bounded time and memory."""
 
 import dataclasses
-import math
 
 import equinox as eqx
 import jax
@@ -9,15 +8,16 @@ import jax.numpy as jnp
 from jax import Array
 
 from thompsonlab.errors import require_positive, require_range
-from thompsonlab.models.autoscaling import UNKNOWN_SPREAD
 from thompsonlab.models.base import Arms, Feedback, Spec, uncrossed, uncrossed_size
 from thompsonlab.models.elementwise import put
 from thompsonlab.models.inducing_basis import InducingBasis
+from thompsonlab.models.logit_normal import SDS, SHARES
 from thompsonlab.models.quantiles import Quantiles
 from thompsonlab.samplers.base import Sampler
-from thompsonlab.samplers.first_rows import SURPRISE, FirstRows, row_by_row
+from thompsonlab.samplers.first_rows import FirstRows, row_by_row
 from thompsonlab.samplers.gp_refit import ProcessState, refitted
 from thompsonlab.samplers.moment_matching import Match, conditioned
+from thompsonlab.samplers.reward_scales import RewardScales
 
 FIRST_AMPLITUDE = 25.0  # in squared logits, until the data have told theirs
 
@@ -27,7 +27,8 @@ class GaussianProcess(Sampler):
 
     It is a regression on a basis that is learned from its first rows, at ever longer intervals.
     Between those refits, and after the last, a row is one step of `AssumedDensity`. It is an
-    approximation, which `audit(table, basis="gp")` measures.
+    approximation, which `audit(table, basis="gp")` measures. For real rewards each arm learns its
+    own amplitude and noise, and draws have heavy tails, for rewards too rare to have been seen.
 
     Attributes:
         clicks: Rewards are 0 or 1, through a logit. Otherwise their noise is Gaussian, and learned.
@@ -85,9 +86,10 @@ class GaussianProcess(Sampler):
             root=jnp.tile(jnp.eye(self.size), (blocks, 1, 1)),
             sites=jnp.zeros((len(rows.trials), 3)),
             level=zero,
-            zero=zero,
-            unit=zero + (1 if self.clicks else UNKNOWN_SPREAD),
+            scales=RewardScales.none(self.clicks),
+            spread=jnp.ones(blocks),
             noise=jnp.ones(blocks),
+            trials=jnp.zeros(blocks),
             context=spec.context,
             clicks=self.clicks,
         )
@@ -102,30 +104,39 @@ class GaussianProcess(Sampler):
         return self.draws(key, state, arms, 1)[0]
 
     def draws(self, key: Array, state: ProcessState, arms: Arms, count: int) -> Array:
-        fitted, loadings = self._moments(state, arms)
-        if self.per_arm:
-            offsets = jnp.linalg.norm(loadings, axis=1) * jax.random.normal(
-                key, (count, len(fitted))
-            )
-        else:
-            offsets = jax.random.normal(key, (count, self.size)) @ loadings.T
-        return self._mean_reward(state, fitted + offsets)
+        fitted, loadings, unexplained = self._moments(state, arms)
+        shape, keys = (count, len(fitted)), jax.random.split(key, 3)
+        own = unexplained + self.per_arm * (loadings**2).sum(1)
+        drawn = fitted + jnp.sqrt(own) * jax.random.normal(keys[0], shape)
+        if not self.per_arm:
+            drawn += jax.random.normal(keys[1], (count, self.size)) @ loadings.T
+        if not self.clicks:
+            drawn += state.scales.unseen(keys[2], state.trials, count)
+        return self._mean_reward(state, drawn)
 
     def estimate(self, state: ProcessState, arms: Arms) -> Array:
-        return self._mean_reward(state, self._moments(state, arms)[0])
+        """The posterior's mean. The rate at the mean logit would be too sure of an untried arm."""
+        fitted, loadings, _ = self._moments(state, arms)
+        if not self.clicks:
+            return self._mean_reward(state, fitted)
+        sds = jnp.sqrt(SDS**2 + (loadings**2).sum(1, keepdims=True))
+        return jax.scipy.special.ndtr(fitted[:, None] / sds) @ SHARES
 
-    def predict(self, state: ProcessState, arms: Arms, arm: Array) -> Array:
-        fitted, loadings = (part[arm] for part in self._moments(state, arms))
-        # A logistic curve averaged over a Gaussian is close to a flatter one.
-        flattening = jnp.sqrt(1 + self.clicks * math.pi / 8 * loadings @ loadings)
-        return self._mean_reward(state, fitted / flattening)
+    def fitted(self, state: ProcessState, rows: Feedback) -> Array:
+        """(rows,) The mean reward of each at the weights' mean, which is quick to find."""
+        design = state.basis(uncrossed(rows.features, state.context))
+        predictor = (design * state.mean[rows.arm * self.per_arm]).sum(1)
+        return self._mean_reward(state, state.level + predictor)
 
     def design(self, state: ProcessState, arms: Arms) -> Array:
         """(arms, size) The basis at the arms' features."""
         return state.basis(uncrossed(arms.features, state.context))
 
-    def _moments(self, state: ProcessState, arms: Arms) -> tuple[Array, Array]:
-        """Each arm's predictor, and its loadings on the weights' noise."""
+    def _moments(self, state: ProcessState, arms: Arms) -> tuple[Array, Array, Array]:
+        """Each arm's predictor, its loadings on the weights' noise, and the variance they miss.
+
+        That is a real reward's at features far from every inducing row. Clicks leave it out.
+        """
         if self.per_arm and state.context == arms.features.shape[1]:  # only the user varies
             design = state.basis(arms.features[0, :-1])
             loadings = (state.root.reshape(-1, self.size) @ design).reshape(-1, self.size)
@@ -136,10 +147,13 @@ class GaussianProcess(Sampler):
                 if self.per_arm
                 else design @ state.root[0].T
             )
-        return state.level + (design * state.mean).sum(1), loadings
+        missed = jnp.maximum(state.basis.amplitude - (design[..., 1:] ** 2).sum(-1), 0)
+        unexplained = missed * state.spread * (not self.clicks)
+        return state.level + (design * state.mean).sum(1), loadings, unexplained
 
     def _mean_reward(self, state: ProcessState, predictor: Array) -> Array:
-        return jax.nn.sigmoid(predictor) if self.clicks else state.zero + state.unit * predictor
+        zero, unit, _ = state.scales
+        return jax.nn.sigmoid(predictor) if self.clicks else zero + unit * predictor
 
     def _taking(self, state: ProcessState, row: Feedback) -> ProcessState:
         point, mean, root = (
@@ -150,21 +164,21 @@ class GaussianProcess(Sampler):
         white = state.basis.white(point)
         design = state.basis.scaled(white)
         fitted, loading = state.level + design @ mean, root @ design
-        # The weight of a new inducing row is still N(0, 1), so only its loading is to be added.
         gap = row.rewards - row.trials * self._mean_reward(state, fitted)
-        surprise = gap / state.unit / (1 if self.clicks else state.noise[row.arm])
+        surprise = gap / state.scales.unit / (1 if self.clicks else state.noise[row.arm])
         basis, more = state.basis.adding(point, white, (row.trials > 0) * (surprise**2 + 1e-3))
-        loading += basis.scaled(more) - design
+        # The weight of a new inducing row is still at its prior, so only its loading is added.
+        loading += jnp.sqrt(state.spread[row.arm]) * (basis.scaled(more) - design)
         given = fitted, loading @ loading, row.rewards, row.trials
         match = Match(*(part[0] for part in state.match(row.arm, *(part[None] for part in given))))
         site = jnp.stack([*match.site(*given[:2]), match.slope**2])
         mean, root = conditioned(mean, root, loading, match)
-        far = jnp.abs(state.standard(row.rewards, row.trials)) > SURPRISE
-        urgent = (far | (state.unit == UNKNOWN_SPREAD) & (gap != 0)) & (not self.clicks)
+        urgent = state.scales.outgrown(row.rewards, row.trials) & (not self.clicks)
         return dataclasses.replace(
             state,
             rows=state.rows.adding(row, urgent),
             basis=basis,
+            trials=state.trials.at[row.arm].add(row.trials),
             mean=put(state.mean, row.arm, mean),
             root=put(state.root, row.arm, root),
             sites=put(state.sites, state.rows.size, site, state.rows.size < len(state.sites)),

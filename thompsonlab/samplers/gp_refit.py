@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from thompsonlab.models.autoscaling import UNKNOWN_SPREAD
+from thompsonlab.models.dispersion import FADING_LOOKS
 from thompsonlab.models.elementwise import put, ratio
 from thompsonlab.models.families import Bernoulli
 from thompsonlab.models.gaussian_prior import GaussianPrior
@@ -19,22 +19,27 @@ from thompsonlab.models.inducing_basis import INTERCEPT_SD, InducingBasis
 from thompsonlab.models.quantiles import Quantiles
 from thompsonlab.samplers.first_rows import CHUNK, FirstRows
 from thompsonlab.samplers.moment_matching import Match, matched, solved
+from thompsonlab.samplers.reward_scales import RewardScales
 
 PROBES = 128  # rows on which each feature's effect is measured
 FILLED = 0.8  # of the basis; the rest is for rows that surprise before the next refit
 LEAST_RELEVANCE = 0.1  # of the usual, so that a feature can still prove itself
 DAMPING = 0.7
 AMPLITUDE_LOOKS, NOISE_LOOKS = 4, 3  # what the last amplitude, and all arms' noise, are worth
-QUIETEST = 1e-3  # noise variance, in units of the rewards' own
+QUIETEST = 1e-6  # noise variance, in units of the rewards' own
+AMPLITUDES = 1e-3, 1e4  # the least and the most
 
 
 class ProcessState(eqx.Module):
-    """The predictor is `level` + basis · weights. A real reward is `zero` + `unit` times that.
+    """The predictor is `level` + basis · weights.
 
     Attributes:
         mean, root: (blocks, size) and (blocks, size, size) The weights are `mean + noise @ root`.
         sites: (rows, 3) Each row's precision, its precision times mean, and its squared slope.
-        noise: (blocks,) The variance of a real reward, in that unit.
+        spread: (blocks,) Each one's amplitude over the basis's, and so its weights' prior
+            variance. It stays 1 for clicks.
+        noise: (blocks,) The variance of a real reward, in the predictor's unit.
+        trials: (blocks,) How many each has had.
         context: As in `Spec`.
     """
 
@@ -44,9 +49,10 @@ class ProcessState(eqx.Module):
     root: Array
     sites: Array
     level: Array
-    zero: Array
-    unit: Array
+    scales: RewardScales
+    spread: Array
     noise: Array
+    trials: Array
     context: int = eqx.field(static=True)
     clicks: bool = eqx.field(static=True)
 
@@ -56,23 +62,19 @@ class ProcessState(eqx.Module):
         """For rows of one block."""
         if self.clicks:
             return matched(Bernoulli(), mean, variance, rewards, trials)
-        spread = self.noise[block] + trials * variance
-        return Match(trials * (self.standard(rewards, trials) - mean) / spread, trials / spread)
-
-    def standard(self, rewards: Array, trials: Array) -> Array:
-        """Rows' mean rewards, in the predictor's unit. They are 0 until there is one."""
-        known = (trials > 0) & (self.unit != UNKNOWN_SPREAD)
-        return jnp.where(known, (ratio(rewards, trials) - self.zero) / self.unit, 0)
+        total = self.noise[block] + trials * variance
+        return Match(
+            trials * (self.scales.standard(rewards, trials) - mean) / total, trials / total
+        )
 
 
 def refitted(state: ProcessState, length: Array | float) -> ProcessState:
     """With a new basis and weights. The kernel falls by e over `length` mean distances."""
     rows, size = state.rows, state.mean.shape[1]
     quantiles = Quantiles.of(rows.features, rows.size)
-    basis = InducingBasis.empty(
-        quantiles, _relevance(state, quantiles) / length, _amplitude(state), size
-    )
-    state = _levelled(state)
+    relevance = _relevance(state, quantiles) / length
+    state = _relevelled(state) if state.clicks else _rescaled(state)
+    basis = InducingBasis.empty(quantiles, relevance, state.basis.amplitude, size)
     importance = (state.sites[:, 0] + state.sites[:, 2] + 1e-6) * (rows.trials > 0)
     luck = np.random.default_rng(0).exponential(size=len(importance))
     _, picked = jax.lax.top_k(importance / luck, min(2 * size, len(importance)))
@@ -98,30 +100,44 @@ def _relevance(state: ProcessState, quantiles: Quantiles) -> Array:
     return relevance / jnp.maximum(relevance @ apart, 0.1)
 
 
-def _amplitude(state: ProcessState) -> Array:
-    """MacKay's update: the weights' squares, over the number of them that the data have fixed.
+def _evidence(state: ProcessState) -> tuple[Array, Array]:
+    """Each block's squared weights, and the number of them that the data have fixed.
 
-    An arm that pays a fixed amount is flat beyond doubt, and would flatten all the others too.
+    MacKay's update of the weights' prior variance is the one over the other.
     """
-    squares, fixed = (state.mean[:, 1:] ** 2).sum(1), (1 - (state.root[..., 1:] ** 2).sum(1)).sum(1)
-    counted = True if state.clicks else ~state.rows.constant()
-    squares, fixed = squares.sum(where=counted), fixed.sum(where=counted)
-    factor = (squares + AMPLITUDE_LOOKS) / (jnp.maximum(fixed, 0) + AMPLITUDE_LOOKS)
-    return jnp.clip(state.basis.amplitude * jnp.clip(factor, 0.5, 2), 1e-3, 1e4)
+    fixed = 1 - (state.root[..., 1:] ** 2).sum(1) / state.spread[:, None]
+    return (state.mean[:, 1:] ** 2).sum(1), jnp.maximum(fixed.sum(1), 0)
 
 
-def _levelled(state: ProcessState) -> ProcessState:
+def _relevelled(state: ProcessState) -> ProcessState:
+    """With the clicks' level, and an amplitude that all arms share."""
+    squares, fixed = (part.sum() + AMPLITUDE_LOOKS for part in _evidence(state))
+    amplitude = jnp.clip(state.basis.amplitude * jnp.clip(squares / fixed, 0.5, 2), *AMPLITUDES)
+    rate = (state.rows.rewards.sum() + 0.5) / (state.rows.trials.sum() + 1)
+    basis = state.basis._replace(amplitude=amplitude)
+    return dataclasses.replace(state, basis=basis, level=jax.scipy.special.logit(rate))
+
+
+def _rescaled(state: ProcessState) -> ProcessState:
+    """With real rewards' scales, and each arm's amplitude, drawn towards their mean.
+
+    What was learned in a much smaller unit says nothing of the rewards that outgrew it.
+    """
+    (squares, fixed), scales = _evidence(state), RewardScales.of(state.rows)
+    own = state.basis.amplitude * (squares + AMPLITUDE_LOOKS) / (fixed + AMPLITUDE_LOOKS)
+    kept = jnp.minimum((2 * state.scales.unit / scales.unit) ** 2, 1)
+    own = jnp.clip(kept * own + 1 - kept, *AMPLITUDES)
+    amplitude = own.mean(where=state.rows.counts > 0)
+    basis, noise = state.basis._replace(amplitude=amplitude), kept * state.noise + 1 - kept
+    return _with_normal_sites(
+        dataclasses.replace(state, basis=basis, scales=scales, spread=own / amplitude, noise=noise)
+    )
+
+
+def _with_normal_sites(state: ProcessState) -> ProcessState:
     rows = state.rows
-    if state.clicks:
-        rate = (rows.rewards.sum() + 0.5) / (rows.trials.sum() + 1)
-        return dataclasses.replace(state, level=jax.scipy.special.logit(rate))
-    zero, unit = rows.units()
-    varied = rows.trials * ~rows.constant()[rows.block]
-    others = rows._replace(rewards=rows.rewards * (varied > 0), trials=varied)
-    unit = jnp.maximum(unit, (unit > 0) * others._replace(size=(varied > 0).sum()).units()[1])
-    state = dataclasses.replace(state, zero=zero, unit=jnp.where(unit > 0, unit, UNKNOWN_SPREAD))
     precisions = rows.trials / state.noise[rows.block]
-    shifts = precisions * state.standard(rows.rewards, rows.trials)
+    shifts = precisions * state.scales.standard(rows.rewards, rows.trials)
     return dataclasses.replace(
         state, sites=state.sites.at[:, :2].set(jnp.stack([precisions, shifts], 1))
     )
@@ -146,7 +162,8 @@ def _propagated(state: ProcessState) -> ProcessState:
                 shifts - precisions * state.level
             ) @ part
 
-        return solved(*fold(block, add, (jnp.eye(size), jnp.zeros(size))))
+        prior = jnp.diag(jnp.full(size, 1 / state.spread[block]).at[0].set(1))
+        return solved(*fold(block, add, (prior, jnp.zeros(size))))
 
     def refine(block: Array, now: ProcessState) -> ProcessState:
         mean, root = now.mean[block], now.root[block]
@@ -161,14 +178,13 @@ def _propagated(state: ProcessState) -> ProcessState:
             match = now.match(block, *cavity, rewards, trials)
             new = jnp.stack([*match.site(*cavity), match.slope**2], 1)
             new = DAMPING * new + (1 - DAMPING) * sites[at]
-            squares = trials * (now.standard(rewards, trials) - fitted) ** 2
+            squares = trials * (now.scales.standard(rewards, trials) - fitted) ** 2
             sites = sites.at[jnp.where(real, at, len(rows.trials))].set(new, mode="drop")
             return sites, sums + jnp.stack([squares, left]) @ real
 
         sites, (squares, freedom) = fold(block, add, (now.sites, jnp.zeros(2)))
-        noise = (squares + NOISE_LOOKS / (1 + freedom / 30)) / (
-            freedom + NOISE_LOOKS / (1 + freedom / 30)
-        )
+        looks = NOISE_LOOKS / (1 + freedom / FADING_LOOKS)
+        noise = (squares + looks) / (freedom + looks)
         noises = now.noise.at[block].set(jnp.maximum(noise, QUIETEST))
         return dataclasses.replace(now, sites=sites, noise=noises)
 
@@ -179,7 +195,7 @@ def _propagated(state: ProcessState) -> ProcessState:
             now, mean=put(now.mean, block, mean), root=put(now.root, block, root)
         )
         now = jax.lax.fori_loop(0, 1 - number % 2, lambda _, now: refine(block, now), now)
-        return now if now.clicks else _levelled(now)
+        return now if now.clicks else _with_normal_sites(now)
 
     return jax.lax.fori_loop(0, 2 * len(state.mean), sweep, state)
 

@@ -15,6 +15,7 @@ from thompsonlab.models.glm import GLM
 from thompsonlab.models.unknown_noise import UnknownNoise
 from thompsonlab.samplers.autoscaled import Autoscaled
 from thompsonlab.samplers.base import ParameterSampler
+from thompsonlab.samplers.gaussian_process import GaussianProcess
 from thompsonlab.serving.compiled import sampler_of
 from thompsonlab.serving.feedback_rows import FEATURES, REWARDS, SCATTER, SLOT, TRIALS
 from thompsonlab.serving.learner import Learner, precision
@@ -38,6 +39,8 @@ def no_scale_yet(learner: Learner) -> list[str]:
     """A sentence for as long as real rewards have all been the same."""
     if learner.scaling is not None:
         unknown = learner.scaling.line[1] >= UNKNOWN_SPREAD and not learner.scaling.rewards.reaches
+    elif isinstance(sampler_of(learner.agent), GaussianProcess):
+        unknown = np.asarray(learner.state.scales.unit) == UNKNOWN_SPREAD
     else:
         state, autoscaled = learner.state, isinstance(sampler_of(learner.agent), Autoscaled)
         linear = autoscaled and learner.spec.outcome in ("real", "category")

@@ -225,6 +225,8 @@ def _learn(agent: Agent, state: State, single: bool, rows: Array, arms: int) -> 
 
         first = slice(max(1, FITTED_CELLS // arms))
         fitted = jax.vmap(fitted_to)(feedback.arm[first], feedback.features[first])
+    elif isinstance(sampler, GaussianProcess):
+        fitted = sampler.fitted(after, feedback)
     return jnp.hstack([sound, failures, fitted]), after
 
 

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thompsonlab.models.logit_normal import SDS, SHARES
+
 Draws = tuple[np.ndarray, np.ndarray]
 
 LARGEST_LOG = 60.0
@@ -104,7 +106,10 @@ class Softmax(NamedTuple):
 class Process(NamedTuple):
     """A regression on the functions of `InducingBasis`, of features put through `Quantiles`.
 
-    `constants` holds the level, the sds of the intercept and the kernel, and the linear share.
+    Attributes:
+        constants: The level, the sds of the intercept and the kernel, the linear share, the
+            rewards' jump, and the most jumps in a tail.
+        doubts: (2, blocks) As `ProcessState` has them: `spread` and `trials`. Empty for clicks.
     """
 
     mean: np.ndarray
@@ -115,11 +120,12 @@ class Process(NamedTuple):
     centres: np.ndarray
     whitening: np.ndarray
     constants: np.ndarray
+    doubts: np.ndarray
 
     def draws(
         self, rng: np.random.Generator, items: np.ndarray, user: np.ndarray, count: int
     ) -> Draws:
-        level, intercept, amplitude, linear = self.constants.tolist()
+        level, intercept, amplitude, linear, jump, longest = self.constants.tolist()
         own = items[:, :-1] if items.shape[1] > 1 else items[:1, :0]
         raw = np.hstack([own, np.broadcast_to(user[:-1], (len(own), len(user) - 1))])
         gaps, widths = raw[..., None] - self.knots[:, :-1], np.diff(self.knots)
@@ -132,8 +138,15 @@ class Process(NamedTuple):
         design[:, 0], design[:, 1:] = intercept, amplitude * kernel @ self.whitening.T
         centres, loadings = _moments(self.mean, self.root, design)
         centres = np.broadcast_to(level + centres.astype(float), len(items))
-        offsets = _offsets(rng, loadings, len(self.mean), count)[0]
-        return LINKS[self.link](centres + offsets), LINKS[self.link](centres)
+        offsets, sd = _offsets(rng, loadings, len(self.mean), count)
+        if not self.doubts.size:
+            means = LINKS["probit"](centres[:, None] / np.hypot(SDS, sd[:, None])) @ SHARES
+            return LINKS[self.link](centres + offsets), means
+        spread, trials = self.doubts
+        missed = spread * np.maximum(amplitude**2 - (design[:, 1:] ** 2).sum(1), 0)
+        drawn = centres + offsets + np.sqrt(missed) * rng.standard_normal((count, len(items)))
+        tails = rng.standard_cauchy((count, len(trials))) / (trials + 1)
+        return drawn + jump * tails.clip(-longest, longest), centres
 
 
 Belief = Betas | DrawnAhead | Regression | Softmax | Process

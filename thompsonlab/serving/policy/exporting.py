@@ -26,6 +26,7 @@ from thompsonlab.samplers.conjugate_noise import ConjugateNoise
 from thompsonlab.samplers.gaussian_process import GaussianProcess
 from thompsonlab.samplers.laplace import Laplace
 from thompsonlab.samplers.reservoir_laplace import ReservoirLaplace
+from thompsonlab.samplers.reward_scales import LONGEST_TAIL
 from thompsonlab.samplers.streaming_laplace import StreamingLaplace
 from thompsonlab.serving.assumptions import no_scale_yet
 from thompsonlab.serving.learner import precision
@@ -63,7 +64,7 @@ def exported(parts: Parts) -> Frozen:
         units.append(np.array([own.origins, own.features.high > own.features.low]))
         inner = np.nan_to_num(own.zero), 1.0
     elif type(sampler) is GaussianProcess and not sampler.clicks:
-        inner = own.zero, own.unit
+        inner = own.scales.zero, own.scales.unit
     if belief is None:
         belief, line = _drawn_ahead(sampler, state), (0.0, 1.0)
     else:
@@ -110,9 +111,12 @@ def _belief(sampler: Any, state: Any) -> Belief | None:
         )
     if type(sampler) is GaussianProcess:
         quantiles, relevance, amplitude, centres, whitening, *_ = state.basis
-        constants = np.array([state.level, INTERCEPT_SD, np.sqrt(amplitude), LINEAR_SHARE])
-        basis = quantiles.knots, relevance, centres, whitening, constants
-        return Process(state.mean, state.root, "logit" if sampler.clicks else "identity", *basis)
+        scales = INTERCEPT_SD, np.sqrt(amplitude), LINEAR_SHARE, state.scales.jump, LONGEST_TAIL
+        basis = quantiles.knots, relevance, centres, whitening, np.array([state.level, *scales])
+        if sampler.clicks:
+            return Process(state.mean, state.root, "logit", *basis, NONE)
+        doubts = np.array([state.spread, state.trials])
+        return Process(state.mean, state.root, "identity", *basis, doubts)
     return _regression(sampler, state)
 
 
@@ -167,6 +171,8 @@ def _of_slots(belief: Any, slots: np.ndarray, count: int) -> Belief:
     if isinstance(belief, Regression):
         own["freedom"] = belief.freedom[slots] if belief.freedom.size else NONE
         own["jumps"] = belief.jumps[:, slots] if belief.jumps.size else NONE
+    elif isinstance(belief, Process) and belief.doubts.size:
+        own["doubts"] = belief.doubts[:, slots]
     return belief._replace(**own)
 
 
