@@ -10,7 +10,7 @@ from scipy import special, stats
 from scipy.spatial.distance import cdist
 
 import thompsonlab as tl
-from thompsonlab.models.inducing_basis import INTERCEPT_SD, InducingBasis
+from thompsonlab.models.inducing_basis import InducingBasis
 from thompsonlab.models.logit_normal import SDS, SHARES
 from thompsonlab.models.quantiles import Quantiles
 from thompsonlab.samplers.moment_matching import matched
@@ -40,16 +40,16 @@ def test_the_basis_gives_the_kernel_at_rows_chosen_at_once_or_added_later():
 
     @jax.jit
     def design(points):
-        basis = InducingBasis.empty(Quantiles.none(2), jnp.asarray(relevance), jnp.float32(4), 8)
+        basis = InducingBasis.empty(
+            Quantiles.none(2), jnp.asarray(relevance), *jnp.array([3.0, 4]), 8
+        )
         basis = basis.chosen(points[:4], jnp.ones(4), 5)
         for point in points[4:]:
             basis, _ = basis.adding(point, basis.white(point), jnp.ones(()))
         return basis.scaled(basis.white(points))
 
     kernel = 4 * np.exp(-cdist(points * relevance, points * relevance, "cityblock"))
-    np.testing.assert_allclose(
-        design(points) @ design(points).T, INTERCEPT_SD**2 + kernel, rtol=1e-4
-    )
+    np.testing.assert_allclose(design(points) @ design(points).T, 3**2 + kernel, rtol=1e-4)
 
 
 def wavy(count, unit=1.0):

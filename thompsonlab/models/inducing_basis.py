@@ -14,7 +14,6 @@ from jax.scipy.linalg import solve_triangular
 from thompsonlab.models.elementwise import put
 from thompsonlab.models.quantiles import Quantiles
 
-INTERCEPT_SD = 2.0
 SMALLEST_RESIDUAL = 2e-4  # of the kernel at a new inducing row, which single precision can resolve
 
 
@@ -24,6 +23,7 @@ class InducingBasis(NamedTuple):
     Attributes:
         quantiles: The features' scale.
         relevance: (features,) The inverse of each one's length scale.
+        intercept: Its prior sd.
         amplitude: The kernel's variance.
         centres: (features, room) The inducing rows.
         whitening: (room, room) The inverse Cholesky factor of their kernel matrix.
@@ -33,6 +33,7 @@ class InducingBasis(NamedTuple):
 
     quantiles: Quantiles
     relevance: Array
+    intercept: Array
     amplitude: Array
     centres: Array
     whitening: Array
@@ -40,10 +41,12 @@ class InducingBasis(NamedTuple):
     threshold: Array
 
     @classmethod
-    def empty(cls, quantiles: Quantiles, relevance: Array, amplitude: Array, size: int) -> Self:
+    def empty(
+        cls, quantiles: Quantiles, relevance: Array, intercept: Array, amplitude: Array, size: int
+    ) -> Self:
         """With room for `size` functions, the intercept among them."""
         room = jnp.zeros((len(relevance), size - 1)), jnp.zeros((size - 1, size - 1))
-        return cls(quantiles, relevance, amplitude, *room, jnp.int32(0), jnp.zeros(()))
+        return cls(quantiles, relevance, intercept, amplitude, *room, jnp.int32(0), jnp.zeros(()))
 
     def __call__(self, features: Array) -> Array:
         """(..., size) The functions at raw features."""
@@ -56,7 +59,7 @@ class InducingBasis(NamedTuple):
 
     def scaled(self, white: Array) -> Array:
         """Those at the kernel's own variance, after the intercept."""
-        intercept = jnp.full((*white.shape[:-1], 1), INTERCEPT_SD)
+        intercept = jnp.full((*white.shape[:-1], 1), self.intercept)
         return jnp.concatenate([intercept, jnp.sqrt(self.amplitude) * white], -1)
 
     def distances(self, points: Array, others: Array) -> Array:

@@ -96,12 +96,14 @@ def row_by_row(
     def is_due(state: Any) -> Array:
         return state.rows.size >= state.rows.due
 
+    def refitted(state: Any) -> Any:
+        # Without the branch, XLA would lift some of a refit's work out, and do it at every call.
+        state = jax.lax.optimization_barrier(state)
+        return jax.lax.cond(is_due(state), lambda: refit(state), lambda: state)
+
     def one(number: Array, state: Any) -> Any:
         state = take(state, jax.tree.map(lambda part: part[number], rows))
-        # A conditional would copy the state. The barrier keeps a refit's work inside this loop.
-        return jax.lax.while_loop(
-            is_due, lambda due: refit(jax.lax.optimization_barrier(due)), state
-        )
+        return jax.lax.while_loop(is_due, refitted, state)  # a branch here would copy the state
 
     last = jnp.max(jnp.arange(1, len(rows.trials) + 1), where=rows.trials > 0, initial=0)
     return jax.lax.fori_loop(0, largest_in_batch(last), one, state)

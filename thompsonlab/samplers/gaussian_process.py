@@ -19,7 +19,9 @@ from thompsonlab.samplers.gp_refit import ProcessState, refitted
 from thompsonlab.samplers.moment_matching import Match, conditioned
 from thompsonlab.samplers.reward_scales import RewardScales
 
-FIRST_AMPLITUDE = 25.0  # in squared logits, until the data have told theirs
+# The intercept's sd, and the amplitude until the data have told theirs. With a wider intercept, a
+# few failures for some users would condemn an arm for all the others.
+CLICKS_PRIOR, REAL_PRIOR = (0.5, 25.0), (2.0, 1.0)
 
 
 class GaussianProcess(Sampler):
@@ -75,9 +77,9 @@ class GaussianProcess(Sampler):
             spec.require_fixed_arms("A model with a function for each arm")
         blocks, features = spec.arms if self.per_arm else 1, uncrossed_size(spec)
         rows, zero = FirstRows.empty(self.rows, features, blocks), jnp.zeros(())
-        amplitude = zero + (FIRST_AMPLITUDE if self.clicks else 1)
+        intercept, amplitude = zero + jnp.array(CLICKS_PRIOR if self.clicks else REAL_PRIOR)
         basis = InducingBasis.empty(
-            Quantiles.none(features), jnp.ones(features), amplitude, self.size
+            Quantiles.none(features), jnp.ones(features), intercept, amplitude, self.size
         )
         return ProcessState(
             rows=rows,

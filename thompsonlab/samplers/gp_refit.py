@@ -15,7 +15,7 @@ from thompsonlab.models.dispersion import FADING_LOOKS
 from thompsonlab.models.elementwise import put, ratio
 from thompsonlab.models.families import Bernoulli
 from thompsonlab.models.gaussian_prior import GaussianPrior
-from thompsonlab.models.inducing_basis import INTERCEPT_SD, InducingBasis
+from thompsonlab.models.inducing_basis import InducingBasis
 from thompsonlab.models.quantiles import Quantiles
 from thompsonlab.samplers.first_rows import CHUNK, FirstRows
 from thompsonlab.samplers.moment_matching import Match, matched, solved
@@ -23,9 +23,10 @@ from thompsonlab.samplers.reward_scales import RewardScales
 
 PROBES = 128  # rows on which each feature's effect is measured
 FILLED = 0.8  # of the basis; the rest is for rows that surprise before the next refit
-LEAST_RELEVANCE = 0.1  # of the usual, so that a feature can still prove itself
+RELEVANCE_POWER = 0.62  # of a feature's squared effect
+LEAST_RELEVANCE = 0.05  # of the usual, so that a feature can still prove itself
 DAMPING = 0.7
-AMPLITUDE_LOOKS, NOISE_LOOKS = 4, 3  # what the last amplitude, and all arms' noise, are worth
+AMPLITUDE_LOOKS, NOISE_LOOKS = 8, 3  # what the last amplitude, and all arms' noise, are worth
 QUIETEST = 1e-6  # noise variance, in units of the rewards' own
 AMPLITUDES = 1e-3, 1e4  # the least and the most
 
@@ -74,7 +75,9 @@ def refitted(state: ProcessState, length: Array | float) -> ProcessState:
     quantiles = Quantiles.of(rows.features, rows.size)
     relevance = _relevance(state, quantiles) / length
     state = _relevelled(state) if state.clicks else _rescaled(state)
-    basis = InducingBasis.empty(quantiles, relevance, state.basis.amplitude, size)
+    basis = InducingBasis.empty(
+        quantiles, relevance, state.basis.intercept, state.basis.amplitude, size
+    )
     importance = (state.sites[:, 0] + state.sites[:, 2] + 1e-6) * (rows.trials > 0)
     luck = np.random.default_rng(0).exponential(size=len(importance))
     _, picked = jax.lax.top_k(importance / luck, min(2 * size, len(importance)))
@@ -93,7 +96,7 @@ def _relevance(state: ProcessState, quantiles: Quantiles) -> Array:
     # A feature that seldom varies has shown little, and keeps the usual relevance.
     own = ratio(effects, effects.sum()) * apart.sum()
     doubt = 4 / PROBES
-    relevance = jnp.sqrt((own + doubt) / (apart + doubt))
+    relevance = ((own + doubt) / (apart + doubt)) ** RELEVANCE_POWER
     relevance = (1 - LEAST_RELEVANCE) * ratio(
         relevance * apart.sum(), relevance @ apart
     ) + LEAST_RELEVANCE
@@ -165,9 +168,7 @@ def _propagated(state: ProcessState) -> ProcessState:
         prior = jnp.diag(jnp.full(size, 1 / state.spread[block]).at[0].set(1))
         return solved(*fold(block, add, (prior, jnp.zeros(size))))
 
-    def refine(block: Array, now: ProcessState) -> ProcessState:
-        mean, root = now.mean[block], now.root[block]
-
+    def refine(block: Array, now: ProcessState, mean: Array, root: Array) -> ProcessState:
         def add(at: Array, real: Array, carried: tuple[Array, Array]) -> tuple[Array, Array]:
             sites, sums = carried
             (precisions, shifts), part = sites[at, :2].T, design[at]
@@ -186,21 +187,24 @@ def _propagated(state: ProcessState) -> ProcessState:
         looks = NOISE_LOOKS / (1 + freedom / FADING_LOOKS)
         noise = (squares + looks) / (freedom + looks)
         noises = now.noise.at[block].set(jnp.maximum(noise, QUIETEST))
-        return dataclasses.replace(now, sites=sites, noise=noises)
+        now = dataclasses.replace(now, sites=sites, noise=noises)
+        return now if now.clicks else _with_normal_sites(now)
 
     def sweep(number: Array, now: ProcessState) -> ProcessState:
+        """A block has two, so that the fit is compiled once. Only the first refines its sites."""
         block = number // 2
         mean, root = fit(block, now.sites)
-        now = dataclasses.replace(
+        now = jax.lax.fori_loop(
+            0, 1 - number % 2, lambda _, now: refine(block, now, mean, root), now
+        )
+        return dataclasses.replace(
             now, mean=put(now.mean, block, mean), root=put(now.root, block, root)
         )
-        now = jax.lax.fori_loop(0, 1 - number % 2, lambda _, now: refine(block, now), now)
-        return now if now.clicks else _with_normal_sites(now)
 
     return jax.lax.fori_loop(0, 2 * len(state.mean), sweep, state)
 
 
 def weights_prior(state: ProcessState) -> GaussianPrior:
     """That of a logistic regression on the basis, with the level in the intercept's mean."""
-    mean = jnp.zeros(state.mean.shape[1]).at[0].set(state.level / INTERCEPT_SD)
+    mean = jnp.zeros(state.mean.shape[1]).at[0].set(state.level / state.basis.intercept)
     return eqx.tree_at(lambda prior: prior.location, GaussianPrior(), mean)

@@ -11,7 +11,6 @@ from thompsonlab.evaluation.quality.problem import Problem, at_each, in_full_pre
 from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.models.gaussian_prior import GaussianPrior
 from thompsonlab.models.glm import GLM
-from thompsonlab.models.inducing_basis import INTERCEPT_SD
 from thompsonlab.runtime.programs import program
 from thompsonlab.samplers.gaussian_process import GaussianProcess
 from thompsonlab.samplers.gp_refit import ProcessState
@@ -30,7 +29,7 @@ def on_basis(name: str, about: str, table: Labelled) -> Problem:
     state = _fitted(process, spec, Feedback(*columns))  # type: ignore[arg-type]
     used = 1 + int(state.basis.used)
     design = np.asarray(at_each(state.basis, table.features[:, :-1]))[:, :used]
-    level = np.eye(used)[0] * float(state.level) / INTERCEPT_SD
+    level = np.eye(used)[0] * float(state.level / state.basis.intercept)
     mean, root = level + np.asarray(state.mean)[0, :used], np.asarray(state.root)[0, :, :used]
 
     def as_the_agent(_: Any, rng: np.random.Generator) -> np.ndarray:

@@ -12,7 +12,6 @@ from thompsonlab.models.base import Arms, crossed
 from thompsonlab.models.categorical import Categorical
 from thompsonlab.models.families import Bernoulli, Gaussian, Poisson
 from thompsonlab.models.glm import GLM
-from thompsonlab.models.inducing_basis import INTERCEPT_SD
 from thompsonlab.models.links import Log, Logit, Probit, Softplus
 from thompsonlab.models.quantiles import LINEAR_SHARE
 from thompsonlab.models.unknown_noise import UnknownNoise
@@ -110,8 +109,8 @@ def _belief(sampler: Any, state: Any) -> Belief | None:
             else NONE,
         )
     if type(sampler) is GaussianProcess:
-        quantiles, relevance, amplitude, centres, whitening, *_ = state.basis
-        scales = INTERCEPT_SD, np.sqrt(amplitude), LINEAR_SHARE, state.scales.jump, LONGEST_TAIL
+        quantiles, relevance, intercept, amplitude, centres, whitening, *_ = state.basis
+        scales = intercept, np.sqrt(amplitude), LINEAR_SHARE, state.scales.jump, LONGEST_TAIL
         basis = quantiles.knots, relevance, centres, whitening, np.array([state.level, *scales])
         if sampler.clicks:
             return Process(state.mean, state.root, "logit", *basis, NONE)
