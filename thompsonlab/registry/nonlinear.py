@@ -20,7 +20,7 @@ from thompsonlab.samplers.online_neural_linear import OnlineNeuralLinear
 from thompsonlab.samplers.pg_gibbs import PGGibbs
 from thompsonlab.samplers.sampled_process import SampledProcess
 
-COVARIANCE_CELLS = 800_000  # of all arms, which sets the time of a step
+COVARIANCE_CELLS = 620_000  # of all arms, which sets the time of a step
 BASIS_SIZES = 32, 384
 
 
