@@ -5,8 +5,8 @@
     python benchmarks/classes.py time [TABLE ...]     # auto and the trees; run nothing beside it
     python benchmarks/classes.py report
 
-Figures are kept in thompsonlab-results/classes/, so tables can be run apart. So can the agents
-of a score, which AGENTS=auto,tree-ts names: the seed gives all of them the same rows.
+Figures are kept in thompsonlab-results/classes/, so tables can be run apart. So can agents,
+which AGENTS=auto,tree-ts names: the seed gives all of them the same rows.
 """
 
 import json
@@ -27,13 +27,14 @@ KEPT = Path("thompsonlab-results/classes")
 TUNING_ROUNDS, SEEDS = 2000, {"tune": 100, "score": 21, "time": 22}
 RIVALS = peer_settings.for_classes()
 SCORED = os.environ.get("AGENTS", ",".join(["auto", *RIVALS])).split(",")
+NAMED = {name: own for name, own in RIVALS.items() if name in SCORED}
 PLAYS = {"score": (SCORED, 8), "time": (["auto", "tree-ts"], 1)}
 
 
 def play(stage, path):
     study = classes(path)
     if stage == "tune":
-        agents = {f"{name}: {each}": own[each] for name, own in RIVALS.items() for each in own}
+        agents = {f"{name}: {each}": own[each] for name, own in NAMED.items() for each in own}
         shape = {"runs": 1, "horizon": TUNING_ROUNDS}
     else:
         agents = {"auto": "auto"} | {name: RIVALS[name][each] for name, each in tuned().items()}

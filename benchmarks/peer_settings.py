@@ -125,9 +125,13 @@ def for_slates(rate):
 
 
 def for_classes():
-    """For `classes.py`. Each rival has four settings."""
+    """For `classes.py`. The trees, which come closest, have eight settings, and others four."""
     return {
-        "tree-ts": ours("tree-ts", 1.0, 0.5, 2.0, 4.0),
+        "tree-ts": ours("tree-ts", 1.0, 0.1, 0.25, 0.5, 2.0, 4.0)
+        | {
+            f"scale 0.25, depth {depth}": {"agent": "tree-ts", "scale": 0.25, "depth": depth}
+            for depth in (4, 9)
+        },
         "vw regcbopt": vw(
             "--regcbopt --cb_type mtr",
             *(f"--mellowness {m} -l {rate}" for m, rate in ((0.001, 0.5), (0.01, 0.5), (0.01, 2))),
