@@ -9,20 +9,16 @@ from thompsonlab.reports.page import Report, Section
 from thompsonlab.reports.result import Result, output_folder
 from thompsonlab.runtime.progress import notice
 from thompsonlab.runtime.storage import replacing
+from thompsonlab.studies.classes import biopsies
 
 QUESTIONS = {
     "agents": "Does exploring pay on a real table?",
     "ps-ar": "How near does a learned prior come to the true one?",
     "audit": "Which sampler can be trusted when clicks are rare?",
 }
-AGENTS = {
-    "auto": "auto",
-    "gp-greedy": {"agent": "gp-ts", "scale": 0.0},
-    "assumed-density-ts": {"scale": 0.25},
-}
 ABOUT = (
-    "Three small studies, just run on this computer: naming handwritten digits by trial and "
-    "error, PS-AR beside an oracle that knows the true prior, and three samplers beside a "
+    "Three small studies, just run on this computer: exploring beside greedy play where a mistake "
+    "is costly, PS-AR beside an oracle that knows the true prior, and three samplers beside a "
     "reference posterior."
 )
 
@@ -44,7 +40,7 @@ def demo(out: str | Path, *, seed: int = 0) -> Path:
     """
     folder, results = output_folder(out), dict[str, Result]()
     notice(f"1 of 3. {QUESTIONS['agents']}")
-    results["agents"] = compare("digits", agents=AGENTS, runs=8, seed=seed, out=folder / "agents")
+    results["agents"] = compare(biopsies(), seed=seed, out=folder / "agents")
     notice(f"2 of 3. {QUESTIONS['ps-ar']}")
     agents = "oracle-ts", "ps-ar-mixture", "uniform-ts"
     results["ps-ar"] = compare(

@@ -86,6 +86,21 @@ def mushroom(data: Source | None = None, label: str = "class", positive: Any = N
     return _exploring("mushroom", about, environment, min(ROUNDS, len(rows.rewards)), ())
 
 
+def biopsies() -> Study:
+    """The mushroom bandit on a table that needs no download, for the demo."""
+    from sklearn.datasets import load_breast_cancer
+
+    study = mushroom(load_breast_cancer(as_frame=True).frame, "target", positive=0)
+    about = (
+        "The 569 Wisconsin biopsies of Wolberg, Street and Mangasarian (UCI), as scikit-learn "
+        "ships them, with the payoffs of the mushroom bandit. Referring a case pays 0, and "
+        "clearing it 5, but half of the malignant ones cost 35 instead. A greedy agent that is "
+        "unlucky early may never clear another."
+    )
+    agents = {name: EXPLORERS[name] for name in ("auto", "gp-greedy")}
+    return dataclasses.replace(study, name="biopsies", about=about, agents=agents, runs=4 * RUNS)
+
+
 def wheel(radius: float = 0.95) -> Study:
     """A safe arm, and four that pay well only for the few users at the wheel's rim."""
     require_range("radius", radius, 0, 1)
