@@ -141,6 +141,15 @@ def test_a_flat_arm_that_takes_most_rows_does_not_flatten_the_others(noise):
 
 
 @pytest.mark.thorough
+def test_the_rows_of_one_arm_make_it_no_surer_of_another():
+    rng = np.random.default_rng(0)
+    x, risky = rng.uniform(-1, 1, 4000), np.arange(4000) < 8
+    paid = risky * rng.normal(-5, 15, 4000)
+    few, many = (after(risky[:n], paid[:n], x[:n]).beliefs([0]).loc["risky"] for n in (40, 4000))
+    assert many["high"] - many["low"] == pytest.approx(few["high"] - few["low"], rel=0.15)
+
+
+@pytest.mark.thorough
 def test_an_arm_that_has_yet_to_pay_keeps_a_chance():
     """Had it paid 50 for 4% of users, twice the other's rate, 30 zeros would be no surprise."""
     rng = np.random.default_rng(0)

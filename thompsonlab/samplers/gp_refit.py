@@ -26,7 +26,8 @@ FILLED = 0.8  # of the basis; the rest is for rows that surprise before the next
 RELEVANCE_POWER = 0.62  # of a feature's squared effect
 LEAST_RELEVANCE = 0.05  # of the usual, so that a feature can still prove itself
 DAMPING = 0.7
-AMPLITUDE_LOOKS, NOISE_LOOKS = 8, 3  # what the last amplitude, and all arms' noise, are worth
+AMPLITUDE_LOOKS = 8  # what the last amplitude is worth, for clicks
+SPREAD_LOOKS, NOISE_LOOKS = 4, 3  # what real rewards' variance is worth to an arm's own figures
 QUIETEST = 1e-6  # noise variance, in units of the rewards' own
 AMPLITUDES = 1e-3, 1e4  # the least and the most
 
@@ -122,19 +123,16 @@ def _relevelled(state: ProcessState) -> ProcessState:
 
 
 def _rescaled(state: ProcessState) -> ProcessState:
-    """With real rewards' scales, and each arm's amplitude, drawn towards their mean.
+    """With real rewards' scales, and each arm's amplitude, which is drawn towards their variance.
 
+    Drawn towards its last value or the other arms', that of a seldom tried arm would dwindle away.
     What was learned in a much smaller unit says nothing of the rewards that outgrew it.
     """
     (squares, fixed), scales = _evidence(state), RewardScales.of(state.rows)
-    own = state.basis.amplitude * (squares + AMPLITUDE_LOOKS) / (fixed + AMPLITUDE_LOOKS)
+    own = jnp.minimum((squares + SPREAD_LOOKS) / (fixed + SPREAD_LOOKS), AMPLITUDES[1])
     kept = jnp.minimum((2 * state.scales.unit / scales.unit) ** 2, 1)
-    own = jnp.clip(kept * own + 1 - kept, *AMPLITUDES)
-    amplitude = own.mean(where=state.rows.counts > 0)
-    basis, noise = state.basis._replace(amplitude=amplitude), kept * state.noise + 1 - kept
-    return _with_normal_sites(
-        dataclasses.replace(state, basis=basis, scales=scales, spread=own / amplitude, noise=noise)
-    )
+    spread, noise = (kept * each + 1 - kept for each in (own, state.noise))
+    return _with_normal_sites(dataclasses.replace(state, scales=scales, spread=spread, noise=noise))
 
 
 def _with_normal_sites(state: ProcessState) -> ProcessState:
