@@ -120,7 +120,7 @@ def test_the_mean_of_a_logit_normal_is_that_of_quadrature(mean, sd):
 
 def after(arms, paid, x, **options):
     agent = tl.live(
-        ["safe", "risky"], {"agent": "gp-ts", "size": 64}, context=1, outcome="real", **options
+        ["safe", "risky"], {"agent": "gp-ts", "size": 64, **options}, context=1, outcome="real"
     )
     agent.record(np.where(arms, "risky", "safe"), paid, context=x[:, None])
     return agent
@@ -157,6 +157,16 @@ def test_an_arm_that_has_yet_to_pay_keeps_a_chance():
     agent = after(risky, 50 * ~risky * (rng.random(2000) < 0.02), x)
     assert agent.beliefs([0]).loc["risky", "high"] > 2
     assert 0.05 < agent.probabilities([0])["risky"] < 0.5
+
+
+@pytest.mark.thorough
+def test_optimism_moves_choices_and_leaves_beliefs_alone():
+    rng = np.random.default_rng(0)
+    x, risky = rng.uniform(-1, 1, 600), np.arange(600) % 100 == 0
+    paid = np.where(risky, -0.1, rng.normal(size=600))
+    plain, hopeful = (after(risky, paid, x, scale=0.3, optimism=each) for each in (0.0, 2.0))
+    pd.testing.assert_frame_equal(plain.beliefs([0]), hopeful.beliefs([0]))
+    assert hopeful.probabilities([0])["risky"] > plain.probabilities([0])["risky"] + 0.25
 
 
 @pytest.mark.thorough

@@ -13,7 +13,8 @@ from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.recipe import Recipe
 from thompsonlab.samplers.base import Sampler
 
-CLICKS_SCALE, REAL_SCALE = 0.1, 0.35  # of gp-ts; docs/results/classes.md has their tuning
+# Of gp-ts; docs/results/classes.md has their tuning.
+FOR_CLICKS, FOR_OTHERS = {"scale": 0.1}, {"scale": 0.3, "optimism": 1.0}
 
 
 def picked(problem: BanditProblem) -> dict[str, Any]:
@@ -24,7 +25,7 @@ def picked(problem: BanditProblem) -> dict[str, Any]:
     if not isinstance(problem.model, GLM):
         return {"agent": "dense-nuts-ts"}
     if uncrossed_size(spec):
-        return {"agent": "gp-ts", "scale": CLICKS_SCALE if spec.outcome == "binary" else REAL_SCALE}
+        return {"agent": "gp-ts", **(FOR_CLICKS if spec.outcome == "binary" else FOR_OTHERS)}
     return {"agent": "uniform-ts" if spec.outcome == "binary" else "autoscaled-ts"}
 
 

@@ -6,7 +6,7 @@ import math
 from thompsonlab.agents.base import Agent, AnyAgent
 from thompsonlab.agents.boosted_trees import BoostedTreeThompson
 from thompsonlab.agents.thompson import Thompson
-from thompsonlab.errors import look_up, require_range
+from thompsonlab.errors import InputError, look_up, require_range
 from thompsonlab.models.glm import GLM
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.recipe import SCALES, Recipe
@@ -32,15 +32,24 @@ def per_arm(problem: BanditProblem) -> bool:
 
 
 def _gp_ts(
-    problem: BanditProblem, scale: float = 1.0, size: int = 0, sampler: str = "assumed-density"
+    problem: BanditProblem,
+    scale: float = 1.0,
+    size: int = 0,
+    sampler: str = "assumed-density",
+    optimism: float = 0.0,
 ) -> Agent:
     apart, (fewest, most) = per_arm(problem), BASIS_SIZES
     room = math.isqrt(COVARIANCE_CELLS // (problem.spec.arms if apart else 1)) // fewest * fewest
     process = GaussianProcess(
-        problem.spec.outcome == "binary", apart, size or min(max(room, fewest), most)
+        problem.spec.outcome == "binary",
+        apart,
+        size or min(max(room, fewest), most),
+        optimism=optimism,
     )
     others = {"assumed-density": None, "laplace": Laplace(GLM()), "pg-gibbs": PGGibbs(GLM(), 5)}
     inner = look_up("sampler", sampler, others)
+    if optimism and inner is not None:
+        raise InputError(f"optimism needs each arm's sd, which {sampler} does not keep; drop one.")
     return Thompson(process if inner is None else SampledProcess(process, inner), scale)
 
 

@@ -38,6 +38,8 @@ class GaussianProcess(Sampler):
         size: Of the basis.
         rows: How many it learns the basis from.
         length: The kernel's length scale, in mean distances between rows.
+        optimism: Raises, by so many sds, the estimate towards which a `Thompson` agent's scale
+            shrinks its draws. Beliefs and predictions stay as they are.
 
     Examples:
         >>> agent = tl.LiveAgent(tl.Thompson(tl.GaussianProcess(size=32)), ["a"], context=["age"])
@@ -52,11 +54,13 @@ class GaussianProcess(Sampler):
     size: int = eqx.field(static=True, default=256)
     rows: int = eqx.field(static=True, default=8192)
     length: float = 0.7
+    optimism: float = 0.0
 
     def __check_init__(self) -> None:
         require_range("size", self.size, 8, 4096)
         require_range("rows", self.rows, 1, 1_000_000)
         require_positive("length", self.length)
+        require_range("optimism", self.optimism, 0)
 
     @property
     def double_precision(self) -> bool:
@@ -117,12 +121,10 @@ class GaussianProcess(Sampler):
         return self._mean_reward(state, drawn)
 
     def estimate(self, state: ProcessState, arms: Arms) -> Array:
-        """The posterior's mean. The rate at the mean logit would be too sure of an untried arm."""
-        fitted, loadings, _ = self._moments(state, arms)
-        if not self.clicks:
-            return self._mean_reward(state, fitted)
-        sds = jnp.sqrt(SDS**2 + (loadings**2).sum(1, keepdims=True))
-        return jax.scipy.special.ndtr(fitted[:, None] / sds) @ SHARES
+        return self._posterior_mean(state, arms, self.optimism)
+
+    def predict(self, state: ProcessState, arms: Arms, arm: Array) -> Array:
+        return self._posterior_mean(state, arms, 0)[arm]
 
     def fitted(self, state: ProcessState, rows: Feedback) -> Array:
         """(rows,) The mean reward of each at the weights' mean, which is quick to find."""
@@ -152,6 +154,16 @@ class GaussianProcess(Sampler):
         missed = jnp.maximum(state.basis.amplitude - (design[..., 1:] ** 2).sum(-1), 0)
         unexplained = missed * state.spread * (not self.clicks)
         return state.level + (design * state.mean).sum(1), loadings, unexplained
+
+    def _posterior_mean(self, state: ProcessState, arms: Arms, optimism: float) -> Array:
+        """Not the rate at the mean logit, which would be too sure of an untried arm."""
+        fitted, loadings, _ = self._moments(state, arms)
+        variances = (loadings**2).sum(1)
+        fitted += optimism * jnp.sqrt(variances)
+        if not self.clicks:
+            return self._mean_reward(state, fitted)
+        sds = jnp.sqrt(SDS**2 + variances[:, None])
+        return jax.scipy.special.ndtr(fitted[:, None] / sds) @ SHARES
 
     def _mean_reward(self, state: ProcessState, predictor: Array) -> Array:
         zero, unit, _ = state.scales

@@ -107,8 +107,8 @@ class Process(NamedTuple):
     """A regression on the functions of `InducingBasis`, of features put through `Quantiles`.
 
     Attributes:
-        constants: The level, the sds of the intercept and the kernel, the linear share, the
-            rewards' jump, and the most jumps in a tail.
+        constants: The level, the optimism, the sds of the intercept and the kernel, the linear
+            share, the rewards' jump, and the most jumps in a tail.
         doubts: (2, blocks) As `ProcessState` has them: `spread` and `trials`. Empty for clicks.
     """
 
@@ -125,7 +125,7 @@ class Process(NamedTuple):
     def draws(
         self, rng: np.random.Generator, items: np.ndarray, user: np.ndarray, count: int
     ) -> Draws:
-        level, intercept, amplitude, linear, jump, longest = self.constants.tolist()
+        level, optimism, intercept, amplitude, linear, jump, longest = self.constants.tolist()
         own = items[:, :-1] if items.shape[1] > 1 else items[:1, :0]
         raw = np.hstack([own, np.broadcast_to(user[:-1], (len(own), len(user) - 1))])
         gaps, widths = raw[..., None] - self.knots[:, :-1], np.diff(self.knots)
@@ -139,14 +139,15 @@ class Process(NamedTuple):
         centres, loadings = _moments(self.mean, self.root, design)
         centres = np.broadcast_to(level + centres.astype(float), len(items))
         offsets, sd = _offsets(rng, loadings, len(self.mean), count)
+        hoped = centres + optimism * sd
         if not self.doubts.size:
-            means = LINKS["probit"](centres[:, None] / np.hypot(SDS, sd[:, None])) @ SHARES
+            means = LINKS["probit"](hoped[:, None] / np.hypot(SDS, sd[:, None])) @ SHARES
             return LINKS[self.link](centres + offsets), means
         spread, trials = self.doubts
         missed = spread * np.maximum(amplitude**2 - (design[:, 1:] ** 2).sum(1), 0)
         drawn = centres + offsets + np.sqrt(missed) * rng.standard_normal((count, len(items)))
         tails = rng.standard_cauchy((count, len(trials))) / (trials + 1)
-        return drawn + jump * tails.clip(-longest, longest), centres
+        return drawn + jump * tails.clip(-longest, longest), hoped
 
 
 Belief = Betas | DrawnAhead | Regression | Softmax | Process

@@ -111,7 +111,8 @@ def _belief(sampler: Any, state: Any) -> Belief | None:
     if type(sampler) is GaussianProcess:
         quantiles, relevance, intercept, amplitude, centres, whitening, *_ = state.basis
         scales = intercept, np.sqrt(amplitude), LINEAR_SHARE, state.scales.jump, LONGEST_TAIL
-        basis = quantiles.knots, relevance, centres, whitening, np.array([state.level, *scales])
+        constants = np.array([state.level, sampler.optimism, *scales])
+        basis = quantiles.knots, relevance, centres, whitening, constants
         if sampler.clicks:
             return Process(state.mean, state.root, "logit", *basis, NONE)
         doubts = np.array([state.spread, state.trials])
