@@ -180,7 +180,8 @@ class GaussianProcess(Sampler):
         fitted, loading = state.level + design @ mean, root @ design
         gap = row.rewards - row.trials * self._mean_reward(state, fitted)
         surprise = gap / state.scales.unit / (1 if self.clicks else state.noise[row.arm])
-        basis, more = state.basis.adding(point, white, (row.trials > 0) * (surprise**2 + 1e-3))
+        importance = state.importance(row.arm, surprise**2) + 1e-3
+        basis, more = state.basis.adding(point, white, (row.trials > 0) * importance)
         # The weight of a new inducing row is still at its prior, so only its loading is added.
         loading += jnp.sqrt(state.spread[row.arm]) * (basis.scaled(more) - design)
         given = fitted, loading @ loading, row.rewards, row.trials

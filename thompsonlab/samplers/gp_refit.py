@@ -69,17 +69,22 @@ class ProcessState(eqx.Module):
             trials * (self.scales.standard(rewards, trials) - mean) / total, trials / total
         )
 
+    def importance(self, block: Array, information: Array) -> Array:
+        """What rows are worth to the basis. A flat, quiet arm is precise, but needs none of it."""
+        return information if self.clicks else information * (self.noise * self.spread)[block]
+
 
 def refitted(state: ProcessState, length: Array | float) -> ProcessState:
     """With a new basis and weights. The kernel falls by e over `length` mean distances."""
     rows, size = state.rows, state.mean.shape[1]
     quantiles = Quantiles.of(rows.features, rows.size)
     relevance = _relevance(state, quantiles) / length
+    importance = state.importance(rows.block, state.sites[:, 0] + state.sites[:, 2])
     state = _relevelled(state) if state.clicks else _rescaled(state)
     basis = InducingBasis.empty(
         quantiles, relevance, state.basis.intercept, state.basis.amplitude, size
     )
-    importance = (state.sites[:, 0] + state.sites[:, 2] + 1e-6) * (rows.trials > 0)
+    importance = (importance + 1e-6) * (rows.trials > 0)
     luck = np.random.default_rng(0).exponential(size=len(importance))
     _, picked = jax.lax.top_k(importance / luck, min(2 * size, len(importance)))
     basis = basis.chosen(quantiles(rows.features[picked]), importance[picked], int(FILLED * size))
