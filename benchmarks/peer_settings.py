@@ -105,12 +105,6 @@ def for_slates(rate):
             "--epsilon 0.1 -l 0.1",
             *(f"--epsilon {e} -l {rate} {CLIPPED}" for e in (0.1, 0.3) for rate in (0.03, 0.15)),
         ),
-        "vw regcbopt": vw(
-            "--regcbopt",
-            "--mellowness 0.001 -l 0.5",
-            *(f"--mellowness {m} -l {rate}" for m in (0.0001, 0.001) for rate in (0.03, 0.15)),
-        ),
-        "bayesianbandits ids": bayesian(*({"samples": 200, **prior} for prior in ({}, *priors))),
         "bayesianbandits ts": bayesian({}, *priors),
         "bayesianbandits ucb": bayesian(
             {"quantile": 0.68}, *({"quantile": q, **p} for q, p in bounds)
