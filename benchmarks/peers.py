@@ -28,8 +28,8 @@ from thompsonlab.data.periods import open_log, split_by_time
 from thompsonlab.evaluation.clicks import period_study
 from thompsonlab.evaluation.clicks.learning import learner_for
 from thompsonlab.evaluation.statistics import paired_difference, standard_error
-from thompsonlab.models.prior_fitting import Fit
-from thompsonlab.models.text_encoder import DEFAULT_ENCODER
+from thompsonlab.models.items.prior_fitting import Fit
+from thompsonlab.models.items.text_encoder import DEFAULT_ENCODER
 from thompsonlab.studies.names import STUDIES
 
 STAGES = "tune", "score", "final", "time", "rematch"

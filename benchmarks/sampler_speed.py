@@ -27,7 +27,7 @@ from thompsonlab.data.public import covertype
 from thompsonlab.evaluation.quality.chains import Effort, run_chains
 from thompsonlab.evaluation.quality.mixing import mixing
 from thompsonlab.runtime.keys import root_key
-from thompsonlab.samplers.laplace_hmc import LaplaceHMC
+from thompsonlab.samplers.mcmc.laplace_hmc import LaplaceHMC
 from thompsonlab.studies.problems import rare_clicks, regression
 
 DRAWS, CHAINS, WARM_UP = 4000, 4, 400

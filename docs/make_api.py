@@ -12,7 +12,7 @@ from thompsonlab.data.click_log import Columns
 from thompsonlab.evaluation.comparison.scored import Scored
 from thompsonlab.evaluation.quality.gaps import Gap
 from thompsonlab.evaluation.quality.verdict import Verdict
-from thompsonlab.models.counts import Counts
+from thompsonlab.models.rates.counts import Counts
 from thompsonlab.models.sequence.base import Prefix
 from thompsonlab.models.sequence.training import Schedule, Trained
 from thompsonlab.reports.result import Result
@@ -52,7 +52,7 @@ SOME = {
 # Records that a program meets but never makes: where it meets each, and the public attributes.
 RECORDS = {
     Decision: ("From `LiveAgent.choose`", "id arm propensity"),
-    Scored: ("In `Comparison.agents`", "agent player settings regret"),
+    Scored: ("In `Comparison.agents`", "agent settings regret"),
     Verdict: ("In `Audit.verdicts`", "reasons errors"),
     Gap: ("In a verdict's `errors`", "error noise_floor limit where"),
     Trained: ("From `train`", "model curve epoch"),

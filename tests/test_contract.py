@@ -13,12 +13,12 @@ import pytest
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.commands.compare import compare
 from thompsonlab.errors import InputError
-from thompsonlab.models.categorical import Categorical
-from thompsonlab.models.glm import GLM
+from thompsonlab.models.regression.categorical import Categorical
+from thompsonlab.models.regression.glm import GLM
 from thompsonlab.registry.names import AGENTS, SAMPLERS
 from thompsonlab.runtime.keys import root_key
-from thompsonlab.samplers.categorical_gibbs import CategoricalPGGibbs
-from thompsonlab.samplers.shared_effect import SharedEffect
+from thompsonlab.samplers.generative.shared_effect import SharedEffect
+from thompsonlab.samplers.gibbs.categorical import CategoricalPGGibbs
 from thompsonlab.studies.names import STUDIES
 from thompsonlab.testing import assert_agent_contract
 

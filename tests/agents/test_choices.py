@@ -11,11 +11,11 @@ from thompsonlab.agents.glm_ucb import GLMUCB
 from thompsonlab.agents.greedy import Greedy, Random
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.models.base import Arms, Spec
-from thompsonlab.models.families import Gaussian
-from thompsonlab.models.gaussian_prior import GaussianPrior
-from thompsonlab.models.glm import GLM
+from thompsonlab.models.regression.families import Gaussian
+from thompsonlab.models.regression.gaussian_prior import GaussianPrior
+from thompsonlab.models.regression.glm import GLM
 from thompsonlab.runtime.keys import root_key
-from thompsonlab.samplers.conjugate_linear import ConjugateLinear
+from thompsonlab.samplers.conjugate.linear import ConjugateLinear
 
 KEYS, FALSE_ALARM = jax.random.split(root_key(0, "test"), 20_000), 1e-5
 SAMPLER = ConjugateLinear(GLM(Gaussian(), GaussianPrior([0.0, 1.0, 9.0])))

@@ -8,7 +8,7 @@ from thompsonlab.agents.horizon_aware import HorizonAware
 from thompsonlab.environments.base import all_available
 from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.runtime.keys import root_key
-from thompsonlab.samplers.shared_effect import SharedEffect
+from thompsonlab.samplers.generative.shared_effect import SharedEffect
 
 KEY = root_key(0, "test")
 

@@ -8,7 +8,7 @@ from thompsonlab.agents.squarecb import SquareCB
 from thompsonlab.agents.ucb import UCB
 from thompsonlab.models.base import Arms, Spec
 from thompsonlab.models.sequence.networks import FlexibleNN
-from thompsonlab.samplers.conjugate_beta import ConjugateBeta
+from thompsonlab.samplers.conjugate.beta import ConjugateBeta
 
 SPEC = Spec(4, 0, 100, 4, attributes=jnp.full((4, 2), 0.5))
 ARMS = Arms(jnp.zeros((4, 0)), jnp.array([True, True, True, False]))

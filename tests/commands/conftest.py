@@ -1,7 +1,7 @@
 import pytest
 
 from tests.click_logs import SAVED_PRIOR
-from thompsonlab.models.item_prior import ItemPrior
+from thompsonlab.models.items.item_prior import ItemPrior
 
 
 @pytest.fixture(scope="session")

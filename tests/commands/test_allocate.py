@@ -15,10 +15,10 @@ from tests.summaries import assert_keys_are_kept
 from thompsonlab.cli.main import app
 from thompsonlab.commands.allocate import allocate
 from thompsonlab.errors import InputError
-from thompsonlab.models.beta_bernoulli import BetaBernoulli
-from thompsonlab.models.beta_mixture import BetaMixture
-from thompsonlab.models.drift import Drift
-from thompsonlab.models.gaussian_prior import GaussianPrior
+from thompsonlab.models.items.drift import Drift
+from thompsonlab.models.rates.beta_bernoulli import BetaBernoulli
+from thompsonlab.models.rates.beta_mixture import BetaMixture
+from thompsonlab.models.regression.gaussian_prior import GaussianPrior
 
 TODAY = pd.DataFrame(
     {

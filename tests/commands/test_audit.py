@@ -16,9 +16,9 @@ from thompsonlab.errors import InputError
 from thompsonlab.evaluation.quality.audited import read_samplers
 from thompsonlab.evaluation.quality.chains import Effort
 from thompsonlab.evaluation.quality.own_draws import read_draws
-from thompsonlab.models.gaussian_prior import GaussianPrior
-from thompsonlab.models.glm import GLM
-from thompsonlab.samplers.laplace_hmc import LaplaceHMC
+from thompsonlab.models.regression.gaussian_prior import GaussianPrior
+from thompsonlab.models.regression.glm import GLM
+from thompsonlab.samplers.mcmc.laplace_hmc import LaplaceHMC
 from thompsonlab.studies.problems import PROBLEMS
 
 ODD = "<b>$x^$</b>/../"

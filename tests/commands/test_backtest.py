@@ -19,7 +19,7 @@ from thompsonlab.data.click_log import Columns
 from thompsonlab.data.periods import open_log
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.clicks.period_study import deal
-from thompsonlab.models.item_prior import ItemPrior
+from thompsonlab.models.items.item_prior import ItemPrior
 from thompsonlab.serving.agent import LiveAgent
 
 AGENTS = ["even-split", "uniform-ts", "ps-ar-mixture-no-text", "ps-ar-mixture"]

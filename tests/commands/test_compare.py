@@ -16,7 +16,7 @@ from thompsonlab.commands.compare import compare
 from thompsonlab.environments.base import Environment, Round, all_available
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.comparison.study import Study
-from thompsonlab.models.glm import GLM
+from thompsonlab.models.regression.glm import GLM
 
 SMALL = {"runs": 8, "horizon": 150}
 HOSTILE = "_<script>alert(1)</script> $x^{$ 日本語"

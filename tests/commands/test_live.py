@@ -10,13 +10,13 @@ from thompsonlab.agents.thompson import Thompson
 from thompsonlab.commands.backtest import USUAL_AGENTS
 from thompsonlab.commands.live import live
 from thompsonlab.errors import InputError
-from thompsonlab.models.beta_bernoulli import BetaBernoulli
-from thompsonlab.models.beta_mixture import BetaMixture
-from thompsonlab.models.gaussian_prior import GaussianPrior
-from thompsonlab.models.glm import GLM
-from thompsonlab.models.item_prior import ItemPrior
-from thompsonlab.samplers.ps_ar import PSAR
-from thompsonlab.samplers.shared_effect import SharedEffect
+from thompsonlab.models.items.item_prior import ItemPrior
+from thompsonlab.models.rates.beta_bernoulli import BetaBernoulli
+from thompsonlab.models.rates.beta_mixture import BetaMixture
+from thompsonlab.models.regression.gaussian_prior import GaussianPrior
+from thompsonlab.models.regression.glm import GLM
+from thompsonlab.samplers.generative.ps_ar import PSAR
+from thompsonlab.samplers.generative.shared_effect import SharedEffect
 from thompsonlab.serving.agent import LiveAgent
 
 

@@ -17,7 +17,7 @@ from thompsonlab.data.click_log import Columns
 from thompsonlab.data.periods import open_log
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.clicks.held_out import LEARNED, NO_TEXT, HeldOut, Scores
-from thompsonlab.models.item_prior import ItemPrior
+from thompsonlab.models.items.item_prior import ItemPrior
 
 TODAY = pd.DataFrame({"headline": ["amazing w1", "boring w1"], "section": ["amazing", "boring"]})
 

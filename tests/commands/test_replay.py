@@ -17,9 +17,9 @@ from thompsonlab.data.features import Features
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.offline import rejection
 from thompsonlab.evaluation.offline.valuing import value_learner, value_policy
-from thompsonlab.models.glm import GLM
+from thompsonlab.models.regression.glm import GLM
 from thompsonlab.runtime.keys import root_key
-from thompsonlab.samplers.conjugate_beta import ConjugateBeta
+from thompsonlab.samplers.conjugate.beta import ConjugateBeta
 
 ALARM, LOGS = 1e-6, 1000
 SLOPES, LEVELS = np.array([1.0, -1.0, 0.0]), np.array([0.0, 0.3, -0.5])

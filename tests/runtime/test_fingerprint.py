@@ -1,12 +1,12 @@
 import jax.numpy as jnp
 
 from thompsonlab.agents.thompson import Thompson
-from thompsonlab.models.gaussian_prior import GaussianPrior
-from thompsonlab.models.glm import GLM
+from thompsonlab.models.regression.gaussian_prior import GaussianPrior
+from thompsonlab.models.regression.glm import GLM
 from thompsonlab.runtime.fingerprint import fingerprint
 from thompsonlab.runtime.keys import root_key
-from thompsonlab.samplers.laplace import Laplace
-from thompsonlab.samplers.pg_gibbs import PGGibbs
+from thompsonlab.samplers.approximate.laplace import Laplace
+from thompsonlab.samplers.gibbs.logistic import PGGibbs
 
 
 def things():

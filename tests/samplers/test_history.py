@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.posteriors import feedback
 from thompsonlab.models.base import Spec
-from thompsonlab.models.glm import GLM
+from thompsonlab.models.regression.glm import GLM
 from thompsonlab.samplers.history import History, log_posterior
 
 ROW = st.tuples(st.integers(0, 1), st.integers(-1, 1), st.integers(0, 3))

@@ -13,9 +13,9 @@ from thompsonlab.agents.squarecb import SquareCB
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.commands.live import live
 from thompsonlab.errors import InputError
-from thompsonlab.models.categorical import Categorical
-from thompsonlab.models.glm import GLM
-from thompsonlab.samplers.conjugate_beta import ConjugateBeta
+from thompsonlab.models.regression.categorical import Categorical
+from thompsonlab.models.regression.glm import GLM
+from thompsonlab.samplers.conjugate.beta import ConjugateBeta
 from thompsonlab.serving.agent import LiveAgent
 
 ALARM = 1e-6  # each statistical check's false-alarm rate

@@ -14,10 +14,10 @@ import pytest
 from thompsonlab.agents.greedy import Random
 from thompsonlab.commands.live import live
 from thompsonlab.errors import InputError
-from thompsonlab.registry.components import COMPONENTS
-from thompsonlab.serving import archive
+from thompsonlab.registry.components import COMPONENTS, RENAMED_FIELDS
 from thompsonlab.serving.agent import LiveAgent
-from thompsonlab.serving.saving import named_state
+from thompsonlab.serving.files import archive
+from thompsonlab.serving.files.saving import named_state
 
 STORED = Path(__file__).parents[1] / "format_1"
 USERS = np.random.default_rng(0).normal(size=(200, 1))
@@ -122,8 +122,9 @@ def test_what_saved_files_name_still_exists():
     """If this fails, files in use no longer load: raise the format, and translate the old one."""
     pinned = json.loads((STORED / "live-agent.json").read_text())
     for name, fields in pinned["components"].items():
-        kind = COMPONENTS[name]
-        assert set(fields) <= set(getattr(kind, "_fields", None) or kind.__dataclass_fields__)
+        kind, renamed = COMPONENTS[name], RENAMED_FIELDS.get(name, {})
+        present = {renamed.get(field, field) for field in fields}
+        assert present <= set(getattr(kind, "_fields", None) or kind.__dataclass_fields__)
     for name, layout in pinned["states"].items():
         assert state_layout(name) == layout, name
 

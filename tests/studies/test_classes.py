@@ -8,7 +8,7 @@ import pytest
 import thompsonlab as tl
 from thompsonlab.environments.exploration import Wheel
 from thompsonlab.models.base import Spec
-from thompsonlab.registry.choosing import picked
+from thompsonlab.registry.catalogue.choosing import picked
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.studies.classes import classes, mushroom
 

@@ -13,12 +13,12 @@ from thompsonlab.environments.beta_arms import BetaArms
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.comparison import sequence_measures as measures
 from thompsonlab.evaluation.simulation.plan import LEVELS
-from thompsonlab.models.beta_bernoulli import BetaBernoulli
-from thompsonlab.models.beta_mixture import BetaMixture
+from thompsonlab.models.rates.beta_bernoulli import BetaBernoulli
+from thompsonlab.models.rates.beta_mixture import BetaMixture
 from thompsonlab.models.sequence import training
 from thompsonlab.models.sequence.base import SequenceModel
 from thompsonlab.models.sequence.networks import BetaBernoulliNN
-from thompsonlab.samplers.conjugate_beta import ConjugateBeta
+from thompsonlab.samplers.conjugate.beta import ConjugateBeta
 from thompsonlab.studies.sequence import beta_mixture
 
 TRUTH, UNIFORM = BetaBernoulli(BetaMixture.of(2, 5)), BetaBernoulli()

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 import equinox as eqx
 import jax
@@ -11,7 +11,6 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.models.base import Arms, Feedback, Spec
-from thompsonlab.runtime.aliases import share_method
 from thompsonlab.samplers.base import Info, Sampler, State
 
 
@@ -65,14 +64,6 @@ class Agent(eqx.Module):
     def diagnostics(self, state: State) -> Info:
         """How often each thing has gone wrong so far, under a name that a report can print."""
         return {}
-
-    def troubles(self, state: State) -> Info:
-        """Another name for `diagnostics`. A subclass may define either."""
-        return {}
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        share_method(cls, "diagnostics", "troubles")
 
 
 class SamplerAgent(Agent):

@@ -8,7 +8,7 @@ from jax import Array
 
 from thompsonlab.agents.randomised import RandomisedAgent
 from thompsonlab.models.base import Arms, Feedback, Spec
-from thompsonlab.models.counts import Counts
+from thompsonlab.models.rates.counts import Counts
 from thompsonlab.models.sequence.base import Prefix, attributes_of
 from thompsonlab.models.sequence.networks import FlexibleNN
 from thompsonlab.models.sequence.past_arms import PastArms

@@ -10,9 +10,9 @@ from jax import Array
 from thompsonlab.agents.base import SamplerAgent, best_arm
 from thompsonlab.errors import require_positive
 from thompsonlab.models.base import Arms
-from thompsonlab.models.shared_effect import moments
+from thompsonlab.models.rates.shared_effect import moments
 from thompsonlab.runtime.programs import quick_program
-from thompsonlab.samplers.shared_effect import Beliefs, SharedEffect
+from thompsonlab.samplers.generative.shared_effect import Beliefs, SharedEffect
 
 NEWTON_STEPS, USUAL_ROUND = 14, 0.02
 

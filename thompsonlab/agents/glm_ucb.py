@@ -9,10 +9,10 @@ from jax.scipy.linalg import solve_triangular
 from thompsonlab.agents.base import Agent, best_arm
 from thompsonlab.errors import require_range
 from thompsonlab.models.base import Arms, Feedback, Spec
-from thompsonlab.models.glm import GLM, weighted_sums
+from thompsonlab.models.regression.glm import GLM, weighted_sums
+from thompsonlab.samplers.approximate.laplace import Laplace, LaplaceState
 from thompsonlab.samplers.base import Info
 from thompsonlab.samplers.gaussian import factorise
-from thompsonlab.samplers.laplace import Laplace, LaplaceState
 
 
 class GLMUCBState(NamedTuple):

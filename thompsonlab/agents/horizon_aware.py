@@ -8,8 +8,8 @@ from jax import Array
 from thompsonlab.agents.base import SamplerAgent, best_arm
 from thompsonlab.errors import require_range
 from thompsonlab.models.base import Arms
-from thompsonlab.models.shared_effect import moments
-from thompsonlab.samplers.shared_effect import Beliefs, SharedEffect
+from thompsonlab.models.rates.shared_effect import moments
+from thompsonlab.samplers.generative.shared_effect import Beliefs, SharedEffect
 
 DEFAULT_SCALE = 1.0
 

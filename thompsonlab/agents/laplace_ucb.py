@@ -9,9 +9,9 @@ from jax.scipy.linalg import solve_triangular
 from thompsonlab.agents.base import Agent, best_arm
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.models.base import Arms, Feedback, Spec
-from thompsonlab.models.glm import GLM
+from thompsonlab.models.regression.glm import GLM
+from thompsonlab.samplers.approximate.laplace import Laplace, LaplaceState
 from thompsonlab.samplers.base import Info
-from thompsonlab.samplers.laplace import Laplace, LaplaceState
 
 
 class LaplaceUCBState(NamedTuple):

@@ -7,7 +7,7 @@ from thompsonlab.agents.base import SamplerAgent, best_arm, best_shares
 from thompsonlab.errors import require_range
 from thompsonlab.models.base import Arms
 from thompsonlab.samplers.base import Sampler, State
-from thompsonlab.samplers.gaussian_process import GaussianProcess
+from thompsonlab.samplers.nonlinear.gaussian_process import GaussianProcess
 
 
 class Thompson(SamplerAgent):

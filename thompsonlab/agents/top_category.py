@@ -8,7 +8,7 @@ from jax import Array
 
 from thompsonlab.agents.base import Agent
 from thompsonlab.models.base import Arms, Feedback, Spec
-from thompsonlab.models.families import require_single_trials
+from thompsonlab.models.regression.families import require_single_trials
 from thompsonlab.samplers.base import Info, State
 
 

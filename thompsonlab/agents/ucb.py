@@ -6,7 +6,7 @@ from jax import Array
 from thompsonlab.agents.base import Agent, best_arm, best_shares
 from thompsonlab.errors import require_range
 from thompsonlab.models.base import Arms, Feedback, Spec
-from thompsonlab.models.counts import Counts
+from thompsonlab.models.rates.counts import Counts
 
 FAILURE_CHANCE = 0.1  # that any arm's bound ever fails, at a scale of 0.5
 

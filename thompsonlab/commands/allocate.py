@@ -14,7 +14,7 @@ from thompsonlab.evaluation.clicks.allocation import Allocation
 from thompsonlab.evaluation.clicks.shares import chosen_agent, splitter
 from thompsonlab.evaluation.clicks.split import NAMES
 from thompsonlab.evaluation.simulation.coverage import equal_tailed
-from thompsonlab.models.item_prior import ItemPrior
+from thompsonlab.models.items.item_prior import ItemPrior
 from thompsonlab.reports.result import output_folder
 
 MOST_ITEMS = 20_000

@@ -129,7 +129,7 @@ def _prior_sd(prior: Any) -> float | None:
     if prior is None:
         return None
     if hasattr(prior, "story") or (is_path(prior) and _holds_a_prior(Path(prior).expanduser())):
-        from thompsonlab.models.item_prior import ItemPrior  # which loads JAX
+        from thompsonlab.models.items.item_prior import ItemPrior  # which loads JAX
 
         if (story := (ItemPrior.load(Path(prior)) if is_path(prior) else prior).story) is None:
             raise InputError("This prior knows nothing of variants; give a table of past tests.")

@@ -21,8 +21,8 @@ from thompsonlab.evaluation.clicks.recount import recounted
 from thompsonlab.evaluation.comparison.scoring import MOST_RUNS, score
 from thompsonlab.evaluation.simulation.plan import MOST_ROUNDS
 from thompsonlab.evaluation.simulation.runner import Runner
-from thompsonlab.models.prior_fitting import Fit
-from thompsonlab.models.text_encoder import DEFAULT_ENCODER
+from thompsonlab.models.items.prior_fitting import Fit
+from thompsonlab.models.items.text_encoder import DEFAULT_ENCODER
 from thompsonlab.registry.learned_prior import LearnedPrior
 from thompsonlab.registry.lineup import Lineup, read_lineup
 from thompsonlab.registry.names import AGENTS

@@ -19,8 +19,8 @@ from thompsonlab.evaluation.comparison.result import Comparison
 from thompsonlab.evaluation.comparison.scoring import score, score_suite
 from thompsonlab.evaluation.comparison.study import Study
 from thompsonlab.evaluation.simulation.runner import Runner
-from thompsonlab.models.gaussian_prior import GaussianPrior
-from thompsonlab.models.glm import GLM
+from thompsonlab.models.regression.gaussian_prior import GaussianPrior
+from thompsonlab.models.regression.glm import GLM
 from thompsonlab.registry.lineup import Lineup, blaming, read_lineup
 from thompsonlab.registry.models import FAMILIES
 from thompsonlab.registry.names import AGENTS

@@ -11,7 +11,7 @@ from thompsonlab.errors import InputError
 if TYPE_CHECKING:
     from thompsonlab.agents.base import Agent
     from thompsonlab.data.table import Source
-    from thompsonlab.models.item_prior import ItemPrior
+    from thompsonlab.models.items.item_prior import ItemPrior
     from thompsonlab.models.sequence.past_arms import PastArms
     from thompsonlab.serving.agent import LiveAgent
     from thompsonlab.serving.store.agent import StoredAgent

@@ -10,7 +10,7 @@ from thompsonlab.commands.past import learning_agent, require_past_used, with_hi
 from thompsonlab.data.table import Source
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.models.base import Spec
-from thompsonlab.models.item_prior import ItemPrior
+from thompsonlab.models.items.item_prior import ItemPrior
 from thompsonlab.models.outcomes import Outcome
 from thompsonlab.models.programs.program import as_model
 from thompsonlab.models.sequence.past_arms import PastArms
@@ -20,10 +20,10 @@ from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.real_traffic import named_agent
 from thompsonlab.runtime.forks import refuse_if_forked
 from thompsonlab.serving.agent import USUAL_HORIZON, LiveAgent
-from thompsonlab.serving.compiled import sampler_of
-from thompsonlab.serving.contexts import declared
-from thompsonlab.serving.priors import PriorDescriber
-from thompsonlab.serving.tables import arm_table
+from thompsonlab.serving.inputs.contexts import declared
+from thompsonlab.serving.inputs.priors import PriorDescriber
+from thompsonlab.serving.inputs.tables import arm_table
+from thompsonlab.serving.learning.compiled import sampler_of
 
 
 def built(

@@ -10,12 +10,12 @@ import pandas as pd
 
 from thompsonlab.data.features import as_pandas
 from thompsonlab.errors import InputError, warn
-from thompsonlab.serving.contexts import declared
+from thompsonlab.serving.inputs.contexts import declared
+from thompsonlab.serving.inputs.tables import arm_table
 from thompsonlab.serving.store.agent import StoredAgent
 from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.rows import from_text, to_text
 from thompsonlab.serving.store.schema import AGENTS
-from thompsonlab.serving.tables import arm_table
 
 OF_A_PROCESS = "explore", "seed"  # which may differ from one opening to the next
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from thompsonlab.errors import InputError
-from thompsonlab.models.item_prior import ItemPrior
-from thompsonlab.models.prior_fitting import at_last_level
+from thompsonlab.models.items.item_prior import ItemPrior
+from thompsonlab.models.items.prior_fitting import at_last_level
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.models.sequence.training import held_out
 from thompsonlab.registry.learned_prior import LearnedPrior

@@ -10,8 +10,8 @@ from thompsonlab.data.table import Source
 from thompsonlab.evaluation.clicks.held_out import hold_out
 from thompsonlab.evaluation.clicks.learning import learner_for
 from thompsonlab.evaluation.clicks.pretraining import Pretraining
-from thompsonlab.models.prior_fitting import Fit
-from thompsonlab.models.text_encoder import DEFAULT_ENCODER
+from thompsonlab.models.items.prior_fitting import Fit
+from thompsonlab.models.items.text_encoder import DEFAULT_ENCODER
 from thompsonlab.reports.result import output_folder
 from thompsonlab.runtime.progress import notice
 

@@ -23,7 +23,7 @@ from thompsonlab.evaluation.offline.python_replay import plain_matches
 from thompsonlab.evaluation.offline.result import Replayed
 from thompsonlab.evaluation.offline.valuing import Valued, value_learner, value_policy
 from thompsonlab.models.base import Spec
-from thompsonlab.models.item_prior import ItemPrior
+from thompsonlab.models.items.item_prior import ItemPrior
 from thompsonlab.models.outcomes import Outcome
 from thompsonlab.models.programs.program import as_model
 from thompsonlab.models.sequence.past_arms import PastArms
@@ -37,7 +37,7 @@ from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.runtime.programs import forget_users_code
 from thompsonlab.runtime.progress import progress_bar
-from thompsonlab.serving.learner import precision, wants_double
+from thompsonlab.serving.learning.learner import precision, wants_double
 
 MOST_RUNS = 1000
 EVENT_COLUMNS = "arm", "reward", "propensity", "time", "eligible", "context"

@@ -11,8 +11,8 @@ from thompsonlab.data.events import Events, item_features, item_rows
 from thompsonlab.data.table import Source, open_table
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Spec
-from thompsonlab.models.item_prior import ItemPrior
-from thompsonlab.serving.priors import PriorDescriber
+from thompsonlab.models.items.item_prior import ItemPrior
+from thompsonlab.serving.inputs.priors import PriorDescriber
 
 
 def with_attributes(spec: Spec, log: Events, items: Source | None, prior: ItemPrior | None) -> Spec:

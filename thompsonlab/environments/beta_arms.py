@@ -9,7 +9,7 @@ from jax import Array
 
 from thompsonlab.environments.base import Environment, Round, all_available
 from thompsonlab.models.base import Spec
-from thompsonlab.models.beta_mixture import BetaMixture
+from thompsonlab.models.rates.beta_mixture import BetaMixture
 from thompsonlab.models.sequence.base import require_attributes
 from thompsonlab.models.sequence.mixture import MixtureModel
 

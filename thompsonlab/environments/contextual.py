@@ -9,8 +9,8 @@ from jax import Array
 
 from thompsonlab.environments.base import Environment, Round, all_available
 from thompsonlab.models.base import Spec
-from thompsonlab.models.gaussian_prior import GaussianPrior
-from thompsonlab.models.glm import GLM
+from thompsonlab.models.regression.gaussian_prior import GaussianPrior
+from thompsonlab.models.regression.glm import GLM
 
 ATTRIBUTES, TRAITS = 2, 5
 EFFECTS = 2 * ATTRIBUTES + TRAITS  # the terms besides the intercept

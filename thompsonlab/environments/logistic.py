@@ -9,7 +9,7 @@ from jax import Array
 
 from thompsonlab.environments.base import Environment, Round, all_available
 from thompsonlab.models.base import Spec
-from thompsonlab.models.glm import GLM
+from thompsonlab.models.regression.glm import GLM
 
 
 class NewArms(Environment):

@@ -13,29 +13,29 @@ from thompsonlab.agents.thompson import Thompson
 from thompsonlab.agents.top_category import TopCategory
 from thompsonlab.agents.top_two import TopTwo
 from thompsonlab.agents.ucb import UCB
-from thompsonlab.models.beta_bernoulli import BetaBernoulli
-from thompsonlab.models.beta_mixture import BetaMixture
-from thompsonlab.models.categorical import Categorical
-from thompsonlab.models.families import Bernoulli, Gaussian, Poisson
-from thompsonlab.models.gaussian_mixture import GaussianMixture
-from thompsonlab.models.gaussian_prior import GaussianPrior
-from thompsonlab.models.glm import GLM
-from thompsonlab.models.hierarchical import Hierarchical, PooledSegments
-from thompsonlab.models.links import Log, Logit, Probit, Softplus
+from thompsonlab.models.items.story import StoryModel
+from thompsonlab.models.rates.beta_bernoulli import BetaBernoulli
+from thompsonlab.models.rates.beta_mixture import BetaMixture
+from thompsonlab.models.regression.categorical import Categorical
+from thompsonlab.models.regression.families import Bernoulli, Gaussian, Poisson
+from thompsonlab.models.regression.gaussian_mixture import GaussianMixture
+from thompsonlab.models.regression.gaussian_prior import GaussianPrior
+from thompsonlab.models.regression.glm import GLM
+from thompsonlab.models.regression.hierarchical import Hierarchical, PooledSegments
+from thompsonlab.models.regression.links import Log, Logit, Probit, Softplus
+from thompsonlab.models.regression.unknown_noise import UnknownNoise
 from thompsonlab.models.sequence.layers import Fixed, Perceptron, Standardiser
 from thompsonlab.models.sequence.saving import KINDS as NETWORKS
 from thompsonlab.models.sequence.transformer import Block
-from thompsonlab.models.story import StoryModel
-from thompsonlab.models.unknown_noise import UnknownNoise
 from thompsonlab.registry.names import SAMPLERS
-from thompsonlab.samplers.discounted_beta import DiscountedBeta
-from thompsonlab.samplers.gaussian_process import GaussianProcess
-from thompsonlab.samplers.neural_langevin import NeuralLangevin
-from thompsonlab.samplers.online_neural_linear import OnlineNeuralLinear
-from thompsonlab.samplers.period_effects import PeriodEffects
-from thompsonlab.samplers.ps_ar import IndependentDraws
-from thompsonlab.samplers.revenue import Revenue
-from thompsonlab.samplers.sampled_process import SampledProcess
+from thompsonlab.samplers.conjugate.discounted_beta import DiscountedBeta
+from thompsonlab.samplers.generative.ps_ar import IndependentDraws
+from thompsonlab.samplers.nonlinear.gaussian_process import GaussianProcess
+from thompsonlab.samplers.nonlinear.neural_langevin import NeuralLangevin
+from thompsonlab.samplers.nonlinear.online_neural_linear import OnlineNeuralLinear
+from thompsonlab.samplers.nonlinear.sampled_process import SampledProcess
+from thompsonlab.samplers.streaming.period_effects import PeriodEffects
+from thompsonlab.samplers.streaming.revenue import Revenue
 
 _KINDS: list[type] = [
     *(ABTest, DPT, GLMUCB, Greedy, HorizonAware, LaplaceUCB, Random, SquareCB, Thompson),
@@ -48,5 +48,5 @@ _KINDS: list[type] = [
 ]
 # By bare names, so that a class may move.
 COMPONENTS = {kind.__name__: kind for kind in _KINDS}
-# The field that a newer one is read from, in files from before it.
-EARLIER_FIELDS = {"HMC": {"leapfrog_steps": "leaps"}}
+# The present names of fields that stored files hold under earlier ones.
+RENAMED_FIELDS = {"HMC": {"leaps": "leapfrog_steps"}}

@@ -9,16 +9,16 @@ from thompsonlab.agents.base import Agent
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.agents.ucb import UCB
 from thompsonlab.models.base import Model
-from thompsonlab.models.beta_bernoulli import BetaBernoulli
-from thompsonlab.models.categorical import Categorical
-from thompsonlab.models.families import Family, Gaussian
-from thompsonlab.models.glm import GLM
-from thompsonlab.models.hierarchical import Hierarchical
 from thompsonlab.models.programs.program import Program
-from thompsonlab.models.unknown_noise import UnknownNoise
+from thompsonlab.models.rates.beta_bernoulli import BetaBernoulli
+from thompsonlab.models.regression.categorical import Categorical
+from thompsonlab.models.regression.families import Family, Gaussian
+from thompsonlab.models.regression.glm import GLM
+from thompsonlab.models.regression.hierarchical import Hierarchical
+from thompsonlab.models.regression.unknown_noise import UnknownNoise
 from thompsonlab.registry.problem import BanditProblem
-from thompsonlab.samplers.conjugate_beta import ConjugateBeta
-from thompsonlab.samplers.reservoir_laplace import ReservoirLaplace
+from thompsonlab.samplers.conjugate.beta import ConjugateBeta
+from thompsonlab.samplers.streaming.reservoir_laplace import ReservoirLaplace
 
 EXACT = {Gaussian: "linear-ts", UnknownNoise: "linear-ts-unknown-noise"}
 

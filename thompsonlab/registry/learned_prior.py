@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from thompsonlab.errors import InputError
-from thompsonlab.models.item_prior import ItemPrior
-from thompsonlab.models.prior_fitting import Fit
+from thompsonlab.models.items.item_prior import ItemPrior
+from thompsonlab.models.items.prior_fitting import Fit
+from thompsonlab.models.rates.shared_effect import DRIFT_POINTS, STORY_POINTS
 from thompsonlab.models.sequence.base import outcomes_needed
 from thompsonlab.models.sequence.mixture import MixtureModel
-from thompsonlab.models.shared_effect import DRIFT_POINTS, STORY_POINTS
-from thompsonlab.samplers.shared_effect import SharedEffect
+from thompsonlab.samplers.generative.shared_effect import SharedEffect
 
 FEWEST_GENERATED = 5000  # a mixture of Betas generates any number at the cost of one
 

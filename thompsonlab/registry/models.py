@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from thompsonlab.errors import InputError, look_up
-from thompsonlab.models.categorical import Categorical
-from thompsonlab.models.families import Bernoulli, Family, Gaussian, Poisson
-from thompsonlab.models.glm import GLM
-from thompsonlab.models.links import Probit
 from thompsonlab.models.outcomes import OUTCOMES, Outcome
-from thompsonlab.models.unknown_noise import UnknownNoise
+from thompsonlab.models.regression.categorical import Categorical
+from thompsonlab.models.regression.families import Bernoulli, Family, Gaussian, Poisson
+from thompsonlab.models.regression.glm import GLM
+from thompsonlab.models.regression.links import Probit
+from thompsonlab.models.regression.unknown_noise import UnknownNoise
 
 
 class NamedFamily(NamedTuple):

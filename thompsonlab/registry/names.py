@@ -1,6 +1,6 @@
 """Every agent and sampler that has a name. Each family of methods lists its own."""
 
-from thompsonlab.registry import (
+from thompsonlab.registry.catalogue import (
     choosing,
     clicks,
     experiments,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Model, Spec
-from thompsonlab.models.glm import GLM
+from thompsonlab.models.regression.glm import GLM
 from thompsonlab.registry.learned_prior import LearnedPrior
 from thompsonlab.registry.trainers import NetworkTrainer
 from thompsonlab.samplers.base import Sampler

@@ -8,8 +8,8 @@ from typing import Any
 
 from thompsonlab.agents.base import AnyAgent
 from thompsonlab.errors import InputError
-from thompsonlab.models.families import Family
 from thompsonlab.models.outcomes import Outcome
+from thompsonlab.models.regression.families import Family
 from thompsonlab.registry.components import COMPONENTS
 from thompsonlab.registry.models import FAMILIES, NamedFamily, outcome_of
 from thompsonlab.registry.names import AGENTS, SAMPLERS

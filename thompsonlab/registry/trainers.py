@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from thompsonlab.errors import InputError, require_range
-from thompsonlab.models.prior_fitting import LONGEST_SEQUENCE, reading, schedule_for
+from thompsonlab.models.items.prior_fitting import LONGEST_SEQUENCE, reading, schedule_for
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.models.sequence.saving import filled, read_weights, write_weights
 from thompsonlab.models.sequence.training import Trained, held_out, train

@@ -9,7 +9,6 @@ from jax import Array
 
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
 from thompsonlab.models.programs.program import Program, SizedProgram, as_model
-from thompsonlab.runtime.aliases import share_method
 
 State = Any  # a pytree of arrays whose shapes never change
 Info = dict[str, Array]  # a step's diagnostics, such as "diverged" or "converged"
@@ -99,14 +98,6 @@ class Sampler(eqx.Module):
     def diagnostics(self, state: State) -> Info:
         """How often each thing has gone wrong so far, under a name that a report can print."""
         return {}
-
-    def troubles(self, state: State) -> Info:
-        """Another name for `diagnostics`. A subclass may define either."""
-        return {}
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        share_method(cls, "diagnostics", "troubles")
 
 
 class ParameterSampler(Sampler):

@@ -8,7 +8,7 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from thompsonlab.models.base import Model, Spec
-from thompsonlab.models.glm import GLM
+from thompsonlab.models.regression.glm import GLM
 from thompsonlab.samplers.gaussian import factorise
 from thompsonlab.samplers.history import History, log_posterior
 from thompsonlab.samplers.newton import fit_posterior

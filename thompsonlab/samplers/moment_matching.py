@@ -9,7 +9,7 @@ from jax import Array
 
 from thompsonlab.models.base import Feedback
 from thompsonlab.models.elementwise import ratio
-from thompsonlab.models.families import Family, Gaussian
+from thompsonlab.models.regression.families import Family, Gaussian
 from thompsonlab.samplers.gaussian import covariance_root, factorise
 
 LONGEST_STEPS = 8, 4, 4, 2, 2, 2, 1, 1, 1, 1  # of Newton's method

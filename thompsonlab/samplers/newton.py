@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from thompsonlab.models.base import Feedback, Model
-from thompsonlab.models.glm import GLM
+from thompsonlab.models.regression.glm import GLM
 from thompsonlab.samplers.gaussian import colour, factorise, positive_definite, whiten
 from thompsonlab.samplers.history import History
 

@@ -17,38 +17,38 @@ import pandas as pd
 from thompsonlab.agents.base import Agent
 from thompsonlab.data.features import Features, several
 from thompsonlab.errors import InputError, require_range
-from thompsonlab.models.item_prior import ItemPrior
+from thompsonlab.models.items.item_prior import ItemPrior
 from thompsonlab.models.outcomes import Outcome
 from thompsonlab.runtime.forks import refuse_if_forked
-from thompsonlab.serving.assumptions import no_scale_yet
-from thompsonlab.serving.clock import Clock
-from thompsonlab.serving.compiled import sampler_of
-from thompsonlab.serving.contexts import Declaration, declared, one_user
-from thompsonlab.serving.deciding import decided
 from thompsonlab.serving.decision import Decision, LoggedDecision
 from thompsonlab.serving.decision_log import DecisionLog
-from thompsonlab.serving.features import ArmId
-from thompsonlab.serving.learner import Learner, wants_double
-from thompsonlab.serving.log_table import log_table
-from thompsonlab.serving.monitor import Monitor
-from thompsonlab.serving.options import (
+from thompsonlab.serving.files.saving import Parts, loaded, saved
+from thompsonlab.serving.files.shared_file import SharedFile, replica_ids
+from thompsonlab.serving.inputs.clock import Clock
+from thompsonlab.serving.inputs.contexts import Declaration, declared, one_user
+from thompsonlab.serving.inputs.features import ArmId
+from thompsonlab.serving.inputs.priors import PriorDescriber
+from thompsonlab.serving.inputs.rewards import checked_rewards
+from thompsonlab.serving.inputs.tables import Visits, aligned, arm_table, many_visits
+from thompsonlab.serving.learning.compiled import sampler_of
+from thompsonlab.serving.learning.deciding import decided
+from thompsonlab.serving.learning.learner import Learner, wants_double
+from thompsonlab.serving.learning.options import (
     Describe,
     Options,
     arm_features,
     first_spec,
 )
-from thompsonlab.serving.period_effect import require_plain
+from thompsonlab.serving.learning.period_effect import require_plain
+from thompsonlab.serving.learning.posterior import posterior_of
+from thompsonlab.serving.learning.recording import recorded
+from thompsonlab.serving.learning.slots import ArmSlots
+from thompsonlab.serving.learning.state import LiveState
+from thompsonlab.serving.log_table import log_table
+from thompsonlab.serving.monitoring.assumptions import no_scale_yet
+from thompsonlab.serving.monitoring.monitor import Monitor
 from thompsonlab.serving.policy.exporting import exported
 from thompsonlab.serving.policy.policy import Policy
-from thompsonlab.serving.posterior import posterior_of
-from thompsonlab.serving.priors import PriorDescriber
-from thompsonlab.serving.recording import recorded
-from thompsonlab.serving.rewards import checked_rewards
-from thompsonlab.serving.saving import Parts, loaded, saved
-from thompsonlab.serving.shared_file import SharedFile, replica_ids
-from thompsonlab.serving.slots import ArmSlots
-from thompsonlab.serving.state import LiveState
-from thompsonlab.serving.tables import Visits, aligned, arm_table, many_visits
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -351,10 +351,6 @@ class LiveAgent:
     def diagnostics(self) -> dict[str, int]:
         """How often each thing has gone wrong, such as a fit that did not converge."""
         return self._state.learner.diagnostics() | self._monitor.counts
-
-    def troubles(self) -> dict[str, int]:
-        """Another name for `diagnostics`."""
-        return self.diagnostics()
 
     @_locked
     def log(self, clear: bool = False) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thompsonlab.serving.features import ArmId
+from thompsonlab.serving.inputs.features import ArmId
 
 
 @dataclass(frozen=True)

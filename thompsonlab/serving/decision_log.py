@@ -9,8 +9,8 @@ import numpy as np
 
 from thompsonlab.errors import InputError, warn
 from thompsonlab.serving.decision import Decision, LoggedDecision
-from thompsonlab.serving.features import ArmId
-from thompsonlab.serving.rewards import NOT_LATE
+from thompsonlab.serving.inputs.features import ArmId
+from thompsonlab.serving.inputs.rewards import NOT_LATE
 
 KEPT_USERS = 1_000_000
 

@@ -3,8 +3,8 @@
 from thompsonlab.environments.checkout import Checkout
 from thompsonlab.errors import require_range
 from thompsonlab.evaluation.comparison.study import Study
-from thompsonlab.models.glm import GLM
-from thompsonlab.models.unknown_noise import UnknownNoise
+from thompsonlab.models.regression.glm import GLM
+from thompsonlab.models.regression.unknown_noise import UnknownNoise
 
 DAY, SERVED = 5000, 250
 

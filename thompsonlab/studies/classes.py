@@ -14,8 +14,8 @@ from thompsonlab.environments.classes import Classes, Mushrooms
 from thompsonlab.environments.exploration import TakingTurns, Wheel
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.comparison.study import Study
-from thompsonlab.models.glm import GLM
-from thompsonlab.models.unknown_noise import UnknownNoise
+from thompsonlab.models.regression.glm import GLM
+from thompsonlab.models.regression.unknown_noise import UnknownNoise
 from thompsonlab.registry.lineup import blaming
 
 ROUNDS, RUNS = 10_000, 8

@@ -16,19 +16,19 @@ from thompsonlab.environments.slates import Slates, random_slates
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.comparison.scored import Scored
 from thompsonlab.evaluation.comparison.study import Appendix, Study
-from thompsonlab.models.beta_bernoulli import BetaBernoulli
-from thompsonlab.models.fine_tuning import FineTuning, fine_tune
-from thompsonlab.models.item_features import ItemFeatures
-from thompsonlab.models.prior_fitting import HELD_OUT
+from thompsonlab.models.items.fine_tuning import FineTuning, fine_tune
+from thompsonlab.models.items.item_features import ItemFeatures
+from thompsonlab.models.items.prior_fitting import HELD_OUT
+from thompsonlab.models.items.text_encoder import PAPER_ENCODER, TextEncoder
+from thompsonlab.models.rates.beta_bernoulli import BetaBernoulli
 from thompsonlab.models.sequence.networks import FlexibleNN
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.models.sequence.training import Trained
-from thompsonlab.models.text_encoder import PAPER_ENCODER, TextEncoder
-from thompsonlab.registry.networks import trainer_of
+from thompsonlab.registry.catalogue.networks import trainer_of
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.recipe import Recipe
 from thompsonlab.registry.trainers import FEATURES, TEXT, HeadTrainer
-from thompsonlab.samplers.ps_ar import PSAR
+from thompsonlab.samplers.generative.ps_ar import PSAR
 from thompsonlab.studies import headlines_report as pages
 from thompsonlab.studies.learning_study import LearningStudy
 

@@ -11,7 +11,7 @@ from thompsonlab.evaluation.comparison.scored import Scored
 from thompsonlab.evaluation.comparison.study import Appendix
 from thompsonlab.evaluation.simulation.coverage import coverage_and_width
 from thompsonlab.evaluation.simulation.plan import LEVELS
-from thompsonlab.models.ensemble import Ensemble, train_ensemble
+from thompsonlab.models.items.ensemble import Ensemble, train_ensemble
 from thompsonlab.models.sequence.training import Trained
 from thompsonlab.reports.page import ReportTable, Section
 from thompsonlab.reports.plots import canvas, styles

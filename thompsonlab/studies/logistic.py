@@ -11,7 +11,7 @@ from thompsonlab.environments.logistic import NewArms, News
 from thompsonlab.environments.table import FixedRows, RandomRows
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.comparison.study import Study
-from thompsonlab.models.glm import GLM
+from thompsonlab.models.regression.glm import GLM
 
 AGENTS = (
     *("pg-ts", "pg-ts-stream", "laplace-ts", "laplace-ts-diagonal", "linear-ts"),

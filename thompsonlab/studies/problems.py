@@ -13,10 +13,10 @@ from thompsonlab.errors import look_up
 from thompsonlab.evaluation.quality import own_models
 from thompsonlab.evaluation.quality.problem import Problem
 from thompsonlab.models.base import Arms, Feedback, Spec
-from thompsonlab.models.beta_bernoulli import BetaBernoulli
-from thompsonlab.models.beta_mixture import BetaMixture
-from thompsonlab.models.gaussian_prior import GaussianPrior
-from thompsonlab.models.glm import GLM
+from thompsonlab.models.rates.beta_bernoulli import BetaBernoulli
+from thompsonlab.models.rates.beta_mixture import BetaMixture
+from thompsonlab.models.regression.gaussian_prior import GaussianPrior
+from thompsonlab.models.regression.glm import GLM
 from thompsonlab.registry.models import FAMILIES
 
 SLATES, SLATE_SIZE = 40, 20

@@ -9,11 +9,11 @@ import numpy as np
 from thompsonlab.data.labelled import Labelled
 from thompsonlab.evaluation.quality.problem import Problem, at_each, in_full_precision
 from thompsonlab.models.base import Feedback, Spec
-from thompsonlab.models.gaussian_prior import GaussianPrior
-from thompsonlab.models.glm import GLM
+from thompsonlab.models.regression.gaussian_prior import GaussianPrior
+from thompsonlab.models.regression.glm import GLM
 from thompsonlab.runtime.programs import program
-from thompsonlab.samplers.gaussian_process import GaussianProcess
-from thompsonlab.samplers.gp_refit import ProcessState
+from thompsonlab.samplers.nonlinear.gaussian_process import GaussianProcess
+from thompsonlab.samplers.nonlinear.gp_refit import ProcessState
 from thompsonlab.studies.problems import regression
 
 SIZE = 64

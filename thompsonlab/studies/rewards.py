@@ -12,11 +12,11 @@ from thompsonlab.environments.rewards import MixtureArms, ModelArms, ValuedRows
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.comparison.study import Study
 from thompsonlab.models.base import Feedback, Spec
-from thompsonlab.models.categorical import Categorical
-from thompsonlab.models.families import Poisson
-from thompsonlab.models.glm import GLM
 from thompsonlab.models.outcomes import Outcome
-from thompsonlab.models.unknown_noise import UnknownNoise
+from thompsonlab.models.regression.categorical import Categorical
+from thompsonlab.models.regression.families import Poisson
+from thompsonlab.models.regression.glm import GLM
+from thompsonlab.models.regression.unknown_noise import UnknownNoise
 from thompsonlab.registry.lineup import Lineup
 from thompsonlab.registry.recipe import with_defaults
 from thompsonlab.runtime.programs import program

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from thompsonlab.environments.misspecified import SCENARIOS, Misspecified
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.evaluation.comparison.study import Study
-from thompsonlab.models.families import Gaussian
-from thompsonlab.models.glm import GLM
+from thompsonlab.models.regression.families import Gaussian
+from thompsonlab.models.regression.glm import GLM
 from thompsonlab.registry.lineup import by_label
 from thompsonlab.registry.models import default_model
 

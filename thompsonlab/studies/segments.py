@@ -9,7 +9,7 @@ from thompsonlab.environments.base import Environment, Round, all_available
 from thompsonlab.errors import require_range
 from thompsonlab.evaluation.comparison.study import Study
 from thompsonlab.models.base import Spec
-from thompsonlab.models.glm import GLM
+from thompsonlab.models.regression.glm import GLM
 
 LEVEL, SEGMENT_SD = -1.0, 0.7
 AGENTS = "pooled-ts", "hierarchical-ts", "laplace-hmc-ts", "uniform-ts"

@@ -8,13 +8,13 @@ from thompsonlab.environments.contextual import ContextualArms, model_of_terms, 
 from thompsonlab.errors import require_range
 from thompsonlab.evaluation.comparison.scored import Scored
 from thompsonlab.evaluation.comparison.study import Appendix, Study
-from thompsonlab.models.beta_bernoulli import BetaBernoulli
-from thompsonlab.models.gaussian_prior import GaussianPrior
-from thompsonlab.models.glm import GLM
-from thompsonlab.models.unknown_noise import UnknownNoise
-from thompsonlab.samplers.conjugate_beta import ConjugateBeta
+from thompsonlab.models.rates.beta_bernoulli import BetaBernoulli
+from thompsonlab.models.regression.gaussian_prior import GaussianPrior
+from thompsonlab.models.regression.glm import GLM
+from thompsonlab.models.regression.unknown_noise import UnknownNoise
+from thompsonlab.samplers.conjugate.beta import ConjugateBeta
 from thompsonlab.samplers.expanded import Expanded
-from thompsonlab.samplers.pg_gibbs import PGGibbs
+from thompsonlab.samplers.gibbs.logistic import PGGibbs
 from thompsonlab.studies import sequence_report
 from thompsonlab.studies.learning_study import LearningStudy
 

@@ -17,9 +17,9 @@ from thompsonlab.evaluation.statistics import standard_error
 from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed
 from thompsonlab.reports.plots import canvas, styles
 from thompsonlab.runtime.keys import root_key
-from thompsonlab.samplers.conjugate_beta import ConjugateBeta
-from thompsonlab.samplers.ps_ar import PSAR
-from thompsonlab.samplers.shared_effect import SharedEffect
+from thompsonlab.samplers.conjugate.beta import ConjugateBeta
+from thompsonlab.samplers.generative.ps_ar import PSAR
+from thompsonlab.samplers.generative.shared_effect import SharedEffect
 from thompsonlab.studies.learning_study import LearningStudy
 
 MOST_NEW_ARMS = 1000  # measured on; a short study takes two for each run

@@ -3,11 +3,11 @@ import pytest
 
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.commands.compare import compare
-from thompsonlab.models.beta_bernoulli import BetaBernoulli
-from thompsonlab.models.glm import GLM
-from thompsonlab.samplers.conjugate_beta import ConjugateBeta
-from thompsonlab.samplers.laplace import Laplace
-from thompsonlab.samplers.ps_ar import PSAR
+from thompsonlab.models.rates.beta_bernoulli import BetaBernoulli
+from thompsonlab.models.regression.glm import GLM
+from thompsonlab.samplers.approximate.laplace import Laplace
+from thompsonlab.samplers.conjugate.beta import ConjugateBeta
+from thompsonlab.samplers.generative.ps_ar import PSAR
 
 
 class Certain(Laplace):

@@ -17,8 +17,8 @@ from thompsonlab.evaluation.simulation.coverage import coverage_and_width
 from thompsonlab.evaluation.simulation.plan import LEVELS, PlayedBlock
 from thompsonlab.evaluation.simulation.runner import play
 from thompsonlab.evaluation.statistics import paired_difference, standard_error, worst_mean
-from thompsonlab.models.glm import GLM
-from thompsonlab.samplers.pg_gibbs import PGGibbs
+from thompsonlab.models.regression.glm import GLM
+from thompsonlab.samplers.gibbs.logistic import PGGibbs
 
 FALSE_ALARM = 1e-5
 LIMIT = stats.norm.isf(FALSE_ALARM / 40)

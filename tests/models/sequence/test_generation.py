@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from tests.sequences import FALSE_ALARM, KEY, fit_p_value, many, shaken, two_peaked_history
-from thompsonlab.models.counts import Counts
+from thompsonlab.models.rates.counts import Counts
 from thompsonlab.models.sequence.base import Prefix, SequenceModel, generate_literally
 from thompsonlab.models.sequence.networks import BetaMixtureNN, FlexibleNN
 from thompsonlab.models.sequence.past_arms import PastArms

@@ -5,7 +5,7 @@ import pandas as pd
 
 from thompsonlab.evaluation.clicks.beliefs import shares_stories
 from thompsonlab.evaluation.clicks.split import TrafficSplit
-from thompsonlab.models.beta_bernoulli import BetaBernoulli
+from thompsonlab.models.rates.beta_bernoulli import BetaBernoulli
 from thompsonlab.models.sequence.mixture import MixtureModel
 from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed, number
 from thompsonlab.reports.plots import canvas, shortened

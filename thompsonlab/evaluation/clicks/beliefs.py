@@ -10,16 +10,16 @@ from jax import Array
 from thompsonlab.agents.horizon_aware import index
 from thompsonlab.data.click_log import ClickLog
 from thompsonlab.errors import InputError
-from thompsonlab.models.counts import Counts
-from thompsonlab.models.item_prior import ItemPrior
+from thompsonlab.models.items.item_prior import ItemPrior
+from thompsonlab.models.rates.counts import Counts
+from thompsonlab.models.rates.shared_effect import Linked
 from thompsonlab.models.sequence.base import SequenceModel
 from thompsonlab.models.sequence.mixture import MixtureModel
-from thompsonlab.models.shared_effect import Linked
 from thompsonlab.registry.learned_prior import learned_sampler
 from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import root_key, split
 from thompsonlab.runtime.programs import program
-from thompsonlab.samplers.shared_effect import SharedEffect
+from thompsonlab.samplers.generative.shared_effect import SharedEffect
 
 DRAWS = 2000, 100_000  # the fewest and the most
 CELLS = 10_000_000  # draws times items, between those limits

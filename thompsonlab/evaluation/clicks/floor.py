@@ -12,11 +12,11 @@ from jax import Array
 
 from thompsonlab.evaluation.simulation.plan import Plan
 from thompsonlab.evaluation.statistics import Difference, paired_difference
-from thompsonlab.models.beta_mixture import BetaMixture, choose
+from thompsonlab.models.rates.beta_mixture import BetaMixture, choose
+from thompsonlab.models.rates.shared_effect import effect_grid
 from thompsonlab.models.sequence.base import attributes_of
-from thompsonlab.models.shared_effect import effect_grid
 from thompsonlab.runtime.programs import light_program
-from thompsonlab.samplers.shared_effect import SharedEffect
+from thompsonlab.samplers.generative.shared_effect import SharedEffect
 
 MOST_CELLS, FEWEST_RUNS = 3_000_000, 20  # runs times rounds times arms
 HALVINGS = 25

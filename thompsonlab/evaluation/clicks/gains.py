@@ -9,8 +9,8 @@ from thompsonlab.evaluation.clicks.period_study import Deal
 from thompsonlab.evaluation.clicks.recount import Recount
 from thompsonlab.evaluation.comparison.result import Comparison
 from thompsonlab.evaluation.statistics import Difference, paired_difference
-from thompsonlab.models.item_prior import ItemPrior
-from thompsonlab.models.prior_fitting import Fit
+from thompsonlab.models.items.item_prior import ItemPrior
+from thompsonlab.models.items.prior_fitting import Fit
 
 PER = 10_000  # gains are in clicks for this many impressions
 

@@ -16,11 +16,11 @@ from thompsonlab.evaluation.clicks.pairs import Pairs, ordered_pairs
 from thompsonlab.evaluation.simulation.coverage import equal_tailed
 from thompsonlab.evaluation.simulation.plan import LEVELS
 from thompsonlab.evaluation.statistics import Difference, paired_difference
-from thompsonlab.models.counts import Counts
-from thompsonlab.models.prior_fitting import Fit
+from thompsonlab.models.items.prior_fitting import Fit
+from thompsonlab.models.rates.counts import Counts
+from thompsonlab.models.rates.shared_effect import with_own_effect
 from thompsonlab.models.sequence.base import SequenceModel
 from thompsonlab.models.sequence.mixture import MixtureModel
-from thompsonlab.models.shared_effect import with_own_effect
 from thompsonlab.runtime.keys import root_key, split
 from thompsonlab.runtime.programs import light_program
 

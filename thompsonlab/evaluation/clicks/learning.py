@@ -4,9 +4,9 @@ from pathlib import Path
 
 from thompsonlab.data.click_log import ClickLog
 from thompsonlab.errors import InputError, look_up, require_range
-from thompsonlab.models.fine_tuning import FineTuning
-from thompsonlab.models.prior_fitting import HEADS, PriorLearner
-from thompsonlab.models.text_encoder import NGRAMS, TextEncoder, usual_prefix
+from thompsonlab.models.items.fine_tuning import FineTuning
+from thompsonlab.models.items.prior_fitting import HEADS, PriorLearner
+from thompsonlab.models.items.text_encoder import NGRAMS, TextEncoder, usual_prefix
 from thompsonlab.runtime.progress import notice
 
 

@@ -10,7 +10,7 @@ from thompsonlab.data.click_log import ClickLog
 from thompsonlab.environments.slates import Slates, group_slates, random_slates
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.comparison.study import Study
-from thompsonlab.models.prior_fitting import LONGEST_SEQUENCE, Fit
+from thompsonlab.models.items.prior_fitting import LONGEST_SEQUENCE, Fit
 from thompsonlab.registry.learned_prior import LearnedPrior
 from thompsonlab.registry.models import default_model
 from thompsonlab.registry.problem import BanditProblem

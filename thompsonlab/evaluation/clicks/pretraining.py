@@ -10,8 +10,8 @@ import pandas as pd
 
 from thompsonlab.evaluation.clicks import prior_report as pages
 from thompsonlab.evaluation.clicks.held_out import HeldOut
-from thompsonlab.models.item_prior import ItemPrior, backtest_choices
-from thompsonlab.models.prior_fitting import Fit
+from thompsonlab.models.items.item_prior import ItemPrior, backtest_choices
+from thompsonlab.models.items.prior_fitting import Fit
 from thompsonlab.reports.page import Report
 from thompsonlab.reports.result import Result, output_folder
 from thompsonlab.runtime.progress import notice

@@ -8,8 +8,8 @@ from thompsonlab.data.click_log import USUAL_NAMES
 from thompsonlab.data.variants import unrandomised
 from thompsonlab.evaluation.clicks.held_out import LEARNED, NO_TEXT, UNIFORM, HeldOut
 from thompsonlab.evaluation.statistics import Difference
-from thompsonlab.models.prior_fitting import Fit
-from thompsonlab.models.wording import words
+from thompsonlab.models.items.prior_fitting import Fit
+from thompsonlab.models.items.wording import words
 from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed, number
 from thompsonlab.reports.plots import canvas, shortened
 

@@ -11,7 +11,7 @@ from thompsonlab.data.click_log import ClickLog
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.clicks.beliefs import Belief, chances_of_best, horizon_shares
 from thompsonlab.models.base import Spec
-from thompsonlab.models.item_prior import ItemPrior
+from thompsonlab.models.items.item_prior import ItemPrior
 from thompsonlab.registry.learned_prior import LearnedPrior
 from thompsonlab.registry.models import default_model
 from thompsonlab.registry.problem import BanditProblem

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.data.click_log import ClickLog
-from thompsonlab.models.item_prior import ItemPrior
+from thompsonlab.models.items.item_prior import ItemPrior
 
 NAMES = ["item", "text", "group", "within"]  # the columns that tell an item from the others
 

@@ -27,10 +27,10 @@ from thompsonlab.runtime.keys import root_key
 from thompsonlab.runtime.programs import program
 from thompsonlab.runtime.progress import progress_bar
 from thompsonlab.samplers.base import ParameterSampler, Sampler, State
-from thompsonlab.samplers.conjugate_beta import ConjugateBeta
+from thompsonlab.samplers.conjugate.beta import ConjugateBeta
+from thompsonlab.samplers.generative.ps_ar import PSAR
+from thompsonlab.samplers.generative.shared_effect import SharedEffect
 from thompsonlab.samplers.history import History
-from thompsonlab.samplers.ps_ar import PSAR
-from thompsonlab.samplers.shared_effect import SharedEffect
 
 RUNS, SLATES, TRIES = 4, 16, 2000
 SHARES = 0.05, 0.25, 1.0  # of the horizon

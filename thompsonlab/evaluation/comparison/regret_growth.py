@@ -10,9 +10,9 @@ from jax import Array
 
 from thompsonlab.evaluation.simulation.plan import Plan, Tasks
 from thompsonlab.evaluation.statistics import standard_error
-from thompsonlab.models.categorical import Categorical
-from thompsonlab.models.families import Bernoulli
-from thompsonlab.models.glm import GLM
+from thompsonlab.models.regression.categorical import Categorical
+from thompsonlab.models.regression.families import Bernoulli
+from thompsonlab.models.regression.glm import GLM
 from thompsonlab.runtime.programs import quick_program
 
 FITTED_FROM = 0.25  # the share of the horizon left out, since all regret starts by growing linearly

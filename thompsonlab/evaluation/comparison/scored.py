@@ -25,11 +25,6 @@ class Scored:
     picked: Mapping[str, Any] | None = None
 
     @property
-    def player(self) -> AnyAgent:
-        """Another name for `agent`."""
-        return self.agent
-
-    @property
     def regret(self) -> np.ndarray:
         """(runs,) At the horizon."""
         return self.played.curves["regret"][:, -1]

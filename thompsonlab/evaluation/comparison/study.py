@@ -17,8 +17,8 @@ from thompsonlab.evaluation.comparison.scored import Scored
 from thompsonlab.evaluation.simulation.delays import Delay
 from thompsonlab.evaluation.simulation.plan import Plan, Tasks
 from thompsonlab.models.base import Model
-from thompsonlab.models.glm import GLM
 from thompsonlab.models.programs.program import as_model
+from thompsonlab.models.regression.glm import GLM
 from thompsonlab.registry.lineup import Lineup
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.reports.page import Section

@@ -22,10 +22,10 @@ from thompsonlab.models.base import Arms, Feedback, Spec, crossed, with_sized_mo
 from thompsonlab.models.outcomes import OUTCOMES, Outcome
 from thompsonlab.runtime.programs import light_program, program
 from thompsonlab.samplers.base import State
-from thompsonlab.serving.compiled import sampler_of
-from thompsonlab.serving.features import with_ones
-from thompsonlab.serving.feedback_rows import FEATURES, REWARDS, TRIALS, UNKNOWN_SCATTER
-from thompsonlab.serving.scaling import Scaling
+from thompsonlab.serving.inputs.features import with_ones
+from thompsonlab.serving.learning.compiled import sampler_of
+from thompsonlab.serving.learning.feedback_rows import FEATURES, REWARDS, TRIALS, UNKNOWN_SCATTER
+from thompsonlab.serving.learning.scaling import Scaling
 
 MOST_CROSSED = 256  # features of items times features of users
 CELLS_AT_ONCE = 2**14  # events times arms

@@ -12,8 +12,8 @@ from jax import Array
 
 from thompsonlab.evaluation.quality.problem import Draws, Naming, Problem
 from thompsonlab.models.base import Arms
-from thompsonlab.models.families import Bernoulli, Gaussian, Poisson
-from thompsonlab.models.unknown_noise import UnknownNoise
+from thompsonlab.models.regression.families import Bernoulli, Gaussian, Poisson
+from thompsonlab.models.regression.unknown_noise import UnknownNoise
 from thompsonlab.runtime.progress import notice
 from thompsonlab.runtime.versions import draws_dataset, inference_data
 

@@ -23,8 +23,8 @@ from thompsonlab.evaluation.quality.chains import (
 from thompsonlab.evaluation.quality.own_draws import read_draws
 from thompsonlab.evaluation.quality.problem import Draws, Problem
 from thompsonlab.models.base import with_sized_models
-from thompsonlab.models.density import Density
-from thompsonlab.models.glm import GLM
+from thompsonlab.models.programs.density import Density
+from thompsonlab.models.regression.glm import GLM
 from thompsonlab.registry.lineup import blaming, by_label
 from thompsonlab.registry.names import SAMPLERS
 from thompsonlab.runtime.keys import root_key

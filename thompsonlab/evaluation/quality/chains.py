@@ -17,14 +17,14 @@ from thompsonlab.errors import InputError
 from thompsonlab.evaluation.quality.mixing import mixing
 from thompsonlab.evaluation.quality.problem import Draws, Problem, in_full_precision
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
-from thompsonlab.models.density import Density
-from thompsonlab.models.glm import GLM
+from thompsonlab.models.programs.density import Density
+from thompsonlab.models.regression.glm import GLM
 from thompsonlab.registry.thompson import sampler_on
 from thompsonlab.runtime.programs import program
 from thompsonlab.samplers.base import Info, ParameterSampler, Sampler, State
 from thompsonlab.samplers.history import History
 from thompsonlab.samplers.markov import MarkovSampler
-from thompsonlab.samplers.self_tuning import DIVERGED
+from thompsonlab.samplers.mcmc.self_tuning import DIVERGED
 
 MOST_GROWTH, MOST_KEPT = 32, 4  # times the first length: how long a chain gets, and stays unthinned
 MOST_WORK = 5e9  # in a chain: gradients or sweeps, times the numbers that each one reads

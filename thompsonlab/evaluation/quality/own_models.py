@@ -16,9 +16,9 @@ from jax.flatten_util import ravel_pytree
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.evaluation.quality.problem import Naming, Problem, at_each
 from thompsonlab.models.base import Feedback, Spec
-from thompsonlab.models.density import Density
 from thompsonlab.models.programs import numpyro_sites as sites_of
 from thompsonlab.models.programs.bridge import require_continuous, split_up
+from thompsonlab.models.programs.density import Density
 from thompsonlab.models.programs.pymc_bridge import pymc_dimensions
 from thompsonlab.runtime.traced import Traced
 from thompsonlab.runtime.versions import pymc_jax

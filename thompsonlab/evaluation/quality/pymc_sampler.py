@@ -11,13 +11,13 @@ from thompsonlab.errors import InputError, import_extra
 from thompsonlab.evaluation.quality.chains import Effort, Stopwatch
 from thompsonlab.evaluation.quality.own_draws import read_draws
 from thompsonlab.evaluation.quality.problem import Draws, Problem
-from thompsonlab.models import links
 from thompsonlab.models.base import Feedback
-from thompsonlab.models.beta_bernoulli import BetaBernoulli
-from thompsonlab.models.categorical import Categorical
-from thompsonlab.models.families import Bernoulli, Gaussian, Poisson
-from thompsonlab.models.glm import GLM
-from thompsonlab.models.unknown_noise import UnknownNoise
+from thompsonlab.models.rates.beta_bernoulli import BetaBernoulli
+from thompsonlab.models.regression import links
+from thompsonlab.models.regression.categorical import Categorical
+from thompsonlab.models.regression.families import Bernoulli, Gaussian, Poisson
+from thompsonlab.models.regression.glm import GLM
+from thompsonlab.models.regression.unknown_noise import UnknownNoise
 
 ABOUT = "PyMC's NUTS, on its own statement of the model: an independent check, for `audit`."
 TUNING = 1000

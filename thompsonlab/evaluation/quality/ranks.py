@@ -19,7 +19,7 @@ from thompsonlab.evaluation.quality.chains import walk
 from thompsonlab.evaluation.quality.gaps import FALSE_ALARM
 from thompsonlab.evaluation.quality.problem import Problem, in_full_precision
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
-from thompsonlab.models.density import Density
+from thompsonlab.models.programs.density import Density
 from thompsonlab.runtime.programs import program
 from thompsonlab.samplers.base import ParameterSampler, Sampler
 

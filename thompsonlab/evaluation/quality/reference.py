@@ -15,18 +15,18 @@ from thompsonlab.evaluation.quality.mixing import mixing
 from thompsonlab.evaluation.quality.problem import Draws, Problem
 from thompsonlab.evaluation.quality.quadrature import quadrature
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
-from thompsonlab.models.density import Density
-from thompsonlab.models.glm import GLM
-from thompsonlab.models.hierarchical import Hierarchical
+from thompsonlab.models.programs.density import Density
 from thompsonlab.models.programs.program import SizedProgram
+from thompsonlab.models.regression.glm import GLM
+from thompsonlab.models.regression.hierarchical import Hierarchical
 from thompsonlab.runtime.programs import quick_program
-from thompsonlab.samplers.conjugate_beta import ConjugateBeta
-from thompsonlab.samplers.conjugate_linear import ConjugateLinear
-from thompsonlab.samplers.conjugate_noise import ConjugateNoise
-from thompsonlab.samplers.dense_nuts import DenseNUTS
+from thompsonlab.samplers.conjugate.beta import ConjugateBeta
+from thompsonlab.samplers.conjugate.linear import ConjugateLinear
+from thompsonlab.samplers.conjugate.unknown_noise import ConjugateNoise
 from thompsonlab.samplers.frame import Frame
-from thompsonlab.samplers.hamiltonian import NUTS
 from thompsonlab.samplers.history import History
+from thompsonlab.samplers.mcmc.dense_nuts import DenseNUTS
+from thompsonlab.samplers.mcmc.hamiltonian import NUTS
 
 CLOSED_FORMS = ConjugateLinear, ConjugateNoise, ConjugateBeta
 LONG = Effort(chains=8, length=2000, warm_up=100, wanted_ess=6000, groups=2)

@@ -12,12 +12,12 @@ from jax import Array
 
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
-from thompsonlab.models.families import require_single_trials
 from thompsonlab.models.outcomes import OUTCOMES, Outcome
 from thompsonlab.models.programs.bridge import Bridge, ProgramRows
 from thompsonlab.models.programs.checks import require_sound
 from thompsonlab.models.programs.numpyro_bridge import NumPyroBridge
 from thompsonlab.models.programs.pymc_bridge import PyMCBridge
+from thompsonlab.models.regression.families import require_single_trials
 
 TAKES: dict[Outcome, tuple[Outcome, ...]] = {
     "binary": ("binary",),

@@ -11,8 +11,8 @@ from jax import Array
 
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Spec
-from thompsonlab.models.beta_mixture import choose
-from thompsonlab.models.counts import Counts
+from thompsonlab.models.rates.beta_mixture import choose
+from thompsonlab.models.rates.counts import Counts
 from thompsonlab.models.sequence.past_arms import PastArms, level_shares
 
 GENERATED_CLICKS = 100  # expected in a draw, whose binomial noise is then a tenth of the rate

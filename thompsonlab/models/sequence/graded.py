@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.errors import require_range
-from thompsonlab.models.beta_mixture import choose, log_multisets
+from thompsonlab.models.rates.beta_mixture import choose, log_multisets
 from thompsonlab.models.sequence.base import Prefix, SequenceModel
 from thompsonlab.models.sequence.layers import Fixed, Perceptron, Standardiser
 from thompsonlab.models.sequence.past_arms import PastArms, level_shares

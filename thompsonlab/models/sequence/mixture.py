@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from thompsonlab.models.beta_mixture import BetaMixture
+from thompsonlab.models.rates.beta_mixture import BetaMixture
 from thompsonlab.models.sequence.base import Prefix, SequenceModel
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.models.variates import binomial

@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.errors import InputError
-from thompsonlab.models.beta_mixture import BetaMixture
-from thompsonlab.models.counts import Counts
-from thompsonlab.models.empirical_bayes import fit_beta_mixture
+from thompsonlab.models.rates.beta_mixture import BetaMixture
+from thompsonlab.models.rates.counts import Counts
+from thompsonlab.models.rates.empirical_bayes import fit_beta_mixture
 from thompsonlab.models.sequence.base import Prefix, SequenceModel
 from thompsonlab.models.sequence.layers import (
     Fixed,

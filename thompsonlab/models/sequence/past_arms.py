@@ -9,7 +9,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from thompsonlab.errors import InputError, require_range
-from thompsonlab.models.counts import Counts
+from thompsonlab.models.rates.counts import Counts
 
 MOST_LEVELS = 101
 

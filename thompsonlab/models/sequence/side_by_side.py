@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from thompsonlab.models.counts import Counts
+from thompsonlab.models.rates.counts import Counts
 from thompsonlab.models.sequence.layers import Perceptron
 
 CACHED_LANES = 512  # whose hidden layers stay in a processor's cache

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thompsonlab.models.logit_normal import SDS, SHARES
+from thompsonlab.models.rates.logit_normal import SDS, SHARES
 
 Draws = tuple[np.ndarray, np.ndarray]
 

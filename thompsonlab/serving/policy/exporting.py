@@ -9,26 +9,29 @@ import scipy
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms, crossed
-from thompsonlab.models.categorical import Categorical
-from thompsonlab.models.families import Bernoulli, Gaussian, Poisson
-from thompsonlab.models.glm import GLM
-from thompsonlab.models.links import Log, Logit, Probit, Softplus
-from thompsonlab.models.quantiles import LINEAR_SHARE
-from thompsonlab.models.unknown_noise import UnknownNoise
+from thompsonlab.models.regression.categorical import Categorical
+from thompsonlab.models.regression.families import Bernoulli, Gaussian, Poisson
+from thompsonlab.models.regression.glm import GLM
+from thompsonlab.models.regression.links import Log, Logit, Probit, Softplus
+from thompsonlab.models.regression.quantiles import LINEAR_SHARE
+from thompsonlab.models.regression.unknown_noise import UnknownNoise
 from thompsonlab.runtime.programs import quick_program
-from thompsonlab.samplers.assumed_density import AssumedDensity
-from thompsonlab.samplers.autoscaled import JUMP_SHARE, Autoscaled
+from thompsonlab.samplers.approximate.laplace import Laplace
 from thompsonlab.samplers.base import Sampler
-from thompsonlab.samplers.conjugate_beta import ConjugateBeta
-from thompsonlab.samplers.conjugate_linear import ConjugateLinear
-from thompsonlab.samplers.conjugate_noise import ConjugateNoise
-from thompsonlab.samplers.gaussian_process import GaussianProcess
-from thompsonlab.samplers.laplace import Laplace
-from thompsonlab.samplers.reservoir_laplace import ReservoirLaplace
-from thompsonlab.samplers.reward_scales import LONGEST_TAIL
-from thompsonlab.samplers.streaming_laplace import StreamingLaplace
-from thompsonlab.serving.assumptions import no_scale_yet
-from thompsonlab.serving.learner import precision
+from thompsonlab.samplers.conjugate.beta import ConjugateBeta
+from thompsonlab.samplers.conjugate.linear import ConjugateLinear
+from thompsonlab.samplers.conjugate.unknown_noise import ConjugateNoise
+from thompsonlab.samplers.nonlinear.gaussian_process import GaussianProcess
+from thompsonlab.samplers.nonlinear.reward_scales import LONGEST_TAIL
+from thompsonlab.samplers.streaming.assumed_density import AssumedDensity
+from thompsonlab.samplers.streaming.autoscaled import JUMP_SHARE, Autoscaled
+from thompsonlab.samplers.streaming.laplace import StreamingLaplace
+from thompsonlab.samplers.streaming.reservoir_laplace import ReservoirLaplace
+from thompsonlab.serving.files.saving import Parts
+from thompsonlab.serving.learning.learner import precision
+from thompsonlab.serving.learning.scaling import parts_of
+from thompsonlab.serving.learning.state import LiveState
+from thompsonlab.serving.monitoring.assumptions import no_scale_yet
 from thompsonlab.serving.policy.beliefs import (
     Belief,
     Betas,
@@ -38,9 +41,6 @@ from thompsonlab.serving.policy.beliefs import (
     Softmax,
 )
 from thompsonlab.serving.policy.frozen import Frozen
-from thompsonlab.serving.saving import Parts
-from thompsonlab.serving.scaling import parts_of
-from thompsonlab.serving.state import LiveState
 
 DRAWS, CELLS = 8192, 2**19  # of a belief that is exported as its draws
 LINK_NAMES = {Logit: "logit", Probit: "probit", Log: "log", Softplus: "softplus"}

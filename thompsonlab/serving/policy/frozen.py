@@ -8,11 +8,11 @@ import numpy as np
 
 from thompsonlab.data.features import Features
 from thompsonlab.errors import InputError
-from thompsonlab.serving.archive import archived, opened
-from thompsonlab.serving.contexts import completed
-from thompsonlab.serving.features import ArmId
+from thompsonlab.serving.files.archive import archived, opened
+from thompsonlab.serving.inputs.contexts import completed
+from thompsonlab.serving.inputs.features import ArmId
+from thompsonlab.serving.learning.units import Units
 from thompsonlab.serving.policy.beliefs import BELIEFS, Belief, Draws
-from thompsonlab.serving.units import Units
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,10 +10,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from thompsonlab.errors import InputError, require_range, warn
-from thompsonlab.serving.archive import read_archive, write_archive
-from thompsonlab.serving.contexts import one_user, unknown_category
 from thompsonlab.serving.decision import Decision
-from thompsonlab.serving.features import ArmId, listed_arms, no_arm, require_offer, with_features
+from thompsonlab.serving.files.archive import read_archive, write_archive
+from thompsonlab.serving.inputs.contexts import one_user, unknown_category
+from thompsonlab.serving.inputs.features import (
+    ArmId,
+    listed_arms,
+    no_arm,
+    require_offer,
+    with_features,
+)
 from thompsonlab.serving.policy.beliefs import Betas, DrawnAhead
 from thompsonlab.serving.policy.frozen import Frozen
 

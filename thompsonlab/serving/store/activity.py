@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
+from thompsonlab.serving.inputs.tables import beliefs_table
 from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.history import stored_policy
 from thompsonlab.serving.store.rows import from_text
 from thompsonlab.serving.store.schema import DECISIONS, EVENTS, NOTES, OF_DECISION
-from thompsonlab.serving.tables import beliefs_table
 
 STRETCHES, DRAWS = 40, 4000
 COUNTS = ["decisions", "waiting", "reward"]

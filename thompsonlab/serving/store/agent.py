@@ -12,11 +12,18 @@ import sqlalchemy as sa
 
 from thompsonlab.data.features import as_pandas, several
 from thompsonlab.errors import InputError, StoreError, require_range, warn
-from thompsonlab.serving.clock import Clock
 from thompsonlab.serving.decision import Decision, LoggedDecision
-from thompsonlab.serving.features import ArmId, listed_arms, user_id
+from thompsonlab.serving.inputs.clock import Clock
+from thompsonlab.serving.inputs.features import ArmId, listed_arms, user_id
+from thompsonlab.serving.inputs.rewards import checked_rewards
+from thompsonlab.serving.inputs.tables import (
+    aligned,
+    arm_table,
+    beliefs_table,
+    many_visits,
+    with_warnings,
+)
 from thompsonlab.serving.policy.policy import Policy, Question
-from thompsonlab.serving.rewards import checked_rewards
 from thompsonlab.serving.store import history
 from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.rewarding import Rewarder
@@ -24,7 +31,6 @@ from thompsonlab.serving.store.rows import decision_row, from_text, to_text
 from thompsonlab.serving.store.schema import AGENTS, DECISIONS, EVENTS, STATES
 from thompsonlab.serving.store.users import Users
 from thompsonlab.serving.store.worker import Worker
-from thompsonlab.serving.tables import aligned, arm_table, beliefs_table, many_visits, with_warnings
 
 if TYPE_CHECKING:
     from thompsonlab.serving.agent import LiveAgent

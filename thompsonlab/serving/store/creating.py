@@ -7,11 +7,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from thompsonlab.errors import InputError
-from thompsonlab.serving import components
 from thompsonlab.serving.decision import LoggedDecision
 from thompsonlab.serving.decision_log import DecisionLog
+from thompsonlab.serving.files import components
+from thompsonlab.serving.files.saving import Parts, saved
 from thompsonlab.serving.policy.exporting import exported
-from thompsonlab.serving.saving import Parts, saved
 from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.rows import decision_row, to_text
 from thompsonlab.serving.store.schema import AGENTS, BLOCK, DECISIONS, EVENTS, STATES, STORE, USERS

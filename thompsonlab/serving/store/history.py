@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import sqlalchemy as sa
 
-from thompsonlab.serving.clock import Clock
+from thompsonlab.serving.inputs.clock import Clock
 from thompsonlab.serving.log_table import log_table
 from thompsonlab.serving.policy.frozen import Frozen
 from thompsonlab.serving.store.database import Database

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from thompsonlab.errors import InputError
 from thompsonlab.serving.agent import LiveAgent
-from thompsonlab.serving.saving import loaded
+from thompsonlab.serving.files.saving import loaded
 from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.rows import from_text, logged_decision
 from thompsonlab.serving.store.schema import DECISIONS, EVENTS, OF_DECISION, STATES

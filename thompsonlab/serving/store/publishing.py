@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
+from thompsonlab.serving.files.saving import saved
+from thompsonlab.serving.inputs.tables import beliefs_table
 from thompsonlab.serving.policy.exporting import exported
 from thompsonlab.serving.policy.frozen import Frozen
-from thompsonlab.serving.saving import saved
 from thompsonlab.serving.store.learning import batches, learn, restored
 from thompsonlab.serving.store.lease import Lease
 from thompsonlab.serving.store.rows import from_text, to_text
 from thompsonlab.serving.store.schema import AGENTS, EVENTS, NOTES, STATES
-from thompsonlab.serving.tables import beliefs_table
 
 LARGEST_BATCH = 20_000
 SNAPSHOT_SECONDS, NOTE_SECONDS = 5.0, 2.0

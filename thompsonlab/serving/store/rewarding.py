@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from thompsonlab.errors import InputError, StoreError
 from thompsonlab.serving.decision import Decision
-from thompsonlab.serving.rewards import NOT_LATE
+from thompsonlab.serving.inputs.rewards import NOT_LATE
 from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.rows import to_text
 from thompsonlab.serving.store.schema import (

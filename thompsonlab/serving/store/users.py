@@ -5,7 +5,7 @@ from collections import OrderedDict
 import sqlalchemy as sa
 
 from thompsonlab.errors import StoreError
-from thompsonlab.serving.features import ArmId
+from thompsonlab.serving.inputs.features import ArmId
 from thompsonlab.serving.store.rows import from_text, to_text
 from thompsonlab.serving.store.schema import USERS
 from thompsonlab.serving.store.worker import BUFFER, Worker

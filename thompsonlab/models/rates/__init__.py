@@ -1,0 +1,1 @@
+"""Models of arms that have a rate each, and no features."""

@@ -1,0 +1,1 @@
+"""Models of a reward given features: families, links, priors and bases."""

@@ -1,0 +1,63 @@
+"""How noisy each arm's rewards are, learned from its own residuals and from those of all arms."""
+
+from typing import NamedTuple, Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from thompsonlab.models.elementwise import ratio
+from thompsonlab.models.regression.autoscaling import UNKNOWN_SPREAD, QuasiFamily
+from thompsonlab.models.regression.moments import RunningMoments
+
+POOLED_LOOKS = 3  # what the noise of all arms is worth to an arm with few rewards
+FADING_LOOKS = 30  # with so many of its own, it is worth half of that
+QUIET_LOOKS, MOST_RAISE = 300, 2  # its worth to a quieter arm, and the most that it can do
+
+
+class Dispersion(NamedTuple):
+    """The noise, as a multiple of the family's own variance.
+
+    Attributes:
+        values: (blocks,) Each block's.
+        freedom: (blocks,) The degrees of freedom behind it.
+        jump: The residuals' third moment over their second. If rewards are mostly zero, this is
+            about the size of the others.
+    """
+
+    values: Array
+    freedom: Array
+    jump: Array
+
+    @classmethod
+    def of(
+        cls,
+        quasi: QuasiFamily,
+        rewards: RunningMoments,
+        looks: Array,
+        residuals: Array,
+        fitted: Array,
+    ) -> Self:
+        """From each block's rewards, its looks at the noise, and its `BlockFit.residuals`.
+
+        `fitted` counts the looks behind those residuals, which lack any rows that have just come.
+        """
+        whole, (squares, cubes, fixed) = rewards.pooled(), residuals.T
+        total = ratio(whole.squares, looks.sum() - 1) / quasi.variance(whole.mean)
+        unknown = UNKNOWN_SPREAD**2 if quasi.linear else 1
+        free = jnp.maximum(fitted - fixed, 0)
+        # A run of equal rewards says nothing of how large the next surprise will be.
+        own, squares, cubes = (
+            jnp.where(rewards.varied, part, 0) for part in (free, jnp.maximum(squares, 0), cubes)
+        )
+        pooled = _blended(squares.sum(), own.sum(), total, (1 + own.sum()) ** -2)
+        values = _blended(squares, own, pooled, POOLED_LOOKS / (1 + own / FADING_LOOKS))
+        # An arm that has met none of a heavy tail looks quieter than it is, and would be dropped.
+        values = jnp.clip(_blended(squares, own, pooled, QUIET_LOOKS), values, MOST_RAISE * values)
+        values = jnp.maximum(values, 100 * jnp.finfo(values.dtype).eps * total)
+        freedom = jnp.minimum(free + POOLED_LOOKS, free.sum() + 1)
+        jump = jnp.nan_to_num(ratio(cubes.sum(), squares.sum()), posinf=0, neginf=0)
+        return cls(jnp.where(whole.varied & (total > 0), values, unknown), freedom, jump)
+
+
+def _blended(squares: Array, looks: Array, guess: Array, worth: Array | float) -> Array:
+    return (squares + worth * guess) / (looks + worth)

@@ -1,0 +1,1 @@
+"""The named recipes, in one file for each family of methods."""

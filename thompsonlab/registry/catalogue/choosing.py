@@ -1,0 +1,57 @@
+"""Agents that are made from others: `auto`, and other ways to act on another agent's draws."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from thompsonlab.agents.base import Agent, AnyAgent
+from thompsonlab.agents.information_directed import InformationDirected
+from thompsonlab.agents.top_two import TopTwo
+from thompsonlab.errors import InputError, look_up
+from thompsonlab.models.base import uncrossed_size
+from thompsonlab.models.regression.glm import GLM
+from thompsonlab.registry.problem import BanditProblem
+from thompsonlab.registry.recipe import Recipe
+from thompsonlab.samplers.base import Sampler
+
+# Of gp-ts; docs/results/classes.md has their tuning.
+FOR_CLICKS, FOR_OTHERS = {"scale": 0.1}, {"scale": 0.3, "optimism": 1.0}
+
+
+def picked(problem: BanditProblem) -> dict[str, Any]:
+    """The name and settings that `auto` stands for in this problem."""
+    spec = problem.spec
+    if problem.learned is not None or problem.trainer is not None:
+        return {"agent": "ps-ar-mixture"}
+    if not isinstance(problem.model, GLM):
+        return {"agent": "dense-nuts-ts"}
+    if uncrossed_size(spec):
+        return {"agent": "gp-ts", **(FOR_CLICKS if spec.outcome == "binary" else FOR_OTHERS)}
+    return {"agent": "uniform-ts" if spec.outcome == "binary" else "autoscaled-ts"}
+
+
+def agents_on(catalogue: Mapping[str, Recipe]) -> dict[str, Recipe]:
+    """The recipes, which look up the others' when they are built."""
+
+    def auto(problem: BanditProblem) -> AnyAgent:
+        settings = picked(problem)
+        return catalogue[settings.pop("agent")].build(problem, **settings)
+
+    def sampler(problem: BanditProblem, name: str) -> Sampler:
+        agent = look_up("agent", name, catalogue).build(problem)
+        if not isinstance(agent, Agent) or agent.posterior is None:
+            raise InputError(f"{name} has no posterior to draw from; name a Thompson agent.")
+        return agent.posterior
+
+    def ids(problem: BanditProblem, on: str = "auto", draws: int = 128) -> Agent:
+        return InformationDirected(sampler(problem, on), draws)
+
+    def top_two(
+        problem: BanditProblem, on: str = "auto", draws: int = 128, leader: float = 0.5
+    ) -> Agent:
+        return TopTwo(sampler(problem, on), draws, leader)
+
+    return {
+        "auto": Recipe(auto, "Our best agent for the problem, untuned.", picks=picked),
+        "ids": Recipe(ids, "Information-directed sampling, on the draws of the agent named `on`."),
+        "top-two": Recipe(top_two, "Top-two sampling on those draws, to find the best arm soon."),
+    }

@@ -1,0 +1,91 @@
+"""Agents for click logs."""
+
+from thompsonlab.agents.ab_test import ABTest
+from thompsonlab.agents.base import Agent
+from thompsonlab.agents.gittins import USUAL_ROUND, OptimisticGittins
+from thompsonlab.agents.horizon_aware import DEFAULT_SCALE, HorizonAware
+from thompsonlab.agents.thompson import Thompson
+from thompsonlab.errors import InputError
+from thompsonlab.registry.catalogue.networks import mixture_belief, plain_story
+from thompsonlab.registry.problem import BanditProblem
+from thompsonlab.registry.recipe import SCALES, Recipe
+from thompsonlab.samplers.base import Sampler
+from thompsonlab.samplers.generative.shared_effect import SharedEffect
+
+
+def _ab_test(problem: BanditProblem, share: float = 0.2) -> Agent:
+    return ABTest(share)
+
+
+def _belief(problem: BanditProblem) -> SharedEffect:
+    return mixture_belief(problem, story=problem.learned is not None and problem.learned.variants)
+
+
+def _learned_or_uniform(problem: BanditProblem) -> SharedEffect:
+    plain = problem.learned is None and problem.trainer is None
+    return SharedEffect(points=1) if plain else _belief(problem)
+
+
+def _horizon_aware(problem: BanditProblem, scale: float = DEFAULT_SCALE) -> Agent:
+    return HorizonAware(_learned_or_uniform(problem), scale)
+
+
+def _gittins(problem: BanditProblem, scale: float = USUAL_ROUND) -> Agent:
+    return OptimisticGittins(_learned_or_uniform(problem), scale)
+
+
+def _tuned(problem: BanditProblem, scale: float = 1.0) -> Agent:
+    return Thompson(_belief(problem), scale)
+
+
+def _no_text(problem: BanditProblem, scale: float = 1.0) -> Agent:
+    return Thompson(mixture_belief(problem, text=False, story=plain_story(problem)), scale)
+
+
+def _story(problem: BanditProblem, scale: float = 1.0) -> Agent:
+    if (learned := problem.learned) is None:
+        raise InputError(
+            "It needs a prior learned from a log with groups of variants; give one to live or "
+            "replay, or run backtest with --own-groups."
+        )
+    if learned.story_apart and not learned.variants:
+        raise InputError("It is for variants of one story; add --own-groups.")
+    return Thompson(mixture_belief(problem, story=True), scale)
+
+
+AGENTS = {
+    "even-split": Recipe(lambda problem: ABTest(1.0), "Every arm in turn, to the end."),
+    "ab-test": Recipe(
+        _ab_test,
+        "An even split for a share of the traffic, and then only its winner.",
+        {"share": (0.05, 0.1, 0.15, 0.2, 0.3, 0.5)},
+    ),
+    "horizon-aware": Recipe(
+        _horizon_aware,
+        "The mean under a learned or uniform prior, plus a bonus that fades as traffic ends.",
+        {"scale": (0.2, 0.35, 0.5, 0.7, 1.0, 1.4)},
+    ),
+    "gittins": Recipe(
+        _gittins,
+        "The optimistic Gittins index, under a learned or uniform prior.",
+        {"scale": (0.002, 0.005, 0.02, 0.06, 0.15)},
+    ),
+    "ps-ar-mixture-no-text": Recipe(
+        _no_text, "PS-AR on a prior learned without text.", SCALES, needs="prior"
+    ),
+    "ps-ar-story": Recipe(
+        _story,
+        "PS-AR on a prior in which a story's variants share an effect.",
+        SCALES,
+        needs="stories",
+    ),
+    "ps-ar-mixture-tuned": Recipe(
+        _tuned,
+        "PS-AR with draws shrunk towards the mean.",
+        {"scale": (0.1, 0.2, 0.35, 0.5, 0.7, 1.0)},
+        tuned=True,
+        needs="prior",
+    ),
+}
+
+SAMPLERS: dict[str, type[Sampler]] = {"shared-effect": SharedEffect}

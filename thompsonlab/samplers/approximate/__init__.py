@@ -1,0 +1,1 @@
+"""Approximations fitted to all the data: Laplace's, and variational ones."""

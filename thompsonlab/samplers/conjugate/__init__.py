@@ -1,0 +1,1 @@
+"""Exact posteriors in closed form."""

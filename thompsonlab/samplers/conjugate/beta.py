@@ -1,0 +1,64 @@
+"""Exact draws of click rates under a prior that is a mixture of Betas."""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+from jax import Array
+
+from thompsonlab.errors import InputError
+from thompsonlab.models.base import Arms, Feedback, Spec
+from thompsonlab.models.rates.beta_bernoulli import BetaBernoulli
+from thompsonlab.models.rates.beta_mixture import BetaMixture
+from thompsonlab.models.rates.counts import Counts
+from thompsonlab.models.sequence.base import attributes_of
+from thompsonlab.models.sequence.mixture import MixtureModel
+from thompsonlab.samplers.base import Sampler
+
+
+class Rates(NamedTuple):
+    """Every arm's prior and counts."""
+
+    priors: BetaMixture
+    counts: Counts
+
+    def posterior(self) -> BetaMixture:
+        """Every arm's exact posterior."""
+        return self.priors.updated(self.counts)
+
+
+class ConjugateBeta(Sampler):
+    """Draw each arm's rate from its exact posterior under a Beta prior or a mixture of them.
+
+    This is also what PS-AR tends to, on the same model, as it generates more and more outcomes.
+
+    Attributes:
+        model: Gives each arm's prior, stated or learned. By default, the uniform prior.
+    """
+
+    model: MixtureModel = eqx.field(default_factory=BetaBernoulli)
+
+    def __check_init__(self) -> None:
+        if not isinstance(self.model, MixtureModel):
+            raise InputError("ConjugateBeta needs Beta priors: a BetaBernoulli or a BetaMixtureNN.")
+
+    @property
+    def uses_features(self) -> bool:
+        return False
+
+    @property
+    def double_precision(self) -> bool:
+        return True
+
+    def init(self, key: Array, spec: Spec) -> Rates:
+        self.model.check(spec)
+        return Rates(jax.vmap(self.model.encode)(attributes_of(spec)), Counts.none(spec.arms))
+
+    def observe(self, state: Rates, feedback: Feedback) -> Rates:
+        return state._replace(counts=state.counts.add(feedback))
+
+    def draw(self, key: Array, state: Rates, arms: Arms) -> Array:
+        return state.posterior().sample(key)
+
+    def estimate(self, state: Rates, arms: Arms) -> Array:
+        return state.posterior().mean()

@@ -1,0 +1,1 @@
+"""PS-AR, which draws by generating the missing rewards, and the baselines on its networks."""

@@ -1,0 +1,1 @@
+"""Gibbs samplers, and the Pólya-Gamma draws that they need."""

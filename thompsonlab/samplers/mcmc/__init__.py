@@ -1,0 +1,1 @@
+"""Monte Carlo methods that follow the gradient of any differentiable model."""

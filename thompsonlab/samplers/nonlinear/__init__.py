@@ -1,0 +1,1 @@
+"""Gaussian processes and networks, which learn their own features."""

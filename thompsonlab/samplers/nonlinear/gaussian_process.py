@@ -1,0 +1,203 @@
+"""A Gaussian process for each arm's mean reward, on raw features, in bounded time and memory."""
+
+import dataclasses
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from thompsonlab.errors import require_positive, require_range
+from thompsonlab.models.base import Arms, Feedback, Spec, uncrossed, uncrossed_size
+from thompsonlab.models.elementwise import put
+from thompsonlab.models.rates.logit_normal import SDS, SHARES
+from thompsonlab.models.regression.inducing_basis import InducingBasis
+from thompsonlab.models.regression.quantiles import Quantiles
+from thompsonlab.samplers.base import Sampler
+from thompsonlab.samplers.moment_matching import Match, conditioned
+from thompsonlab.samplers.nonlinear.first_rows import FirstRows, row_by_row
+from thompsonlab.samplers.nonlinear.gp_refit import ProcessState, refitted
+from thompsonlab.samplers.nonlinear.reward_scales import RewardScales
+
+# The intercept's sd, and the amplitude until the data have told theirs. With a wider intercept, a
+# few failures for some users would condemn an arm for all the others.
+CLICKS_PRIOR, REAL_PRIOR = (0.5, 25.0), (2.0, 1.0)
+
+
+class GaussianProcess(Sampler):
+    """A nonlinear model of clicks or real rewards, which learns each feature's length scale.
+
+    It is a regression on a basis that is learned from its first rows, at ever longer intervals.
+    Between those refits, and after the last, a row is one step of `AssumedDensity`. It is an
+    approximation, which `audit(table, basis="gp")` measures. For real rewards each arm learns its
+    own amplitude and noise, and draws have heavy tails, for rewards too rare to have been seen.
+
+    Attributes:
+        clicks: Rewards are 0 or 1, through a logit. Otherwise their noise is Gaussian, and learned.
+        per_arm: Each arm has a function of its own.
+        size: Of the basis.
+        rows: How many it learns the basis from.
+        length: The kernel's length scale, in mean distances between rows.
+        optimism: Raises, by so many sds, the estimate towards which a `Thompson` agent's scale
+            shrinks its draws. Beliefs and predictions stay as they are.
+
+    Examples:
+        >>> agent = tl.LiveAgent(tl.Thompson(tl.GaussianProcess(size=32)), ["a"], context=["age"])
+        >>> age = np.random.default_rng(0).uniform(20, 80, 500)
+        >>> agent.record(["a"] * 500, abs(age - 50) < 10, context={"age": age})
+        >>> [round(agent.beliefs([age])["mean"]["a"]) for age in (25, 50, 75)]
+        [0, 1, 0]
+    """
+
+    clicks: bool = eqx.field(static=True, default=True)
+    per_arm: bool = eqx.field(static=True, default=True)
+    size: int = eqx.field(static=True, default=256)
+    rows: int = eqx.field(static=True, default=8192)
+    length: float = 0.7
+    optimism: float = 0.0
+
+    def __check_init__(self) -> None:
+        require_range("size", self.size, 8, 4096)
+        require_range("rows", self.rows, 1, 1_000_000)
+        require_positive("length", self.length)
+        require_range("optimism", self.optimism, 0)
+
+    @property
+    def double_precision(self) -> bool:
+        return not self.clicks
+
+    @property
+    def takes_missing(self) -> bool:
+        return True
+
+    @property
+    def side_by_side(self) -> bool:
+        return False
+
+    def init(self, key: Array, spec: Spec) -> ProcessState:
+        if self.clicks:
+            spec.require_outcome("A Gaussian process for clicks", "binary")
+        if self.per_arm:
+            spec.require_fixed_arms("A model with a function for each arm")
+        blocks, features = spec.arms if self.per_arm else 1, uncrossed_size(spec)
+        rows, zero = FirstRows.empty(self.rows, features, blocks), jnp.zeros(())
+        intercept, amplitude = zero + jnp.array(CLICKS_PRIOR if self.clicks else REAL_PRIOR)
+        basis = InducingBasis.empty(
+            Quantiles.none(features), jnp.ones(features), intercept, amplitude, self.size
+        )
+        return ProcessState(
+            rows=rows,
+            basis=basis,
+            mean=jnp.zeros((blocks, self.size)),
+            root=jnp.tile(jnp.eye(self.size), (blocks, 1, 1)),
+            sites=jnp.zeros((len(rows.trials), 3)),
+            level=zero,
+            scales=RewardScales.none(self.clicks),
+            spread=jnp.ones(blocks),
+            noise=jnp.ones(blocks),
+            trials=jnp.zeros(blocks),
+            context=spec.context,
+            clicks=self.clicks,
+        )
+
+    def observe(self, state: ProcessState, feedback: Feedback) -> ProcessState:
+        rows = feedback.cleaned()
+        block = rows.arm.astype(jnp.int32) * self.per_arm
+        rows = Feedback(block, uncrossed(rows.features, state.context), rows.rewards, rows.trials)
+        return row_by_row(state, rows, self._taking, self._refitted)
+
+    def draw(self, key: Array, state: ProcessState, arms: Arms) -> Array:
+        return self.draws(key, state, arms, 1)[0]
+
+    def draws(self, key: Array, state: ProcessState, arms: Arms, count: int) -> Array:
+        fitted, loadings, unexplained = self._moments(state, arms)
+        shape, keys = (count, len(fitted)), jax.random.split(key, 3)
+        own = unexplained + self.per_arm * (loadings**2).sum(1)
+        drawn = fitted + jnp.sqrt(own) * jax.random.normal(keys[0], shape)
+        if not self.per_arm:
+            drawn += jax.random.normal(keys[1], (count, self.size)) @ loadings.T
+        if not self.clicks:
+            drawn += state.scales.unseen(keys[2], state.trials, count)
+        return self._mean_reward(state, drawn)
+
+    def estimate(self, state: ProcessState, arms: Arms) -> Array:
+        return self._posterior_mean(state, arms, self.optimism)
+
+    def predict(self, state: ProcessState, arms: Arms, arm: Array) -> Array:
+        return self._posterior_mean(state, arms, 0)[arm]
+
+    def fitted(self, state: ProcessState, rows: Feedback) -> Array:
+        """(rows,) The mean reward of each at the weights' mean, which is quick to find."""
+        design = state.basis(uncrossed(rows.features, state.context))
+        predictor = (design * state.mean[rows.arm * self.per_arm]).sum(1)
+        return self._mean_reward(state, state.level + predictor)
+
+    def design(self, state: ProcessState, arms: Arms) -> Array:
+        """(arms, size) The basis at the arms' features."""
+        return state.basis(uncrossed(arms.features, state.context))
+
+    def _moments(self, state: ProcessState, arms: Arms) -> tuple[Array, Array, Array]:
+        """Each arm's predictor, its loadings on the weights' noise, and the variance they miss.
+
+        That is a real reward's at features far from every inducing row. Clicks leave it out.
+        """
+        if self.per_arm and state.context == arms.features.shape[1]:  # only the user varies
+            design = state.basis(arms.features[0, :-1])
+            loadings = (state.root.reshape(-1, self.size) @ design).reshape(-1, self.size)
+        else:
+            design = self.design(state, arms)
+            loadings = (
+                jnp.einsum("aji,ai->aj", state.root, design)
+                if self.per_arm
+                else design @ state.root[0].T
+            )
+        missed = jnp.maximum(state.basis.amplitude - (design[..., 1:] ** 2).sum(-1), 0)
+        unexplained = missed * state.spread * (not self.clicks)
+        return state.level + (design * state.mean).sum(1), loadings, unexplained
+
+    def _posterior_mean(self, state: ProcessState, arms: Arms, optimism: float) -> Array:
+        """Not the rate at the mean logit, which would be too sure of an untried arm."""
+        fitted, loadings, _ = self._moments(state, arms)
+        variances = (loadings**2).sum(1)
+        fitted += optimism * jnp.sqrt(variances)
+        if not self.clicks:
+            return self._mean_reward(state, fitted)
+        sds = jnp.sqrt(SDS**2 + variances[:, None])
+        return jax.scipy.special.ndtr(fitted[:, None] / sds) @ SHARES
+
+    def _mean_reward(self, state: ProcessState, predictor: Array) -> Array:
+        zero, unit, _ = state.scales
+        return jax.nn.sigmoid(predictor) if self.clicks else zero + unit * predictor
+
+    def _taking(self, state: ProcessState, row: Feedback) -> ProcessState:
+        point, mean, root = (
+            state.basis.quantiles(row.features),
+            state.mean[row.arm],
+            state.root[row.arm],
+        )
+        white = state.basis.white(point)
+        design = state.basis.scaled(white)
+        fitted, loading = state.level + design @ mean, root @ design
+        gap = row.rewards - row.trials * self._mean_reward(state, fitted)
+        surprise = gap / state.scales.unit / (1 if self.clicks else state.noise[row.arm])
+        importance = state.importance(row.arm, surprise**2) + 1e-3
+        basis, more = state.basis.adding(point, white, (row.trials > 0) * importance)
+        # The weight of a new inducing row is still at its prior, so only its loading is added.
+        loading += jnp.sqrt(state.spread[row.arm]) * (basis.scaled(more) - design)
+        given = fitted, loading @ loading, row.rewards, row.trials
+        match = Match(*(part[0] for part in state.match(row.arm, *(part[None] for part in given))))
+        site = jnp.stack([*match.site(*given[:2]), match.slope**2])
+        mean, root = conditioned(mean, root, loading, match)
+        urgent = state.scales.outgrown(row.rewards, row.trials) & (not self.clicks)
+        return dataclasses.replace(
+            state,
+            rows=state.rows.adding(row, urgent),
+            basis=basis,
+            trials=state.trials.at[row.arm].add(row.trials),
+            mean=put(state.mean, row.arm, mean),
+            root=put(state.root, row.arm, root),
+            sites=put(state.sites, state.rows.size, site, state.rows.size < len(state.sites)),
+        )
+
+    def _refitted(self, state: ProcessState) -> ProcessState:
+        return refitted(state, self.length)

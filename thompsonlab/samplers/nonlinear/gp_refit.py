@@ -1,0 +1,213 @@
+"""Learning a Gaussian process's basis from the rows so far, and fitting its weights again.
+
+The fit is expectation propagation: each row has a Gaussian site, which later refits go on refining.
+"""
+
+import dataclasses
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from thompsonlab.models.elementwise import put, ratio
+from thompsonlab.models.regression.dispersion import FADING_LOOKS
+from thompsonlab.models.regression.families import Bernoulli
+from thompsonlab.models.regression.gaussian_prior import GaussianPrior
+from thompsonlab.models.regression.inducing_basis import InducingBasis
+from thompsonlab.models.regression.quantiles import Quantiles
+from thompsonlab.samplers.moment_matching import Match, matched, solved
+from thompsonlab.samplers.nonlinear.first_rows import CHUNK, FirstRows
+from thompsonlab.samplers.nonlinear.reward_scales import RewardScales
+
+PROBES = 128  # rows on which each feature's effect is measured
+FILLED = 0.8  # of the basis; the rest is for rows that surprise before the next refit
+RELEVANCE_POWER = 0.62  # of a feature's squared effect
+LEAST_RELEVANCE = 0.05  # of the usual, so that a feature can still prove itself
+DAMPING = 0.7
+AMPLITUDE_LOOKS = 8  # what the last amplitude is worth, for clicks
+SPREAD_LOOKS, NOISE_LOOKS = 4, 3  # what real rewards' variance is worth to an arm's own figures
+QUIETEST = 1e-6  # noise variance, in units of the rewards' own
+AMPLITUDES = 1e-3, 1e4  # the least and the most
+
+
+class ProcessState(eqx.Module):
+    """The predictor is `level` + basis · weights.
+
+    Attributes:
+        mean, root: (blocks, size) and (blocks, size, size) The weights are `mean + noise @ root`.
+        sites: (rows, 3) Each row's precision, its precision times mean, and its squared slope.
+        spread: (blocks,) Each one's amplitude over the basis's, and so its weights' prior
+            variance. It stays 1 for clicks.
+        noise: (blocks,) The variance of a real reward, in the predictor's unit.
+        trials: (blocks,) How many each has had.
+        context: As in `Spec`.
+    """
+
+    rows: FirstRows
+    basis: InducingBasis
+    mean: Array
+    root: Array
+    sites: Array
+    level: Array
+    scales: RewardScales
+    spread: Array
+    noise: Array
+    trials: Array
+    context: int = eqx.field(static=True)
+    clicks: bool = eqx.field(static=True)
+
+    def match(
+        self, block: Array, mean: Array, variance: Array, rewards: Array, trials: Array
+    ) -> Match:
+        """For rows of one block."""
+        if self.clicks:
+            return matched(Bernoulli(), mean, variance, rewards, trials)
+        total = self.noise[block] + trials * variance
+        return Match(
+            trials * (self.scales.standard(rewards, trials) - mean) / total, trials / total
+        )
+
+    def importance(self, block: Array, information: Array) -> Array:
+        """What rows are worth to the basis. A flat, quiet arm is precise, but needs none of it."""
+        return information if self.clicks else information * (self.noise * self.spread)[block]
+
+
+def refitted(state: ProcessState, length: Array | float) -> ProcessState:
+    """With a new basis and weights. The kernel falls by e over `length` mean distances."""
+    rows, size = state.rows, state.mean.shape[1]
+    quantiles = Quantiles.of(rows.features, rows.size)
+    relevance = _relevance(state, quantiles) / length
+    importance = state.importance(rows.block, state.sites[:, 0] + state.sites[:, 2])
+    state = _relevelled(state) if state.clicks else _rescaled(state)
+    basis = InducingBasis.empty(
+        quantiles, relevance, state.basis.intercept, state.basis.amplitude, size
+    )
+    importance = (importance + 1e-6) * (rows.trials > 0)
+    luck = np.random.default_rng(0).exponential(size=len(importance))
+    _, picked = jax.lax.top_k(importance / luck, min(2 * size, len(importance)))
+    basis = basis.chosen(quantiles(rows.features[picked]), importance[picked], int(FILLED * size))
+    return _propagated(dataclasses.replace(state, basis=basis, rows=rows.refitted()))
+
+
+def _relevance(state: ProcessState, quantiles: Quantiles) -> Array:
+    """Each feature's, from its effect on the last fit. The mean distance between rows is then 1."""
+    probes, old = state.rows.features[state.rows.spread_evenly(PROBES)], state.basis
+    shuffle = np.random.default_rng(0).permutation(PROBES)
+    points = old.quantiles(probes)
+    effects = old.sensitivity(state.mean, points, points[shuffle])
+    points = quantiles(probes)
+    apart = jnp.abs(points - points[shuffle]).mean(0)
+    # A feature that seldom varies has shown little, and keeps the usual relevance.
+    own = ratio(effects, effects.sum()) * apart.sum()
+    doubt = 4 / PROBES
+    relevance = ((own + doubt) / (apart + doubt)) ** RELEVANCE_POWER
+    relevance = (1 - LEAST_RELEVANCE) * ratio(
+        relevance * apart.sum(), relevance @ apart
+    ) + LEAST_RELEVANCE
+    return relevance / jnp.maximum(relevance @ apart, 0.1)
+
+
+def _evidence(state: ProcessState) -> tuple[Array, Array]:
+    """Each block's squared weights, and the number of them that the data have fixed.
+
+    MacKay's update of the weights' prior variance is the one over the other.
+    """
+    fixed = 1 - (state.root[..., 1:] ** 2).sum(1) / state.spread[:, None]
+    return (state.mean[:, 1:] ** 2).sum(1), jnp.maximum(fixed.sum(1), 0)
+
+
+def _relevelled(state: ProcessState) -> ProcessState:
+    """With the clicks' level, and an amplitude that all arms share."""
+    squares, fixed = (part.sum() + AMPLITUDE_LOOKS for part in _evidence(state))
+    amplitude = jnp.clip(state.basis.amplitude * jnp.clip(squares / fixed, 0.5, 2), *AMPLITUDES)
+    rate = (state.rows.rewards.sum() + 0.5) / (state.rows.trials.sum() + 1)
+    basis = state.basis._replace(amplitude=amplitude)
+    return dataclasses.replace(state, basis=basis, level=jax.scipy.special.logit(rate))
+
+
+def _rescaled(state: ProcessState) -> ProcessState:
+    """With real rewards' scales, and each arm's amplitude, which is drawn towards their variance.
+
+    Drawn towards its last value or the other arms', that of a seldom tried arm would dwindle away.
+    What was learned in a much smaller unit says nothing of the rewards that outgrew it.
+    """
+    (squares, fixed), scales = _evidence(state), RewardScales.of(state.rows)
+    own = jnp.minimum((squares + SPREAD_LOOKS) / (fixed + SPREAD_LOOKS), AMPLITUDES[1])
+    kept = jnp.minimum((2 * state.scales.unit / scales.unit) ** 2, 1)
+    spread, noise = (kept * each + 1 - kept for each in (own, state.noise))
+    return _with_normal_sites(dataclasses.replace(state, scales=scales, spread=spread, noise=noise))
+
+
+def _with_normal_sites(state: ProcessState) -> ProcessState:
+    rows = state.rows
+    precisions = rows.trials / state.noise[rows.block]
+    shifts = precisions * state.scales.standard(rows.rewards, rows.trials)
+    return dataclasses.replace(
+        state, sites=state.sites.at[:, :2].set(jnp.stack([precisions, shifts], 1))
+    )
+
+
+def _propagated(state: ProcessState) -> ProcessState:
+    """Each block is fitted to its sites, the sites and the noise to that fit, and it to them."""
+    rows, fold, size = state.rows, state.rows.by_block(), state.mean.shape[1]
+
+    def expand(number: Array, design: Array) -> Array:
+        chunk = jax.lax.dynamic_slice_in_dim(rows.features, number * CHUNK, CHUNK)
+        return jax.lax.dynamic_update_slice_in_dim(design, state.basis(chunk), number * CHUNK, 0)
+
+    design = jax.lax.fori_loop(
+        0, -(-rows.size // CHUNK), expand, jnp.zeros((len(rows.trials), size))
+    )
+
+    def fit(block: Array, sites: Array) -> tuple[Array, Array]:
+        def add(at: Array, real: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+            (precisions, shifts), part = real * sites[at, :2].T, design[at]
+            return sums[0] + (precisions * part.T) @ part, sums[1] + (
+                shifts - precisions * state.level
+            ) @ part
+
+        prior = jnp.diag(jnp.full(size, 1 / state.spread[block]).at[0].set(1))
+        return solved(*fold(block, add, (prior, jnp.zeros(size))))
+
+    def refine(block: Array, now: ProcessState, mean: Array, root: Array) -> ProcessState:
+        def add(at: Array, real: Array, carried: tuple[Array, Array]) -> tuple[Array, Array]:
+            sites, sums = carried
+            (precisions, shifts), part = sites[at, :2].T, design[at]
+            rewards, trials = rows.rewards[at], rows.trials[at]
+            fitted, variance = now.level + part @ mean, ((part @ root.T) ** 2).sum(1)
+            left = jnp.maximum(1 - precisions * variance, 1e-3)  # without the row's own site
+            cavity = (fitted - variance * shifts) / left, variance / left
+            match = now.match(block, *cavity, rewards, trials)
+            new = jnp.stack([*match.site(*cavity), match.slope**2], 1)
+            new = DAMPING * new + (1 - DAMPING) * sites[at]
+            squares = trials * (now.scales.standard(rewards, trials) - fitted) ** 2
+            sites = sites.at[jnp.where(real, at, len(rows.trials))].set(new, mode="drop")
+            return sites, sums + jnp.stack([squares, left]) @ real
+
+        sites, (squares, freedom) = fold(block, add, (now.sites, jnp.zeros(2)))
+        looks = NOISE_LOOKS / (1 + freedom / FADING_LOOKS)
+        noise = (squares + looks) / (freedom + looks)
+        noises = now.noise.at[block].set(jnp.maximum(noise, QUIETEST))
+        now = dataclasses.replace(now, sites=sites, noise=noises)
+        return now if now.clicks else _with_normal_sites(now)
+
+    def sweep(number: Array, now: ProcessState) -> ProcessState:
+        """A block has two, so that the fit is compiled once. Only the first refines its sites."""
+        block = number // 2
+        mean, root = fit(block, now.sites)
+        now = jax.lax.fori_loop(
+            0, 1 - number % 2, lambda _, now: refine(block, now, mean, root), now
+        )
+        return dataclasses.replace(
+            now, mean=put(now.mean, block, mean), root=put(now.root, block, root)
+        )
+
+    return jax.lax.fori_loop(0, 2 * len(state.mean), sweep, state)
+
+
+def weights_prior(state: ProcessState) -> GaussianPrior:
+    """That of a logistic regression on the basis, with the level in the intercept's mean."""
+    mean = jnp.zeros(state.mean.shape[1]).at[0].set(state.level / state.basis.intercept)
+    return eqx.tree_at(lambda prior: prior.location, GaussianPrior(), mean)

@@ -1,0 +1,1 @@
+"""Approximations in bounded memory, for traffic that never ends."""

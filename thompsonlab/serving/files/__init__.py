@@ -1,0 +1,1 @@
+"""A live agent's file, and the migrations of earlier formats."""

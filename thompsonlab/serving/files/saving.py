@@ -1,0 +1,216 @@
+"""A live agent's file: what goes into it, and making the agent again.
+
+The state is stored by the paths of its arrays. If a later version lays a state out otherwise, it is
+made again from the stored feedback. An agent that keeps none has no such way back, so a test pins
+the layouts of those.
+"""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from thompsonlab.agents.base import Agent
+from thompsonlab.data.features import Features
+from thompsonlab.errors import InputError
+from thompsonlab.models.base import Spec
+from thompsonlab.models.programs.program import Program
+from thompsonlab.runtime.forks import refuse_if_forked
+from thompsonlab.runtime.progress import notice
+from thompsonlab.runtime.tensor_file import Arrays, by_path
+from thompsonlab.serving.decision import LoggedDecision
+from thompsonlab.serving.decision_log import DecisionLog
+from thompsonlab.serving.files import components
+from thompsonlab.serving.files.archive import archived, opened
+from thompsonlab.serving.inputs.clock import Clock
+from thompsonlab.serving.inputs.priors import PriorDescriber
+from thompsonlab.serving.learning.feedback_rows import (
+    FEATURES,
+    SCATTER,
+    UNKNOWN_SCATTER,
+    FeedbackRows,
+)
+from thompsonlab.serving.learning.learner import Learner, precision
+from thompsonlab.serving.learning.options import Describe, Options
+from thompsonlab.serving.learning.scaling import Scaling, parts_of
+from thompsonlab.serving.learning.slots import ArmSlots
+from thompsonlab.serving.learning.state import LiveState
+from thompsonlab.serving.learning.units import Units
+from thompsonlab.serving.monitoring.monitor import Monitor
+
+MARKS = "user", "repeat", "expired", "converted"  # of a decision; most have none
+PIPELINES = "context", "arm_features"
+SPEC_FIELDS = "features", "horizon", "capacity", "outcome", "single", "context"
+
+
+class Parts(NamedTuple):
+    """All of a live agent."""
+
+    state: LiveState
+    decisions: DecisionLog
+    monitor: Monitor
+    describe: Describe | None
+
+
+def saved(parts: Parts) -> bytes:
+    """The file's bytes."""
+    state, decisions, monitor, describe = parts
+    learner, arm_slots = state.learner, state.arm_slots
+    arrays = {name: np.asarray(leaf) for name, leaf in named_state(learner.state).items()}
+    arrays["descriptions"] = arm_slots.descriptions
+    if learner.feedback is not None:
+        arrays["ledger"] = learner.feedback.rows
+    if state.seen is not None:
+        arrays["seen"] = state.seen
+    try:
+        agent = components.described(learner.agent, arrays, "agent")
+    except components.Foreign:
+        agent = None
+    body = {
+        "agent": agent,
+        "spec": {name: getattr(learner.spec, name) for name in SPEC_FIELDS},
+        "learner": {"seed": learner.seed, "turn": learner.turn, "trials": learner.trials},
+        "double": learner.double,
+        "scaling": learner.scaling and [np.array(part).tolist() for part in learner.scaling],
+        "warnings": monitor.said,
+        "counts": monitor.counts,
+        "problem": dataclasses.asdict(state.options),
+        "clock": state.clock._asdict(),
+        "slots": list(arm_slots.slots.items()),
+        "retired": list(arm_slots.retired.items()),
+        "described": describe is not None,
+        "prior": [describe.folder, describe.stamp]
+        if isinstance(describe, PriorDescriber)
+        else None,
+        "journal": _stored_decisions(decisions, arrays),
+    }
+    return archived("live agent", body, arrays)
+
+
+def loaded(
+    data: bytes,
+    path: object,
+    agent: Agent | None = None,
+    describe: Describe | None = None,
+    program: Any = None,
+) -> Parts:
+    """From a file's bytes. `path` is for messages."""
+    refuse_if_forked()
+    written, body, arrays = opened("live agent", data, path)
+    try:
+        if written == 1:
+            _from_format_1(body, arrays)
+        if agent is None and body["agent"] is None:
+            raise InputError("its agent is your own, and no code is stored; pass it as agent.")
+        agent = agent or components.rebuilt(body["agent"], arrays, program)
+        if program is not None and not parts_of(agent, Program):
+            raise InputError("its agent holds no program; leave out model.")
+        problem = body["problem"]
+        pipelines = {key: problem[key] and Features(**problem[key]) for key in PIPELINES}
+        options, clock = Options(**problem | pipelines), Clock(**body["clock"])
+        arm_slots = ArmSlots(dict(body["slots"]), dict(body["retired"]), arrays["descriptions"])
+        spec = options.sized(Spec(arms=0, **body["spec"]), arm_slots.descriptions)
+        learner = _learner(path, agent, spec, body, arrays)
+        if describe is None and body["described"]:
+            describe = PriorDescriber(*body["prior"]) if body["prior"] else _not_given
+        elif isinstance(describe, PriorDescriber) and describe.stamp not in (body["prior"] or ()):
+            raise InputError("it was not made with this prior; pass its own, or none.")
+        decisions = _decision_log(body["journal"], arrays)
+        monitor = Monitor(body["warnings"], body["counts"])
+    except InputError as error:
+        raise InputError(f"Cannot load {path}: {error}") from error
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{path} is damaged ({error!r}); restore it from a copy.") from error
+    state = LiveState.of(options, arm_slots, learner, clock, arrays.get("seen"))
+    return Parts(state, decisions, monitor, describe)
+
+
+def named_state(state: Any) -> dict[str, Any]:
+    """A state's arrays, by their paths."""
+    return by_path(state, "state.")
+
+
+def _learner(path: object, agent: Agent, spec: Spec, body: Any, arrays: Arrays) -> Learner:
+    rows = arrays.get("ledger")
+    stored, forgets, scaling = body["learner"], body["clock"]["half_life"] is not None, None
+    if body["scaling"] is not None:
+        *units, trials = body["scaling"]
+        items, context, rewards = (Units(*map(np.array, part)) for part in units)
+        scaling = Scaling(items, context, rewards, trials)
+        agent = scaling.levelled(agent)
+    learner = Learner.start(agent, spec, stored["seed"], body["double"], forgets)
+    learner = learner._replace(**stored, scaling=scaling)
+    blank = named_state(learner.state)
+    found = {name: array.shape for name, array in arrays.items() if name.startswith("state.")}
+    if found == {name: leaf.shape for name, leaf in blank.items()}:
+        with precision(learner.double):
+            kept = [arrays[name].astype(leaf.dtype) for name, leaf in blank.items()]
+            leaves = learner.compiled.arrays_of(kept)
+        feedback = None if rows is None else FeedbackRows(rows, len(rows))
+        return learner._replace(leaves=leaves, feedback=feedback)
+    if rows is None:
+        raise InputError("its state does not fit this agent; pass the one that was saved.")
+    notice(f"The state in {path} has another layout, and is made again from its feedback.")
+    return learner.rebuilt(spec, rows)
+
+
+def _from_format_1(body: Any, arrays: Arrays) -> None:
+    """Such an agent ran in single precision, on the data's own units, with no scatter or times."""
+    if "ledger" in arrays:
+        added = [UNKNOWN_SCATTER, 1, np.nan, np.nan]
+        places = [SCATTER] * (FEATURES.start - SCATTER)
+        arrays["ledger"] = np.insert(arrays["ledger"], places, added, axis=1)
+    columns = body["problem"]["context"]["columns"]
+    if numbers := sum(len(levels or [None]) for levels in columns.values()):
+        arrays["seen"] = np.zeros((2, numbers))
+    body["spec"]["context"] = numbers + 1
+    body["problem"]["arm_features"] = body["scaling"] = None
+    body |= {"double": False, "warnings": {}, "counts": {}}
+    body["journal"] |= {"first": 0, "features": [], "marks": [], "users": [], "unlogged": 0}
+
+
+def _not_given(_: Any) -> np.ndarray:
+    raise InputError("New arms need the describe that this agent was made with; pass it to load.")
+
+
+def _stored_decisions(decisions: DecisionLog, arrays: Arrays) -> dict[str, Any]:
+    unlogged = [entry for entry in decisions.expired.values() if entry.id not in decisions.rewarded]
+    entries = [*unlogged, *decisions.rewarded.values(), *decisions.waiting.values()]
+    marked = [e for e in entries if e.user or e.expired or not math.isnan(e.converted)]
+    offers: dict[Any, int] = {}
+    distinct = {id(entry.eligible): entry.eligible for entry in entries}
+    places = {key: offers.setdefault(ids, len(offers)) for key, ids in distinct.items()}
+    for field in ("propensity", "time", "context", "item", "reward"):
+        arrays[f"journal.{field}"] = np.array([getattr(entry, field) for entry in entries], float)
+    return {
+        "keep": [decisions.keep_waiting, decisions.keep_log],
+        "made": decisions.made,
+        "first": decisions.first,
+        "unlogged": len(unlogged),
+        "users": list(decisions.users.items()),
+        "marks": [(e.id, [getattr(e, name) for name in MARKS]) for e in marked],
+        "offers": list(offers),
+        "features": [(e.id, e.features.tolist()) for e in entries if e.features is not None],
+        "entries": [(e.id, e.arm, places[id(e.eligible)], e.above) for e in entries],
+    }
+
+
+def _decision_log(stored: Any, arrays: Arrays) -> DecisionLog:
+    decisions, offers = DecisionLog(*stored["keep"]), list(map(tuple, stored["offers"]))
+    decisions.made, own = stored["made"], {n: np.array(rows) for n, rows in stored["features"]}
+    decisions.first, marks = stored["first"], dict(stored["marks"])
+    decisions.users.update(stored["users"])
+    for row, (number, arm, offer, above) in enumerate(stored["entries"]):
+        scalars = {f: float(arrays[f"journal.{f}"][row]) for f in ("propensity", "time", "reward")}
+        vectors = {f: arrays[f"journal.{f}"][row] for f in ("context", "item")}
+        fields: Any = scalars | vectors | {"features": own.get(number)}
+        fields |= dict(zip(MARKS, marks.get(number, ()), strict=False))
+        entry = LoggedDecision(number, arm, eligible=offers[offer], above=tuple(above), **fields)
+        if math.isnan(entry.reward):
+            decisions.waiting[number] = entry
+        elif row >= stored["unlogged"]:
+            decisions.rewarded[number] = entry
+        if entry.expired:
+            decisions.expired[number] = entry
+    return decisions

@@ -1,0 +1,1 @@
+"""Checking and converting what a caller passes: arms, contexts, times and rewards."""

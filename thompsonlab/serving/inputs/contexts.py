@@ -1,0 +1,113 @@
+"""What is known of a user: how it is declared, and the forms in which a call may give it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from thompsonlab.data.features import (
+    BUCKETS,
+    MISSING,
+    Features,
+    any_missing,
+    as_pandas,
+    is_blank,
+    numbers_or_nan,
+    several,
+)
+from thompsonlab.errors import InputError, require_range
+from thompsonlab.serving.inputs.features import MOST_FEATURES
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Declaration: TypeAlias = "int | Sequence[str] | Mapping[str, Any] | pd.DataFrame"
+
+
+def declared(given: Declaration) -> Features:
+    """From a count of numbers, their names, a dict from names to kinds, or a sample of users."""
+    if hasattr(sample := as_pandas(given), "columns"):
+        require_range("The number of rows in a sample context", len(sample), 1)
+        return Features.of(sample)
+    if isinstance(given, int | np.integer):
+        require_range("context", int(given), 0, MOST_FEATURES)
+        given = [str(place) for place in range(given)]
+    if not all(isinstance(name, str) for name in several(given)):
+        raise InputError(
+            "context declares what each call will give: a count, the names, or a sample DataFrame."
+        )
+    kinds = given if isinstance(given, Mapping) else dict.fromkeys(several(given))
+    columns = {name: _categories(name, kind) for name, kind in kinds.items()}
+    return Features(columns, {name: BUCKETS for name, kind in kinds.items() if kind is str})
+
+
+def _categories(name: str, kind: Any) -> list[Any] | None:
+    if any(kind is numeric for numeric in (None, float, int, bool)):
+        return None
+    if kind is str:
+        return []
+    given = [each.item() if isinstance(each, np.generic) else each for each in several(kind)]
+    levels = [MISSING if is_blank(each) else each for each in given]
+    if not levels or not all(isinstance(e, str | int | float) and str(e).strip() for e in levels):
+        raise InputError(
+            f"The context's {name!r} is declared as {kind!r}; give float, str, or a list of "
+            "categories, none of them blank."
+        )
+    return [int(each) if isinstance(each, bool) else each for each in dict.fromkeys(levels)]
+
+
+def context_rows(features: Features, given: Any) -> tuple[np.ndarray, Counter[str]]:
+    """As `Features.encoded`, from a list or dict for one user, or a table with a row for each."""
+    names, given = list(features.columns), as_pandas(given)
+    if (given is None) != (not names):
+        raise InputError(
+            f"This agent needs a context of {', '.join(names)}; pass it as context."
+            if names
+            else "This agent was made without a context; declare one with context=[names]."
+        )
+    if given is None:
+        return np.zeros((1, 0)), Counter()
+    if isinstance(given, list) and given and isinstance(given[0], Mapping):
+        labels = dict.fromkeys(label for user in given for label in user)
+        given = {label: [user.get(label) for user in given] for label in labels}
+    if hasattr(given, "keys"):
+        spelled = {str(label): label for label in given.keys()}  # noqa: SIM118 (a Series has values)
+        if all(name in spelled for name in names):
+            try:
+                return features.encoded({name: given[spelled[name]] for name in names})
+            except InputError as error:
+                raise InputError(f"In the context: {error}") from error
+        if names[0] != "0":
+            absent = next(name for name in names if name not in spelled)
+            raise InputError(f"The context has no {absent!r}; it needs {', '.join(names)}.")
+    if any(levels is not None for levels in features.columns.values()):
+        raise InputError("A context with categories must come as a dict or a DataFrame.")
+    values = np.atleast_2d(numbers_or_nan("context", given))
+    if values.shape[1:] != (len(names),):
+        raise InputError(
+            f"The context has the shape {np.shape(given)}; give {len(names)} numbers for each user."
+        )
+    return values, Counter()
+
+
+def one_user(features: Features, given: Any) -> tuple[np.ndarray, Counter[str]]:
+    """As `context_rows`, for a context that must be one user's."""
+    rows, unknown = context_rows(features, given)
+    if len(rows) != 1:
+        raise InputError(f"The context has {len(rows)} users; give one, or use choose_many.")
+    return rows, unknown
+
+
+def completed(features: Features, means: np.ndarray | None, contexts: np.ndarray) -> np.ndarray:
+    """Contexts as an agent takes them: missing numbers are marked, or else given these means."""
+    if means is not None and any_missing(contexts):
+        contexts = np.where(np.isnan(contexts), means, contexts)
+    return features.flagged(contexts)
+
+
+def unknown_category(name: str) -> str:
+    """The warning about one."""
+    return (
+        f"A context's {name!r} was not one of its declared categories, so it counts as none of them"
+    )

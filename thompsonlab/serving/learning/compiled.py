@@ -1,0 +1,285 @@
+"""An agent's methods, compiled to take flat lists of arrays.
+
+One live decision is so little arithmetic that taking pytrees apart would cost more than all of it.
+"""
+
+import dataclasses
+import functools
+import operator
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from thompsonlab.agents.base import Agent, SamplerAgent, shares_of
+from thompsonlab.models.base import Arms, Feedback, Spec, Timing, crossed, with_sized_models
+from thompsonlab.runtime.compile_room import make_room
+from thompsonlab.runtime.keys import PHILOX
+from thompsonlab.runtime.programs import (
+    CachedFunction,
+    Skeleton,
+    program,
+    quick_program,
+    taken_apart,
+)
+from thompsonlab.samplers.base import ParameterSampler, Sampler, State
+from thompsonlab.samplers.conjugate.beta import ConjugateBeta
+from thompsonlab.samplers.nonlinear.gaussian_process import GaussianProcess
+from thompsonlab.samplers.streaming.autoscaled import Autoscaled
+from thompsonlab.samplers.streaming.period_effects import PeriodEffects
+from thompsonlab.samplers.streaming.reservoir_laplace import ReservoirLaplace
+from thompsonlab.samplers.streaming.revenue import Revenue
+from thompsonlab.serving.learning.feedback_rows import (
+    FEATURES,
+    KNOWN,
+    ORDERS,
+    REWARDS,
+    SCATTER,
+    SLOT,
+    TRIALS,
+    VISITED,
+)
+from thompsonlab.serving.learning.packing import Packing
+
+Leaves = list[Array]
+Method = Callable[..., tuple[np.ndarray, Leaves]]
+
+SETTLING_STEPS = 100
+FITTED_CELLS = 2**14  # rows times arms, for the fitted rewards that an update reports
+
+
+@functools.cache
+def _device() -> Any:
+    """A processor on which small programs run in the calling thread.
+
+    JAX's own hands each call to another thread, and waking that one takes longer than the work.
+    Its setting for this is global, so live agents get a client of their own.
+    """
+    try:
+        from jaxlib.xla_client import make_cpu_client
+
+        client: Any = make_cpu_client(asynchronous=False)
+        return client.devices()[0]
+    except (ImportError, TypeError):  # jaxlib does not promise to keep it; this is only slower
+        return jax.devices("cpu")[0]
+
+
+def placed(array: Any) -> Array:
+    """The array where live agents compute."""
+    return jax.device_put(jax.device_get(array), _device())
+
+
+def sampler_of(agent: Agent) -> Sampler | None:
+    """What reads the agent's state as a belief, whether or not the agent draws from it."""
+    return agent.sampler if isinstance(agent, SamplerAgent) else agent.posterior
+
+
+@quick_program
+def initial_state(agent: Agent, key: Array, spec: Spec) -> State:
+    """The state before any data."""
+    with jax.default_matmul_precision("highest"):
+        return _firm(agent.init(key, spec))
+
+
+def compile_agent(agent: Agent, key: Array, spec: Spec) -> tuple["CompiledAgent", Leaves, Leaves]:
+    """The methods, which agents of one structure share; this one's settings; its first state."""
+    make_room()
+    agent = with_sized_models(agent, spec)
+    first, layout = jax.tree.flatten(initial_state(agent, key, spec))
+    traced = jax.tree.map(lambda leaf: placed(leaf) if isinstance(leaf, float) else leaf, agent)
+    settings, skeleton = taken_apart(traced)
+    compiled = CompiledAgent(_Form(skeleton, layout, Packing.of(first), spec.single))
+    return compiled, [*map(placed, settings)], compiled.arrays_of(first)
+
+
+@dataclass(frozen=True)
+class _Form:
+    """What turns flat lists back into an agent and its state."""
+
+    agent: Skeleton
+    state: Any
+    packing: Packing
+    single: bool
+
+
+class CompiledAgent:
+    """Each method takes the agent's settings and the arrays of its state first.
+
+    It gives a NumPy array and those of the next state. Only those that changed are copied.
+    """
+
+    def __init__(self, form: _Form) -> None:
+        self.structure, self._packing = form.state, form.packing
+        self.decide, self.draw, self.learn, self.settle, self.walk = (
+            _method(each, form) for each in (_decide, _draw, _learn, _settle, _walk)
+        )
+
+    def arrays_of(self, leaves: list[Any]) -> Leaves:
+        """What the methods take, for a state with these leaves."""
+        return [*map(placed, self._packing.packed(jax.device_get(leaves), np))]
+
+    def leaves_of(self, arrays: Leaves) -> list[Any]:
+        """The leaves of the state that these arrays hold."""
+        return self._packing.unpacked(jax.device_get(arrays))
+
+
+def _method(flat: CachedFunction[Any], form: _Form) -> Method:
+    ready: dict[Any, Any] = {}  # the state's shapes never change, so the other arguments decide
+
+    def call(
+        settings: Leaves, leaves: Leaves, *arrays: Any, **static: int
+    ) -> tuple[np.ndarray, Leaves]:
+        kind = jax.enable_x64.value, *static.values(), *[(type(a), a.shape) for a in arrays]
+        if (compiled := ready.get(kind)) is None:
+            compiled = ready[kind] = flat.compiled(form, settings, leaves, arrays, static)
+        output, *changed = compiled.flat(*settings, *leaves, *arrays)
+        if 0 < len(changed) < len(leaves):
+            pairs = zip(leaves, compiled.result.filled([output, *changed])[1], strict=True)
+            changed = [old if new is None else new for old, new in pairs]
+        return np.asarray(output), changed or leaves
+
+    return call
+
+
+def _on_leaves(method: Callable[..., tuple[Array, State]]) -> CachedFunction[Any]:
+    """Compile a function of (agent, state, whether rows are single trials, ...) for flat lists."""
+
+    @functools.wraps(method)
+    def flat(form: _Form, settings: Leaves, leaves: Leaves, arrays: Any, static: Any) -> Any:
+        agent, state = (
+            form.agent.filled(settings),
+            form.state.unflatten(form.packing.unpacked(leaves)),
+        )
+        output, after = method(agent, state, form.single, *arrays, **static)
+        before, after = jax.tree.leaves(state), jax.tree.leaves(_firm(after))
+        same = all(map(operator.is_, before, after))
+        pairs = zip(leaves, leaves if same else form.packing.packed(after), strict=True)
+        return output, [None if new is old else new for old, new in pairs]
+
+    return program(flat)
+
+
+@_on_leaves
+def _decide(agent: Agent, state: State, _: bool, *asked: Array, draws: int) -> tuple[Array, State]:
+    """Every slot's probability, with one uniform number after them."""
+    (agent_key, pick_key), arms = _round(*asked)
+    probabilities, state = shares_of(agent, agent_key, state, arms, draws)
+    return jnp.concatenate([probabilities, jax.random.uniform(pick_key, (1,))]), state
+
+
+@_on_leaves
+def _draw(agent: Agent, state: State, _: bool, *asked: Array, draws: int) -> tuple[Array, State]:
+    """(draws, slots) Plausible mean rewards."""
+    (step_key, draw_key), arms = _round(*asked)
+    sampler = sampler_of(agent)
+    assert sampler is not None
+    return sampler.draws(draw_key, sampler.step(step_key, state)[0], arms, draws), state
+
+
+@_on_leaves
+def _learn(agent: Agent, state: State, single: bool, rows: Array, arms: int) -> tuple[Array, State]:
+    """Whether the update is sound, the count of all that has gone wrong, and some fitted rewards.
+
+    It is sound if the model allows the rewards, and every array that was finite still is.
+    """
+    columns = rows[:, SLOT].astype(int), rows[:, FEATURES], rows[:, REWARDS], rows[:, TRIALS]
+    sampler = sampler_of(agent)
+    scatter = rows[:, SCATTER] if sampler is not None and sampler.learns_noise else None
+    feedback = Feedback(*columns, single=single, scatter=scatter)
+    if sampler is not None and sampler.takes_times:
+        late = (rows[:, TRIALS] == 0) & (rows[:, REWARDS] != 0)
+        timing = Timing(rows[:, VISITED], rows[:, KNOWN], late)
+        feedback = dataclasses.replace(feedback, orders=rows[:, ORDERS], timing=timing)
+    after, sound = _firm(agent.update(state, feedback)), jnp.ones((), bool)
+    if isinstance(sampler, ParameterSampler):  # a chain would only fail at its next step
+        sound = ~jnp.isnan(sampler.model.log_likelihood(sampler.centre(state), feedback)).any()
+        if sampler.double_precision and not jax.enable_x64.value:  # its sums can lose the prior
+            sound &= jnp.isfinite(sampler.parameters(jax.random.key(0), after)).all()
+    checked: Any
+    if isinstance(sampler, Autoscaled | ReservoirLaplace):  # whose rows are too many to look at
+        fits = [each.fits if isinstance(sampler, Autoscaled) else each for each in (state, after)]
+        state, checked = ((fit.mode, fit.root, fit.residuals) for fit in fits)
+    elif isinstance(sampler, GaussianProcess):  # a fault in its large covariances reaches these
+        state, checked = state.mean, after.mean
+    elif isinstance(sampler, PeriodEffects | Revenue):  # whose unused periods begin at infinity
+        offered = Arms(jnp.zeros((arms, 0)), jnp.ones(arms, bool))
+        sound &= jnp.isfinite(sampler.estimate(after, offered)).all()
+        state, checked = None, None
+    else:
+        checked = after
+    for old, new in zip(jax.tree.leaves(state), jax.tree.leaves(checked), strict=True):
+        if new is not old and jnp.issubdtype(new.dtype, jnp.floating):
+            sound &= (jnp.isfinite(new) | ~jnp.isfinite(old)).all()
+    failures = sum(jnp.sum(count) for count in agent.diagnostics(after).values())
+    fitted = jnp.zeros(0)
+    if isinstance(sampler, ParameterSampler | Autoscaled | ConjugateBeta):
+
+        def fitted_to(slot: Array, features: Array) -> Array:
+            alike = Arms(jnp.tile(features, (arms, 1)), jnp.ones(arms, bool))
+            return sampler.estimate(after, alike)[slot]
+
+        first = slice(max(1, FITTED_CELLS // arms))
+        fitted = jax.vmap(fitted_to)(feedback.arm[first], feedback.features[first])
+    elif isinstance(sampler, GaussianProcess):
+        fitted = sampler.fitted(after, feedback)
+    return jnp.hstack([sound, failures, fitted]), after
+
+
+@_on_leaves
+def _settle(agent: Agent, state: State, _: bool, words: Array) -> tuple[Array, State]:
+    """Give a chain time to follow much new data."""
+    sampler, key = sampler_of(agent), _key(words)
+    assert sampler is not None
+
+    def step(index: Array, state: State) -> State:
+        return sampler.step(jax.random.fold_in(key, index), state)[0]
+
+    return words, jax.lax.fori_loop(0, SETTLING_STEPS, step, state)
+
+
+@_on_leaves
+def _walk(agent: Agent, state: State, _: bool, words: Array, draws: int) -> tuple[Array, State]:
+    """(draws, blocks, size) The parameters after each of so many steps."""
+    sampler = sampler_of(agent)
+    assert isinstance(sampler, ParameterSampler)
+
+    def step(state: State, key: Array) -> tuple[State, Array]:
+        step_key, draw_key = jax.random.split(key)
+        state, _ = sampler.step(step_key, state)
+        return state, sampler.parameters(draw_key, state)
+
+    return jax.lax.scan(step, state, jax.random.split(_key(words), draws))[1], state
+
+
+def request(key: np.ndarray, turn: int, context: Any = (), available: Any = ()) -> np.ndarray:
+    """What a method is asked, as the words of one array: each further array costs a transfer."""
+    numbers = f"{len(context) + 1}{'d' if jax.enable_x64.value else 'f'}"
+    head = struct.pack(f"=3I{numbers}", *key.tolist(), turn % 2**32, *context, 1)
+    return np.frombuffer(head + np.asarray(available, np.uint32).tobytes(), np.uint32)
+
+
+def _key(words: Array) -> Array:
+    return jax.random.fold_in(jax.random.wrap_key_data(words[:2], impl=PHILOX), words[2])
+
+
+def _round(items: Array, words: Array) -> tuple[Array, Arms]:
+    packed = words[3 : -len(items)]
+    packed = packed.reshape(-1, 2) if jax.enable_x64.value else packed
+    context = jax.lax.bitcast_convert_type(packed, jnp.result_type(float))
+    arms = Arms(crossed(items, context), words[-len(items) :] > 0)
+    return jax.random.split(_key(words)), arms
+
+
+def _firm(state: State) -> State:
+    """No weak types, so that a state from a file compiles as one that never left memory."""
+
+    def firm(leaf: Any) -> Array:
+        leaf = jnp.asarray(leaf)
+        return jax.lax.convert_element_type(leaf, leaf.dtype) if leaf.weak_type else leaf
+
+    return jax.tree.map(firm, state)

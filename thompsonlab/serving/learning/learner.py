@@ -1,0 +1,258 @@
+"""An agent with its state. Every change gives a new learner, so a refusal leaves the old whole."""
+
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+
+from thompsonlab.agents.base import Agent
+from thompsonlab.errors import InputError
+from thompsonlab.models.base import Spec
+from thompsonlab.runtime.keys import PHILOX, root_key
+from thompsonlab.runtime.programs import forget_users_code
+from thompsonlab.samplers.base import Sampler
+from thompsonlab.samplers.streaming.autoscaled import Autoscaled
+from thompsonlab.samplers.streaming.reservoir_laplace import ReservoirLaplace
+from thompsonlab.serving.learning import shapes
+from thompsonlab.serving.learning.compiled import (
+    CompiledAgent,
+    Leaves,
+    compile_agent,
+    request,
+    sampler_of,
+)
+from thompsonlab.serving.learning.feedback_rows import FEATURES, SLOT, TRIALS, FeedbackRows, thinned
+from thompsonlab.serving.learning.scaling import Scaling
+
+FIRST_CAPACITY, GROWTH = 1024, 4
+BATCHES = 1, 32, 1024  # the only sizes of update that are compiled
+LARGE_TRIALS, LARGE_SHARE = 10, 0.1  # an update past both is followed by settling
+RESERVOIRS, SHUFFLED = (Autoscaled, ReservoirLaplace), 256
+SCALING_ROWS = 4096  # an agent that needs no rows keeps so many, to learn its units from
+
+
+def precision(double: bool) -> contextlib.AbstractContextManager[Any]:
+    """Double precision within the block, or else the user's own setting."""
+    return jax.enable_x64(True) if double else contextlib.nullcontext()
+
+
+def wants_double(agent: Any) -> bool:
+    """Whether the agent keeps sums that would outgrow single precision."""
+    sampler = sampler_of(agent) if isinstance(agent, Agent) else None
+    return sampler is not None and sampler.double_precision
+
+
+class Learner(NamedTuple):
+    """All that is needed to act and to learn.
+
+    Attributes:
+        agent, spec, seed: What makes the state before any data.
+        double: It runs in double precision.
+        compiled, settings, leaves: The agent's methods, and the arrays that they take.
+        key: The root of the decisions' randomness.
+        keeps_rows: The state's size follows the spec's capacity.
+        forgets: It has a half-life.
+        feedback: Its rows, if it keeps them anyway, forgets them, or still learns its units.
+        scaling: The units in which the agent sees the data, unless they are the data's own.
+        turn: How many keys have been used.
+        trials: How many trials the state has learned from.
+        failures: The sum of the agent's diagnostics at its last update.
+        fitted: Some batches of its last update, with the mean reward fitted to each row.
+    """
+
+    agent: Agent
+    spec: Spec
+    seed: int
+    double: bool
+    compiled: CompiledAgent
+    settings: Leaves
+    leaves: Leaves
+    key: np.ndarray
+    keeps_rows: bool
+    forgets: bool
+    feedback: FeedbackRows | None
+    scaling: Scaling | None
+    turn: int = 0
+    trials: float = 0.0
+    failures: float = 0.0
+    fitted: Sequence[tuple[np.ndarray, np.ndarray]] = ()
+
+    @classmethod
+    def start(
+        cls, agent: Agent, spec: Spec, seed: int, double: bool, forgets: bool, scaled: bool = False
+    ) -> Self:
+        """Before any data."""
+        forget_users_code()
+        keeps_rows, rows = (
+            shapes.keeps_rows(agent, spec),
+            np.zeros((0, FEATURES.start + spec.features)),
+        )
+        feedback = FeedbackRows(rows, 0) if keeps_rows or forgets or scaled else None
+        scaling = Scaling.of(agent, rows, spec.context) if scaled else None
+        agent = agent if scaling is None else scaling.levelled(agent)
+        key, blank = _key(seed), _blank(agent, spec, seed, double)
+        return cls(agent, spec, seed, double, *blank, key, keeps_rows, forgets, feedback, scaling)
+
+    @property
+    def state(self) -> Any:
+        """The agent's own pytree."""
+        return self.compiled.structure.unflatten(self.compiled.leaves_of(self.leaves))
+
+    @property
+    def learns_noise(self) -> bool:
+        """Whether it has a use for the spread within a row of totals."""
+        sampler = sampler_of(self.agent)
+        scaled = self.scaling is not None and bool(self.scaling.rewards.widths[0])
+        own = sampler is not None and sampler.learns_noise
+        return self.spec.outcome != "binary" and (scaled or own)
+
+    @property
+    def takes_times(self) -> bool:
+        """Whether it reads the rows' times, and takes late rewards."""
+        return (sampler := sampler_of(self.agent)) is not None and sampler.takes_times
+
+    def diagnostics(self) -> dict[str, int]:
+        """The agent's own."""
+        with precision(self.double):
+            counts = self.agent.diagnostics(self.state)
+            return {name: int(np.sum(np.asarray(count))) for name, count in counts.items()}
+
+    def deciding(self, *asked: Any, draws: int) -> tuple[np.ndarray, float, Self]:
+        """Each slot's probability, given items, context and available slots; a uniform number."""
+        output, leaves = self._asking(self.compiled.decide, *asked, draws=draws)
+        return output[:-1], float(output[-1]), self._replace(leaves=leaves, turn=self.turn + 1)
+
+    def drawn(self, *asked: Any, draws: int) -> np.ndarray:
+        """(draws, slots) Plausible mean rewards."""
+        return self._in_own_units(self._asking(self.compiled.draw, *asked, draws=draws)[0])
+
+    def learning(self, rows: np.ndarray, keep: np.ndarray | None = None) -> Self:
+        """After these rows, of whose trials only the share `keep` is still remembered."""
+        if keep is not None and (keep < 1).any():
+            return self._next().learning(self._thinned(rows, keep))
+        learner, added = self, sum(rows[:, TRIALS].tolist())
+        if self.spec.single and added > len(rows):
+            spec = dataclasses.replace(self.spec, single=False)
+            learner = self.reshaped(spec, np.ones(spec.arms, bool))
+        if learner.feedback is None:
+            return learner._fed(rows)
+        feedback, scaling = learner.feedback.adding(rows), learner.scaling
+        full = learner.keeps_rows and feedback.size > learner.spec.capacity
+        if full or (scaling is not None and scaling.outgrown_by(rows, learner.trials + added)):
+            learner = learner.rebuilt(learner.spec, feedback.rows)
+        else:
+            learner = learner._replace(feedback=feedback)._fed(rows)
+        needed = self.keeps_rows or self.forgets or feedback.size < SCALING_ROWS
+        return learner if needed else learner._replace(feedback=None)
+
+    def reseeded(self, seed: int) -> Self:
+        """With other randomness from here on."""
+        return self._replace(key=_key(seed), seed=int(seed))
+
+    def forgetting(self, keep: float) -> Self:
+        """With only this share of the trials so far."""
+        assert self.feedback is not None
+        rows = self._thinned(self.feedback.rows, keep)
+        return self._next().rebuilt(self.spec, rows) if self.feedback.size else self
+
+    def reshaped(self, spec: Spec, stands: np.ndarray) -> Self:
+        """For another spec, in which the slots that do not stand start from the prior."""
+        axes = shapes.arm_axes(self.agent, spec)
+        if self.feedback is not None:
+            rows = self.feedback.rows
+            # Where all weights are shared, a retired arm's rows still inform them.
+            return self.rebuilt(spec, rows[stands[rows[:, SLOT].astype(int)] | (not any(axes))])
+        compiled, settings, fresh = _blank(self.agent, spec, self.seed, self.double)
+        old, blank = self.compiled.leaves_of(self.leaves), compiled.leaves_of(fresh)
+        with precision(self.double):
+            leaves = compiled.arrays_of(shapes.carried(old, blank, axes, stands))
+        return self._replace(spec=spec, compiled=compiled, settings=settings, leaves=leaves)
+
+    def rebuilt(self, spec: Spec, rows: np.ndarray) -> Self:
+        """Made afresh from these rows alone, with room for them and in their units."""
+        while self.keeps_rows and spec.capacity < len(rows):
+            spec = dataclasses.replace(spec, capacity=GROWTH * spec.capacity)
+        scaling = None if self.scaling is None else Scaling.of(self.agent, rows, spec.context)
+        agent = self.agent if scaling is None else scaling.levelled(self.agent)
+        compiled, settings, leaves = _blank(agent, spec, self.seed, self.double)
+        learner = self._replace(agent=agent, spec=spec, scaling=scaling, trials=0.0)
+        learner = learner._replace(compiled=compiled, settings=settings, leaves=leaves)
+        return learner._replace(feedback=FeedbackRows(rows.copy(), len(rows)))._fed(rows)
+
+    def _asking(
+        self, method: Any, items: Any, context: np.ndarray, available: np.ndarray, *, draws: int
+    ) -> tuple[np.ndarray, Leaves]:
+        if self.scaling is not None:
+            items = self.scaling.items.standard(items) if items.shape[1] > 1 else items
+            context = self.scaling.context.standard(np.append(context, 1))[:-1]
+        with precision(self.double):
+            words = request(self.key, self.turn, context.tolist(), available)
+            output, leaves = method(self.settings, self.leaves, items, words, draws=draws)
+        return output.astype(float, copy=False), leaves
+
+    def _in_own_units(self, means: np.ndarray) -> np.ndarray:
+        return (
+            means if self.scaling is None else self.scaling.line[0] + self.scaling.line[1] * means
+        )
+
+    def _fed(self, rows: np.ndarray) -> Self:
+        leaves, turn, failures, fitted = self.leaves, self.turn, self.failures, list[Any]()
+        added = sum(rows[:, TRIALS].tolist())
+        with precision(self.double):
+            for batch in self._batches(rows):
+                padded = np.zeros((next(n for n in BATCHES if n >= len(batch)), rows.shape[1]))
+                padded[: len(batch)] = (
+                    batch if self.scaling is None else self.scaling.standard(batch)
+                )
+                told, leaves = self.compiled.learn(
+                    self.settings, leaves, padded, arms=self.spec.arms
+                )
+                if not told[0]:
+                    raise InputError(
+                        "This feedback would leave the agent with numbers that are not finite; "
+                        "check that its model allows these rewards, and rescale large features."
+                    )
+                failures, means = told[1], self._in_own_units(told[2 : 2 + len(batch)])
+                fitted = [*fitted[-1:], (batch[: len(means)], means)]
+            large = added >= max(LARGE_TRIALS, LARGE_SHARE * self.trials)
+            if large and (sampler := sampler_of(self.agent)) is not None:
+                if type(sampler).step is not Sampler.step:
+                    leaves = self.compiled.settle(self.settings, leaves, request(self.key, turn))[1]
+                turn += 1
+        learner = self._replace(leaves=leaves, turn=turn, trials=self.trials + added)
+        return learner._replace(failures=failures, fitted=fitted)
+
+    def _batches(self, rows: np.ndarray) -> list[np.ndarray]:
+        """A reservoir sums rows up at its fit so far, so a sorted history is shuffled for it.
+
+        The latest rows still come last, for the checks of drift.
+        """
+        parts = [rows]
+        if len(rows) > SHUFFLED and isinstance(sampler_of(self.agent), RESERVOIRS):
+            early = len(rows) - min(len(rows) // 16, SHUFFLED)
+            parts = [np.random.default_rng(0).permutation(rows[:early]), rows[early:]]
+        size = BATCHES[-1]
+        return [part[first : first + size] for part in parts for first in range(0, len(part), size)]
+
+    def _thinned(self, rows: np.ndarray, keep: np.ndarray | float) -> np.ndarray:
+        return thinned(rows, keep, self.spec.outcome, np.random.default_rng([self.seed, self.turn]))
+
+    def _next(self) -> Self:
+        return self._replace(turn=self.turn + 1)
+
+
+def _key(seed: int) -> np.ndarray:
+    """A saved agent goes on with the stream that it began, so its generator never changes."""
+    return np.asarray(jax.random.key_data(root_key(seed, "live", PHILOX)))
+
+
+def _blank(
+    agent: Agent, spec: Spec, seed: int, double: bool
+) -> tuple[CompiledAgent, Leaves, Leaves]:
+    key = root_key(seed, "live start", PHILOX)
+    with precision(double):
+        shapes.outline(agent, spec)
+        return compile_agent(agent, key, spec)

@@ -1,0 +1,81 @@
+"""What has gone wrong in a live agent's life. Each kind of trouble is told once, and then shown."""
+
+from collections import Counter, deque
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from thompsonlab.data.features import any_missing
+from thompsonlab.errors import warn
+from thompsonlab.samplers.streaming.period_effects import CHANGING
+from thompsonlab.serving.inputs.contexts import unknown_category
+from thompsonlab.serving.inputs.tables import with_warnings
+from thompsonlab.serving.learning.feedback_rows import REWARDS, TRIALS
+from thompsonlab.serving.learning.learner import Learner
+from thompsonlab.serving.monitoring.assumptions import contradictions
+
+WINDOW = 1024  # the recent rows that a model is checked on
+CHECK_EVERY = 256  # rows, and until then whenever their number has doubled
+
+
+class Monitor:
+    """The warnings by their keys, the counts of odd inputs, and the rows that are to be checked."""
+
+    def __init__(self, said: Mapping[str, str], counts: Mapping[str, int]) -> None:
+        self.said, self.counts = dict(said), Counter(counts)
+        self._recent: deque[tuple[np.ndarray, np.ndarray]] = deque()
+        self._held = self._seen = self._checked = 0
+        self._squares = 0.0
+
+    def warn(self, key: str, message: str) -> None:
+        """Tell the user, unless this has been told before."""
+        if key not in self.said:
+            self.said[key] = message
+            warn(message)
+
+    def count(self, unknown: Mapping[str, int], contexts: np.ndarray, flagged: bool) -> None:
+        """Take note of the unknown categories and missing numbers in some contexts."""
+        for name, count in unknown.items():
+            self.counts[f"contexts whose {name!r} was missing or unknown"] += count
+            self.warn(
+                f"unknown {name}", f"{unknown_category(name)}; diagnostics() tells how often."
+            )
+        if any_missing(contexts):
+            self.counts["contexts with a missing number"] += int(np.isnan(contexts).any(1).sum())
+            how = "is a value of its own" if flagged else "counts as its mean so far"
+            self.warn(
+                "missing",
+                f"A context had a missing number, which {how}; diagnostics() tells how often.",
+            )
+
+    def watch(self, learner: Learner) -> None:
+        """Look at a learner that has just been updated."""
+        if learner.failures and "failures" not in self.said:
+            found = [f"{name}: {count}" for name, count in learner.diagnostics().items() if count]
+            found = [each for each in found if not (learner.forgets and CHANGING in each)]
+            if found:
+                self.warn("failures", f"The agent's beliefs may be off ({'; '.join(found)}).")
+        if not (added := sum(len(means) for _, means in learner.fitted)):
+            return
+        self._recent.extend(learner.fitted)
+        self._seen, self._held = self._seen + added, self._held + added
+        while self._held - len(self._recent[0][1]) >= WINDOW:
+            self._held -= len(self._recent.popleft()[1])
+        fresh = self._seen - self._checked
+        if fresh >= min(self._checked, CHECK_EVERY) or learner.fitted[0][0][0, TRIALS] > 1:
+            self.check(learner)
+
+    def check(self, learner: Learner) -> None:
+        """Test the model against the recent rows, if any are new."""
+        if fresh := self._seen - self._checked:
+            rows, fitted = map(np.concatenate, zip(*self._recent, strict=True))
+            squares = (rows[:, REWARDS] - rows[:, TRIALS] * fitted) ** 2 / rows[:, TRIALS]
+            self._squares, self._checked = self._squares + squares[-fresh:].sum(), self._seen
+            for key, message in contradictions(learner, rows, fitted, self._squares / self._seen):
+                self.warn(key, message)
+
+    def shown_with(self, table: pd.DataFrame, *others: str) -> Any:
+        """The table with all the warnings so far, and these."""
+        return with_warnings(table, [*self.said.values(), *others])
