@@ -119,6 +119,7 @@ def test_replay(cell, names):
         items = None if arms is None else arms.reset_index(names="arm")
         options = options | ({"values": {0: 0, 1: 1}} if "values" in options else {})
         log = events().rename(columns={"age": "context_age"} if "context" in options else {})
+        options.pop("context", None)  # replay finds the column by its name
         result = tl.replay(log, agents=untuned(names), items=items, runs=2, **options)
         assert set(result.agents) == set(names), result.failures
         assert all(0 <= agent.estimate.value <= 1.01 for agent in result.agents.values())

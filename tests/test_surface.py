@@ -1,6 +1,7 @@
-"""The promise that programs keep working. Add to `surface.txt`; never change or drop a line of it.
+"""The promise that programs keep working.
 
-Each line is one thing that a program may rely on. `python tests/test_surface.py` prints them.
+Each line of `surface.txt` is one thing that a program may rely on, and is dropped only with its
+step in the upgrade notes. `python tests/test_surface.py` prints the lines.
 """
 
 import inspect
@@ -61,7 +62,7 @@ def test_the_public_names_arguments_and_flags_are_those_pinned():
         set(Path(__file__).with_name("surface.txt").read_text().splitlines()),
         set(surface()),
     )
-    assert not pinned - found, "These were promised, and are gone"
+    assert not pinned - found, "These were promised, and are gone; give each its upgrade step"
     assert not found - pinned, "These are new; pin them if they are meant to stay"
 
 

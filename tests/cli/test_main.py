@@ -52,9 +52,9 @@ def test_compare_prints_the_ranking_and_the_path_of_the_report(command, tmp_path
         ("compare nothing", "no study called"),
         ("compare logistic --runs many", "--runs"),
         ("compare logistic --out table.csv", "Cannot write"),
-        ("compare table --data table.csv --label clicked", "clicked"),
-        ("compare table --data table.csv --label y", "row 2"),
-        ("compare table --data absent.csv --label y", "absent.csv"),
+        ("compare table --data table.csv --reward clicked", "clicked"),
+        ("compare table --data table.csv --reward y", "row 2"),
+        ("compare table --data absent.csv --reward y", "absent.csv"),
     ],
 )
 def test_a_mistake_prints_one_line_and_exits_with_2(command, tmp_path, arguments, cause):

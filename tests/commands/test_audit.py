@@ -23,7 +23,7 @@ from thompsonlab.studies.problems import PROBLEMS
 
 ODD = "<b>$x^$</b>/../"
 TABLE = pd.DataFrame({ODD: np.linspace(-2, 2, 8), "clicks": 0, "trials": 50})
-OPTIONS = {"label": "clicks", "trials": "trials", "prior_sd": 3}
+OPTIONS = {"reward": "clicks", "trials": "trials", "prior_sd": 3}
 CLICKS, TRIALS = np.array([1, 4]), np.array([10, 12])
 
 
@@ -170,8 +170,8 @@ def test_a_pymc_model_with_its_own_sampler_and_a_generic_one(sampler):
         ("wide", {"draws": np.zeros((3, 100))}, "too few draws"),
         ("wide", {"draws": "missing.nc"}, "Cannot read missing.nc"),
         ("two-peaked", {"samplers": ["pg-gibbs"]}, "pg-gibbs: "),
-        (TABLE, {}, "needs --label"),
-        (TABLE, {"label": "clicks", "family": "poison"}, "did you mean poisson"),
+        (TABLE, {}, "needs --reward"),
+        (TABLE, {"reward": "clicks", "family": "poison"}, "did you mean poisson"),
         (numpyro_rates, {}, "functools.partial"),
         (lambda: None, {}, "nothing to sample"),
         (3, {}, "Cannot audit"),
@@ -186,7 +186,7 @@ def test_a_mistake_is_refused_in_one_line(problem, arguments, message):
 def test_the_command_takes_a_family(tmp_path, monkeypatch, capsys):
     x = np.linspace(-2, 2, 12)
     pd.DataFrame({"x": x, "y": x + np.sin(9 * x)}).to_csv(tmp_path / "rows.csv", index=False)
-    command = "thompsonlab audit rows.csv --label y --family gaussian --samplers conjugate-noise"
+    command = "thompsonlab audit rows.csv --reward y --family gaussian --samplers conjugate-noise"
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [*command.split(), "--no-standardize", "--out", "found"])
     with pytest.raises(SystemExit) as ended:
@@ -209,7 +209,7 @@ def test_the_command_takes_a_family(tmp_path, monkeypatch, capsys):
 def test_german_credit_matches_the_published_posterior(data_folder, exact):
     pytest.importorskip("pymc")
     published = json.loads((data_folder / "german_credit_reference.json").read_text())
-    found = audit(data_folder / "german_credit.csv", label="bad", samplers=[*exact, "laplace"])
+    found = audit(data_folder / "german_credit.csv", reward="bad", samplers=[*exact, "laplace"])
     assert found.summary()["parameters"] == published["parameters"]
     for name, figures in found.summary()["samplers"].items():
         mean = np.abs(np.subtract(figures["mean"], published["mean"]) / published["sd"]).max()

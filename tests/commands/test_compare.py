@@ -131,7 +131,7 @@ def test_a_table_with_a_categorical_column_is_learned():
     rng = np.random.default_rng(0)
     colour = rng.choice(["red", "green", "blue"], 300)
     table = pd.DataFrame({"size": rng.normal(size=300), "colour": colour, "sold": colour == "red"})
-    result = compare("table", data=table, label="sold", agents=["linear-ts", "random"], **SMALL)
+    result = compare("table", data=table, reward="sold", agents=["linear-ts", "random"], **SMALL)
     assert (
         result.agents["linear-ts"].regret.mean() < 10 < 80 < result.agents["random"].regret.mean()
     )
@@ -158,7 +158,10 @@ def test_a_table_with_a_categorical_column_is_learned():
         ({"prior": "learned"}, "for allocate and live"),
         ({"agents": [{"agent": "pg-ts"}, "random"]}, "a label"),
         ({"data": "clicks.csv"}, "logistic: There is no option called 'data'"),
-        ({"study": "table"}, "needs --data FILE and --label"),
+        ({"features": [2, 5]}, r"logistic: features is \[2, 5\]"),
+        ({"study": "linear", "features": ["age"]}, r"features is \['age'\]"),
+        ({"study": "table", "label": "sold"}, "no option called 'label'"),
+        ({"study": "table"}, "needs --data FILE and --reward"),
         ({"study": "absent.toml"}, "Cannot read absent.toml"),
     ],
 )

@@ -66,12 +66,14 @@ def test_a_command_repeats_itself_and_gives_its_figures(command, tables):
 
 @pytest.mark.everything
 @pytest.mark.parametrize("command", ["audit", "pretrain", "backtest", "allocate", "replay"])
-@pytest.mark.parametrize("folder", ["format_1_settings", "format_2/settings"])
+@pytest.mark.parametrize("folder", ["format_1_settings", "format_2/settings", "format_3/settings"])
 def test_stored_settings_repeat_their_run(command, folder, tables):
     text = (TESTS / folder / f"{command}.json").read_text().replace("PRIOR", SAVED_PRIOR.as_posix())
     Path("settings.json").write_text(text)
     getattr(tl, command)("settings.json", out="again")
     before, now = json.loads(text), untimed("again/settings.json")
+    old = {"label": "reward", "clicks": "reward", "impressions": "trials", "item": "arm"}
+    old |= {"columns": "features", "context": "features"}
     for key in before.keys() - {
         "format",
         "versions",
@@ -81,7 +83,7 @@ def test_stored_settings_repeat_their_run(command, folder, tables):
         "today",
         "events",
     }:
-        assert now[key] == before[key], key
+        assert now[old.get(key, key)] == before[key], key
     assert list(now.get("agents", ())) == list(before.get("agents", ()))
 
 
@@ -115,8 +117,15 @@ def test_what_was_not_stored_is_asked_for(tables):
             command("policy/settings.json")
 
 
-def test_two_names_of_one_argument_must_agree_and_an_unknown_one_is_named(tables):
-    with pytest.raises(tl.InputError, match="reward and clicks are one argument"):
-        tl.pretrain("log.csv", reward="won", clicks="seen")
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [("pretrain", "clicks"), ("backtest", "item"), ("replay", "context"), ("analyze", "variant")],
+)
+def test_an_unknown_argument_is_named(command, name, tables):
+    with pytest.raises(tl.InputError, match=f"no argument called '{name}'"):
+        getattr(tl, command)("log.csv", **{name: "won"})
+
+
+def test_a_misspelt_argument_gets_the_nearest_name(tables):
     with pytest.raises(tl.InputError, match="did you mean reward"):
         tl.replay("events.csv", rewards="won")

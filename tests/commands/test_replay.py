@@ -171,7 +171,7 @@ def test_other_mistakes_are_named():
     for table, options, message in [
         (log.assign(eligible='["a"]'), {}, "row 2.*not in the row's 'eligible'"),
         (log.assign(eligible="a b"), {}, "not a list of arms"),
-        (log, {"context": ["reward"]}, "not known before a decision"),
+        (log, {"features": ["reward"]}, "not known before a decision"),
         (log, {"agents": ["always:z"]}, "no arm called 'z'"),
         (log, {"agents": {"mine": pd.Series({"a": 0.9})}}, "mine.*add up to 1"),
         (log, {"items": pd.DataFrame({"arm": ["a"], "size": 1})}, "no row for the arm 'b'"),

@@ -35,7 +35,7 @@ def test_impression_rows_add_up_to_the_item_rows():
 def test_rows_are_items_unless_an_identifier_says_otherwise():
     twice = pd.concat([ITEMS, ITEMS])
     assert len(open_log(twice, Columns())) == 6
-    assert open_log(twice, Columns(item="title"))["impressions"].tolist() == [6, 4, 8]
+    assert open_log(twice, Columns(arm="title"))["impressions"].tolist() == [6, 4, 8]
 
 
 def test_a_usual_name_can_be_turned_down():
@@ -72,8 +72,8 @@ def test_unnamed_columns_are_not_features():
         (ITEMS.assign(clicks=[1, 3, 0]), Columns(), "'clicks', row 2 .* more than 'views'"),
         (ITEMS.assign(clicks=[1, -1, 0]), Columns(), "'clicks', row 2 .*'-1'"),
         (ITEMS.assign(clicks=0), Columns(), "no clicks"),
-        (ITEMS.drop(columns="clicks"), Columns(), "no column 'clicks'.*--clicks"),
-        (ITEMS.drop(columns="views"), Columns(), "row 3 .*--impressions"),
+        (ITEMS.drop(columns="clicks"), Columns(), "no column 'clicks'.*--reward"),
+        (ITEMS.drop(columns="views"), Columns(), "row 3 .*--trials"),
         (ITEMS, Columns(text="body"), "no column 'body'.*--text"),
         (ITEMS, Columns(features=["clicks"]), "is an outcome"),
     ],

@@ -27,9 +27,9 @@ def test_the_design_matrix():
 
 
 def test_chosen_columns_unscaled_or_none():
-    raw = read_labelled(FRAME, "sold", columns=["SIZE"], standardize=False)
+    raw = read_labelled(FRAME, "sold", features=["SIZE"], standardize=False)
     assert raw.features.tolist() == [[1, 1], [2, 1], [3, 1], [6, 1]]
-    assert read_labelled(FRAME, "sold", columns=[]).features.tolist() == [[1]] * 4
+    assert read_labelled(FRAME, "sold", features=[]).features.tolist() == [[1]] * 4
 
 
 def test_a_missing_feature_is_a_value(tmp_path):
@@ -57,7 +57,7 @@ def test_a_few_levels_of_numbers_and_words_are_categories():
 
 
 def test_columns_may_be_named_by_integers():
-    data = read_labelled(pd.DataFrame([[1, 5, 7], [0, 6, 8]]), 0, columns=[2], standardize=False)
+    data = read_labelled(pd.DataFrame([[1, 5, 7], [0, 6, 8]]), 0, features=[2], standardize=False)
     assert (data.features.tolist(), data.rewards.tolist()) == ([[7, 1], [8, 1]], [1, 0])
 
 
@@ -76,7 +76,7 @@ def test_other_labels():
 @pytest.mark.parametrize(
     ("frame", "label", "options", "message"),
     [
-        (FRAME, "bought", {}, "no column 'bought'.*--label"),
+        (FRAME, "bought", {}, "no column 'bought'.*--reward"),
         (FRAME, "size", {}, "'size', row 2 .* not binary.*--positive"),
         (FRAME, "colour", {"positive": "green"}, "never holds 'green'"),
         (FRAME.assign(n=5), "size", {"trials": "n"}, "'size', row 4 .* more than 'n'"),
@@ -84,7 +84,7 @@ def test_other_labels():
         (FRAME.assign(size=[1, 2, "big", 3]), "sold", {}, "'size', row 3 .*'big'"),
         (pd.DataFrame({"who": [f"u{i}" for i in range(30)], "y": 1}), "y", {}, "'who'.*identifier"),
         (pd.DataFrame({"user_id": range(30), "y": 1}), "y", {}, "'user_id'.*identifier"),
-        (FRAME, "sold", {"columns": ["sold"]}, "cannot also be a feature"),
+        (FRAME, "sold", {"features": ["sold"]}, "cannot also be a feature"),
     ],
 )
 def test_refusals(frame, label, options, message):

@@ -117,7 +117,7 @@ def test_a_frames_own_kinds_of_column_are_read(capsys):
     log["eligible"] = [[1, "GREEN"], np.array(["GREEN", "green"]), ("green", 1)]
     log["band"], log[7] = pd.cut([1, 2, 3], 2), pd.arrays.SparseArray([0, 0, 1])
     log["month"] = pd.period_range("2024-01", periods=3, freq="M")
-    events = read_events(log, context=["band"])
+    events = read_events(log, features=["band"])
     assert events.arms == ("1", "GREEN", "green")
     assert events.offers[events.offered].tolist() == [[1, 1, 0], [0, 1, 1], [1, 0, 1]]
     assert "differ only in case" in capsys.readouterr().err

@@ -132,8 +132,8 @@ def test_unclear_values_are_refused(given, message):
     [
         ("poisson", {"agents": ["pg-ts"]}, r"logistic likelihood; use Laplace \(laplace-ts\)"),
         ("linear", {"agents": ["top-category-ts"]}, "are categories"),
-        ("linear", {"label": "pages"}, "give both --data FILE and --label"),
-        ("poisson", {"data": VISITS.assign(pages=-1), "label": "pages"}, "pages"),
+        ("linear", {"reward": "pages"}, "give both --data FILE and --reward"),
+        ("poisson", {"data": VISITS.assign(pages=-1), "reward": "pages"}, "pages"),
         ("gaussian-mixture", {"arms": 4}, "from 2 to 3"),
         ("categorical", {"values": "buy=1"}, "must differ"),
         ("categorical", {"correlation": "high"}, "correlation"),

@@ -6,7 +6,19 @@ from typing import Annotated
 import typer
 
 import thompsonlab
-from thompsonlab.cli.common import Header, Out, Seed, folder, given, names, show
+from thompsonlab.cli.common import (
+    Header,
+    Out,
+    Positive,
+    PriorSd,
+    Reward,
+    Seed,
+    Trials,
+    comma_list,
+    folder,
+    given,
+    show,
+)
 
 
 def audit(
@@ -17,32 +29,21 @@ def audit(
             "well-behaved, rare-clicks, separation, correlated, wide, two-peaked or funnel."
         ),
     ],
-    label: Annotated[
-        str | None, typer.Option("--reward", "--label", help="The table's reward column.")
-    ] = None,
-    trials: Annotated[
-        str | None, typer.Option(help="A column of trials, if the label counts successes.")
-    ] = None,
-    positive: Annotated[str | None, typer.Option(help="The label's value that pays.")] = None,
-    columns: Annotated[
+    reward: Reward = None,
+    trials: Trials = None,
+    positive: Positive = None,
+    features: Annotated[
         str | None,
-        typer.Option(
-            "--features",
-            "--columns",
-            help="Feature columns, separated by commas.",
-            show_default="all others",
-        ),
+        typer.Option(help="Feature columns, separated by commas.", show_default="all others"),
     ] = None,
-    header: Header = None,
+    names: Header = None,
     family: Annotated[
         str | None,
         typer.Option(
             help="bernoulli, probit, poisson, gaussian or categorical.", show_default="bernoulli"
         ),
     ] = None,
-    prior_sd: Annotated[
-        float | None, typer.Option(help="The prior's sd on each weight.", show_default="1")
-    ] = None,
+    prior_sd: PriorSd = None,
     standardize: Annotated[
         bool | None,
         typer.Option(help="Give numeric features mean 0 and sd 1.", show_default="standardize"),
@@ -75,8 +76,5 @@ def audit(
 ) -> None:
     """Which sampler can I trust on this posterior, and what does it cost?"""
     out = folder(out, "audit", table)
-    options = given(
-        locals()
-        | {"table": None, "columns": names(columns), "header": None, "names": names(header)}
-    )
-    show(thompsonlab.audit(table, **options), out)
+    options = locals() | {"features": comma_list(features), "names": comma_list(names)}
+    show(thompsonlab.audit(options.pop("table"), **given(options)), out)

@@ -26,9 +26,9 @@ def backtest(
         bool | None, typer.Option(help="Play the log's groups, not random slates.")
     ] = None,
     text: flags.Text = None,
-    clicks: flags.Clicks = None,
-    impressions: flags.Impressions = None,
-    item: flags.Item = None,
+    reward: flags.Reward = None,
+    trials: flags.Trials = None,
+    arm: flags.Arm = None,
     time: flags.Time = None,
     group: flags.Group = None,
     within: flags.Within = None,

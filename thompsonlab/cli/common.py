@@ -15,7 +15,15 @@ Out = Annotated[
 ]
 Header = Annotated[
     str | None,
-    typer.Option("--names", help="Names for the columns of a file with no header, with commas."),
+    typer.Option(help="Names for the columns of a file with no header, with commas."),
+]
+Reward = Annotated[str | None, typer.Option(help="The table's column of rewards.")]
+Trials = Annotated[
+    str | None, typer.Option(help="A column of trials, if the reward counts successes.")
+]
+Positive = Annotated[str | None, typer.Option(help="The value in the reward column that pays.")]
+PriorSd = Annotated[
+    float | None, typer.Option(help="The prior's sd on each weight.", show_default="1")
 ]
 Seed = Annotated[int | None, typer.Option(help="The root of all randomness.", show_default="0")]
 Agents = Annotated[str | None, typer.Option(help="Agents' names, separated by commas.")]
@@ -39,7 +47,7 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
 
 
-def names(separated: str | None) -> list[str] | None:
+def comma_list(separated: str | None) -> list[str] | None:
     """The names in a flag's value, which has commas between them."""
     return (
         None
@@ -55,6 +63,12 @@ def show(result: object, out: Path) -> None:
 
 def _share(text: str) -> float:
     return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+
+
+def column(text: str) -> Any:
+    """A flag that names a column of a table."""
+    panel = "Columns (the usual names need no flag)"
+    return typer.Option(help=text, metavar="COL", rich_help_panel=panel)
 
 
 def share_option(text: str, default: str) -> Any:

@@ -14,14 +14,18 @@ from thompsonlab.cli.common import (
     Header,
     Horizon,
     Out,
+    Positive,
+    PriorSd,
+    Reward,
     Runs,
     Scheduler,
     Seed,
+    Trials,
     Values,
     Workers,
+    comma_list,
     folder,
     given,
-    names,
     share_option,
     show,
 )
@@ -33,23 +37,17 @@ def compare(
         typer.Argument(help="A name from `list`, a TOML study file, or a result's settings.json."),
     ],
     data: Annotated[Path | None, typer.Option(help="A CSV, Parquet or JSON Lines table.")] = None,
-    label: Annotated[
-        str | None, typer.Option("--reward", "--label", help="The table's reward column.")
-    ] = None,
-    positive: Annotated[str | None, typer.Option(help="The label's value that pays.")] = None,
-    trials: Annotated[
-        str | None, typer.Option(help="A column of trials, if the label counts successes.")
-    ] = None,
-    columns: Annotated[
+    reward: Reward = None,
+    positive: Positive = None,
+    trials: Trials = None,
+    features: Annotated[
         str | None,
         typer.Option(
-            "--features",
-            "--columns",
-            help="Feature columns, separated by commas.",
+            help="Feature columns, separated by commas; or how many, in a synthetic study.",
             show_default="all others",
         ),
     ] = None,
-    header: Header = None,
+    names: Header = None,
     values: Values = None,
     scenarios: Annotated[
         str | None, typer.Option(help="For robustness: some of its scenarios, with commas.")
@@ -59,9 +57,7 @@ def compare(
     runs: Runs = None,
     horizon: Horizon = None,
     batch: Annotated[int | None, typer.Option(help="Decisions between an agent's updates.")] = None,
-    prior_sd: Annotated[
-        float | None, typer.Option(help="The prior's sd on each weight.", show_default="1")
-    ] = None,
+    prior_sd: PriorSd = None,
     tune: Annotated[
         bool | None, typer.Option(help="Tune each agent first, on separate seeds.")
     ] = None,
@@ -88,7 +84,9 @@ def compare(
 ) -> None:
     """Which agent loses least?"""
     out = folder(out, "compare", study)
-    options = locals() | {"columns": names(columns), "header": None, "names": names(header)}
+    options = locals() | {"features": comma_list(features), "names": comma_list(names)}
+    if data is None and features is not None and features.isdecimal():
+        options["features"] = int(features)
     show(thompsonlab.compare(**given(options)), out)
 
 

@@ -1,18 +1,12 @@
 """The `analyze` and `plan` commands."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import thompsonlab
-from thompsonlab.cli.common import Name, Out, Seed, folder, given, share_option, show
-
-
-def _column(text: str, *names: str) -> Any:
-    panel = "Columns (the usual names need no flag)"
-    return typer.Option(*names, help=text, metavar="COL", rich_help_panel=panel)
-
+from thompsonlab.cli.common import Name, Out, Seed, column, folder, given, share_option, show
 
 Margin = Annotated[float | None, share_option("A lift too small to matter, such as 2%.", "0")]
 Alpha = Annotated[float | None, share_option("The most often that a wrong arm wins.", "5%")]
@@ -46,20 +40,18 @@ def analyze(
     prior: Annotated[
         Path | None, typer.Option(help="A table of past experiments, or a learned prior's folder.")
     ] = None,
-    arm: Annotated[str | None, _column("The variant.", "--arm", "--variant")] = None,
-    time: Annotated[str | None, _column("The date or time of the visit.")] = None,
-    trials: Annotated[
-        str | None, _column("Visitors. Without it, a row is one.", "--trials", "--visitors")
-    ] = None,
-    reward: Annotated[str | None, _column("The metric: revenue, or else conversions.")] = None,
-    orders: Annotated[str | None, _column("The orders behind a total of revenue.")] = None,
+    arm: Annotated[str | None, column("The variant.")] = None,
+    time: Annotated[str | None, column("The date or time of the visit.")] = None,
+    trials: Annotated[str | None, column("Visitors. Without it, a row is one.")] = None,
+    reward: Annotated[str | None, column("The metric: revenue, or else conversions.")] = None,
+    orders: Annotated[str | None, column("The orders behind a total of revenue.")] = None,
     sum_of_squares: Annotated[
-        str | None, _column("Each visitor's metric squared, added up.")
+        str | None, column("Each visitor's metric squared, added up.")
     ] = None,
     propensity: Annotated[
-        str | None, _column("The probability with which the arm was shown.")
+        str | None, column("The probability with which the arm was shown.")
     ] = None,
-    converted_at: Annotated[str | None, _column("When the visitor converted.")] = None,
+    converted_at: Annotated[str | None, column("When the visitor converted.")] = None,
     name: Name = None,
     seed: Seed = None,
     out: Out = None,

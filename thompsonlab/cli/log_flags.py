@@ -4,12 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
-_COLUMNS = "Columns (the usual names need no flag)"
+from thompsonlab.cli.common import column
+
 _LEARNING = "Learning the prior"
-
-
-def _column(text: str, *names: str) -> typer.models.OptionInfo:
-    return typer.Option(*names, help=text, metavar="COL", rich_help_panel=_COLUMNS)
 
 
 def _learning(text: str, **others: Any) -> typer.models.OptionInfo:
@@ -22,22 +19,15 @@ Log = Annotated[
         help="A table of items or impressions, MIND's folder, `upworthy` or settings.json."
     ),
 ]
-Text = Annotated[str | None, _column("The headline or description.")]
-Clicks = Annotated[
-    str | None, _column("Clicks, or whether an impression was clicked.", "--reward", "--clicks")
-]
-Impressions = Annotated[
-    str | None,
-    _column("Impressions. Without it, a row is one impression.", "--trials", "--impressions"),
-]
-Item = Annotated[
-    str | None, _column("An item's identifier, whose rows are added up.", "--arm", "--item")
-]
-Time = Annotated[str | None, _column("When the item ran.")]
-Group = Annotated[str | None, _column("The story or test of which the item is a variant.")]
-Within = Annotated[str | None, _column("What variants must also share to be compared.")]
+Text = Annotated[str | None, column("The headline or description.")]
+Reward = Annotated[str | None, column("Clicks, or whether an impression was clicked.")]
+Trials = Annotated[str | None, column("Impressions. Without it, a row is one impression.")]
+Arm = Annotated[str | None, column("An item's identifier, whose rows are added up.")]
+Time = Annotated[str | None, column("When the item ran.")]
+Group = Annotated[str | None, column("The story or test of which the item is a variant.")]
+Within = Annotated[str | None, column("What variants must also share to be compared.")]
 Features = Annotated[
-    str | None, _column("Other numbers and categories, separated by commas, or none.")
+    str | None, column("Other numbers and categories, separated by commas, or none.")
 ]
 Encoder = Annotated[
     str | None,

@@ -8,9 +8,9 @@ from thompsonlab.cli.common import Out, Seed, folder, given, show
 def pretrain(
     log: flags.Log,
     text: flags.Text = None,
-    clicks: flags.Clicks = None,
-    impressions: flags.Impressions = None,
-    item: flags.Item = None,
+    reward: flags.Reward = None,
+    trials: flags.Trials = None,
+    arm: flags.Arm = None,
     time: flags.Time = None,
     group: flags.Group = None,
     within: flags.Within = None,

@@ -26,11 +26,9 @@ def replay(
     eligible: Annotated[
         str | None, typer.Option(help="The column of JSON lists of the arms on offer.")
     ] = None,
-    context: Annotated[
+    features: Annotated[
         str | None,
         typer.Option(
-            "--context",
-            "--features",
             help="Columns known before each decision, separated by commas, or none.",
             show_default="context* and user_feature*",
         ),

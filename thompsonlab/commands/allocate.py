@@ -12,7 +12,6 @@ from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.clicks import beliefs
 from thompsonlab.evaluation.clicks.allocation import Allocation
 from thompsonlab.evaluation.clicks.shares import chosen_agent, splitter
-from thompsonlab.evaluation.clicks.split import NAMES
 from thompsonlab.evaluation.simulation.coverage import equal_tailed
 from thompsonlab.models.items.item_prior import ItemPrior
 from thompsonlab.reports.result import output_folder
@@ -102,7 +101,7 @@ def allocate(
         share[rows] = floor + (1 - floor * len(rows)) * share[rows]
         losses[rows] = 10_000 * beliefs.stopping_loss(own)
     low, high = equal_tailed(belief.draws, (level,))[:, 0].astype(float)
-    named = [role for role in NAMES if getattr(items.columns, role)]
+    named = [key for key, column in items.columns.labels().items() if column]
     table = items.items[[*named, "impressions", "clicks"]].astype(
         {"impressions": int, "clicks": int}
     )

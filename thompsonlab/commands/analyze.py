@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from thompsonlab.commands.keywords import named, shares_by_name
+from thompsonlab.commands.keywords import column_arguments, shares_by_name
 from thompsonlab.commands.repeating import repeatable, stored
 from thompsonlab.commands.stored_log import table_or_log
 from thompsonlab.data.experiment import USUAL_NAMES, read_experiment, read_past_experiments
@@ -77,7 +77,7 @@ def analyze(
     require_range("seed", seed, 0, 2**32 - 1)
     look_up("method", method, dict.fromkeys(METHODS))
     tolerances = shares_by_name("guardrails", guardrails, USUAL_TOLERANCE)
-    given = named(columns, [*USUAL_NAMES, "sum_of_squares"], variant="arm", visitors="trials")
+    given = column_arguments(columns, [*USUAL_NAMES, "sum_of_squares"])
     table = read_experiment(table_or_log(experiment, name), given, list(tolerances))
     require_range("floor", floor, 0, 1 / len(table.arms))
     places = {arm: place for place, arm in enumerate(table.arms)}

@@ -9,7 +9,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from thompsonlab.commands.keywords import renamed
 from thompsonlab.commands.repeating import repeatable, stored
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.quality.audited import AuditedSampler, Samplers, finished, read_samplers
@@ -39,11 +38,9 @@ def audit(
     problem: Any,
     *,
     reward: str | None = None,
-    label: str | None = None,
     trials: str | None = None,
     positive: Any = None,
     features: Sequence[str] | None = None,
-    columns: Sequence[str] | None = None,
     names: Sequence[str] | None = None,
     family: str | None = None,
     prior_sd: float | None = None,
@@ -67,10 +64,10 @@ def audit(
         problem: A built-in problem's name; a table, as a path or DataFrame; a NumPyro model with
             its data bound, as in `functools.partial(model, x, y)`; a PyMC model; or the
             `settings.json` of a run to repeat.
-        reward, label: The table's column of rewards.
-        trials: Its column of trials, if the label counts successes.
-        positive: The label's value that pays, if it is not 0 or 1.
-        features, columns: Its features. By default, all other columns. An intercept is added.
+        reward: The table's column of rewards.
+        trials: Its column of trials, if the reward counts successes.
+        positive: The value in the reward column that pays, if that is not 0 or 1.
+        features: Its features. By default, all other columns. An intercept is added.
         names: Names for the columns of a text file that has no header.
         family: "bernoulli" (the default), "probit", "poisson", "gaussian" or "categorical".
         prior_sd: Of each weight. By default 1, or the built-in problem's own.
@@ -105,11 +102,10 @@ def audit(
         >>> result.summary()["samplers"]["laplace"]["verdict"]
         'fail'
     """
-    options: dict[str, Any] = {"label": label, "trials": trials, "positive": positive}
-    options |= {"columns": columns, "family": family, "prior_sd": prior_sd, "arms": arms}
-    options |= {"standardize": standardize, "reward": reward, "features": features}
-    options |= {"names": names, "arm": arm, "basis": basis}
-    options = renamed(options, reward="label", features="columns")
+    options: dict[str, Any] = {"reward": reward, "trials": trials, "positive": positive}
+    options |= {"features": features, "family": family, "prior_sd": prior_sd, "arms": arms}
+    options |= {"standardize": standardize, "names": names, "arm": arm, "basis": basis}
+    options = {name: value for name, value in options.items() if value is not None}
     require_range("chains", chains, 2, 1024)
     require_range("length", length, 20, MOST_NUMBERS)
     effort = Effort(chains, length, wanted_ess=max(chains * length / 2, LEAST_WANTED_ESS))

@@ -7,10 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import equinox as eqx
-import numpy as np
 import pandas as pd
 
-from thompsonlab.commands.keywords import renamed
 from thompsonlab.commands.repeating import read_settings
 from thompsonlab.data.layout import with_names
 from thompsonlab.data.table import is_path
@@ -119,9 +117,8 @@ def compare(
         read_settings(study, "compare")  # refuses another command's
         chosen = read_study_file(Path(study))
     chosen |= {key: value for key, value in given.items() if value is not None}
-    if not isinstance(options.get("features"), int | np.integer):  # a synthetic study's number
-        options = renamed(options, features="columns")
-    options = renamed(chosen["options"], reward="label") | renamed(options, reward="label")
+    layers = chosen["options"], options
+    options = {name: value for each in layers for name, value in each.items() if value is not None}
 
     built = _build(chosen["study"], _with_names(**options))
     shape = {key: chosen[key] for key in built.shape() if key in chosen}

@@ -1,4 +1,4 @@
-"""A command's keyword arguments, under the names that every command accepts or under its own."""
+"""Checking the keyword arguments that several commands share."""
 
 import dataclasses
 import math
@@ -9,22 +9,11 @@ from thompsonlab.data.click_log import Columns
 from thompsonlab.errors import InputError, look_up
 
 
-def renamed(given: Mapping[str, Any], **own: str) -> dict[str, Any]:
-    """The arguments that are not None, with each common name replaced by the command's own."""
-    found = {name: value for name, value in given.items() if value is not None}
-    for common, name in own.items():
-        if common in found and name in found and found[common] != found[name]:
-            raise InputError(f"{common} and {name} are one argument; give only one of them.")
-        if common in found:
-            found[name] = found.pop(common)
-    return found
-
-
-def named(given: Mapping[str, Any], known: Collection[str], **own: str) -> dict[str, Any]:
-    """The same, refusing an argument that the command does not have."""
+def column_arguments(given: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
+    """The arguments that are not None. Refuses one that the command does not have."""
     for name in given:
-        look_up("argument", name, dict.fromkeys([*known, *own]))
-    return renamed(given, **own)
+        look_up("argument", name, dict.fromkeys(known))
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def shares_by_name(argument: str, given: Any, usual: float | None = None) -> dict[str, float]:
@@ -52,4 +41,4 @@ def as_share(argument: str, value: Any) -> float:
 def log_columns(given: Mapping[str, Any]) -> Columns:
     """The columns of a click log."""
     roles = [field.name for field in dataclasses.fields(Columns)]
-    return Columns(**named(given, roles, reward="clicks", trials="impressions", arm="item"))
+    return Columns(**column_arguments(given, roles))

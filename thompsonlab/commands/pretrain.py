@@ -46,9 +46,9 @@ def pretrain(
         rescale: Centre the rates' logits on zero, as the PS-AR paper does.
         seed: The root of all randomness.
         out: A folder to save the prior and the report in.
-        **columns: The columns for `text`, `clicks`, `impressions`, `item`, `time`, `group` and
-            `within`, where they lack the usual names, and a list of other `features`.
-            `reward`, `trials` and `arm` also name the clicks, the impressions and the item.
+        **columns: The columns for `text`, `reward` (clicks), `trials` (impressions), `arm` (the
+            item's id), `time`, `group` and `within`, where they lack the usual names, and a list
+            of other `features`.
 
     Returns:
         The prior, and how well one learned without the log's end predicted that end.

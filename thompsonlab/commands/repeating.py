@@ -3,11 +3,12 @@
 import functools
 import inspect
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
+from thompsonlab.data.migration import migrate_settings
 from thompsonlab.data.table import recorded_source
 from thompsonlab.errors import InputError
 from thompsonlab.reports.result import SETTINGS_FORMAT, Settings
@@ -16,8 +17,6 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 LARGEST = 10_000_000  # bytes of settings; a larger JSON file is a table
-# Files of format 1 do not name their command, but the name of its first argument tells it.
-FIRST_ARGUMENTS = {"study": "compare", "problem": "audit", "today": "allocate", "events": "replay"}
 
 
 def stored(**given: Any) -> Settings:
@@ -68,20 +67,16 @@ def read_settings(given: Any, command: str) -> dict[str, Any] | None:
         return None
     if not (isinstance(settings, dict) and {"format", "versions"} <= settings.keys()):
         return None
-    del settings["versions"]
-    if (written := settings.pop("format")) not in range(1, SETTINGS_FORMAT + 1):
+    if (written := settings["format"]) not in range(1, SETTINGS_FORMAT + 1):
         raise InputError(
             f"{path} has format {written}, and this version reads {SETTINGS_FORMAT}; upgrade "
             "thompsonlab."
         )
-    if (own := settings.pop("command", None) or _command_of(settings)) != command:
+    settings = migrate_settings(settings)
+    del settings["format"], settings["versions"]
+    if (own := settings.pop("command", command)) != command:
         raise InputError(f"{path} holds the settings of {own}; give it to that command.")
     return settings
-
-
-def _command_of(settings: Mapping[str, Any]) -> str:
-    usual = "backtest" if "agents" in settings else "pretrain"
-    return next((name for key, name in FIRST_ARGUMENTS.items() if key in settings), usual)
 
 
 def _is_own(agent: Any) -> bool:

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from thompsonlab.agents.base import Agent, AnyAgent
-from thompsonlab.commands.keywords import named
+from thompsonlab.commands.keywords import column_arguments
 from thompsonlab.commands.past import learning_agent, require_past_used, with_history
 from thompsonlab.commands.repeating import repeatable, stored
 from thompsonlab.commands.replay_arms import with_attributes
@@ -40,7 +40,7 @@ from thompsonlab.runtime.progress import progress_bar
 from thompsonlab.serving.learning.learner import precision, wants_double
 
 MOST_RUNS = 1000
-EVENT_COLUMNS = "arm", "reward", "propensity", "time", "eligible", "context"
+EVENT_COLUMNS = "arm", "reward", "propensity", "time", "eligible", "features"
 REFIT_HORIZON = 5000  # beyond this, agents that refit on all data are left out unless named
 
 
@@ -83,8 +83,8 @@ def replay(
         out: A folder to save the result in.
         **columns: The columns for `arm`, `reward`, `propensity`, `time` and `eligible`, where they
             lack the usual names. The propensity may be "uniform" if arms were drawn evenly at
-            random. `context` lists the columns known before each decision: by default, those whose
-            names start with "context" or "user_feature".
+            random. `features` lists the columns known before each decision: by default, those
+            whose names start with "context" or "user_feature".
 
     Returns:
         Each agent's estimated value, with its 95% interval unless the log cannot support one.
@@ -111,7 +111,7 @@ def replay(
     table = table_or_log(events, name)
     log = read_events(
         table,
-        **named(columns, EVENT_COLUMNS, features="context"),
+        **column_arguments(columns, EVENT_COLUMNS),
         items=None if described else items,
         picks=policies.columns_of(fixed),
         categories=outcome == "category",

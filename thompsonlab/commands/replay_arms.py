@@ -33,5 +33,5 @@ def _attributes(log: Events, items: Source | None, prior: ItemPrior | None) -> n
         return PriorDescriber.of(prior)(pd.DataFrame(index=list(log.arms)))
     with open_table(items) as table:
         column, _ = item_rows(table, arm, log.arms)
-    read = prior.read(items, Columns(item=column))
+    read = prior.read(items, Columns(arm=column))
     return prior.attributes(read.take(pd.Index(read["item"]).get_indexer(log.arms)))

@@ -15,9 +15,9 @@ MAX_ITEMS = 1_000_000
 
 USUAL_NAMES = {
     "text": ("headline", "title", "text", "subject", "subject_line", "headline_text"),
-    "clicks": ("clicks", "click", "clicked", "is_click", "successes", "conversions"),
-    "impressions": ("impressions", "impression_count", "views", "shown", "trials"),
-    "item": ("item_id", "item", "article_id", "news_id", "product_id", "sku"),
+    "reward": ("clicks", "click", "clicked", "is_click", "successes", "conversions"),
+    "trials": ("impressions", "impression_count", "views", "shown", "trials"),
+    "arm": ("item_id", "item", "article_id", "news_id", "product_id", "sku"),
     "time": (
         *("test_week", "time", "timestamp", "datetime", "date"),
         *("published_at", "published", "created_at", "day", "week", "month"),
@@ -39,9 +39,9 @@ class Columns:
 
     Attributes:
         text: The headline or description.
-        clicks: The number of clicks, or whether the row's impression was clicked.
-        impressions: The number of impressions. Without it, each row is one impression.
-        item: What identifies an item. Rows of the same item and group are added up.
+        reward: The number of clicks, or whether the row's impression was clicked.
+        trials: The number of impressions. Without it, each row is one impression.
+        arm: What identifies an item. Rows of the same item and group are added up.
         time: When the item ran.
         group: The story or test of which the item is a variant.
         within: What variants must also share to be compared, such as their image.
@@ -50,9 +50,9 @@ class Columns:
     """
 
     text: str | None = None
-    clicks: str | None = None
-    impressions: str | None = None
-    item: str | None = None
+    reward: str | None = None
+    trials: str | None = None
+    arm: str | None = None
     time: str | None = None
     group: str | None = None
     within: str | None = None
@@ -61,6 +61,10 @@ class Columns:
     def settled(self) -> dict[str, Any]:
         """Columns that have been found, as the arguments that would find the same again."""
         return {role: "none" if name is None else name for role, name in vars(self).items()}
+
+    def labels(self) -> dict[str, str | None]:
+        """The columns that tell one item from another, by their names in `ClickLog.items`."""
+        return {"item": self.arm, "text": self.text, "group": self.group, "within": self.within}
 
     def found_in(self, table: Table) -> Self:
         """The same roles, under the table's own names."""
@@ -72,14 +76,14 @@ class Columns:
             given = getattr(self, role)
             unwanted = given == "none" and table.find(given) is None
             found[role] = None if unwanted else table.choose(given, free, f"--{role}")
-        if not (self.item or found["item"]) and (found["impressions"] or not found["text"]):
-            found["item"] = table.find("id")  # otherwise it may name the impression
+        if not (self.arm or found["arm"]) and (found["trials"] or not found["text"]):
+            found["arm"] = table.find("id")  # otherwise it may name the impression
         if self.features is None:
             features = [name for name in map(table.find, USUAL_FEATURES) if name]
             features = [name for name in features if name not in found.values()]
         else:
             features = table.require_all(self.features, "--features")
-        if leaked := {found["clicks"], found["impressions"]}.intersection(features):
+        if leaked := {found["reward"], found["trials"]}.intersection(features):
             raise InputError(f"{leaked.pop()!r} is an outcome; leave it out of --features.")
         return replace(self, **found, features=tuple(features))
 
@@ -139,15 +143,15 @@ def read_history(source: Source, columns: Columns) -> ClickLog:
     with open_table(source) as table:
         columns = columns.found_in(table)
         columns = replace(
-            columns, clicks=table.require(columns.clicks or "clicks", flag="--clicks")
+            columns, reward=table.require(columns.reward or "clicks", flag="--reward")
         )
         coded = filter(None, map(table.find, USUAL_FEATURES))  # section 7 is not above section 3
         log = read_items(table, columns, dict.fromkeys(coded, "category"))
     log = log.take(log["impressions"] > 0)
     if not 0 < log["clicks"].sum() < log["impressions"].sum():
         raise InputError(
-            f"Column {columns.clicks!r} shows no clicks, or nothing but clicks, so there is "
-            "nothing to learn; check --clicks and --impressions."
+            f"Column {columns.reward!r} shows no clicks, or nothing but clicks, so there is "
+            "nothing to learn; check --reward and --trials."
         )
     return log
 
@@ -159,8 +163,7 @@ def read_items(table: Table, columns: Columns, kinds: dict[str, Kind]) -> ClickL
     """
     clicks, impressions = _counts(table, columns)
     cells = {
-        role: table.sql(name, "text") if (name := getattr(columns, role)) else "''"
-        for role in ("item", "text", "group", "within")
+        key: table.sql(name, "text") if name else "''" for key, name in columns.labels().items()
     }
     time = table.sql(columns.time, "time") if columns.time else "NULL::DOUBLE"
     features, categories = [], []
@@ -172,14 +175,14 @@ def read_items(table: Table, columns: Columns, kinds: dict[str, Kind]) -> ClickL
         else:
             features.append(f"avg({table.sql(name, kind, missing=True)})")
 
-    if columns.item:
-        keys = [table.sql(columns.item, "category"), cells["group"]]
-    elif columns.impressions or not columns.clicks:
+    if columns.arm:
+        keys = [table.sql(columns.arm, "category"), cells["group"]]
+    elif columns.trials or not columns.reward:
         keys = ["rowid"]
     else:
         keys = [cells["text"], cells["group"], cells["within"], *categories]
     selected = [
-        *(f'max({cell}) AS "{role}"' for role, cell in cells.items()),
+        *(f'max({cell}) AS "{key}"' for key, cell in cells.items()),
         f"min({time}) AS time, sum({clicks}) AS clicks, sum({impressions}) AS impressions",
         *(f"{feature} AS feature{index}" for index, feature in enumerate(features)),
     ]
@@ -191,11 +194,11 @@ def read_items(table: Table, columns: Columns, kinds: dict[str, Kind]) -> ClickL
     if len(frame) > MAX_ITEMS:
         raise InputError(
             f"{table.name} is over the limit of {MAX_ITEMS:,} items; name the column that "
-            "identifies an item with --item, or keep only recent ones."
+            "identifies an item with --arm, or keep only recent ones."
         )
     own = len(frame.columns) - len(features)
     others = frame.iloc[:, own:].set_axis(list(columns.features or ()), axis=1)
-    if columns.item:
+    if columns.arm:
         point_out_alike("items", pd.Index(frame["item"].unique()))
     items = frame.iloc[:, :own].astype({"clicks": float, "impressions": float})
     return ClickLog(items, _filled(others, table.name), columns)
@@ -213,17 +216,17 @@ def _filled(features: pd.DataFrame, source: str) -> pd.DataFrame:
 
 def _counts(table: Table, columns: Columns) -> tuple[str, str]:
     """The SQL for a row's clicks and impressions."""
-    if columns.clicks is None:
-        if columns.impressions:
-            table.require("clicks", flag="--clicks")
+    if columns.reward is None:
+        if columns.trials:
+            table.require("clicks", flag="--reward")
         return "0", "0"
-    if columns.impressions is None:
-        remedy = "for counts, name the column of impressions with --impressions"
-        clicked = table.sql(columns.clicks, "binary", remedy)
-        if not (columns.item or columns.text):
-            table.require("item_id", flag="--item or --text")
+    if columns.trials is None:
+        remedy = "for counts, name the column of impressions with --trials"
+        clicked = table.sql(columns.reward, "binary", remedy)
+        if not (columns.arm or columns.text):
+            table.require("item_id", flag="--arm or --text")
         return clicked, "1"
-    clicks, impressions = (table.sql(c, "count") for c in (columns.clicks, columns.impressions))
-    problem = f"is more than {columns.impressions!r}; correct or remove the row"
-    table.refuse(columns.clicks, f"{clicks} > {impressions}", problem)
+    clicks, impressions = (table.sql(c, "count") for c in (columns.reward, columns.trials))
+    problem = f"is more than {columns.trials!r}; correct or remove the row"
+    table.refuse(columns.reward, f"{clicks} > {impressions}", problem)
     return clicks, impressions

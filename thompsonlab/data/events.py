@@ -88,7 +88,7 @@ def read_events(
     propensity: str | None = None,
     time: str | None = None,
     eligible: str | None = None,
-    context: Sequence[str] | None = None,
+    features: Sequence[str] | None = None,
     items: Source | None = None,
     picks: Sequence[str] = (),
     categories: bool = False,
@@ -121,7 +121,7 @@ def read_events(
         rewards, paid = _rewards(table, reward, categories, values)
         table.refuse_where(reward, np.abs(rewards) > 1e15, "is over the limit of 10^15; rescale it")
         times = np.arange(table.rows) if time is None else table.values(time, "time")
-        context = _context_columns(table, context, (arm, reward))
+        context = _context_columns(table, features, (arm, reward))
         pipeline, users = read_features(table, context)
         described = np.ones((len(arms), 1)) if items is None else item_features(items, arm, arms)
         if "features" in table.columns and "features" not in context:
@@ -140,7 +140,7 @@ def read_events(
         offered,
         np.argsort(times, kind="stable"),
         picked,
-        {**columns, "eligible": eligible, "context": context},
+        {**columns, "eligible": eligible, "features": context},
         paid,
     )
 
@@ -210,9 +210,9 @@ def _listed(cell: str) -> Sequence[object] | None:
 def _context_columns(table: Table, given: Sequence[str] | None, barred: Sequence[str]) -> list[str]:
     if given is None:
         return sorted(c for c in table.columns if c.casefold().startswith(CONTEXT_PREFIXES))
-    columns = table.require_all(given, "--context")
+    columns = table.require_all(given, "--features")
     for column in set(columns) & set(barred):
-        raise InputError(f"{column!r} is not known before a decision; leave it out of --context.")
+        raise InputError(f"{column!r} is not known before a decision; leave it out of --features.")
     return columns
 
 

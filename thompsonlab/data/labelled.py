@@ -1,4 +1,4 @@
-"""A table with a label, as the design matrix and the rewards of a regression."""
+"""A table with a column of rewards, as the design matrix and the rewards of a regression."""
 
 import re
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ _OUTCOMES: dict[str, Kind] = {
 class Labelled:
     """Features, with a last column of ones, and each row's reward out of its trials.
 
-    For a categorical label, `classes` holds its values and `rewards` the index of each row's.
+    For categorical rewards, `classes` holds its values and `rewards` the index of each row's.
     """
 
     features: np.ndarray
@@ -38,54 +38,53 @@ class Labelled:
 
 def read_labelled(
     source: Source,
-    label: str,
+    reward: str,
     *,
     trials: str | None = None,
     positive: str | float | None = None,
-    columns: Sequence[str] | None = None,
+    features: Sequence[str] | None = None,
     standardize: bool = True,
     outcome: str = "binary",
 ) -> Labelled:
-    """Read a path or a DataFrame whose column `label` is the reward.
+    """Read a path or a DataFrame whose column `reward` holds the rewards.
 
-    `outcome` is "binary", "count", "real" or "category". A binary label is 0/1, true/false or
+    `outcome` is "binary", "count", "real" or "category". A binary reward is 0/1, true/false or
     yes/no, or anything if `positive` names the value that pays; with `trials` it counts successes.
-    The features are `columns`, or else all the others: numbers as they are or standardised, and
-    categories as one indicator each. A missing number stands at its column's mean, and sets an
-    indicator.
+    `features` defaults to all other columns: numbers as they are or standardised, and categories
+    as one indicator each. A missing number becomes its column's mean, and sets an indicator.
     """
     kind = look_up("outcome", outcome, _OUTCOMES)
     if kind != "binary" and (trials is not None or positive is not None):
         raise InputError(f"--trials and --positive are for binary outcomes, not {outcome} ones.")
     if trials is not None and positive is not None:
-        raise InputError("With --trials the label counts successes; leave out --positive.")
+        raise InputError("With --trials the reward counts successes; leave out --positive.")
     with open_table(source) as table:
-        label = table.require(label, flag="--label")
+        reward = table.require(reward, flag="--reward")
         attempts = np.ones(table.rows)
         classes: tuple[str, ...] = ()
         if trials is not None:
             trials = table.require(trials, flag="--trials")
-            rewards, attempts = table.values(label, "count"), table.values(trials, "count")
+            rewards, attempts = table.values(reward, "count"), table.values(trials, "count")
             table.refuse_where(
-                label, rewards > attempts, f"is more than {trials!r}; correct the row"
+                reward, rewards > attempts, f"is more than {trials!r}; correct the row"
             )
         elif positive is not None:
-            rewards = _matches(table, label, str(positive).strip())
+            rewards = _matches(table, reward, str(positive).strip())
         elif kind == "category":
-            rewards, classes = levels(table, label)
+            rewards, classes = levels(table, reward)
         elif kind == "binary":
             remedy = "name the value that pays with --positive, or the trials with --trials"
-            rewards = table.values(label, kind, remedy)
+            rewards = table.values(reward, kind, remedy)
         else:
-            rewards = table.values(label, kind)
-        if columns is None:
-            chosen = [column for column in table.columns if column not in (label, trials)]
+            rewards = table.values(reward, kind)
+        if features is None:
+            chosen = [column for column in table.columns if column not in (reward, trials)]
         else:
-            chosen = table.require_all(columns, "--columns")
-        if label in chosen:
-            raise InputError(f"The label {label!r} cannot also be a feature; leave it out.")
-        features, names = design(table, chosen, standardize)
-    return Labelled(features, names, rewards.astype(np.float64), attempts, classes)
+            chosen = table.require_all(features, "--features")
+        if reward in chosen:
+            raise InputError(f"The reward {reward!r} cannot also be a feature; leave it out.")
+        matrix, names = design(table, chosen, standardize)
+    return Labelled(matrix, names, rewards.astype(np.float64), attempts, classes)
 
 
 def standardized(values: np.ndarray) -> np.ndarray:
@@ -97,16 +96,16 @@ def standardized(values: np.ndarray) -> np.ndarray:
     return (values / size - (known / size).mean()) / (known / size).std()
 
 
-def _matches(table: Table, label: str, positive: str) -> np.ndarray:
+def _matches(table: Table, reward: str, positive: str) -> np.ndarray:
     """Which rows hold the paying value, as a number if both are numbers."""
-    if table.kind_of(label) == "number" and re.fullmatch(r"[+-]?\d+(\.\d*)?", positive):
-        found = table.values(label, "number") == float(positive)
+    if table.kind_of(reward) == "number" and re.fullmatch(r"[+-]?\d+(\.\d*)?", positive):
+        found = table.values(reward, "number") == float(positive)
     else:
-        texts = pd.Series(table.values(label, "category"))
+        texts = pd.Series(table.values(reward, "category"))
         found = (texts.str.casefold() == positive.casefold()).to_numpy()
     if not found.any():
-        seen = ", ".join(map(repr, pd.unique(table.values(label, "text"))[:10]))
-        raise InputError(f"Column {label!r} never holds {positive!r}; it holds {seen}.")
+        seen = ", ".join(map(repr, pd.unique(table.values(reward, "text"))[:10]))
+        raise InputError(f"Column {reward!r} never holds {positive!r}; it holds {seen}.")
     return found
 
 

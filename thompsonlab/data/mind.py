@@ -56,5 +56,5 @@ def read_mind(folder: Path, min_impressions: int = 1) -> ClickLog:
         joined = joined.dropna(subset="title").reset_index(drop=True)
     features = ("category", "subcategory")
     items = joined[list(counts.columns)].assign(text=joined["title"], group="", within="")
-    columns = Columns(text="title", item="item", time="time", features=features)
+    columns = Columns(text="title", arm="item", time="time", features=features)
     return ClickLog(items, joined[list(features)], columns)

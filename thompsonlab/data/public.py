@@ -37,7 +37,7 @@ def covertype(source: Source | None = None) -> Labelled:
     Without `source`, scikit-learn downloads the data once.
     """
     if source is not None:
-        return read_labelled(source, "Cover_Type", positive=1, columns=COVERTYPE_COLUMNS)
+        return read_labelled(source, "Cover_Type", positive=1, features=COVERTYPE_COLUMNS)
     from sklearn import datasets
 
     try:

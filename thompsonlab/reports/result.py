@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT = 1
-SETTINGS_FORMAT = 2
+SETTINGS_FORMAT = 3
 
 
 class Settings(dict[str, Any]):

@@ -43,7 +43,7 @@ class Tables(Study):
 
 
 def classes(
-    data: Source | None = None, label: str = "class", columns: Sequence[str] | None = None
+    data: Source | None = None, reward: str = "class", features: Sequence[str] | None = None
 ) -> Study:
     """One arm for each class of a table. Needs --data: a file, or a folder of them."""
     if data is None:
@@ -54,12 +54,12 @@ def classes(
         f for f in files if TABLE_SUFFIXES & {*map(str.lower, f.suffixes)} and f.name[0] != "."
     ]
     if not files:
-        return _one_table("Your table", data, label, columns)
+        return _one_table("Your table", data, reward, features)
     stems, tables = [file.name.partition(".")[0] for file in files], {}
     for stem, file in zip(stems, files, strict=True):
         name = stem if stems.count(stem) == 1 else file.relative_to(data).as_posix()  # type: ignore[arg-type]
         with blaming(name):
-            tables[name] = _one_table(file.name, file, label, columns)
+            tables[name] = _one_table(file.name, file, reward, features)
     first = vars(next(iter(tables.values())))
     return dataclasses.replace(Tables(**first, tables=tables), horizon=ROUNDS)
 
@@ -73,11 +73,11 @@ def digits() -> Study:
     return dataclasses.replace(study, name="digits")
 
 
-def mushroom(data: Source | None = None, label: str = "class", positive: Any = None) -> Study:
+def mushroom(data: Source | None = None, reward: str = "class", positive: Any = None) -> Study:
     """Eat it or leave it, where poison costs 35. Needs --data; --positive names the poisonous."""
     if data is None:
         raise InputError("The mushroom study needs --data, the UCI table of mushrooms.")
-    rows = read_labelled(data, label, positive=positive)
+    rows = read_labelled(data, reward, positive=positive)
     about = (
         "The mushroom bandit of Riquelme, Tucker and Snoek (2018). Leaving one pays 0, and eating "
         "it 5, but half of the poisonous ones cost 35 instead. Each row is shown once."
@@ -136,14 +136,14 @@ def _exploring(name: str, about: str, environment: Any, horizon: int, checkpoint
     )
 
 
-def _one_table(title: str, data: Any, label: str, columns: Sequence[str] | None) -> Study:
-    rows = read_labelled(data, label, columns=columns, outcome="category")
+def _one_table(title: str, data: Any, reward: str, features: Sequence[str] | None) -> Study:
+    rows = read_labelled(data, reward, features=features, outcome="category")
     count, arms = len(rows.rewards), len(rows.classes)
     if arms < 2:
-        raise InputError(f"Every row has the same {label!r}; name the column of classes.")
+        raise InputError(f"Every row has the same {reward!r}; name the column of classes.")
     about = (
         f"{title}: {count:,} rows with {len(rows.names) - 1} features, shuffled in each run and "
-        f"shown once. Each of the {arms} values of “{label}” is an arm, and the right one pays 1. "
+        f"shown once. Each of the {arms} values of “{reward}” is an arm, and the right one pays 1. "
         "An agent sees only its own arm's reward."
     )
     return Study(

@@ -23,7 +23,7 @@ from thompsonlab.studies.process_problem import on_basis
 
 def pose(given: Any, options: Mapping[str, Any]) -> Problem:
     """Build the problem, and refuse any option that it would ignore."""
-    build = _builder(given, labelled="label" in options)
+    build = _builder(given, has_reward="reward" in options)
     if "model" in options and (is_path(given) or isinstance(as_pandas(given), pd.DataFrame)):
         build = functools.partial(on_table, given)
     if ignored := [name for name in options if name not in inspect.signature(build).parameters]:
@@ -31,10 +31,10 @@ def pose(given: Any, options: Mapping[str, Any]) -> Problem:
     return build(**options)
 
 
-def _builder(given: Any, labelled: bool) -> Callable[..., Problem]:
+def _builder(given: Any, has_reward: bool) -> Callable[..., Problem]:
     if isinstance(given, Problem):
         return lambda: given
-    if isinstance(given, str) and not labelled and _is_a_name(given):
+    if isinstance(given, str) and not has_reward and _is_a_name(given):
         return look_up("built-in problem", given, PROBLEMS)
     if is_path(given) or isinstance(as_pandas(given), pd.DataFrame):
         return functools.partial(_from_table, given)
@@ -54,10 +54,10 @@ def _is_a_name(text: str) -> bool:
 
 def _from_table(
     source: Any,
-    label: str | None = None,
+    reward: str | None = None,
     trials: str | None = None,
     positive: Any = None,
-    columns: Sequence[str] | None = None,
+    features: Sequence[str] | None = None,
     family: str = "bernoulli",
     prior_sd: float = 1.0,
     standardize: bool = True,
@@ -69,20 +69,20 @@ def _from_table(
         1,
     ):
         raise InputError("A Gaussian process learns its own prior, of clicks; drop those options.")
-    if label is None:
-        raise InputError("A table needs --label COLUMN, the column of rewards.")
+    if reward is None:
+        raise InputError("A table needs --reward COLUMN, the column of rewards.")
     table = read_labelled(
         with_names(source, names),
-        label,
+        reward,
         trials=trials,
         positive=positive,
-        columns=columns,
+        features=features,
         standardize=standardize,
         outcome=look_up("family", family, FAMILIES).outcome,
     )
     name = Path(source).name if is_path(source) else "your table"
     about = (
-        f"A regression of “{label}” on {len(table.names) - 1:,} "
+        f"A regression of “{reward}” on {len(table.names) - 1:,} "
         f"{'standardised ' * standardize}feature(s) and an intercept, in "
         f"{len(table.trials):,} rows."
     )

@@ -89,17 +89,17 @@ def diabetes(arms: int = 20) -> Study:
 
 def table(
     data: Source | None = None,
-    label: str | None = None,
+    reward: str | None = None,
     positive: Any = None,
     trials: str | None = None,
-    columns: list[str] | None = None,
+    features: list[str] | None = None,
     arms: int = 20,
 ) -> Study:
-    """Pick the paying row from random rows of your own table. Needs --data and --label."""
-    if data is None or label is None:
-        raise InputError("The table study needs --data FILE and --label COLUMN.")
-    rows = read_labelled(data, label, positive=positive, trials=trials, columns=columns)
-    about = f"Your table, with “{label}” as the reward and {len(rows.names)} features."
+    """Pick the paying row from random rows of your own table. Needs --data and --reward."""
+    if data is None or reward is None:
+        raise InputError("The table study needs --data FILE and --reward COLUMN.")
+    rows = read_labelled(data, reward, positive=positive, trials=trials, features=features)
+    about = f"Your table, with “{reward}” as the reward and {len(rows.names)} features."
     return _rows_study("table", about, rows, arms)
 
 

@@ -25,12 +25,12 @@ def on_table(
     source: Any,
     model: Any,
     arm: str | None = None,
-    label: str | None = None,
+    reward: str | None = None,
     trials: str | None = None,
-    columns: Sequence[str] | None = None,
+    features: Sequence[str] | None = None,
 ) -> Problem:
     """The arms to choose among are the table's own, for some of its users."""
-    table = read_arm_rows(source, arm, label, trials, columns)
+    table = read_arm_rows(source, arm, reward, trials, features)
     problem = _posed(as_model(model), table, "your model")
     _, _, paid, counts = table.columns
     outcome = problem.spec.outcome

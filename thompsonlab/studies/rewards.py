@@ -1,5 +1,7 @@
 """Studies whose rewards are real numbers, counts or categories: synthetic, or from a table."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -43,53 +45,50 @@ MOST_FITTED = 20_000  # rows behind the fit that intervals are checked against
 
 def linear(
     data: Source | None = None,
-    label: str | None = None,
-    columns: list[str] | None = None,
+    reward: str | None = None,
     arms: int = 20,
-    features: int = 10,
+    features: int | list[str] | None = None,
 ) -> Study:
-    """Real rewards with noise of unknown size. Synthetic, or yours with --data and --label."""
-    if (rows := _read(data, label, columns, "real")) is None:
+    """Real rewards with noise of unknown size. Synthetic, or yours with --data and --reward."""
+    if (rows := _read(data, reward, features, "real")) is None:
         about = (
             "Rewards follow a linear regression. Each run draws the noise's variance σ² from "
             "inverse-Gamma(3, 2), and the weights from N(0, σ² I)."
         )
         return _synthetic("linear", about, GLM(UnknownNoise(3.0, 2.0)), "real", arms, features)
-    about = f"Your table, with “{label}” as the reward, in standard deviations from its mean."
+    about = f"Your table, with “{reward}” as the reward, in standard deviations from its mean."
     model, values = GLM(UnknownNoise()), standardized(rows.rewards)
     return _from_rows("linear", about, model, "real", arms, rows, values)
 
 
 def poisson(
     data: Source | None = None,
-    label: str | None = None,
-    columns: list[str] | None = None,
+    reward: str | None = None,
     arms: int = 20,
-    features: int = 10,
+    features: int | list[str] | None = None,
 ) -> Study:
-    """Rewards that are counts. Synthetic, or yours with --data and --label."""
-    if (rows := _read(data, label, columns, "count")) is None:
+    """Rewards that are counts. Synthetic, or yours with --data and --reward."""
+    if (rows := _read(data, reward, features, "count")) is None:
         about = "Counts follow a Poisson regression whose weights each run draws from N(0, I)."
         return _synthetic("poisson", about, GLM(Poisson()), "count", arms, features)
-    about = f"Your table, with the counts in “{label}” as the reward."
+    about = f"Your table, with the counts in “{reward}” as the reward."
     return _from_rows("poisson", about, GLM(Poisson()), "count", arms, rows, rows.rewards)
 
 
 def categorical(
     data: Source | None = None,
-    label: str | None = None,
+    reward: str | None = None,
     values: Values | None = None,
-    columns: list[str] | None = None,
     correlation: float | None = None,
     arms: int = 20,
-    features: int = 10,
+    features: int | list[str] | None = None,
 ) -> Study:
-    """Skip, click or buy, each with a value. Or your classes, with --data, --label and --values."""
+    """Skip, click or buy, each with a value. Or yours, with --data, --reward and --values."""
     usual = {"correlation": 0.9 if data is None else 0.5}
     given = {} if correlation is None else {"correlation": correlation}
     tie = with_defaults("option", usual, given)["correlation"]
-    if (rows := _read(data, label, columns, "category")) is not None:
-        about = f"Your table, with the classes of “{label}” as the outcome."
+    if (rows := _read(data, reward, features, "category")) is not None:
+        about = f"Your table, with the classes of “{reward}” as the outcome."
         return _from_classes("categorical", about, rows, values, tie, arms)
     skip, click, buy = class_values(("skip", "click", "buy"), values or "click=0.01,buy=1").tolist()
     family = Categorical((skip, click, buy), tie, (0.89, 0.1, 0.01))
@@ -137,14 +136,16 @@ def gaussian_mixture(arms: int = 2, intercept: bool = False) -> Study:
 
 
 def _read(
-    data: Source | None, label: str | None, columns: list[str] | None, outcome: Outcome
+    data: Source | None, reward: str | None, features: Any, outcome: Outcome
 ) -> Labelled | None:
     """The user's table, if one is asked for."""
-    if data is None and label is None and columns is None:
+    if data is None and reward is None:
         return None
-    if data is None or label is None:
-        raise InputError("To play on your own table, give both --data FILE and --label COLUMN.")
-    return read_labelled(data, label, columns=columns, outcome=outcome)
+    if data is None or reward is None:
+        raise InputError("To play on your own table, give both --data FILE and --reward COLUMN.")
+    if isinstance(features, int):
+        raise InputError(f"features is {features}; for a table, give the names of its columns.")
+    return read_labelled(data, reward, features=features, outcome=outcome)
 
 
 def _from_classes(
@@ -168,8 +169,10 @@ def _from_classes(
 
 
 def _synthetic(
-    name: str, about: str, model: GLM, outcome: Outcome, arms: int, features: int
+    name: str, about: str, model: GLM, outcome: Outcome, arms: int, features: Any
 ) -> Study:
+    given = {} if features is None else {"features": features}
+    features = with_defaults("option", {"features": 10}, given)["features"]
     _check_sizes(model, arms, features)
     offer = f"Each round offers {arms} new arms with {features} features, the first an intercept."
     return _study(name, f"{offer} {about}", ModelArms(model, outcome, arms, features), model)

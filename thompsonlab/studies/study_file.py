@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 import pydantic
 
+from thompsonlab.data.migration import migrate_settings
 from thompsonlab.errors import InputError
 from thompsonlab.reports.result import SETTINGS_FORMAT
-from thompsonlab.runtime.keys import PHILOX, Generator
+from thompsonlab.runtime.keys import Generator
 
 
 class _Strict(pydantic.BaseModel):
@@ -23,7 +24,7 @@ class _Prior(_Strict):
 
 
 class _StudyFile(_Strict):
-    format: Literal[1, 2] = 1
+    format: Literal[1, 2, 3] = 1
     command: Literal["compare"] = pydantic.Field(default="compare", exclude=True)
     study: str
     options: dict[str, Any] = {}
@@ -64,7 +65,8 @@ def read_study_file(path: Path) -> dict[str, Any]:
                 f"{path} has format {n}, and this version reads {SETTINGS_FORMAT}; upgrade "
                 "thompsonlab."
             )
-        checked = _StudyFile.model_validate(parsed)
+        _StudyFile.model_validate(parsed)  # before the migration, which relies on its shape
+        checked = _StudyFile.model_validate(migrate_settings(parsed))
     except InputError:
         raise
     except OSError as error:
@@ -79,11 +81,6 @@ def read_study_file(path: Path) -> dict[str, Any]:
             f"{path} is not valid {path.suffix[1:].upper()} in UTF-8: {error}."
         ) from error
     settings = checked.model_dump(exclude_none=True, exclude={"format"})
-    if checked.format == 1 and checked.versions:  # a result's, from when there was one generator
-        settings.setdefault("generator", PHILOX)
-        for agent in settings["agents"].values() if isinstance(checked.agents, dict) else ():
-            if agent.get("agent") == "ps-ar-mixture" and agent.get("generated") is None:
-                agent["generated"] = "horizon"  # which was its default in compare
     if isinstance(data := settings["options"].get("data"), str):
         settings["options"]["data"] = path.parent / Path(data).expanduser()
     return settings

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from thompsonlab.commands.keywords import renamed
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.quality.problem import Problem
 from thompsonlab.models.base import Model
@@ -23,7 +22,7 @@ def problem_for(sampler: Any, problem: Any, options: Mapping[str, Any], seed: in
     """The problem as `audit` reads it; or with none, rows simulated from the sampler's model."""
     forget_users_code()
     if problem is not None:
-        return pose(problem, renamed(options, reward="label", features="columns"))
+        return pose(problem, {name: v for name, v in options.items() if v is not None})
     given: dict[str, Any] = {"arms": 3, "features": 1, "rows": 12}
     given["model"] = getattr(sampler, "model", None)
     if unknown := options.keys() - given.keys():

@@ -37,7 +37,7 @@ def errors(figures, mean, covariance):
 def check_hard_input(case, samplers):
     x, successes, trials = HARD[case]
     table = pd.DataFrame({"x": x, "clicks": successes, "trials": trials}, range(8))
-    options = {"label": "clicks", "trials": "trials", "standardize": False, "prior_sd": 3}
+    options = {"reward": "clicks", "trials": "trials", "standardize": False, "prior_sd": 3}
     result = audit(table, samplers=samplers, **options)
     with jax.enable_x64():
         truth = brute_force(result.problem.rows, result.reference.draws.pooled)

@@ -129,7 +129,7 @@ def test_changed_settings_data_or_code_never_reuse_a_block(played, tmp_path):
 
     def blocks_played(**changes):
         played.clear()
-        arguments = {"data": table, "label": "y", "agents": ["random"], "out": tmp_path}
+        arguments = {"data": table, "reward": "y", "agents": ["random"], "out": tmp_path}
         compare("table", **arguments | SETTINGS | changes)
         return len(played)
 

@@ -32,7 +32,8 @@ def test_a_folder_of_the_first_format_still_predicts_the_same():
 def test_a_prior_of_the_first_format_loses_nothing_when_saved_again(tmp_path):
     ItemPrior.load(SAVED_PRIOR).save(tmp_path)
     old, new = (json.loads((each / "prior.json").read_text()) for each in (SAVED_PRIOR, tmp_path))
-    assert old | {"weights": new["weights"], "format": 2, "prefix": None, "wording": None} == new
+    assert new.pop("columns")["reward"] == old.pop("columns")["clicks"]
+    assert old | {"weights": new["weights"], "format": 3, "prefix": None, "wording": None} == new
 
 
 def test_an_interrupted_save_leaves_the_earlier_prior(tmp_path, monkeypatch):
@@ -53,7 +54,7 @@ def test_an_interrupted_save_leaves_the_earlier_prior(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [(None, "no prior in"), ('{"format": 3}', "upgrade"), ("{", "damaged")]
+    ("text", "message"), [(None, "no prior in"), ('{"format": 4}', "upgrade"), ("{", "damaged")]
 )
 def test_a_folder_that_is_no_prior_is_refused(tmp_path, text, message):
     if text:

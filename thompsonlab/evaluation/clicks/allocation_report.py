@@ -39,10 +39,10 @@ def warnings(result: TrafficSplit) -> list[str]:
     prior, said = result.prior, []
     clicks, impressions = result.items[["clicks", "impressions"]].sum()
     expected = prior.rate * impressions
-    if result.today.columns.clicks is None:
+    if result.today.columns.reward is None:
         said.append(
             "The table has no column of clicks, so this split rests on the prior alone. If it has "
-            "counts under other names, give --clicks and --impressions."
+            "counts under other names, give --reward and --trials."
         )
     elif (
         not _is_stated(result)

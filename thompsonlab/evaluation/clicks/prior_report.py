@@ -100,6 +100,7 @@ def method(fit: Fit) -> Section:
     """How the log was read and split."""
     columns = vars(fit.log.columns)
     roles = {role: role for role in USUAL_NAMES} | {"within": "what compared variants share"}
+    roles |= {"reward": "clicks", "trials": "impressions", "arm": "item"}
     used = [f"“{columns[role]}” as {said}" for role, said in roles.items() if columns[role]]
     used += [f"“{name}” as a feature" for name in columns["features"] or ()]
     paragraphs = [

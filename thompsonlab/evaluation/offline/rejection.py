@@ -106,7 +106,7 @@ def check(agent: Agent, spec: Spec, key: Array) -> bool:
     """Refuse an agent that does not fit the log or the memory. Gives whether it learns."""
     leaves = jax.tree.leaves(eqx.filter_eval_shape(with_sized_models(agent, spec).init, key, spec))
     if sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in leaves) > MOST_BYTES:
-        raise InputError("It would hold over 1 GiB of state; name fewer columns with --context.")
+        raise InputError("It would hold over 1 GiB of state; name fewer columns with --features.")
     return bool(leaves)
 
 

@@ -183,8 +183,8 @@ def _overlap(result: PolicyValues) -> ReportFigure:
 
 def _method(result: PolicyValues) -> Section:
     columns = result.events.columns
-    used = [f"“{name}” as {role}" for role, name in columns.items() if name and role != "context"]
-    context = list(columns["context"] or ())
+    used = [f"“{name}” as {role}" for role, name in columns.items() if name and role != "features"]
+    context = list(columns["features"] or ())
     used.append(
         f"{listed([f'“{name}”' for name in context])} as context" if context else "no context"
     )

@@ -14,6 +14,7 @@ import numpy as np
 import scipy
 
 from thompsonlab.data.click_log import USUAL_NAMES, ClickLog, Columns, read_items
+from thompsonlab.data.migration import migrate_prior
 from thompsonlab.data.table import Source, open_table
 from thompsonlab.errors import InputError
 from thompsonlab.models.items.drift import Drift
@@ -29,7 +30,7 @@ from thompsonlab.models.sequence.saving import load_model, save_model
 from thompsonlab.runtime.storage import replacing
 from thompsonlab.runtime.tensor_file import read_tensors, write_tensors
 
-FORMAT = 2
+FORMAT = 3
 WORDING_ARRAYS = "rarity", "centre", "scale", "weights"
 
 
@@ -94,8 +95,8 @@ class ItemPrior:
             found = dataclasses.replace(columns, **remembered, features=list(kinds)).found_in(table)
             if self.reads_text and found.text is None:
                 table.require(self.columns.text or "headline", flag="--text")
-            if found.clicks and found.impressions:
-                table.fill_blank([found.clicks, found.impressions], 0)
+            if found.reward and found.trials:
+                table.fill_blank([found.reward, found.trials], 0)
             items = read_items(table, found, kinds)
         features = items.features.set_axis(list(self.features.kinds), axis=1)
         return dataclasses.replace(items, features=features)
@@ -160,9 +161,7 @@ class ItemPrior:
                     f"The prior in {given} has format {saved['format']}, and this version reads "
                     f"{FORMAT}; upgrade thompsonlab."
                 )
-            if saved["format"] == 1:
-                saved |= {"prefix": "", "wording": None}
-            return cls._from(saved, found[0] / Path(saved["weights"]).name)
+            return cls._from(migrate_prior(saved), found[0] / Path(saved["weights"]).name)
         except InputError:
             raise
         except (KeyError, TypeError, ValueError, OSError) as error:
@@ -195,7 +194,7 @@ class ItemPrior:
 def backtest_choices(folder: Path) -> dict[str, Any]:
     """The `recommended` agent and the `settings` of the prior in a folder, if it has any."""
     try:
-        saved = json.loads((folder / "prior.json").read_text(encoding="utf-8"))
+        saved = migrate_prior(json.loads((folder / "prior.json").read_text(encoding="utf-8")))
         return {key: saved[key] for key in ("recommended", "settings") if saved[key]}
     except (KeyError, TypeError, ValueError, OSError):
         return {}

@@ -48,7 +48,7 @@ class PriorDescriber:
         elif list(table.columns) == ["0"]:
             table = table.set_axis([text], axis=1)
         numbered = table.reset_index(drop=True).assign(**{ROW: np.arange(len(table))})
-        return prior.attributes(prior.read(numbered, Columns(item=ROW)))
+        return prior.attributes(prior.read(numbered, Columns(arm=ROW)))
 
     def _prior(self) -> ItemPrior:
         if self.prior is None:
