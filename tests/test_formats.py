@@ -51,7 +51,7 @@ def test_a_stored_model_predicts_as_it_did(kind):
     assert float(predict(model)) == pytest.approx(PREDICTED[kind], rel=1e-4)
 
 
-@pytest.mark.parametrize("folder", ["format_1", "format_2"])
+@pytest.mark.parametrize("folder", ["format_1", "format_2", "format_3"])
 def test_stored_settings_repeat_their_run_into_a_folder_that_lacks_nothing(folder, tmp_path):
     old = STORED.with_name(folder) / "comparison"
     tl.compare(old / "settings.json", out=tmp_path)
@@ -78,9 +78,10 @@ def test_a_stored_policy_and_a_stored_store_still_choose(tmp_path):
         assert agent.rebuilt().beliefs()["mean"].tolist() == pytest.approx([0.9, 0.1], abs=0.02)
 
 
-def test_a_stored_prior_of_the_second_format_predicts_as_it_did():
+@pytest.mark.parametrize("folder", ["format_2", "format_3"])
+def test_a_stored_prior_with_wording_predicts_as_it_did(folder):
     today = pd.DataFrame({"headline": ["amazing w1 w2", "boring w1 w2"]})
-    rates = tl.allocate(today, STORED.with_name("format_2") / "prior").items["expected_rate"]
+    rates = tl.allocate(today, STORED.with_name(folder) / "prior").items["expected_rate"]
     assert rates.tolist() == pytest.approx([0.028184, 0.007444], rel=1e-3)
 
 
