@@ -37,6 +37,11 @@ class Agent(eqx.Module):
         """The sampler that reads this agent's state as a belief, if the agent acts on one."""
         return None
 
+    @property
+    def belief(self) -> Sampler | None:
+        """The sampler that can read this agent's state, even if the agent never draws from it."""
+        return self.posterior
+
     @abc.abstractmethod
     def init(self, key: Array, spec: Spec) -> State:
         """The state before any data. Refuses a problem that the agent does not fit."""
@@ -78,6 +83,10 @@ class SamplerAgent(Agent):
     @property
     def uses_attributes(self) -> bool:
         return self.sampler.uses_attributes
+
+    @property
+    def belief(self) -> Sampler:
+        return self.sampler
 
     def init(self, key: Array, spec: Spec) -> State:
         return self.sampler.init(key, spec)

@@ -7,7 +7,6 @@ from thompsonlab.agents.base import SamplerAgent, best_arm, best_shares
 from thompsonlab.errors import require_range
 from thompsonlab.models.base import Arms
 from thompsonlab.samplers.base import Sampler, State
-from thompsonlab.samplers.nonlinear.gaussian_process import GaussianProcess
 
 
 class Thompson(SamplerAgent):
@@ -58,7 +57,7 @@ class Thompson(SamplerAgent):
         def shrunk() -> Array:
             return self.scale * drawn + (1 - self.scale) * self.sampler.estimate(state, arms)
 
-        if isinstance(self.sampler, GaussianProcess):  # a branch would repeat the draw's work
+        if self.sampler.cheap_estimate:  # a branch would repeat the draw's work
             return shrunk()
         # An estimate can cost as much as a draw, and at a scale of 1 it has no part in the score.
         return jax.lax.cond(self.scale == 1, lambda: drawn.astype(float), shrunk)

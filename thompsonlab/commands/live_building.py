@@ -23,7 +23,6 @@ from thompsonlab.serving.agent import USUAL_HORIZON, LiveAgent
 from thompsonlab.serving.inputs.contexts import declared
 from thompsonlab.serving.inputs.priors import PriorDescriber
 from thompsonlab.serving.inputs.tables import arm_table
-from thompsonlab.serving.learning.compiled import sampler_of
 
 
 def built(
@@ -67,7 +66,7 @@ def built(
         default = "uniform-ts" if plain else usual_agent(problem.model, fixed)
         given = agent or learning_agent(problem) or default
         agent = _built(given, problem)
-        if getattr(sampler_of(agent), "takes_missing", False):  # as those that take any reward do
+        if getattr(agent.belief, "takes_missing", False):  # as those that take any reward do
             options["outcome"] = outcome
         options.setdefault("autoscale", model is None and needs_scaling(agent, given, problem))
         require_past_used(problem)

@@ -139,7 +139,7 @@ class Feedback(eqx.Module):
         return jnp.zeros(len(self.trials), bool) if self.timing is None else self.timing.late
 
     def spread(self) -> tuple[Array, Array]:
-        """Each row's known scatter, and how many independent looks at the noise the row gives."""
+        """Each row's known scatter, and how many independent observations of the noise it gives."""
         real = (self.trials > 0).astype(self.rewards.dtype)
         if self.scatter is None:
             return 0 * real, real
@@ -194,6 +194,14 @@ class Model(eqx.Module):
     def dimensions(self) -> Mapping[str, tuple[str, ...]]:
         """The names of those variables' axes, where they have any."""
         return {}
+
+    def reward_variance(self, means: np.ndarray) -> np.ndarray | None:
+        """The variance of one trial's reward at these means, if the means fix it."""
+        return None
+
+    def prior_conflict(self, parameters: np.ndarray) -> str | None:
+        """How these fitted parameters contradict the prior, if they do."""
+        return None
 
     def prior_curvature(self, parameters: Array) -> tuple[Array, Array]:
         """The log prior's gradient (blocks, size) and negative Hessian (blocks, size, size)."""

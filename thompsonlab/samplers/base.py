@@ -1,10 +1,13 @@
 """The sampler protocol: given what has been seen, draw a plausible mean reward for each arm."""
 
+from thompsonlab.models.sequence.base import SequenceModel
 import abc
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
@@ -13,9 +16,22 @@ from thompsonlab.models.programs.program import Program, SizedProgram, as_model
 State = Any  # a pytree of arrays whose shapes never change
 Info = dict[str, Array]  # a step's diagnostics, such as "diverged" or "converged"
 
+FITTED_CELLS = 2**14  # rows times arms, for the fitted rewards that an update reports
+
+
+class Totals(NamedTuple):
+    """(arms,) All of each arm's feedback as one row. The fields are as in `Feedback`."""
+
+    rewards: np.ndarray
+    trials: np.ndarray
+    scatter: np.ndarray
+
 
 class Sampler(eqx.Module):
-    """A belief about the arms. Its state holds what it must remember of the data."""
+    """A belief about the arms. Its state holds what it must remember of the data.
+
+    A new sampler needs the four abstract methods. All else has a default.
+    """
 
     @property
     def uses_features(self) -> bool:
@@ -67,6 +83,31 @@ class Sampler(eqx.Module):
         """How many draws one live decision can afford."""
         return 64
 
+    @property
+    def takes_steps(self) -> bool:
+        """Whether `step` does any work."""
+        return type(self).step is not Sampler.step
+
+    @property
+    def cheap_estimate(self) -> bool:
+        """Whether `estimate` shares most of its work with `draw`, so skipping it saves nothing."""
+        return False
+
+    @property
+    def needs_shuffling(self) -> bool:
+        """Whether a long history must come in random order, as sorted rows would bias the fit."""
+        return False
+
+    @property
+    def keeps_totals(self) -> bool:
+        """Whether, with no features, `totals` is all that it knows: it has no informative prior."""
+        return False
+
+    @property
+    def sequence_model(self) -> SequenceModel | None:
+        """The model of an arm's outcomes whose posterior it draws from, if it has one."""
+        return None
+
     @abc.abstractmethod
     def init(self, key: Array, spec: Spec) -> State:
         """The state before any data. Refuses a problem that the sampler does not fit."""
@@ -99,6 +140,32 @@ class Sampler(eqx.Module):
         """How often each thing has gone wrong so far, under a name that a report can print."""
         return {}
 
+    def stayed_finite(self, before: State, after: State, feedback: Feedback) -> Array:
+        """Whether an update can be kept. By default, every number that was finite still is."""
+        return still_finite(before, after)
+
+    def fitted(self, state: State, rows: Feedback, arms: int) -> Array:
+        """The fitted mean reward of the first rows, for checks of the model. By default, none."""
+        return jnp.zeros(0)
+
+    # These run outside compiled programs, on NumPy arrays.
+
+    def reward_variance(self, state: State, means: np.ndarray) -> np.ndarray | None:
+        """The variance of one trial's reward at these means, if the sampler assumes one."""
+        return None
+
+    def prior_conflict(self, state: State, means: np.ndarray) -> str | None:
+        """How the fit, which gave recent rows these means, contradicts the prior, if it does."""
+        return None
+
+    def scale_unknown(self, state: State) -> bool:
+        """Whether it learns the rewards' scale, and has yet to see two that differ."""
+        return False
+
+    def totals(self, state: State) -> Totals:
+        """Each arm's totals, if it `keeps_totals`."""
+        raise NotImplementedError
+
 
 class ParameterSampler(Sampler):
     """A sampler that draws an explicit model's parameters."""
@@ -126,3 +193,42 @@ class ParameterSampler(Sampler):
 
     def estimate(self, state: State, arms: Arms) -> Array:
         return self.model.mean_reward(self.centre(state), arms)
+
+    def stayed_finite(self, before: State, after: State, feedback: Feedback) -> Array:
+        return self._allows(before, after, feedback) & still_finite(before, after)
+
+    def fitted(self, state: State, rows: Feedback, arms: int) -> Array:
+        return estimates_of_rows(self, state, rows, arms)
+
+    def reward_variance(self, state: State, means: np.ndarray) -> np.ndarray | None:
+        return self.model.reward_variance(means)
+
+    def prior_conflict(self, state: State, means: np.ndarray) -> str | None:
+        return self.model.prior_conflict(np.asarray(self.centre(state), float))
+
+    def _allows(self, before: State, after: State, feedback: Feedback) -> Array:
+        """Whether the model allows the rewards. A chain would only fail at its next step."""
+        allowed = ~jnp.isnan(self.model.log_likelihood(self.centre(before), feedback)).any()
+        if self.double_precision and not jax.enable_x64.value:  # its sums can lose the prior
+            allowed &= jnp.isfinite(self.parameters(jax.random.key(0), after)).all()
+        return allowed
+
+
+def still_finite(before: State, after: State) -> Array:
+    """Whether every number that was finite still is."""
+    finite = jnp.ones((), bool)
+    for old, new in zip(jax.tree.leaves(before), jax.tree.leaves(after), strict=True):
+        if new is not old and jnp.issubdtype(new.dtype, jnp.floating):
+            finite &= (jnp.isfinite(new) | ~jnp.isfinite(old)).all()
+    return finite
+
+
+def estimates_of_rows(sampler: Sampler, state: State, rows: Feedback, arms: int) -> Array:
+    """`Sampler.fitted` by way of `estimate`, for as many rows as that can afford."""
+
+    def one(arm: Array, features: Array) -> Array:
+        alike = Arms(jnp.tile(features, (arms, 1)), jnp.ones(arms, bool))
+        return sampler.estimate(state, alike)[arm]
+
+    first = slice(max(1, FITTED_CELLS // arms))
+    return jax.vmap(one)(rows.arm[first], rows.features[first])

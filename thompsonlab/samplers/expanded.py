@@ -27,6 +27,10 @@ class Expanded(Sampler):
     sampler: Sampler
     expand: Callable[[Array, Array], Array] = eqx.field(static=True)
 
+    @property
+    def takes_steps(self) -> bool:
+        return self.sampler.takes_steps
+
     def init(self, key: Array, spec: Spec) -> WithAttributes:
         attributes = attributes_of(spec)
         features = len(self.expand(attributes[0], jnp.zeros(spec.features)))

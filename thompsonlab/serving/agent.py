@@ -30,7 +30,6 @@ from thompsonlab.serving.inputs.features import ArmId
 from thompsonlab.serving.inputs.priors import PriorDescriber
 from thompsonlab.serving.inputs.rewards import checked_rewards
 from thompsonlab.serving.inputs.tables import Visits, aligned, arm_table, many_visits
-from thompsonlab.serving.learning.compiled import sampler_of
 from thompsonlab.serving.learning.deciding import decided
 from thompsonlab.serving.learning.learner import Learner, wants_double
 from thompsonlab.serving.learning.options import (
@@ -148,7 +147,7 @@ class LiveAgent:
         require_range("The number of arms", len(table), 1)
         as_features = not agent.uses_attributes and describe is None
         draws = None if draws is None else int(draws)
-        takes_missing = autoscale or getattr(sampler_of(agent), "takes_missing", False)
+        takes_missing = autoscale or getattr(agent.belief, "takes_missing", False)
         seen = None if takes_missing or not users.columns else _sample_means(users)
         users = users.with_spare_flags() if takes_missing else dataclasses.replace(users, flags=())
         own = arm_features(table) if as_features else None

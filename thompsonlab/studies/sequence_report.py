@@ -40,7 +40,7 @@ def appendix(study: LearningStudy, agents: Mapping[str, Scored]) -> Appendix:
         name: scored.agent.sampler
         for name, scored in agents.items()
         if isinstance(scored.agent, Thompson)
-        and type(scored.agent.sampler) in (PSAR, ConjugateBeta, SharedEffect)
+        and scored.agent.sampler.sequence_model is not None
     }
     if not samplers:
         return Appendix(sections=training(study))
@@ -158,7 +158,7 @@ def _models(
     )
     key, slate, rows = root_key(study.seed, "orders"), study.plan().spec.arms, {}
     measured = pools.side_by_side(
-        lambda each: jax.device_get(measures.losses(each.model, study.truth, new, key)), samplers
+        lambda each: jax.device_get(measures.losses(each.sequence_model, study.truth, new, key)), samplers
     )
     for name, (loss, sensitivity, excess) in measured.items():
         curves = agents[name].played.curves

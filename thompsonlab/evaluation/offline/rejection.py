@@ -23,7 +23,6 @@ from thompsonlab.models.outcomes import OUTCOMES, Outcome
 from thompsonlab.runtime.programs import light_program, program
 from thompsonlab.samplers.base import State
 from thompsonlab.serving.inputs.features import with_ones
-from thompsonlab.serving.learning.compiled import sampler_of
 from thompsonlab.serving.learning.feedback_rows import FEATURES, REWARDS, TRIALS, UNKNOWN_SCATTER
 from thompsonlab.serving.learning.scaling import Scaling
 
@@ -74,9 +73,7 @@ def as_served(
     users, items, rewards = events.users, events.items, events.rewards
     if spec.context == 1:
         users = users[:, :0]
-    elif autoscale or (
-        isinstance(agent, Agent) and getattr(sampler_of(agent), "takes_missing", False)
-    ):
+    elif autoscale or (isinstance(agent, Agent) and getattr(agent.belief, "takes_missing", False)):
         users = events.pipeline.flagged(users)
     else:
         users = events.pipeline.complete(users)[:, : users.shape[1]]

@@ -10,7 +10,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from thompsonlab.agents.base import Agent, AnyAgent, SamplerAgent
+from thompsonlab.agents.base import Agent, AnyAgent
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.simulation.compiled_loop import Simulator, start
 from thompsonlab.evaluation.simulation.plan import Plan, PlayedBlock
@@ -102,7 +102,7 @@ def _block_size(agent: Agent, plan: Plan, runs: int) -> int:
             f"One run would need {size / 2**30:.1f} GiB, and the limit is {MOST_BYTES / 2**30} "
             "GiB; lower the horizon, the arms or the features."
         )
-    if isinstance(agent, SamplerAgent) and not agent.sampler.side_by_side:
+    if agent.belief is not None and not agent.belief.side_by_side:
         return 1
     if jax.default_backend() != "cpu":
         return math.ceil(runs / math.ceil(runs / (MOST_BYTES // size)))

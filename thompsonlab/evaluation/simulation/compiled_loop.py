@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from thompsonlab.agents.base import Agent, SamplerAgent
+from thompsonlab.agents.base import Agent
 from thompsonlab.environments.base import Task
 from thompsonlab.evaluation.simulation.coverage import coverage_and_width
 from thompsonlab.evaluation.simulation.delays import Delay, Waiting
@@ -201,7 +201,7 @@ def _step(agent: Agent, plan: RunSchedule, step: Array, run: Run) -> Run:
 
 
 def _timed(agent: Agent) -> bool:
-    return isinstance(agent, SamplerAgent) and agent.sampler.takes_times
+    return agent.belief is not None and agent.belief.takes_times
 
 
 @program

@@ -3,6 +3,8 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
+import scipy
 from jax import Array
 
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
@@ -50,3 +52,13 @@ class BetaBernoulli(Model, MixtureModel):
 
     def sample_reward(self, key: Array, parameters: Array, rows: Feedback) -> Array:
         return Bernoulli().sample(key, parameters[rows.arm, 0], rows.trials)
+
+    def prior_conflict(self, parameters: np.ndarray) -> str | None:
+        weights, alpha, beta = (np.asarray(part, float) for part in self.prior)
+        if (alpha <= 1).all() and (beta <= 1).all():
+            return None
+        rates = scipy.special.expit(parameters)
+        below = scipy.special.betainc(alpha, beta, rates) @ np.exp(weights)
+        unlikely = (tails := np.minimum(below, 1 - below)).min() < 1e-5
+        rate = rates[tails.argmin(), 0]
+        return f"it all but rules out a rate of {rate:.3g}" if unlikely else None

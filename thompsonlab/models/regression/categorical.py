@@ -55,6 +55,10 @@ class Categorical(Family):
         if len(rates) not in (0, len(self.values)) or not ((rates > 0) & (rates < np.inf)).all():
             raise InputError(f"base_rates is {self.base_rates}; give each category one above 0.")
 
+    @property
+    def one_predictor(self) -> bool:
+        return False  # even for two categories, as the predictor has a leading axis
+
     def check(self, spec: Spec) -> None:
         if not (spec.outcome == "binary" and {0, 1} <= set(self.values)):
             spec.require_outcome("Softmax regression", "category")

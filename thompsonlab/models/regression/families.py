@@ -7,13 +7,15 @@ from typing import Protocol
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jax.scipy.special import gammaln, xlogy
 
 from thompsonlab.errors import InputError, require_positive
 from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.models.outcomes import OUTCOMES
 from thompsonlab.models.regression.gaussian_prior import GaussianPrior
-from thompsonlab.models.regression.links import Link, Log, Logit, ProbabilityLink
+from thompsonlab.models.regression.links import Link, Log, Logit, ProbabilityLink, inverted
 from thompsonlab.runtime.keys import threefry_key
 
 # Takes rows and a number or two for each, as `glm.weighted_sums` does once it knows the blocks.
@@ -36,6 +38,16 @@ class Family(eqx.Module):
     feature also overrides the last four, and its predictor has a leading axis.
     """
 
+    @property
+    def noise_scale(self) -> float | None:
+        """The noise's expected sd if the link is the identity, so that rewards may be rescaled."""
+        return None
+
+    @property
+    def one_predictor(self) -> bool:
+        """Whether the parameters are one weight for each feature."""
+        return len(self.parameter_names([""])) == 1
+
     @abc.abstractmethod
     def check(self, spec: Spec) -> None:
         """Refuse rewards of a kind that this family cannot take."""
@@ -51,6 +63,24 @@ class Family(eqx.Module):
     @abc.abstractmethod
     def sample(self, key: Array, predictor: Array, trials: Array) -> Array:
         """The total reward of so many trials."""
+
+    def log_density(self, predictor: Array, rows: Feedback) -> Array:
+        """Each row's log likelihood with its constant, by which ArviZ can compare families."""
+        return self.log_likelihood(predictor, rows)
+
+    def variance(self, mean: np.ndarray) -> np.ndarray | None:
+        """Of one trial's reward, if its mean fixes it. A live agent checks its data against it."""
+        return None
+
+    def predictor_at(self, mean: Array) -> Array | None:
+        """The value of features · weights that gives this mean, or None if no one value does."""
+        if self.noise_scale is not None:
+            return mean
+        return inverted(self.mean, mean) if self.one_predictor else None
+
+    def prior_conflict(self, prior: GaussianPrior, parameters: np.ndarray) -> str | None:
+        """How fitted parameters contradict the prior, if they do."""
+        return prior.conflict(parameters) if self.one_predictor else None
 
     def slopes(self, predictor: Array, rows: Feedback) -> tuple[Array, Array]:
         """The log likelihood's first derivative in the predictor, and minus its second."""
@@ -128,6 +158,17 @@ class Bernoulli(Family):
     def sample(self, key: Array, predictor: Array, trials: Array) -> Array:
         return jax.random.binomial(key, trials, self.mean(predictor))
 
+    def log_density(self, predictor: Array, rows: Feedback) -> Array:
+        yes, no = rows.rewards, rows.trials - rows.rewards
+        orders = gammaln(rows.trials + 1) - gammaln(yes + 1) - gammaln(no + 1)
+        return orders + yes * self.link.log_mean(predictor) + no * self.link.log_mean(-predictor)
+
+    def variance(self, mean: np.ndarray) -> np.ndarray:
+        return mean * (1 - mean)
+
+    def predictor_at(self, mean: Array) -> Array:
+        return self.link.predictor_at(mean)
+
 
 class Poisson(Family):
     """Counts, such as the pages read in a visit.
@@ -159,6 +200,17 @@ class Poisson(Family):
         counts = jax.random.poisson(threefry_key(key), trials * self.mean(predictor))
         return counts.astype(predictor.dtype)
 
+    def log_density(self, predictor: Array, rows: Feedback) -> Array:
+        constant = xlogy(rows.rewards, rows.trials) - gammaln(rows.rewards + 1)
+        expected = rows.trials * self.mean(predictor)
+        return constant + rows.rewards * self.link.log_mean(predictor) - expected
+
+    def variance(self, mean: np.ndarray) -> np.ndarray:
+        return mean
+
+    def predictor_at(self, mean: Array) -> Array:
+        return self.link.predictor_at(mean)
+
 
 class Gaussian(Family):
     """Real rewards with noise of a known size, through the identity link: linear regression.
@@ -171,6 +223,10 @@ class Gaussian(Family):
 
     def __check_init__(self) -> None:
         require_positive("noise_sd", self.noise_sd)
+
+    @property
+    def noise_scale(self) -> float:
+        return self.noise_sd
 
     def check(self, spec: Spec) -> None:
         spec.require_outcome("Linear regression", *OUTCOMES)
@@ -189,6 +245,17 @@ class Gaussian(Family):
     def sample(self, key: Array, predictor: Array, trials: Array) -> Array:
         noise = self.noise_sd * jax.random.normal(key, predictor.shape)
         return trials * predictor + jnp.sqrt(trials) * noise
+
+    def log_density(self, predictor: Array, rows: Feedback) -> Array:
+        return self.log_likelihood(predictor, rows) + normal_constant(rows, self.noise_sd)
+
+    def variance(self, mean: np.ndarray) -> np.ndarray:
+        return np.full_like(mean, self.noise_sd**2)
+
+
+def normal_constant(rows: Feedback, sd: float = 1.0) -> Array:
+    """(rows,) The log normalising constant of a total of normal rewards. Zero for padding."""
+    return jnp.where(rows.trials > 0, -jnp.log(2 * jnp.pi * rows.trials * sd**2) / 2, 0)
 
 
 def require_single_trials(model: str, spec: Spec) -> None:

@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from thompsonlab.errors import InputError
 
+FAR = 5.0  # standard deviations
+
 
 class GaussianPrior(eqx.Module):
     """Normal(mean, sd²) on each weight, or a full covariance matrix.
@@ -75,6 +77,12 @@ class GaussianPrior(eqx.Module):
         """The summed log density of the rows, up to a constant."""
         gradient, _ = self.curvature(weights)
         return jnp.vdot(gradient, weights - self.mean(weights.shape[-1])) / 2
+
+    def conflict(self, weights: np.ndarray, unit: np.ndarray | float = 1.0) -> str | None:
+        """How fitted weights contradict the prior, whose sds count in this unit, if they do."""
+        gaps, spread = (weights - self.location) / unit, np.asarray(self.spread)
+        far = np.abs(np.linalg.solve(spread, gaps.T) if spread.ndim == 2 else gaps / spread).max()
+        return f"a weight lies {far:.3g} of its sds from its mean" if far > FAR else None
 
 
 def _checked_sd(sd: ArrayLike) -> np.ndarray:

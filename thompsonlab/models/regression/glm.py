@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
@@ -71,6 +72,12 @@ class GLM(Model):
     @property
     def dimensions(self) -> Mapping[str, tuple[str, ...]]:
         return {"weights": ("arm", "feature") if self.per_arm else ("feature",)}
+
+    def reward_variance(self, means: np.ndarray) -> np.ndarray | None:
+        return self.family.variance(means)
+
+    def prior_conflict(self, parameters: np.ndarray) -> str | None:
+        return self.family.prior_conflict(self.prior, parameters)
 
     def prior_curvature(self, parameters: Array) -> tuple[Array, Array]:
         return self.joint_prior.curvature(parameters)

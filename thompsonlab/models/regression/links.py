@@ -1,11 +1,26 @@
 """Links: how a linear predictor becomes a mean reward."""
 
 import abc
+from collections.abc import Callable
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
+
+WIDEST_PREDICTOR, HALVINGS = 64.0, 32
+
+
+def inverted(mean: Callable[[Array], Array], level: Array) -> Array:
+    """The predictor at which a monotone function has this level, by bisection."""
+
+    def halved(step: Array, at: Array) -> Array:
+        past = (mean(at) > level) == rising
+        return at + jnp.where(past, -1, 1) * WIDEST_PREDICTOR / 2.0 ** (step + 1)
+
+    start = jnp.zeros(jnp.shape(level))
+    rising = mean(start + 1) > mean(start - 1)
+    return jax.lax.fori_loop(0, HALVINGS, halved, start)
 
 
 class Link(eqx.Module):
@@ -18,6 +33,10 @@ class Link(eqx.Module):
     @abc.abstractmethod
     def log_mean(self, predictor: Array) -> Array:
         """Its logarithm, finite even where the mean rounds to zero."""
+
+    def predictor_at(self, mean: Array) -> Array:
+        """The link itself: the predictor that gives this mean."""
+        return inverted(self.mean, mean)
 
 
 class ProbabilityLink(Link):
@@ -33,6 +52,9 @@ class Logit(ProbabilityLink):
     def log_mean(self, predictor: Array) -> Array:
         return jax.nn.log_sigmoid(predictor)
 
+    def predictor_at(self, mean: Array) -> Array:
+        return jax.scipy.special.logit(mean)
+
 
 class Probit(ProbabilityLink):
     """The standard normal distribution function."""
@@ -42,6 +64,9 @@ class Probit(ProbabilityLink):
 
     def log_mean(self, predictor: Array) -> Array:
         return jax.scipy.special.log_ndtr(predictor)
+
+    def predictor_at(self, mean: Array) -> Array:
+        return jax.scipy.special.ndtri(mean)
 
 
 class Log(Link):
@@ -53,6 +78,9 @@ class Log(Link):
     def log_mean(self, predictor: Array) -> Array:
         return predictor
 
+    def predictor_at(self, mean: Array) -> Array:
+        return jnp.log(mean)
+
 
 class Softplus(Link):
     """log(1 + exp(η)): exponential for small means, but only linear for large ones."""
@@ -63,3 +91,6 @@ class Softplus(Link):
     def log_mean(self, predictor: Array) -> Array:
         tiny = predictor < -16  # where the exponential is as good, and does not underflow
         return jnp.where(tiny, predictor, jnp.log(self.mean(jnp.where(tiny, 0, predictor))))
+
+    def predictor_at(self, mean: Array) -> Array:
+        return mean + jnp.log(-jnp.expm1(-mean))

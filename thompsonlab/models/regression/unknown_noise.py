@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
+import scipy
 from jax import Array
 
 from thompsonlab.errors import require_range
 from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.models.outcomes import OUTCOMES
-from thompsonlab.models.regression.families import Family, Sums
+from thompsonlab.models.regression.families import Family, Sums, normal_constant
 from thompsonlab.models.regression.gaussian_prior import GaussianPrior
 from thompsonlab.models.variates import log_gamma
 
@@ -33,6 +35,10 @@ class UnknownNoise(Family):
         require_range("shape", self.shape, 0.5, 1e6)  # with less, draws of σ overflow
         require_range("scale", self.scale, 1e-12, 1e18)
 
+    @property
+    def noise_scale(self) -> float:
+        return (self.scale / self.shape) ** 0.5
+
     def check(self, spec: Spec) -> None:
         spec.require_outcome("Linear regression", *OUTCOMES)
 
@@ -47,6 +53,15 @@ class UnknownNoise(Family):
         mean, log_sd = predictor
         noise = jnp.exp(log_sd) * jax.random.normal(key, mean.shape)
         return trials * mean + jnp.sqrt(trials) * noise
+
+    def log_density(self, predictor: Array, rows: Feedback) -> Array:
+        return self.log_likelihood(predictor, rows) + normal_constant(rows)
+
+    def prior_conflict(self, prior: GaussianPrior, parameters: np.ndarray) -> str | None:
+        sds, typical = np.exp(parameters[:, -1:]), self.noise_scale
+        if scipy.special.gammainc(self.shape, self.scale / sds.max() ** 2) < 1e-3:
+            return f"the noise's sd is fitted at {sds.max():.3g}, where it expects {typical:.3g}"
+        return prior.conflict(parameters[:, :-1], sds)
 
     def parameter_names(self, features: Sequence[str]) -> list[str]:
         return [*features, "log noise sd"]

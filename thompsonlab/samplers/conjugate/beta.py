@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import equinox as eqx
 import jax
+import numpy as np
+import scipy
 from jax import Array
 
 from thompsonlab.errors import InputError
@@ -13,7 +15,7 @@ from thompsonlab.models.rates.beta_mixture import BetaMixture
 from thompsonlab.models.rates.counts import Counts
 from thompsonlab.models.sequence.base import attributes_of
 from thompsonlab.models.sequence.mixture import MixtureModel
-from thompsonlab.samplers.base import Sampler
+from thompsonlab.samplers.base import Sampler, Totals, estimates_of_rows
 
 
 class Rates(NamedTuple):
@@ -50,6 +52,15 @@ class ConjugateBeta(Sampler):
     def double_precision(self) -> bool:
         return True
 
+    @property
+    def keeps_totals(self) -> bool:
+        model = self.model
+        return isinstance(model, BetaBernoulli) and bool((np.array(model.prior[1:]) == 1).all())
+
+    @property
+    def sequence_model(self) -> MixtureModel:
+        return self.model
+
     def init(self, key: Array, spec: Spec) -> Rates:
         self.model.check(spec)
         return Rates(jax.vmap(self.model.encode)(attributes_of(spec)), Counts.none(spec.arms))
@@ -62,3 +73,15 @@ class ConjugateBeta(Sampler):
 
     def estimate(self, state: Rates, arms: Arms) -> Array:
         return state.posterior().mean()
+
+    def fitted(self, state: Rates, rows: Feedback, arms: int) -> Array:
+        return estimates_of_rows(self, state, rows, arms)
+
+    def prior_conflict(self, state: Rates, means: np.ndarray) -> str | None:
+        if not isinstance(self.model, BetaBernoulli):  # a learned prior is not the user's to mend
+            return None
+        return self.model.prior_conflict(scipy.special.logit(means.clip(0, 1))[:, None])
+
+    def totals(self, state: Rates) -> Totals:
+        rewards, trials = map(np.asarray, state.counts)
+        return Totals(rewards, trials, np.full(len(trials), -1.0))

@@ -69,6 +69,10 @@ class PSAR(Sampler):
     def needs_horizon(self) -> bool:
         return self.generated is None
 
+    @property
+    def sequence_model(self) -> SequenceModel | None:
+        return self.model
+
     def init(self, key: Array, spec: Spec) -> OutcomeTable:
         self.model.check(spec)
         length = spec.horizon + (self.generated or 0)
@@ -119,6 +123,10 @@ class IndependentDraws(PSAR):
     """
 
     generated: int = eqx.field(static=True, default=500)
+
+    @property
+    def sequence_model(self) -> None:
+        return None  # these draws are not from its posterior
 
     def draw(self, key: Array, state: OutcomeTable, arms: Arms) -> Array:
         return (

@@ -63,6 +63,10 @@ class SharedEffect(Sampler):
         own = jax.vmap(self.model.encode)(attributes)
         return flattened(given_effect(own, self.sd, self.points))
 
+    @property
+    def sequence_model(self) -> MixtureModel:
+        return self.model
+
     def init(self, key: Array, spec: Spec) -> Beliefs:
         self.model.check(spec)
         priors = self.priors(attributes_of(spec))

@@ -5,15 +5,17 @@ import dataclasses
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from thompsonlab.errors import require_positive, require_range
 from thompsonlab.models.base import Arms, Feedback, Spec, uncrossed, uncrossed_size
 from thompsonlab.models.elementwise import put
 from thompsonlab.models.rates.logit_normal import SDS, SHARES
+from thompsonlab.models.regression.autoscaling import UNKNOWN_SPREAD
 from thompsonlab.models.regression.inducing_basis import InducingBasis
 from thompsonlab.models.regression.quantiles import Quantiles
-from thompsonlab.samplers.base import Sampler
+from thompsonlab.samplers.base import Sampler, still_finite
 from thompsonlab.samplers.moment_matching import Match, conditioned
 from thompsonlab.samplers.nonlinear.first_rows import FirstRows, row_by_row
 from thompsonlab.samplers.nonlinear.gp_refit import ProcessState, refitted
@@ -74,6 +76,10 @@ class GaussianProcess(Sampler):
     def side_by_side(self) -> bool:
         return False
 
+    @property
+    def cheap_estimate(self) -> bool:
+        return True
+
     def init(self, key: Array, spec: Spec) -> ProcessState:
         if self.clicks:
             spec.require_outcome("A Gaussian process for clicks", "binary")
@@ -126,7 +132,13 @@ class GaussianProcess(Sampler):
     def predict(self, state: ProcessState, arms: Arms, arm: Array) -> Array:
         return self._posterior_mean(state, arms, 0)[arm]
 
-    def fitted(self, state: ProcessState, rows: Feedback) -> Array:
+    def stayed_finite(self, before: ProcessState, after: ProcessState, feedback: Feedback) -> Array:
+        return still_finite(before.mean, after.mean)  # any fault in the covariances reaches these
+
+    def scale_unknown(self, state: ProcessState) -> bool:
+        return bool(np.asarray(state.scales.unit) == UNKNOWN_SPREAD)
+
+    def fitted(self, state: ProcessState, rows: Feedback, arms: int) -> Array:
         """(rows,) The mean reward of each at the weights' mean, which is quick to find."""
         design = state.basis(uncrossed(rows.features, state.context))
         predictor = (design * state.mean[rows.arm * self.per_arm]).sum(1)

@@ -5,6 +5,7 @@ import dataclasses
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from thompsonlab.errors import require_range
@@ -16,7 +17,7 @@ from thompsonlab.models.regression.dispersion import Dispersion
 from thompsonlab.models.regression.moments import RunningMoments
 from thompsonlab.models.variates import log_gamma, polar_student
 from thompsonlab.samplers.approximate.laplace import UNCONVERGED
-from thompsonlab.samplers.base import Info, Sampler
+from thompsonlab.samplers.base import Info, Sampler, Totals, estimates_of_rows, still_finite
 from thompsonlab.samplers.gaussian import covariance_root, factorise
 from thompsonlab.samplers.streaming.reservoir_fit import BlockFit, Fitter, Normal
 from thompsonlab.samplers.streaming.reservoir_laplace import FEWEST_ROWS, MOST_ROWS
@@ -106,6 +107,14 @@ class Autoscaled(Sampler):
     def takes_missing(self) -> bool:
         return True
 
+    @property
+    def needs_shuffling(self) -> bool:
+        return True
+
+    @property
+    def keeps_totals(self) -> bool:
+        return self.per_arm
+
     def init(self, key: Array, spec: Spec) -> AutoscaledState:
         if self.per_arm:
             spec.require_fixed_arms("A model with weights for each arm")
@@ -184,6 +193,23 @@ class Autoscaled(Sampler):
 
     def diagnostics(self, state: AutoscaledState) -> Info:
         return {UNCONVERGED: state.fits.failures.sum()}
+
+    def stayed_finite(
+        self, before: AutoscaledState, after: AutoscaledState, feedback: Feedback
+    ) -> Array:
+        return still_finite(before.fits.summary, after.fits.summary)
+
+    def fitted(self, state: AutoscaledState, rows: Feedback, arms: int) -> Array:
+        return estimates_of_rows(self, state, rows, arms)
+
+    def scale_unknown(self, state: AutoscaledState) -> bool:
+        alike = np.asarray(state.rewards.high).max() <= np.asarray(state.rewards.low).min()
+        return QuasiFamily.of(state.outcome).linear and bool(alike)
+
+    def totals(self, state: AutoscaledState) -> Totals:
+        trials, mean, squares, *_ = map(np.asarray, state.rewards)
+        rewards = trials * (mean + np.nan_to_num(state.zero))
+        return Totals(rewards, trials, np.where(np.asarray(state.looks) == trials, squares, -1.0))
 
     def _measured(self, state: AutoscaledState, rows: Feedback) -> tuple[AutoscaledState, Feedback]:
         """The state with the rows in its moments, and the rows as the fits take them."""

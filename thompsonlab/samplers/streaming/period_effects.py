@@ -201,6 +201,11 @@ class PeriodEffects(Sampler):
     def diagnostics(self, state: PeriodState) -> Info:
         return {CHANGING: state.changing, UNVISITED: state.unvisited}
 
+    def stayed_finite(self, before: PeriodState, after: PeriodState, feedback: Feedback) -> Array:
+        # The table is no guide, as unused periods begin at infinity.
+        arms = Arms(jnp.zeros((len(after.arms), 0)), jnp.ones(len(after.arms), bool))
+        return jnp.isfinite(self.estimate(after, arms)).all()
+
 
 def _counted(state: PeriodState, feedback: Feedback) -> PeriodState:
     """The state with these rows in its table and its moments."""

@@ -65,6 +65,11 @@ class BlockFit(NamedTuple):
         one = cls(*data, prior.mean, root, *sums)
         return jax.tree.map(lambda part: jnp.broadcast_to(part, (blocks, *part.shape)), one)
 
+    @property
+    def summary(self) -> tuple[Array, Array, Array]:
+        """The small arrays that any fault in the many rows reaches."""
+        return self.mode, self.root, self.residuals
+
 
 class Fitter(NamedTuple):
     """What the blocks are fitted under.

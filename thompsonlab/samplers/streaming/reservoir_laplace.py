@@ -13,7 +13,7 @@ from thompsonlab.models.regression.categorical import Categorical
 from thompsonlab.models.regression.families import Bernoulli, Gaussian, Poisson
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.samplers.approximate.laplace import UNCONVERGED
-from thompsonlab.samplers.base import Info, ParameterSampler
+from thompsonlab.samplers.base import Info, ParameterSampler, still_finite
 from thompsonlab.samplers.streaming.reservoir_fit import BlockFit, Fitter, Normal
 
 FEWEST_ROWS, MOST_ROWS = 8, 8192
@@ -52,6 +52,10 @@ class ReservoirLaplace(ParameterSampler):
     def double_precision(self) -> bool:
         return True
 
+    @property
+    def needs_shuffling(self) -> bool:
+        return True  # rows that leave the reservoir are summarised at the fit so far
+
     def init(self, key: Array, spec: Spec) -> BlockFit:
         blocks, size = self.model.prior_centre(spec).shape
         features = spec.features
@@ -73,6 +77,9 @@ class ReservoirLaplace(ParameterSampler):
 
     def diagnostics(self, state: BlockFit) -> Info:
         return {UNCONVERGED: state.failures.sum()}
+
+    def stayed_finite(self, before: BlockFit, after: BlockFit, feedback: Feedback) -> Array:
+        return self._allows(before, after, feedback) & still_finite(before.summary, after.summary)
 
     def _prior(self, size: int) -> Normal:
         mean = self.model.joint_prior.mean(size).astype(float)

@@ -106,6 +106,10 @@ class Revenue(Sampler):
     def diagnostics(self, state: RevenueState) -> Info:
         return self.rates.diagnostics(state.rates) | {NEGATIVE: state.negative}
 
+    def stayed_finite(self, before: RevenueState, after: RevenueState, feedback: Feedback) -> Array:
+        rates = self.rates.stayed_finite(before.rates, after.rates, feedback)
+        return rates & jnp.isfinite(_order_values(after)[1]).all()
+
 
 def _order_values(state: RevenueState) -> tuple[Array, Array, Array]:
     """The inverse-Gamma shape and centre of each arm's mean order, and its shared part's sd."""

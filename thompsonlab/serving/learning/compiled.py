@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from thompsonlab.agents.base import Agent, SamplerAgent, shares_of
+from thompsonlab.agents.base import Agent, shares_of
 from thompsonlab.models.base import Arms, Feedback, Spec, Timing, crossed, with_sized_models
 from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import PHILOX
@@ -27,13 +27,7 @@ from thompsonlab.runtime.programs import (
     quick_program,
     taken_apart,
 )
-from thompsonlab.samplers.base import ParameterSampler, Sampler, State
-from thompsonlab.samplers.conjugate.beta import ConjugateBeta
-from thompsonlab.samplers.nonlinear.gaussian_process import GaussianProcess
-from thompsonlab.samplers.streaming.autoscaled import Autoscaled
-from thompsonlab.samplers.streaming.period_effects import PeriodEffects
-from thompsonlab.samplers.streaming.reservoir_laplace import ReservoirLaplace
-from thompsonlab.samplers.streaming.revenue import Revenue
+from thompsonlab.samplers.base import ParameterSampler, State, still_finite
 from thompsonlab.serving.learning.feedback_rows import (
     FEATURES,
     KNOWN,
@@ -50,7 +44,6 @@ Leaves = list[Array]
 Method = Callable[..., tuple[np.ndarray, Leaves]]
 
 SETTLING_STEPS = 100
-FITTED_CELLS = 2**14  # rows times arms, for the fitted rewards that an update reports
 
 
 @functools.cache
@@ -72,11 +65,6 @@ def _device() -> Any:
 def placed(array: Any) -> Array:
     """The array where live agents compute."""
     return jax.device_put(jax.device_get(array), _device())
-
-
-def sampler_of(agent: Agent) -> Sampler | None:
-    """What reads the agent's state as a belief, whether or not the agent draws from it."""
-    return agent.sampler if isinstance(agent, SamplerAgent) else agent.posterior
 
 
 @quick_program
@@ -176,64 +164,37 @@ def _decide(agent: Agent, state: State, _: bool, *asked: Array, draws: int) -> t
 def _draw(agent: Agent, state: State, _: bool, *asked: Array, draws: int) -> tuple[Array, State]:
     """(draws, slots) Plausible mean rewards."""
     (step_key, draw_key), arms = _round(*asked)
-    sampler = sampler_of(agent)
+    sampler = agent.belief
     assert sampler is not None
     return sampler.draws(draw_key, sampler.step(step_key, state)[0], arms, draws), state
 
 
 @_on_leaves
 def _learn(agent: Agent, state: State, single: bool, rows: Array, arms: int) -> tuple[Array, State]:
-    """Whether the update is sound, the count of all that has gone wrong, and some fitted rewards.
-
-    It is sound if the model allows the rewards, and every array that was finite still is.
-    """
+    """Whether the state stayed finite, the sum of its diagnostics, and some fitted rewards."""
     columns = rows[:, SLOT].astype(int), rows[:, FEATURES], rows[:, REWARDS], rows[:, TRIALS]
-    sampler = sampler_of(agent)
+    sampler = agent.belief
     scatter = rows[:, SCATTER] if sampler is not None and sampler.learns_noise else None
     feedback = Feedback(*columns, single=single, scatter=scatter)
     if sampler is not None and sampler.takes_times:
         late = (rows[:, TRIALS] == 0) & (rows[:, REWARDS] != 0)
         timing = Timing(rows[:, VISITED], rows[:, KNOWN], late)
         feedback = dataclasses.replace(feedback, orders=rows[:, ORDERS], timing=timing)
-    after, sound = _firm(agent.update(state, feedback)), jnp.ones((), bool)
-    if isinstance(sampler, ParameterSampler):  # a chain would only fail at its next step
-        sound = ~jnp.isnan(sampler.model.log_likelihood(sampler.centre(state), feedback)).any()
-        if sampler.double_precision and not jax.enable_x64.value:  # its sums can lose the prior
-            sound &= jnp.isfinite(sampler.parameters(jax.random.key(0), after)).all()
-    checked: Any
-    if isinstance(sampler, Autoscaled | ReservoirLaplace):  # whose rows are too many to look at
-        fits = [each.fits if isinstance(sampler, Autoscaled) else each for each in (state, after)]
-        state, checked = ((fit.mode, fit.root, fit.residuals) for fit in fits)
-    elif isinstance(sampler, GaussianProcess):  # a fault in its large covariances reaches these
-        state, checked = state.mean, after.mean
-    elif isinstance(sampler, PeriodEffects | Revenue):  # whose unused periods begin at infinity
-        offered = Arms(jnp.zeros((arms, 0)), jnp.ones(arms, bool))
-        sound &= jnp.isfinite(sampler.estimate(after, offered)).all()
-        state, checked = None, None
-    else:
-        checked = after
-    for old, new in zip(jax.tree.leaves(state), jax.tree.leaves(checked), strict=True):
-        if new is not old and jnp.issubdtype(new.dtype, jnp.floating):
-            sound &= (jnp.isfinite(new) | ~jnp.isfinite(old)).all()
+    after = _firm(agent.update(state, feedback))
     failures = sum(jnp.sum(count) for count in agent.diagnostics(after).values())
-    fitted = jnp.zeros(0)
-    if isinstance(sampler, ParameterSampler | Autoscaled | ConjugateBeta):
-
-        def fitted_to(slot: Array, features: Array) -> Array:
-            alike = Arms(jnp.tile(features, (arms, 1)), jnp.ones(arms, bool))
-            return sampler.estimate(after, alike)[slot]
-
-        first = slice(max(1, FITTED_CELLS // arms))
-        fitted = jax.vmap(fitted_to)(feedback.arm[first], feedback.features[first])
-    elif isinstance(sampler, GaussianProcess):
-        fitted = sampler.fitted(after, feedback)
-    return jnp.hstack([sound, failures, fitted]), after
+    if sampler is None:
+        return jnp.hstack([still_finite(state, after), failures]), after
+    finite, fitted = (
+        sampler.stayed_finite(state, after, feedback),
+        sampler.fitted(after, feedback, arms),
+    )
+    return jnp.hstack([finite, failures, fitted]), after
 
 
 @_on_leaves
 def _settle(agent: Agent, state: State, _: bool, words: Array) -> tuple[Array, State]:
     """Give a chain time to follow much new data."""
-    sampler, key = sampler_of(agent), _key(words)
+    sampler, key = agent.belief, _key(words)
     assert sampler is not None
 
     def step(index: Array, state: State) -> State:
@@ -245,7 +206,7 @@ def _settle(agent: Agent, state: State, _: bool, words: Array) -> tuple[Array, S
 @_on_leaves
 def _walk(agent: Agent, state: State, _: bool, words: Array, draws: int) -> tuple[Array, State]:
     """(draws, blocks, size) The parameters after each of so many steps."""
-    sampler = sampler_of(agent)
+    sampler = agent.belief
     assert isinstance(sampler, ParameterSampler)
 
     def step(state: State, key: Array) -> tuple[State, Array]:

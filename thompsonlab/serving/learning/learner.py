@@ -13,16 +13,12 @@ from thompsonlab.errors import InputError
 from thompsonlab.models.base import Spec
 from thompsonlab.runtime.keys import PHILOX, root_key
 from thompsonlab.runtime.programs import forget_users_code
-from thompsonlab.samplers.base import Sampler
-from thompsonlab.samplers.streaming.autoscaled import Autoscaled
-from thompsonlab.samplers.streaming.reservoir_laplace import ReservoirLaplace
 from thompsonlab.serving.learning import shapes
 from thompsonlab.serving.learning.compiled import (
     CompiledAgent,
     Leaves,
     compile_agent,
     request,
-    sampler_of,
 )
 from thompsonlab.serving.learning.feedback_rows import FEATURES, SLOT, TRIALS, FeedbackRows, thinned
 from thompsonlab.serving.learning.scaling import Scaling
@@ -30,7 +26,7 @@ from thompsonlab.serving.learning.scaling import Scaling
 FIRST_CAPACITY, GROWTH = 1024, 4
 BATCHES = 1, 32, 1024  # the only sizes of update that are compiled
 LARGE_TRIALS, LARGE_SHARE = 10, 0.1  # an update past both is followed by settling
-RESERVOIRS, SHUFFLED = (Autoscaled, ReservoirLaplace), 256
+SHUFFLED = 256  # an update of more rows is shuffled, for a sampler that needs it
 SCALING_ROWS = 4096  # an agent that needs no rows keeps so many, to learn its units from
 
 
@@ -41,7 +37,7 @@ def precision(double: bool) -> contextlib.AbstractContextManager[Any]:
 
 def wants_double(agent: Any) -> bool:
     """Whether the agent keeps sums that would outgrow single precision."""
-    sampler = sampler_of(agent) if isinstance(agent, Agent) else None
+    sampler = agent.belief if isinstance(agent, Agent) else None
     return sampler is not None and sampler.double_precision
 
 
@@ -104,7 +100,7 @@ class Learner(NamedTuple):
     @property
     def learns_noise(self) -> bool:
         """Whether it has a use for the spread within a row of totals."""
-        sampler = sampler_of(self.agent)
+        sampler = self.agent.belief
         scaled = self.scaling is not None and bool(self.scaling.rewards.widths[0])
         own = sampler is not None and sampler.learns_noise
         return self.spec.outcome != "binary" and (scaled or own)
@@ -112,7 +108,7 @@ class Learner(NamedTuple):
     @property
     def takes_times(self) -> bool:
         """Whether it reads the rows' times, and takes late rewards."""
-        return (sampler := sampler_of(self.agent)) is not None and sampler.takes_times
+        return (sampler := self.agent.belief) is not None and sampler.takes_times
 
     def diagnostics(self) -> dict[str, int]:
         """The agent's own."""
@@ -218,20 +214,17 @@ class Learner(NamedTuple):
                 failures, means = told[1], self._in_own_units(told[2 : 2 + len(batch)])
                 fitted = [*fitted[-1:], (batch[: len(means)], means)]
             large = added >= max(LARGE_TRIALS, LARGE_SHARE * self.trials)
-            if large and (sampler := sampler_of(self.agent)) is not None:
-                if type(sampler).step is not Sampler.step:
+            if large and (sampler := self.agent.belief) is not None:
+                if sampler.takes_steps:
                     leaves = self.compiled.settle(self.settings, leaves, request(self.key, turn))[1]
                 turn += 1
         learner = self._replace(leaves=leaves, turn=turn, trials=self.trials + added)
         return learner._replace(failures=failures, fitted=fitted)
 
     def _batches(self, rows: np.ndarray) -> list[np.ndarray]:
-        """A reservoir sums rows up at its fit so far, so a sorted history is shuffled for it.
-
-        The latest rows still come last, for the checks of drift.
-        """
+        """If the rows are shuffled, the latest still come last, for the checks of drift."""
         parts = [rows]
-        if len(rows) > SHUFFLED and isinstance(sampler_of(self.agent), RESERVOIRS):
+        if len(rows) > SHUFFLED and (sampler := self.agent.belief) and sampler.needs_shuffling:
             early = len(rows) - min(len(rows) // 16, SHUFFLED)
             parts = [np.random.default_rng(0).permutation(rows[:early]), rows[early:]]
         size = BATCHES[-1]

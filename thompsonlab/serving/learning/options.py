@@ -15,7 +15,6 @@ from thompsonlab.errors import InputError, WrongOutcome, look_up, require_range
 from thompsonlab.models.base import Spec
 from thompsonlab.models.outcomes import WIDEST_FIRST
 from thompsonlab.serving.inputs.features import MOST_FEATURES, numbers, with_ones
-from thompsonlab.serving.learning.compiled import sampler_of
 from thompsonlab.serving.learning.learner import FIRST_CAPACITY
 from thompsonlab.serving.learning.shapes import outline
 
@@ -76,7 +75,7 @@ class Options:
 
     def decision_draws(self, agent: Agent, slots: int) -> int:
         """How many draws a decision's probabilities are estimated from."""
-        sampler = sampler_of(agent)
+        sampler = agent.belief
         quick = USUAL_DRAWS if sampler is None else sampler.quick_draws
         return self.draws or max(1, min(quick, DECISION_CELLS // slots))
 

@@ -11,7 +11,7 @@ from thompsonlab.models.base import Arms, Model, Spec, crossed
 from thompsonlab.runtime.programs import quick_program
 from thompsonlab.runtime.versions import draws_dataset, inference_data
 from thompsonlab.samplers.base import ParameterSampler
-from thompsonlab.serving.learning.compiled import request, sampler_of
+from thompsonlab.serving.learning.compiled import request
 from thompsonlab.serving.learning.learner import precision
 from thompsonlab.serving.learning.state import LiveState
 
@@ -20,7 +20,7 @@ CHAINS = 4  # which all go on from the agent's own state
 
 def posterior_of(state: LiveState, context: Any, draws: int) -> Any:
     """So many draws in each chain. A model in standard units gives only its mean rewards."""
-    learner, sampler = state.learner, sampler_of(state.learner.agent)
+    learner, sampler = state.learner, state.learner.agent.belief
     if sampler is None:
         raise InputError("This agent has no posterior; read its probabilities() instead.")
     offer, ids, (items, user, available), draws = state.reading(context, None, None, draws)

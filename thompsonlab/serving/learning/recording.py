@@ -15,7 +15,6 @@ from thompsonlab.serving.inputs.rewards import (
     checked_scatter,
 )
 from thompsonlab.serving.inputs.tables import aligned, for_each_row
-from thompsonlab.serving.learning.compiled import sampler_of
 from thompsonlab.serving.learning.feedback_rows import UNKNOWN_SCATTER
 from thompsonlab.serving.learning.state import LiveState
 from thompsonlab.serving.monitoring.assumptions import TOTALS_ALONE
@@ -40,7 +39,7 @@ def recorded(state: LiveState, monitor: Monitor, **given: Any) -> LiveState:
         if not learner.learns_noise:
             raise InputError("This agent does not learn its noise; leave out sum_of_squares.")
         scatter = checked_scatter(sum_of_squares, totals, counts)
-    if counts_orders := getattr(sampler_of(learner.agent), "counts_orders", False):
+    if counts_orders := getattr(learner.agent.belief, "counts_orders", False):
         orders = checked_orders(orders, totals, counts)
     elif orders is not None:
         raise InputError("This agent does not count orders; leave them out, or use revenue-ts.")

@@ -18,7 +18,7 @@ from thompsonlab.serving.inputs.contexts import completed, one_user
 from thompsonlab.serving.inputs.features import ArmId, require_offer, with_features, with_ones
 from thompsonlab.serving.inputs.tables import beliefs_table
 from thompsonlab.serving.learning import shapes
-from thompsonlab.serving.learning.compiled import placed, sampler_of
+from thompsonlab.serving.learning.compiled import placed
 from thompsonlab.serving.learning.feedback_rows import (
     FEATURES,
     KNOWN,
@@ -190,7 +190,7 @@ class LiveState(NamedTuple):
         self, context: Any, eligible: Any, features: Any, level: float, draws: int
     ) -> pd.DataFrame:
         """Each eligible arm's posterior."""
-        if sampler_of(self.learner.agent) is None:
+        if self.learner.agent.belief is None:
             raise InputError("This agent has no posterior; read its probabilities() instead.")
         offer, index, arms, draws = self.reading(context, eligible, features, draws)
         return beliefs_table(self.learner.drawn(*arms, draws=draws)[:, offer.slots], index, level)
