@@ -3,12 +3,14 @@
 import ast
 import collections
 import graphlib
+import inspect
 from pathlib import Path
 
 import grimp
 import pytest
 
 import thompsonlab
+from thompsonlab.registry.components import COMPONENTS
 
 
 def imports():
@@ -34,3 +36,36 @@ def test_one_name_means_one_class():
     )
     assert [name for name, count in names.items() if count > 1] == []
     assert names["Thompson"] == 1
+
+
+def classes_asked_about(source):
+    """The names in calls of `isinstance` and `issubclass`, and in comparisons with a `type`."""
+
+    def calls(node, *names):
+        return isinstance(node, ast.Call) and getattr(node.func, "id", None) in names
+
+    return {
+        getattr(part, "id", None) or getattr(part, "attr", None)
+        for node in ast.walk(ast.parse(source))
+        if calls(node, "isinstance", "issubclass")
+        or (isinstance(node, ast.Compare) and calls(node.left, "type"))
+        for part in ast.walk(node)
+    }
+
+
+def test_no_layer_asks_which_class_a_sampler_is():
+    samplers = {
+        name
+        for name, kind in COMPONENTS.items()
+        if issubclass(kind, thompsonlab.Sampler) and not inspect.isabstract(kind)
+    }
+    for wrong in ("isinstance(x, A | Laplace)", "type(x) in (A, tl.Laplace)"):
+        assert classes_asked_about(wrong) & samplers == {"Laplace"}
+    root = Path(thompsonlab.__file__).parent
+    asking = {
+        path.relative_to(root).as_posix()
+        for path in root.rglob("*.py")
+        if path.relative_to(root).parts[0] not in ("samplers", "registry")
+        and classes_asked_about(path.read_text(encoding="utf-8")) & samplers
+    }
+    assert asking <= {"evaluation/comparison/checkpoints.py", "serving/policy/exporting.py"}

@@ -1,6 +1,5 @@
 """The sampler protocol: given what has been seen, draw a plausible mean reward for each arm."""
 
-from thompsonlab.models.sequence.base import SequenceModel
 import abc
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from jax import Array
 
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
 from thompsonlab.models.programs.program import Program, SizedProgram, as_model
+from thompsonlab.models.sequence.base import SequenceModel
 
 State = Any  # a pytree of arrays whose shapes never change
 Info = dict[str, Array]  # a step's diagnostics, such as "diverged" or "converged"

@@ -17,9 +17,6 @@ from thompsonlab.evaluation.statistics import standard_error
 from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed
 from thompsonlab.reports.plots import canvas, styles
 from thompsonlab.runtime.keys import root_key
-from thompsonlab.samplers.conjugate.beta import ConjugateBeta
-from thompsonlab.samplers.generative.ps_ar import PSAR
-from thompsonlab.samplers.generative.shared_effect import SharedEffect
 from thompsonlab.studies.learning_study import LearningStudy
 
 MOST_NEW_ARMS = 1000  # measured on; a short study takes two for each run
@@ -39,8 +36,7 @@ def appendix(study: LearningStudy, agents: Mapping[str, Scored]) -> Appendix:
     samplers = {
         name: scored.agent.sampler
         for name, scored in agents.items()
-        if isinstance(scored.agent, Thompson)
-        and scored.agent.sampler.sequence_model is not None
+        if isinstance(scored.agent, Thompson) and scored.agent.sampler.sequence_model is not None
     }
     if not samplers:
         return Appendix(sections=training(study))
@@ -158,7 +154,8 @@ def _models(
     )
     key, slate, rows = root_key(study.seed, "orders"), study.plan().spec.arms, {}
     measured = pools.side_by_side(
-        lambda each: jax.device_get(measures.losses(each.sequence_model, study.truth, new, key)), samplers
+        lambda each: jax.device_get(measures.losses(each.sequence_model, study.truth, new, key)),
+        samplers,
     )
     for name, (loss, sensitivity, excess) in measured.items():
         curves = agents[name].played.curves
