@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 import thompsonlab as tl
 from tests.click_logs import made_up_log
+from tests.serving.decisions import choices
 from tests.summaries import assert_keys_are_kept
 from thompsonlab.cli.main import app
 from thompsonlab.commands.backtest import USUAL_AGENTS, backtest
@@ -78,7 +79,7 @@ def test_texts_become_live_arms_through_the_prior_even_after_a_reload(result, tm
     reloaded = LiveAgent.load(tmp_path / "agent")
     for each in (agent, reloaded):
         each.add({17: "amazing w1 w2 w3 w4"})
-    assert agent.choose_many(10) == reloaded.choose_many(10)
+    assert choices(agent.choose_many(10)) == choices(reloaded.choose_many(10))
     means = reloaded.beliefs()["mean"]
     assert means[17] > 1.5 * means["boring w5 w6 w7 w8"]
 

@@ -192,7 +192,7 @@ def test_poor_overlap_and_wrong_propensities_are_warned_of():
 
 def test_the_log_of_a_live_agent_replays_from_a_file(tmp_path):
     rng, rates = np.random.default_rng(0), {"<b>=a</b>": 0.6, 'é, "b" $x$': 0.3, 7: 0.1}
-    agent = live(list(rates)[:2], explore=0.5)
+    agent = live(list(rates)[:2], explore=0.5, seed=0)
     for hour in range(15):
         made = agent.choose_many(100, time=pd.Timestamp("2024-01-01") + pd.Timedelta(hours=hour))
         agent.reward(made, [rng.random() < rates[each.arm] for each in made])

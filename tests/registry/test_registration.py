@@ -56,7 +56,7 @@ def test_one_registration_puts_a_sampler_in_every_command(tmp_path):
 
     agent = tl.live(["a", "b"], "toy-ts")
     agent.save(tmp_path / "agent")
-    assert tl.LiveAgent.load(tmp_path / "agent").choose() == agent.choose()
+    assert tl.LiveAgent.load(tmp_path / "agent").choose().propensity == agent.choose().propensity
     del COMPONENTS["Toy"]
     with pytest.raises(tl.InputError, match=r"holds a Toy.*register it"):
         tl.LiveAgent.load(tmp_path / "agent")

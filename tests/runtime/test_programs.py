@@ -29,14 +29,14 @@ compiled = []
 jax.monitoring.register_event_duration_secs_listener(
     lambda event, _, fun_name="": "backend_compile" in event and compiled.append(fun_name)
 )
-agent = tl.live(["red", "green"])
+agent = tl.live(["red", "green"], seed=0)
 agent.reward(agent.choose().id, 1)
 early = {*sys.modules} & {"matplotlib", "scipy.special"}
 runs, horizon = map(int, sys.argv[1:3])
 result = tl.compare("logistic", agents=["laplace-ts"], runs=runs, horizon=horizon)
 result.save(sys.argv[3])
 print(compiled, early | {*sys.modules} & {"arviz", "dask", "scipy.stats", "sklearn", "xarray"})
-print(result.agents["laplace-ts"].played.curves["regret"][:3, 19].tolist(), agent.choose())
+print(result.agents["laplace-ts"].played.curves["regret"][:3, 19].tolist(), agent.choose().arm)
 """
 
 

@@ -8,6 +8,7 @@ from safetensors import safe_open
 from scipy import stats
 from sklearn.linear_model import LogisticRegression
 
+from tests.serving.decisions import choices
 from thompsonlab.agents.greedy import Greedy
 from thompsonlab.agents.squarecb import SquareCB
 from thompsonlab.agents.thompson import Thompson
@@ -28,8 +29,12 @@ def counts(agent):
     return {arm: (int(seen.rewards[slot]), int(seen.trials[slot])) for arm, slot in slots.items()}
 
 
+def waiting(agent):
+    return list(agent._decisions.waiting)
+
+
 def test_beliefs_match_the_beta_posterior_and_reading_changes_nothing():
-    read, unread = live(ARMS), live(ARMS)
+    read, unread = live(ARMS, seed=0), live(ARMS, seed=0)
     for agent in (read, unread):
         agent.record(ARMS[:2], [30, 12], [100, 50])
     beliefs, truth = read.beliefs(), stats.beta([31, 13, 1], [71, 39, 1])
@@ -39,7 +44,7 @@ def test_beliefs_match_the_beta_posterior_and_reading_changes_nothing():
     best = np.bincount(truth.rvs((200_000, 3), random_state=0).argmax(1)) / 200_000
     assert np.abs(beliefs["probability_best"] - best).max() < limit / 2
     assert np.abs(read.probabilities() - best).max() < limit / 2
-    assert read.choose_many(20) == unread.choose_many(20)
+    assert choices(read.choose_many(20)) == choices(unread.choose_many(20))
 
 
 def test_the_arm_is_drawn_from_the_very_estimate_that_gives_its_propensity():
@@ -97,10 +102,10 @@ def test_rewards_come_in_any_order_and_count_once():
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda agent: agent.reward(0, 0.5), "0 or 1"),
-        (lambda agent: agent.reward(0, np.nan), "finite"),
-        (lambda agent: agent.reward([0, 1], [1, 2]), "impossible"),
-        (lambda agent: agent.reward([0, 9], [1, 1]), "no decision 9"),
+        (lambda agent: agent.reward(waiting(agent)[0], 0.5), "0 or 1"),
+        (lambda agent: agent.reward(waiting(agent)[0], np.nan), "finite"),
+        (lambda agent: agent.reward(waiting(agent), [1, 2]), "impossible"),
+        (lambda agent: agent.reward([waiting(agent)[0], 9], [1, 1]), "no decision 9"),
         (lambda agent: agent.record("a", 5, 4, context=[1], time=99), "impossible"),
         (lambda agent: agent.record("a", 1, -4, context=[1], time=99), "whole number"),
         (lambda agent: agent.record(["a", "z"], [1, 1], context=[1], time=99), "no arm 'z'"),
@@ -219,7 +224,7 @@ def test_threads_lose_and_repeat_nothing():
         return decision.id
 
     with ThreadPoolExecutor(8) as pool:
-        assert sorted(pool.map(serve, range(200))) == list(range(200))
+        assert len(set(pool.map(serve, range(200)))) == 200
     assert np.sum(list(counts(agent).values()), 0).tolist() == [100, 200]
 
 
@@ -240,6 +245,8 @@ def test_features_for_one_decision_are_read_by_their_names():
     agent.record(["a", "b"], [90, 10], 100)
     for given in (arms[["bad", "good"]][::-1], arms[["bad", "good"]].reset_index(drop=True)):
         pd.testing.assert_frame_equal(agent.beliefs(features=given), agent.beliefs())
+    with pytest.raises(InputError, match=r"'a'.*'gone'"):
+        agent.beliefs(features=arms.set_axis(["b", "gone"]))
 
 
 def test_records_are_bounded_and_say_so():
@@ -250,5 +257,5 @@ def test_records_are_bounded_and_say_so():
         agent.reward(made[0], 1)
     with pytest.warns(UserWarning, match="drops older"):
         agent.expire()
-    assert agent.log()["decision"].tolist() == [2, 3]
+    assert agent.log()["decision"].tolist() == [each.id for each in made[2:]]
     assert sum(trials for _, trials in counts(agent).values()) == 3

@@ -4,10 +4,13 @@ import copy
 import pickle
 import stat
 
+import pandas as pd
 import pytest
 from scipy import stats
 
 import thompsonlab as tl
+from tests.serving.decisions import choices
+from thompsonlab.data.events import read_events
 
 
 @pytest.mark.parametrize("scale", [0.1, 0.3, 0.7])
@@ -65,7 +68,62 @@ def test_a_copy_goes_on_as_the_original_would(copied):
     twin = copied(agent)
     for each in (agent, twin):
         each.reward(waiting, 1)
-    assert twin.choose_many(20) == agent.choose_many(20)
+    assert choices(twin.choose_many(20)) == choices(agent.choose_many(20))
+
+
+def test_default_agents_and_their_policies_choose_independently(tmp_path):
+    one, other = tl.live(["a", "b"]), tl.live(["a", "b"], seed=None)
+    one.save(tmp_path / "agent")
+    arms = [each.arm for each in one.choose_many(200)]
+    policy = one.export()
+    rivals = other, tl.LiveAgent(tl.Thompson(tl.ConjugateBeta()), ["a", "b"])
+    pairs = [(arms, [each.arm for each in rival.choose_many(200)]) for rival in rivals]
+    pairs += [[[p.choose().arm for _ in arms] for p in (copy.deepcopy(policy), policy)]]
+    for first, second in pairs:
+        assert stats.binomtest(sum(map(str.__eq__, first, second)), 200).pvalue > 1e-6
+    assert [each.arm for each in tl.LiveAgent.load(tmp_path / "agent").choose_many(200)] == arms
+
+
+def test_an_id_is_never_issued_twice(tmp_path):
+    agent, path, made = tl.live(["a", "b"], seed=0), tmp_path / "agent", []
+    for _ in range(8):
+        made += agent.choose_many(2)
+        agent.save(path)
+        lost = agent.choose()
+        for agent in (tl.live(["a", "b"], seed=0), tl.LiveAgent.load(path)):
+            made.append(agent.choose())
+            with pytest.raises(tl.InputError, match="made no decision"):
+                agent.reward(lost.id, 1)
+        del made[-2]  # the decision of the agent that was made again
+    agent.reward(made[::-1], [1] * len(made))
+    assert agent.log()["decision"].tolist() == [each.id for each in made]
+    assert max(each.id for each in made) < 2**53
+
+
+def test_replay_reads_the_log_however_names_are_spaced():
+    arms = pd.DataFrame({"size": [1.0, 2.0]}, [" a", "b\u3000"])
+    context = {"town": ["New York", "New York ", 1, "1"], "age": float, "age ": float}
+    agent = tl.live(arms, "random", context=context)
+    for town in ("New York ", "New York", "1"):
+        user = {"town": town, "age": 1, "age ": 2}
+        agent.reward(agent.choose_top(2, user, features=arms, time=20240230), [0, 1])
+    assert agent.log()["context_town=New York"].tolist() == [1, 1, 1, 1, 0, 0]
+    events = read_events(agent.log())
+    assert (events.arms, events.users.shape) == (("a", "b"), (6, 4))
+
+
+@pytest.mark.parametrize("visits", [1, 3])
+def test_late_rewards_may_replace_every_zero_with_one_value(visits):
+    late, prompt = (tl.live(["a", "b"], outcome="real", seed=0) for _ in "12")
+    made = [agent.choose_many(visits, eligible="a", time=0) for agent in (late, prompt)]
+    late.expire()
+    late.reward(made[0], [19.99] * visits, time=0)
+    prompt.reward(made[1], [19.99] * visits)
+    pd.testing.assert_frame_equal(late.beliefs(), prompt.beliefs())
+    agent = tl.live(["a", "b"], outcome="real")
+    made = agent.choose_many(visits, time=0)
+    agent.expire()
+    agent.reward(made, [80.0] * visits, time=1)
 
 
 def test_saving_keeps_a_files_permissions_and_the_link_to_it(tmp_path):

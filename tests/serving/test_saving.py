@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from tests.serving.decisions import choices
 from thompsonlab.agents.greedy import Random
 from thompsonlab.commands.live import live
 from thompsonlab.errors import InputError
@@ -29,7 +30,7 @@ def serve(agent, first, last):
     for number in range(first, last):
         made.append(agent.choose(USERS[number], time=number))
         if number >= 2:
-            agent.reward(number - 2, number % 3 == 0)
+            agent.reward(next(iter(agent._decisions.waiting)), number % 3 == 0)
         if number == 16:
             agent.retire("a")
             agent.add("a")
@@ -42,11 +43,11 @@ def test_a_reloaded_agent_decides_as_one_never_stopped(name, half_life, tmp_path
     serve(agent, 0, 12)
     agent.save(tmp_path / "agent")
     reloaded = LiveAgent.load(tmp_path / "agent")
-    assert serve(reloaded, 12, 30) == serve(agent, 12, 30)
-    assert reloaded.log().equals(agent.log())
+    assert choices(serve(reloaded, 12, 30)) == choices(serve(agent, 12, 30))
+    assert reloaded.log().iloc[:, 1:].equals(agent.log().iloc[:, 1:])  # all but the ids
     other = live(["a", 2], name, context=1, half_life=half_life, seed=4)
     serve(other, 0, 30)
-    assert not other.log().equals(agent.log())
+    assert not other.log().iloc[:, 1:].equals(agent.log().iloc[:, 1:])
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import thompsonlab as tl
+from tests.serving.decisions import choices
 
 
 @pytest.fixture
@@ -41,14 +42,13 @@ def test_replicas_have_ids_and_choices_of_their_own(file):
     with pytest.warns(UserWarning, match="already choosing") as said:
         made = [agent.choose_many(30) for agent in (first, second, seeded)]
     assert len(said) == 1
-    assert made[0][0].id == 0
     assert len({each.id for own in made for each in own}) == 90
     assert len({tuple(each.arm for each in own) for own in made}) == 3
     for agent, other in ((first, 1), (second, 0), (seeded, 1)):
         with pytest.raises(tl.InputError, match="made no decision"):
             agent.reward(made[other][0].id, 1)
     seeded.save(file)
-    assert tl.LiveAgent.load(file).choose() == seeded.choose()
+    assert choices(tl.LiveAgent.load(file).choose_many(9)) == choices(seeded.choose_many(9))
     assert tl.LiveAgent.load(file, explore=1).choose().propensity == pytest.approx(1 / 3)
 
 

@@ -27,7 +27,8 @@ class HorizonAware(SamplerAgent):
         InputError: If the scale is negative.
 
     Examples:
-        >>> agent = tl.live(["tried", "new"], tl.HorizonAware(tl.SharedEffect()), horizon=1000)
+        >>> aware = tl.HorizonAware(tl.SharedEffect())
+        >>> agent = tl.live(["tried", "new"], aware, horizon=1000, seed=0)
         >>> agent.record("tried", 60, trials=100)
         >>> agent.choose().arm
         'new'

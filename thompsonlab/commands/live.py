@@ -94,6 +94,8 @@ def live(
         >>> agent.choose().arm
         'green'
     """
+    if options.get("seed") is None:
+        options.pop("seed", None)
     given = {"model": model, "prior": prior, "variants": variants, "past": past, "family": family}
     given |= {"values": values, "agent": agent, **options}
 

@@ -61,7 +61,8 @@ def _reconcile(
     row = database.agent(name)
     stored = from_text(row.declared)
     for key in () if stored["moved"] else sorted(settings.keys() | stored["settings"].keys()):
-        if (old := stored["settings"].get(key)) != settings.get(key):
+        old, given = stored["settings"].get(key), settings.get(key)
+        if _unspaced(old) != _unspaced(given) if key == "context" else old != given:
             raise InputError(
                 f"The agent {name!r} in {database.name} was made with {key}={old!r}; give the "
                 "same, or another name for a new agent."
@@ -74,6 +75,11 @@ def _reconcile(
             agent._add(table.loc[missing], only_new=True)
         changed = to_text(stored | {"arms": stored["arms"] + new})
         database.rows(AGENTS.update().where(AGENTS.c.id == row.id).values(declared=changed))
+
+
+def _unspaced(names: list[str] | None) -> list[str]:
+    """A context's names. An older store may list one category twice, with and without spaces."""
+    return list(dict.fromkeys("".join(name.split()) for name in names or ()))
 
 
 def _described(key: str, value: Any) -> Any:

@@ -23,7 +23,7 @@ from thompsonlab.runtime.forks import refuse_if_forked
 from thompsonlab.serving.decision import Decision, LoggedDecision
 from thompsonlab.serving.decision_log import DecisionLog
 from thompsonlab.serving.files.saving import Parts, loaded, saved
-from thompsonlab.serving.files.shared_file import SharedFile, replica_ids
+from thompsonlab.serving.files.shared_file import SharedFile
 from thompsonlab.serving.inputs.clock import Clock
 from thompsonlab.serving.inputs.contexts import Declaration, declared, one_user
 from thompsonlab.serving.inputs.features import ArmId
@@ -98,7 +98,7 @@ class LiveAgent:
         keep_waiting: How many decisions may wait for a reward.
         keep_log: How many rewarded decisions `log` holds.
         describe: Turns a table of arms into the attributes that a sequence model takes.
-        seed: The root of all randomness.
+        seed: Makes the choices repeatable. By default it is taken from the system, and saved.
 
     Raises:
         InputError: If the agent does not fit the arms or the rewards, or needs a horizon.
@@ -127,7 +127,7 @@ class LiveAgent:
         keep_waiting: int = 100_000,
         keep_log: int = 10_000,
         describe: Describe | None = None,
-        seed: int = 0,
+        seed: int | None = None,
     ) -> None:
         refuse_if_forked()
         if not isinstance(agent, Agent):
@@ -159,6 +159,7 @@ class LiveAgent:
         spec = first_spec(agent, options, arm_slots.descriptions, int(horizon), outcome)
         if period_effect:
             require_plain(agent, spec)
+        seed = secrets.randbits(32) if seed is None else seed
         learner = Learner.start(
             agent, spec, int(seed), wants_double(agent), half_life is not None, autoscale
         )
@@ -178,9 +179,8 @@ class LiveAgent:
         return Parts(self._state, self._decisions, self._monitor, self._describe)
 
     def _replicate(self, seed: int) -> None:
-        """Go on with other ids and other randomness than the saved agent would have."""
+        """Go on with other randomness than the saved agent would have."""
         self._state = self._state._replace(learner=self._state.learner.reseeded(seed))
-        self._decisions.first = self._decisions.made = replica_ids()
 
     @property
     def arms(self) -> list[ArmId]:
@@ -356,7 +356,7 @@ class LiveAgent:
         """The rewarded decisions, as a table that `replay` reads. `clear` starts a new one."""
         state, entries = (
             self._state,
-            [entry for _, entry in sorted(self._decisions.rewarded.items())],
+            sorted(self._decisions.rewarded.values(), key=lambda entry: entry.serial),
         )
         table = log_table(entries, state.options.context.names, bool(state.clock.dates))
         if clear:
@@ -388,11 +388,11 @@ class LiveAgent:
         explore: float | None = None,
         seed: int | None = None,
     ) -> Self:
-        """Carry on from a file, with the very decisions that would have followed without a break.
+        """Carry on from a file, with new ids and the choices that would have followed anyway.
 
         The file holds no code, so an `agent`, a program as `model`, or a `describe` of your own
         must be given again. Give the `prior` only to add arms once its folder has moved.
-        With a `seed` it is a replica, whose choices and ids are its own. So is a second agent that
+        With a `seed` it is a replica, whose choices are its own. So is a second agent that
         starts to choose from the same file.
         """
         describe = describe if prior is None else PriorDescriber.of(prior)
@@ -426,6 +426,6 @@ class LiveAgent:
     def __repr__(self) -> str:
         kind, decisions = type(self._state.learner.agent).__name__, self._decisions
         return (
-            f"<LiveAgent: {kind}, {len(self.arms):,} arms, {decisions.made - decisions.first:,} "
+            f"<LiveAgent: {kind}, {len(self.arms):,} arms, {decisions.count:,} "
             f"decisions, {len(decisions.waiting):,} waiting for a reward>"
         )

@@ -1,11 +1,20 @@
 """A choice, as its caller gets it and as it is logged."""
 
+import secrets
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from thompsonlab.serving.inputs.features import ArmId
+
+
+def first_id() -> int:
+    """A random start for a run of ids, so that no other run meets it. JavaScript holds them all.
+
+    Those below 2^40 were issued by earlier versions, and those from 2^52 are a store's spare ones.
+    """
+    return 2**40 + secrets.randbelow(2**51)
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,7 @@ class LoggedDecision(NamedTuple):
     `above` holds the arms before it in a top list, and `features` a row for each eligible arm if
     the decision had features of its own. A `repeat` keeps its `user` on an earlier arm. One that
     `expired` with no reward may still get one, and `converted` is the time at which it did.
+    `serial` counts the decisions that a live agent made before it.
     """
 
     id: int
@@ -45,3 +55,4 @@ class LoggedDecision(NamedTuple):
     repeat: bool = False
     expired: bool = False
     converted: float = np.nan
+    serial: int = 0

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from thompsonlab.errors import InputError, warn
-from thompsonlab.serving.decision import Decision, LoggedDecision
+from thompsonlab.serving.decision import Decision, LoggedDecision, first_id
 from thompsonlab.serving.inputs.features import ArmId
 from thompsonlab.serving.inputs.rewards import NOT_LATE
 
@@ -18,11 +18,13 @@ KEPT_USERS = 1_000_000
 class DecisionLog:
     """Every record is bounded: past its limit it drops its oldest.
 
-    Ids run from `first` up to `made`. `expired` holds the decisions that may get a late reward.
+    Ids run from `first` up to `made`, and start anew in each log that is made or loaded. `count` is
+    the number of decisions in the agent's life. `expired` holds those that may get a late reward.
     """
 
     def __init__(self, keep_waiting: int, keep_log: int) -> None:
-        self.keep_waiting, self.keep_log, self.first, self.made = keep_waiting, keep_log, 0, 0
+        self.keep_waiting, self.keep_log, self.count = keep_waiting, keep_log, 0
+        self.first = self.made = first_id()
         self.waiting: OrderedDict[int, LoggedDecision] = OrderedDict()
         self.expired: OrderedDict[int, LoggedDecision] = OrderedDict()
         self.rewarded: OrderedDict[int, LoggedDecision] = OrderedDict()
@@ -31,7 +33,7 @@ class DecisionLog:
 
     def open(self, entries: Sequence[LoggedDecision], users: dict[str, ArmId]) -> None:
         """Start waiting for these decisions' rewards, and keep these users on their arms."""
-        self.made += len(entries)
+        self.made, self.count = self.made + len(entries), self.count + len(entries)
         self.waiting.update((entry.id, entry) for entry in entries)
         if _trimmed(self.waiting, self.keep_waiting):
             self._say(
@@ -49,7 +51,9 @@ class DecisionLog:
             number = given.id if isinstance(given, Decision) else given
             whole = isinstance(number, int | np.integer) and not isinstance(number, bool)
             entry = self.waiting.get(number) or self.expired.get(number) if whole else None
-            if entry is None and not (whole and self.first <= number < self.made):
+            if entry is None and not (
+                whole and (self.first <= number < self.made or number in self.rewarded)
+            ):
                 raise InputError(f"This agent made no decision {number!r}; give one, or its id.")
             if entry is None or number in found or (entry.expired and not takes_late):
                 raise InputError(

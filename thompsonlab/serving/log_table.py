@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.serving.decision import LoggedDecision
+from thompsonlab.serving.inputs.features import ArmId
 
 
 def log_table(
@@ -24,7 +25,7 @@ def log_table(
         return lists[key]
 
     table = pd.DataFrame(
-        [(e.id, e.time, e.arm, e.reward, e.propensity, len(e.above) + 1) for e in entries],
+        [(e.id, e.time, _shown(e.arm), e.reward, e.propensity, len(e.above) + 1) for e in entries],
         columns=["decision", "time", "arm", "reward", "propensity", "position"],
     ).assign(eligible=pd.Series(map(offered, entries), dtype=object))
     if any(entry.features is not None for entry in entries):
@@ -41,12 +42,29 @@ def log_table(
         for name in times:
             table[name] = pd.to_datetime(table[name], unit="s", utc=True).dt.round("us")
     users = np.reshape([entry.context for entry in entries], (len(entries), len(context)))
-    return table.join(pd.DataFrame(users, columns=[f"context_{name}" for name in context]))
+    return table.join(pd.DataFrame(users, columns=_headers(context)))
+
+
+def _shown(arm: ArmId) -> ArmId:
+    """The id without rare outer spaces, which a reader trims in lists but not in cells."""
+    rare = isinstance(arm, str) and arm.strip() != arm.strip(" \t\r\n")
+    return str(arm).strip() if rare else arm
+
+
+def _headers(context: Sequence[str]) -> list[str]:
+    """The context's columns. A reader trims names, so those that would then clash are numbered."""
+    headers: dict[str, None] = {}
+    for place, name in enumerate(context):
+        header = f"context_{name}".strip()
+        while header in headers:
+            header += f" ({place + 1})"
+        headers[header] = None
+    return list(headers)
 
 
 def _own_features(entry: LoggedDecision) -> str | None:
     """As JSON: each eligible arm's id, with its numbers."""
     if entry.features is None:
         return None
-    rows = zip(map(str, entry.eligible), entry.features.tolist(), strict=True)
+    rows = zip((str(arm).strip() for arm in entry.eligible), entry.features.tolist(), strict=True)
     return json.dumps(dict(rows), ensure_ascii=False)

@@ -11,6 +11,7 @@ import pytest
 from scipy import special, stats
 
 import thompsonlab as tl
+from tests.serving.decisions import choices
 
 SPEC = tl.Spec(arms=3, features=2, horizon=10, capacity=10)
 X = np.c_[np.linspace(-1, 1, 5), np.ones(5)]
@@ -160,13 +161,13 @@ def coins(arm, reward, arms):
 
 @pytest.mark.thorough
 def test_it_goes_live_grows_and_is_loaded_with_its_code(tmp_path):
-    agent = tl.live(["a", "b"], "smc-ts", model=coins)
+    agent = tl.live(["a", "b"], "smc-ts", model=coins, seed=0)
     agent.record(["a", "b"], [8, 28], trials=36)
     agent.save(tmp_path / "agent")
     with pytest.raises(tl.InputError, match="pass it as model"):
         tl.LiveAgent.load(tmp_path / "agent")
     loaded = tl.LiveAgent.load(tmp_path / "agent", model=coins)
-    assert loaded.choose_many(5) == agent.choose_many(5)
+    assert choices(loaded.choose_many(5)) == choices(agent.choose_many(5))
     loaded.add(["c"])
     posterior = loaded.to_arviz().posterior
     means = posterior["mean_reward"].mean(("chain", "draw")).to_series().to_dict()

@@ -66,7 +66,9 @@ def test_it_finds_the_feature_that_matters_alike_in_any_unit():
     found, grid = [], np.linspace(-0.9, 0.9, 13)
     for unit in (1.0, 1e-6, 1e9):
         users, paid = wavy(600, unit)
-        agent = tl.live(["a"], {"agent": "gp-ts", "size": 64}, context=users, outcome="real")
+        agent = tl.live(
+            ["a"], {"agent": "gp-ts", "size": 64}, context=users, outcome="real", seed=0
+        )
         agent.record(["a"] * 600, paid, context=users)
         found.append([agent.beliefs([x * unit, 0, None]).iloc[0, :3] / unit for x in grid])
     (mean, low, high), truth = np.transpose(found[0]), 5 + np.sin(4 * grid)
@@ -120,7 +122,11 @@ def test_the_mean_of_a_logit_normal_is_that_of_quadrature(mean, sd):
 
 def after(arms, paid, x, **options):
     agent = tl.live(
-        ["safe", "risky"], {"agent": "gp-ts", "size": 64, **options}, context=1, outcome="real"
+        ["safe", "risky"],
+        {"agent": "gp-ts", "size": 64, **options},
+        context=1,
+        outcome="real",
+        seed=0,
     )
     agent.record(np.where(arms, "risky", "safe"), paid, context=x[:, None])
     return agent

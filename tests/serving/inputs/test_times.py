@@ -44,7 +44,7 @@ def test_the_fit_is_that_of_a_logistic_regression_with_a_level_for_each_period()
 
     found = optimize.minimize(cost, np.r_[0, [-3.0] * 6]).x
     rates = special.expit(found[1:, None] + [0, found[0]])
-    agent = tl.live(["a", "b"])
+    agent = tl.live(["a", "b"], seed=0)
     order = rng.permutation(12)
     columns = np.tile(["a", "b"], 6), clicks.ravel(), shown.ravel(), np.arange(6).repeat(2)
     *totals, times = (column[order] for column in columns)
@@ -59,7 +59,7 @@ def test_the_fit_is_that_of_a_logistic_regression_with_a_level_for_each_period()
 
 @pytest.mark.parametrize(("level", "unit"), [(0, 1e-6), (1e9, 1)])
 def test_real_rewards_in_any_unit_and_more_times_than_periods(level, unit):
-    rng, agent = np.random.default_rng(2), tl.live(["a", "b"], outcome="real")
+    rng, agent = np.random.default_rng(2), tl.live(["a", "b"], outcome="real", seed=0)
     agent.record(["a", "b"] * 10, level + unit * rng.normal(size=20))
     time = np.arange(6000)
     second = rng.random(6000) < np.where(time < 3000, 0.1, 0.9)
@@ -69,7 +69,7 @@ def test_real_rewards_in_any_unit_and_more_times_than_periods(level, unit):
 
 
 def test_totals_that_are_stamped_a_moment_apart_share_their_period():
-    apart, together = tl.live(ARMS), tl.live(ARMS)
+    apart, together = tl.live(ARMS, seed=0), tl.live(ARMS, seed=0)
     for day, place in np.ndindex(3, 4):
         row = ARMS[place], (day + 1) * (300 + 10 * place), 10_000
         apart.record(*row, time=day + place / 1e4)
@@ -78,7 +78,7 @@ def test_totals_that_are_stamped_a_moment_apart_share_their_period():
 
 
 def test_young_visits_count_as_not_yet():
-    rng, agent = np.random.default_rng(3), tl.live(["a", "b"])
+    rng, agent = np.random.default_rng(3), tl.live(["a", "b"], seed=0)
     delays = [
         [rng.geometric(1 / 4, rng.binomial(50_000, r)) - 1 for r in (0.03, 0.04)] for _ in range(8)
     ]
@@ -92,7 +92,7 @@ def test_young_visits_count_as_not_yet():
 
 
 def test_a_conversion_may_follow_its_expiry_once(tmp_path):
-    agent = tl.live(["a"])
+    agent = tl.live(["a"], seed=0)
     decisions = agent.choose_many(200, time=0)
     agent.expire()
     agent.save(tmp_path / "agent")
@@ -104,11 +104,11 @@ def test_a_conversion_may_follow_its_expiry_once(tmp_path):
     with pytest.raises(tl.InputError, match="counts once"):
         agent.reward(decisions[0], 1)
     with pytest.raises(tl.InputError, match="period-ts"):
-        tl.live(["a"], "uniform-ts").record("a", 1, trials=0)
+        tl.live(["a"], "uniform-ts", seed=0).record("a", 1, trials=0)
 
 
 def test_an_arm_that_changes_by_itself_is_told():
-    agent = tl.live(["a", "b"])
+    agent = tl.live(["a", "b"], seed=0)
     agent.record(["a", "b"], [300, 500], 10_000, time=0)
     with pytest.warns(UserWarning, match="standing has changed"):
         agent.record(["a", "b"], [500, 300], 10_000, time=1)
@@ -124,7 +124,7 @@ def test_revenue_from_rows_and_from_totals_agree_and_cover_the_truth():
         beliefs, truth = totals.beliefs(), 0.03 * np.exp(3.5)
         covered += list((beliefs["low"] < truth) & (truth < beliefs["high"]))
     assert np.mean(covered) > 0.75
-    rows = tl.live(["a", "b"], "revenue-ts", outcome="real")
+    rows = tl.live(["a", "b"], "revenue-ts", outcome="real", seed=seed)
     rows.record(np.repeat(["a", "b"], 5000), paid.ravel())
     np.testing.assert_allclose(rows.beliefs().iloc[:, :3], beliefs.iloc[:, :3], rtol=0.03)
     with pytest.raises(tl.InputError, match="give orders"):
@@ -132,7 +132,7 @@ def test_revenue_from_rows_and_from_totals_agree_and_cover_the_truth():
 
 
 def test_with_a_half_life_the_default_follows_a_change_and_ends_at_no_belief():
-    agent = tl.live(["a", "b"], half_life=2)
+    agent = tl.live(["a", "b"], half_life=2, seed=0)
     for day in range(20):
         agent.record(["a", "b"], [300, 500] if day < 10 else [500, 300], 10_000, time=day)
         agent.record("b", 1, trials=0, time=day)

@@ -36,7 +36,10 @@ class Log(NamedTuple):
         kind = {"values": [0, 0.5, 1]} if self.outcome == "category" else {"outcome": self.outcome}
         context = {"age": float, "device": ["phone", "desktop"]} if self.features == "users" else 0
         return tl.live(
-            self.items.loc[arms] if self.features == "arms" else arms, **kind, context=context
+            self.items.loc[arms] if self.features == "arms" else arms,
+            **kind,
+            context=context,
+            seed=0,
         )
 
     def fed(self, agent, rows=None, batch=ROWS):

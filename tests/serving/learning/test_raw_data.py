@@ -34,14 +34,14 @@ def test_the_best_arm_is_found_in_any_unit(name, unit, level):
 
 
 def test_a_run_of_zeros_is_not_certainty():
-    agent, paid = tl.live(ARMS, outcome="real"), 60.0 * (np.arange(200) % 33 == 9)
+    agent, paid = tl.live(ARMS, outcome="real", seed=0), 60.0 * (np.arange(200) % 33 == 9)
     agent.record(["a"] * 200 + ["b"] * 200 + ["c"] * 60, np.r_[paid, paid, np.zeros(60)])
     assert agent.beliefs()["high"]["c"] > 1.8  # 3% paying 60 gives 60 zeros one time in six
     assert agent.probabilities()["c"] > 0.02
 
 
 def test_nothing_but_zeros_leaves_every_arm_in_play_and_says_so():
-    agent = tl.live(ARMS, outcome="real")
+    agent = tl.live(ARMS, outcome="real", seed=0)
     agent.record(["a"] * 300 + ["b"] * 30, np.zeros(330))
     assert agent.probabilities().min() > 0.1
     assert "nothing bounds" in str(agent.beliefs())
@@ -51,7 +51,7 @@ def test_nothing_but_zeros_leaves_every_arm_in_play_and_says_so():
 @pytest.mark.parametrize("with_squares", [True, False])
 def test_totals_cover_their_mean_and_name_no_false_winner(with_squares):
     rng, covered, winners, widths = np.random.default_rng(0), 0, 0, []
-    agent = tl.live(ARMS, outcome="real")
+    agent = tl.live(ARMS, outcome="real", seed=0)
     blank = agent._state
     for _ in range(runs := 60):
         paid = (rng.random((3, 2000)) < 0.02) * rng.exponential(50, (3, 2000))
@@ -72,14 +72,14 @@ def test_totals_cover_their_mean_and_name_no_false_winner(with_squares):
 
 def test_an_impossible_or_useless_sum_of_squares_is_refused():
     with pytest.raises(tl.InputError, match="sum_of_squares"):
-        tl.live(ARMS, outcome="real").record("a", 100, 10, sum_of_squares=500)
+        tl.live(ARMS, outcome="real", seed=0).record("a", 100, 10, sum_of_squares=500)
     with pytest.raises(tl.InputError, match="leave out sum_of_squares"):
-        tl.live(ARMS).record("a", 3, 10, sum_of_squares=3)
+        tl.live(ARMS, seed=0).record("a", 3, 10, sum_of_squares=3)
 
 
 def test_large_overdispersed_counts_get_the_width_that_they_show():
     counts = np.random.default_rng(0).negative_binomial(2, 2 / 5002, 600)
-    agent = tl.live(ARMS, outcome="count")
+    agent = tl.live(ARMS, outcome="count", seed=0)
     agent.record(ARMS * 200, counts)
     beliefs, by_arm = agent.beliefs(), counts.reshape(200, 3)
     errors = stats.sem(by_arm)
@@ -92,7 +92,7 @@ def test_large_overdispersed_counts_get_the_width_that_they_show():
 )
 def test_rare_clicks_fed_singly_give_what_one_batch_gives(rows, stated):
     model = tl.GLM(per_arm=True) if stated else None
-    singly, whole = (tl.live(["a"], context=1, model=model) for _ in "12")
+    singly, whole = (tl.live(["a"], context=1, model=model, seed=0) for _ in "12")
     for row in range(1, rows + 1):
         singly.record("a", row % (rows // 6) == 0, context=[0])
     whole.record("a", 6, rows, context=[0])
@@ -108,7 +108,7 @@ def test_rare_clicks_fed_singly_give_what_one_batch_gives(rows, stated):
 @pytest.mark.parametrize(("outcome", "mean"), [("count", 50), ("binary", 0.03)])
 def test_a_categorical_context_survives_billions_of_trials(outcome, mean, tmp_path):
     rng = np.random.default_rng(0)
-    agent = tl.live(ARMS, context={"device": ["phone", "desktop"]}, outcome=outcome)
+    agent = tl.live(ARMS, context={"device": ["phone", "desktop"]}, outcome=outcome, seed=0)
     users = pd.DataFrame({"device": ["phone", "desktop"] * 3})
     for _ in range(50):
         paid = rng.poisson(mean * 1e7 * np.array([1, 2] * 3))
@@ -120,7 +120,7 @@ def test_a_categorical_context_survives_billions_of_trials(outcome, mean, tmp_pa
 
 
 def test_a_single_trial_still_counts_after_a_billion():
-    agent = tl.live(["a"])
+    agent = tl.live(["a"], seed=0)
     agent.record("a", 0, 10**9)
     agent.record("a", 1)
     assert float(agent._state.learner.state.counts.trials[0]) == 10**9 + 1

@@ -36,7 +36,7 @@ OTHERS = {
 
 
 def trained(arms=ARMS, **options):
-    agent, rng = tl.live(arms, **options), np.random.default_rng(0)
+    agent, rng = tl.live(arms, **options, seed=0), np.random.default_rng(0)
     users = pd.DataFrame({"income": rng.lognormal(10, 1, 90), "device": ["phone", "desk"] * 45})
     rewards = {"real": 1e6 + 50 * rng.lognormal(size=90), "count": rng.poisson(20, 90)}
     rewards = rewards.get(options.get("outcome"), rng.choice(options.get("values", [0, 1]), 90))

@@ -107,7 +107,8 @@ class PooledSegments(Hierarchical):
 
     Examples:
         >>> users = {"city": ["Oslo", "Lima"]}
-        >>> agent = tl.live(["a", "b"], "laplace-ts", model=tl.PooledSegments(), context=users)
+        >>> model = tl.PooledSegments()
+        >>> agent = tl.live(["a", "b"], "laplace-ts", model=model, context=users, seed=0)
         >>> agent.record(["a", "b"], [100, 400], trials=1000, context={"city": "Oslo"})
         >>> agent.choose({"city": "Lima"}).arm
         'b'

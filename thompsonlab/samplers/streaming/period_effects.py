@@ -237,9 +237,22 @@ def _counted(state: PeriodState, feedback: Feedback) -> PeriodState:
         table=table._replace(totals=totals),
         unvisited=state.unvisited + beyond,
         delays=delays._replace(total=delays.total + waited),
-        rewards=rewards.raised(arm, arrived),
+        rewards=_with_late(rewards, arm, arrived),
         looks=state.looks.at[arm].add(looks),
     )
+
+
+def _with_late(rewards: RunningMoments, arm: Array, arrived: Array) -> RunningMoments:
+    """The moments with these rewards in place of zeros.
+
+    If one value has replaced all of an arm's zeros, its range shrinks to that value. Otherwise its
+    rewards would count as varied, with a variance of 0 as their scale.
+    """
+    after = rewards.raised(arm, arrived)
+    rounding = 100 * jnp.finfo(after.mean.dtype).eps * after.weight * after.mean**2
+    constant = (after.mean != rewards.mean) & (after.squares <= rounding)
+    low, high = (jnp.where(constant, after.mean, end) for end in (after.low, after.high))
+    return after._replace(squares=jnp.where(constant, 0, after.squares), low=low, high=high)
 
 
 def _timed(

@@ -37,7 +37,7 @@ class Revenue(Sampler):
     spread, and how far the arms' order values differ, are matched to moments.
 
     Examples:
-        >>> agent = tl.live(["a", "b"], tl.Thompson(tl.Revenue()), outcome="real")
+        >>> agent = tl.live(["a", "b"], tl.Thompson(tl.Revenue()), outcome="real", seed=0)
         >>> agent.record(["a", "b"], [15_000, 30_000], trials=10_000, orders=[300, 600])
         >>> agent.beliefs()["mean"].round(1).tolist()
         [1.5, 3.0]

@@ -6,7 +6,6 @@ the layouts of those.
 """
 
 import dataclasses
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,10 +18,10 @@ from thompsonlab.models.programs.program import Program
 from thompsonlab.runtime.forks import refuse_if_forked
 from thompsonlab.runtime.progress import notice
 from thompsonlab.runtime.tensor_file import Arrays, by_path
-from thompsonlab.serving.decision import LoggedDecision
 from thompsonlab.serving.decision_log import DecisionLog
 from thompsonlab.serving.files import components
 from thompsonlab.serving.files.archive import archived, opened
+from thompsonlab.serving.files.stored_decisions import restored_decisions, stored_decisions
 from thompsonlab.serving.inputs.clock import Clock
 from thompsonlab.serving.inputs.priors import PriorDescriber
 from thompsonlab.serving.learning.feedback_rows import (
@@ -39,7 +38,6 @@ from thompsonlab.serving.learning.state import LiveState
 from thompsonlab.serving.learning.units import Units
 from thompsonlab.serving.monitoring.monitor import Monitor
 
-MARKS = "user", "repeat", "expired", "converted"  # of a decision; most have none
 PIPELINES = "context", "arm_features"
 SPEC_FIELDS = "features", "horizon", "capacity", "outcome", "single", "context"
 
@@ -83,7 +81,7 @@ def saved(parts: Parts) -> bytes:
         "prior": [describe.folder, describe.stamp]
         if isinstance(describe, PriorDescriber)
         else None,
-        "journal": _stored_decisions(decisions, arrays),
+        "journal": stored_decisions(decisions, arrays),
     }
     return archived("live agent", body, arrays)
 
@@ -116,7 +114,7 @@ def loaded(
             describe = PriorDescriber(*body["prior"]) if body["prior"] else _not_given
         elif isinstance(describe, PriorDescriber) and describe.stamp not in (body["prior"] or ()):
             raise InputError("it was not made with this prior; pass its own, or none.")
-        decisions = _decision_log(body["journal"], arrays)
+        decisions = restored_decisions(body["journal"], arrays)
         monitor = Monitor(body["warnings"], body["counts"])
     except InputError as error:
         raise InputError(f"Cannot load {path}: {error}") from error
@@ -172,45 +170,3 @@ def _from_format_1(body: Any, arrays: Arrays) -> None:
 
 def _not_given(_: Any) -> np.ndarray:
     raise InputError("New arms need the describe that this agent was made with; pass it to load.")
-
-
-def _stored_decisions(decisions: DecisionLog, arrays: Arrays) -> dict[str, Any]:
-    unlogged = [entry for entry in decisions.expired.values() if entry.id not in decisions.rewarded]
-    entries = [*unlogged, *decisions.rewarded.values(), *decisions.waiting.values()]
-    marked = [e for e in entries if e.user or e.expired or not math.isnan(e.converted)]
-    offers: dict[Any, int] = {}
-    distinct = {id(entry.eligible): entry.eligible for entry in entries}
-    places = {key: offers.setdefault(ids, len(offers)) for key, ids in distinct.items()}
-    for field in ("propensity", "time", "context", "item", "reward"):
-        arrays[f"journal.{field}"] = np.array([getattr(entry, field) for entry in entries], float)
-    return {
-        "keep": [decisions.keep_waiting, decisions.keep_log],
-        "made": decisions.made,
-        "first": decisions.first,
-        "unlogged": len(unlogged),
-        "users": list(decisions.users.items()),
-        "marks": [(e.id, [getattr(e, name) for name in MARKS]) for e in marked],
-        "offers": list(offers),
-        "features": [(e.id, e.features.tolist()) for e in entries if e.features is not None],
-        "entries": [(e.id, e.arm, places[id(e.eligible)], e.above) for e in entries],
-    }
-
-
-def _decision_log(stored: Any, arrays: Arrays) -> DecisionLog:
-    decisions, offers = DecisionLog(*stored["keep"]), list(map(tuple, stored["offers"]))
-    decisions.made, own = stored["made"], {n: np.array(rows) for n, rows in stored["features"]}
-    decisions.first, marks = stored["first"], dict(stored["marks"])
-    decisions.users.update(stored["users"])
-    for row, (number, arm, offer, above) in enumerate(stored["entries"]):
-        scalars = {f: float(arrays[f"journal.{f}"][row]) for f in ("propensity", "time", "reward")}
-        vectors = {f: arrays[f"journal.{f}"][row] for f in ("context", "item")}
-        fields: Any = scalars | vectors | {"features": own.get(number)}
-        fields |= dict(zip(MARKS, marks.get(number, ()), strict=False))
-        entry = LoggedDecision(number, arm, eligible=offers[offer], above=tuple(above), **fields)
-        if math.isnan(entry.reward):
-            decisions.waiting[number] = entry
-        elif row >= stored["unlogged"]:
-            decisions.rewarded[number] = entry
-        if entry.expired:
-            decisions.expired[number] = entry
-    return decisions

@@ -1,7 +1,6 @@
 """What keeps two agents from one file apart, and one's saving from erasing another's."""
 
 import os
-import secrets
 import shutil
 import sys
 import weakref
@@ -11,14 +10,9 @@ from thompsonlab.errors import warn
 from thompsonlab.serving.files.archive import read_archive, write_archive
 
 REPLICA = (
-    "Another agent is already choosing from {path}, so this one has new ids and a new seed. Each "
+    "Another agent is already choosing from {path}, so this one has a new seed. Each "
     "learns by itself; to learn together, use live(..., store=...)."
 )
-
-
-def replica_ids() -> int:
-    """Where a replica's ids start. JavaScript holds them exactly."""
-    return 2**40 + secrets.randbelow(2**50)
 
 
 class SharedFile:

@@ -54,7 +54,10 @@ def _categories(name: str, kind: Any) -> list[Any] | None:
             f"The context's {name!r} is declared as {kind!r}; give float, str, or a list of "
             "categories, none of them blank."
         )
-    return [int(each) if isinstance(each, bool) else each for each in dict.fromkeys(levels)]
+    distinct: dict[str, Any] = {}  # outer spaces do not tell categories apart, nor does 1 from "1"
+    for each in dict.fromkeys(int(each) if isinstance(each, bool) else each for each in levels):
+        distinct.setdefault(str(each).strip(), each)
+    return list(distinct.values())
 
 
 def context_rows(features: Features, given: Any) -> tuple[np.ndarray, Counter[str]]:

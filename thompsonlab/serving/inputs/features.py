@@ -1,12 +1,15 @@
 """From a user's descriptions of arms to the numbers that an agent sees."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from thompsonlab.data.features import LARGEST, several
 from thompsonlab.errors import InputError
+
+if TYPE_CHECKING:  # an exported policy uses this file, and must not load pandas
+    import pandas as pd
 
 ArmId: TypeAlias = str | int
 
@@ -57,6 +60,23 @@ def require_offer(ids: Sequence[ArmId]) -> None:
 def no_arm(given: ArmId) -> InputError:
     """The error for an id that is not on offer."""
     return InputError(f"There is no arm {given!r}, or it was retired; add it first.")
+
+
+def rows_by_label(table: "pd.DataFrame", ids: Sequence[ArmId]) -> "pd.DataFrame":
+    """These arms' rows. Only a default index that names none of them is read by position."""
+    labels = table.index.tolist()
+    absent = [each for each in ids if each not in table.index]
+    if len(absent) == len(ids) and labels == list(range(len(labels))):
+        return table
+    if absent:
+        others = "".join([f", but has one for {each!r}" for each in labels if each not in ids][:1])
+        raise InputError(
+            f"features has no row for the arm {absent[0]!r}{others}; index it by the arms' ids, or "
+            "pass plain lists to match them by position."
+        )
+    if len(rows := table.loc[list(ids)]) > len(ids):
+        raise InputError("features has several rows for one arm; give one for each.")
+    return rows
 
 
 def with_features(items: np.ndarray, places: Any, features: Any) -> np.ndarray:

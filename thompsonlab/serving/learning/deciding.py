@@ -37,6 +37,10 @@ def decided(
             if user is not None and earlier not in state.arm_slots.slots:
                 users[user] = arm
             made = log.made + len(entries), arm, propensity, moment, offer.ids, above, context, item
-            entries.append(LoggedDecision(*made, features=own, user=user, repeat=repeat))
+            entries.append(
+                LoggedDecision(
+                    *made, features=own, user=user, repeat=repeat, serial=log.count + len(entries)
+                )
+            )
             above += (arm,)
     return state, entries, users

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
+from thompsonlab.data.features import as_pandas
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import crossed
 from thompsonlab.runtime.forks import refuse_if_forked
@@ -15,7 +16,13 @@ from thompsonlab.samplers.streaming.period_effects import MOST_ARMS
 from thompsonlab.serving.decision import LoggedDecision
 from thompsonlab.serving.inputs.clock import Clock
 from thompsonlab.serving.inputs.contexts import completed, one_user
-from thompsonlab.serving.inputs.features import ArmId, require_offer, with_features, with_ones
+from thompsonlab.serving.inputs.features import (
+    ArmId,
+    require_offer,
+    rows_by_label,
+    with_features,
+    with_ones,
+)
 from thompsonlab.serving.inputs.tables import beliefs_table
 from thompsonlab.serving.learning import shapes
 from thompsonlab.serving.learning.compiled import placed
@@ -122,8 +129,8 @@ class LiveState(NamedTuple):
             require_offer(ids)
         if features is None:
             return Offer(ids, slots, self.items, self.sent)
-        if isinstance(features, pd.DataFrame):
-            rows = features.loc[list(ids)] if set(ids) <= set(features.index) else features
+        if isinstance(features := as_pandas(features), pd.DataFrame):
+            rows = rows_by_label(features, ids)
             features = self.options.descriptions(rows.rename(columns=str), None)
         items = with_features(self.items, slots, features)
         return Offer(ids, slots, items, items)

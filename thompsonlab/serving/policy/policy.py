@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from thompsonlab.errors import InputError, require_range, warn
-from thompsonlab.serving.decision import Decision
+from thompsonlab.serving.decision import Decision, first_id
 from thompsonlab.serving.files.archive import read_archive, write_archive
 from thompsonlab.serving.inputs.contexts import one_user, unknown_category
 from thompsonlab.serving.inputs.features import (
@@ -102,7 +102,7 @@ class Policy:
         self._rng = np.random.default_rng(
             [seed, self._process] if forked and seed is not None else seed
         )
-        self._ids = itertools.count(2**40 + int.from_bytes(os.urandom(6)) * 4)
+        self._ids = itertools.count(first_id())
         self._left = 0
 
     def _affordable(self, draws: int) -> int:
@@ -173,6 +173,10 @@ class Policy:
         tied = scores == scores.max(1, keepdims=True)
         shares = (1 - self._explore) / len(tied) / tied.sum(1) @ tied
         return (shares + self._explore / len(shares)).tolist()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy starts afresh, as a loaded policy does."""
+        return type(self), (self._frozen, self._explore, self._seed)
 
     def __repr__(self) -> str:
         return f"<Policy: {len(self._frozen.arms):,} arms>"
