@@ -103,7 +103,7 @@ def test_an_id_is_never_issued_twice(tmp_path):
 def test_replay_reads_the_log_however_names_are_spaced():
     arms = pd.DataFrame({"size": [1.0, 2.0]}, [" a", "b\u3000"])
     context = {"town": ["New York", "New York ", 1, "1"], "age": float, "age ": float}
-    agent = tl.live(arms, "random", context=context)
+    agent = tl.live(arms, "linear-ts", context=context)
     for town in ("New York ", "New York", "1"):
         user = {"town": town, "age": 1, "age ": 2}
         agent.reward(agent.choose_top(2, user, features=arms, time=20240230), [0, 1])
