@@ -18,7 +18,7 @@ import pandas as pd
 import thompsonlab as tl
 from thompsonlab.data.experiment import Metric, read_past_experiments
 from thompsonlab.evaluation.experiments.dispersion import dispersions
-from thompsonlab.evaluation.experiments.effects import Effects, learned_sd
+from thompsonlab.evaluation.experiments.effects import Effects, between_variant_sd
 from thompsonlab.evaluation.experiments.evidence import Evidence
 
 RATES = {"flat": {}, "weekly": {"cycle": 0.25}, "trending": {"trend": 0.5}}
@@ -56,7 +56,7 @@ def totals():
                 n, y = visitors[:end], revenue[:end]
                 spread = dispersions(Metric("", y, None, None if given is None else given[:end]), n)
                 evidence = Evidence.of((n, y), (n[:, :1], y[:, :1]), 1.0)
-                missed |= (np.abs(evidence.standing(spread, spread[:1], 0.05 / 3)) >= 1).any()
+                missed |= (np.abs(evidence.boundary_ratio(spread, spread[:1], 0.05 / 3)) >= 1).any()
             held[name].append(not missed)
     print({name: float(np.mean(each)) for name, each in held.items()})
 
@@ -76,7 +76,7 @@ def upworthy():
     rng, tests = np.random.default_rng(0), pd.factorize(past["experiment"])[0]
     shown, clicks = (past[name].to_numpy(int) for name in ("visitors", "conversions"))
     first = rng.hypergeometric(clicks, shown - clicks, shown // 2)
-    sd = learned_sd(*(part[tests % 2 == 0] for part in (tests, shown, clicks)))
+    sd = between_variant_sd(*(part[tests % 2 == 0] for part in (tests, shown, clicks)))
     found = []
     for test in range(1, tests.max(), 2):
         n, y, other = (part[tests == test] for part in (shown // 2, first, clicks - first))

@@ -48,8 +48,8 @@ def upworthy(data, stage):
     periods, played = split_by_time(items, CUTS), 1 if stage == "tune" else 2
     learner = learner_for(items, DEFAULT_ENCODER, "beta-mixture", 0, True, 0)
     fit = Fit(learner, items.take(np.concatenate(periods[:played])))
-    dealt = period_study.deal(stage, items.take(periods[played]), 10, False, 0)
-    study = period_study.period_study(fit, dealt, groups=False, batch=10, horizon=10_000)
+    slates = period_study.make_slates(stage, items.take(periods[played]), 10, False, 0)
+    study = period_study.period_study(fit, slates, groups=False, batch=10, horizon=10_000)
     return study, peer_settings.for_slates(fit.prior.rate)
 
 

@@ -19,7 +19,7 @@ from thompsonlab.commands.live import live
 from thompsonlab.data.click_log import Columns
 from thompsonlab.data.periods import open_log
 from thompsonlab.errors import InputError
-from thompsonlab.evaluation.clicks.period_study import deal
+from thompsonlab.evaluation.clicks.period_study import make_slates
 from thompsonlab.models.items.item_prior import ItemPrior
 from thompsonlab.serving.agent import LiveAgent
 
@@ -128,10 +128,10 @@ def test_the_reports_snippets_run_whichever_agent_wins(agents, own_groups, reque
 
 def test_a_small_log_is_played_with_a_notice():
     small = made_up_log(3).assign(impressions=300, clicks=5)
-    dealt = deal("test", open_log(small, Columns()), 10, False, 0)
-    assert dealt.slates.shape[1] == 6
-    assert "200 impressions in slates of 6" in dealt.notice
-    assert deal("test", open_log(made_up_log(10), Columns()), 10, False, 0).notice is None
+    period = make_slates("test", open_log(small, Columns()), 10, False, 0)
+    assert period.slates.shape[1] == 6
+    assert "200 impressions in slates of 6" in period.notice
+    assert make_slates("test", open_log(made_up_log(10), Columns()), 10, False, 0).notice is None
 
 
 @pytest.mark.parametrize(

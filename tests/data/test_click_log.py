@@ -6,7 +6,7 @@ from scipy.special import logit
 from tests.click_logs import made_up_log
 from thompsonlab.data import click_log
 from thompsonlab.data.click_log import Columns
-from thompsonlab.data.periods import open_log, plain_texts, split_by_time
+from thompsonlab.data.periods import normalised_texts, open_log, split_by_time
 from thompsonlab.errors import InputError
 
 ITEMS = pd.DataFrame(
@@ -106,7 +106,7 @@ def test_periods_share_no_group_or_text_whatever_the_row_order(seed, dropped):
     pd.testing.assert_frame_equal(logs[0].items, logs[1].items)
     log, periods = logs[0], split_by_time(logs[0], (0.65, 0.8))
     assert abs(len(periods[0]) - 260) <= 8
-    for labels in (log.stories, plain_texts(log)):
+    for labels in (log.stories, normalised_texts(log)):
         assert sum(len(set(labels[rows])) for rows in periods) == len(
             set(labels[np.concatenate(periods)])
         )

@@ -13,7 +13,7 @@ from thompsonlab.cli.common import Out, Seed, folder, given, share_option, show
 
 
 class Format(enum.StrEnum):
-    """What is printed."""
+    """The output format."""
 
     table = "table"
     csv = "csv"
@@ -32,7 +32,8 @@ def allocate(
     agent: Annotated[
         str | None,
         typer.Option(
-            help="Whose shares: a name, or `recommended`.", show_default="Thompson sampling"
+            help="The agent that splits: a name, or `recommended`.",
+            show_default="Thompson sampling",
         ),
     ] = None,
     output: Annotated[Format, typer.Option("--format", help="What to print.")] = Format.table,

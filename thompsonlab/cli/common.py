@@ -25,7 +25,7 @@ Positive = Annotated[str | None, typer.Option(help="The value in the reward colu
 PriorSd = Annotated[
     float | None, typer.Option(help="The prior's sd on each weight.", show_default="1")
 ]
-Seed = Annotated[int | None, typer.Option(help="The root of all randomness.", show_default="0")]
+Seed = Annotated[int | None, typer.Option(help="The random seed.", show_default="0")]
 Agents = Annotated[str | None, typer.Option(help="Agents' names, separated by commas.")]
 Runs = Annotated[int | None, typer.Option(help="Independent runs of each agent.")]
 Horizon = Annotated[int | None, typer.Option(help="Trials (impressions) in a run.")]
@@ -37,18 +37,18 @@ Scheduler = Annotated[str | None, typer.Option(help="Play on the Dask cluster at
 
 
 def folder(out: Path | None, command: str, subject: str | Path) -> Path:
-    """The folder given, or one named after the command and its subject."""
+    """The output folder: `out`, or one named after the command and its input."""
     subject = "store" if is_url(subject) else subject
     return out or Path("thompsonlab-results") / f"{command}-{Path(subject).name.partition('.')[0]}"
 
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:
-    """A command's `locals()` without the flags left out, for the function of the same name."""
+    """The flags that were set, from a command's `locals()`, as its function's keywords."""
     return {name: value for name, value in flags.items() if value is not None}
 
 
 def comma_list(separated: str | None) -> list[str] | None:
-    """The names in a flag's value, which has commas between them."""
+    """Split a flag's comma-separated value."""
     return (
         None
         if separated is None

@@ -68,13 +68,14 @@ def compare(
     delay: Annotated[float | None, typer.Option(help="Mean trials until a reward comes.")] = None,
     window: Annotated[
         float | None,
-        typer.Option(help="Trials that an agent waits for one.", show_default="three delays"),
+        typer.Option(help="Trials that an agent waits for a reward.", show_default="three delays"),
     ] = None,
     cycle: Annotated[
         float | None, share_option("How far all rewards fall in a cycle.", "0")
     ] = None,
     cycle_length: Annotated[
-        float | None, typer.Option(help="In trials.", show_default="a quarter of the horizon")
+        float | None,
+        typer.Option(help="A cycle's trials.", show_default="a quarter of the horizon"),
     ] = None,
     drift: Annotated[float | None, share_option("How far each arm drifts by itself.", "0")] = None,
     seed: Seed = None,

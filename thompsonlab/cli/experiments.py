@@ -9,7 +9,7 @@ import thompsonlab
 from thompsonlab.cli.common import Name, Out, Seed, column, folder, given, share_option, show
 
 Margin = Annotated[float | None, share_option("A lift too small to matter, such as 2%.", "0")]
-Alpha = Annotated[float | None, share_option("The most often that a wrong arm wins.", "5%")]
+Alpha = Annotated[float | None, share_option("The error rate: the chance of a false winner.", "5%")]
 Floor = Annotated[float | None, share_option("The least share of traffic for any arm.", "1%")]
 
 
@@ -69,7 +69,7 @@ def plan(
         str | None, typer.Option(help="The control's conversion rate, such as 3%.")
     ] = None,
     lifts: Annotated[str | None, typer.Option(help="Each variant's lift, as in 0,5%,10%.")] = None,
-    visitors: Annotated[int | None, typer.Option(help="In a day, over all the arms.")] = None,
+    visitors: Annotated[int | None, typer.Option(help="Visitors a day, over all the arms.")] = None,
     order_value: Annotated[
         float | None, typer.Option(help="An order's mean, to plan for revenue.")
     ] = None,
@@ -78,8 +78,10 @@ def plan(
     ] = None,
     delay: Annotated[float | None, typer.Option(help="Mean days until a conversion.")] = None,
     cycle: Annotated[float | None, share_option("How far rates swing in a week.", "0")] = None,
-    trend: Annotated[float | None, share_option("How far they change in 30 days.", "0")] = None,
-    days: Annotated[int | None, typer.Option(help="When to give up.", show_default="90")] = None,
+    trend: Annotated[float | None, share_option("How far rates change in 30 days.", "0")] = None,
+    days: Annotated[
+        int | None, typer.Option(help="Days before giving up.", show_default="90")
+    ] = None,
     margin: Margin = None,
     alpha: Alpha = None,
     floor: Floor = None,

@@ -39,6 +39,6 @@ FineTune = Annotated[int | None, _learning("Epochs of training the encoder too."
 Drift = Annotated[
     bool | None, _learning("Follow the general click rate over time.", show_default="drift")
 ]
-MinImpressions = Annotated[int | None, _learning("Leave out items with fewer (the paper: 100).")]
+MinImpressions = Annotated[int | None, _learning("Drop items with fewer impressions.")]
 Rescale = Annotated[bool | None, _learning("Centre the rates' logits on zero, as the paper does.")]
 Head = Annotated[str | None, _learning("beta-mixture (the default), beta-bernoulli or flexible.")]

@@ -52,7 +52,7 @@ def _start(
 
 
 def run() -> None:
-    """The whole life of the process: `main`, with less time spent on collecting garbage."""
+    """The entry point: `main`, with garbage collected less often."""
     gc.set_threshold(COLLECT_EVERY)
     try:
         main()

@@ -41,20 +41,20 @@ def allocate(
             `settings.json` of a run to repeat.
         prior: A prior, or the folder that `pretrain` or `backtest` wrote. Or a plain Beta
             prior for every item: (alpha, beta), "beta:1,99" or "uniform".
-        floor: The least share of any item. The rest is split as it would have been.
-        agent: Whose shares to give, with its tuned settings: a name from the catalogue, or
+        floor: The least share of any item. The rest is split in the usual proportions.
+        agent: The agent that splits, with its tuned settings: a name from the catalogue, or
             "recommended" for the one that the prior's backtest chose.
-        level: That of the equal-tailed credible intervals.
+        level: The level of the equal-tailed credible intervals.
         per_group: Split traffic within each group. By default all items compete.
         horizon: The impressions left. With it, shares are by default the horizon-aware agent's.
             Without it they are Thompson sampling's: each item's probability of being best.
         batch: With `horizon`, the impressions until the next split. By default, a tenth.
-        seed: The root of all randomness.
+        seed: The random seed.
         out: A folder to save the report, `allocation.csv` and `summary.json` in.
         **columns: As for `pretrain`, where they differ from the log's.
 
     Returns:
-        A row for each item, with its belief and its share.
+        A row for each item, with its posterior and its share.
 
     Raises:
         InputError: If the table lacks what the prior reads, or the agent needs a horizon.
@@ -69,9 +69,9 @@ def allocate(
     """
     if prior is None:
         raise InputError("Give --prior, the folder that pretrain or backtest wrote; or uniform.")
-    settings = stored(today=today, prior=None if (plain := plain_beta(prior)) else prior)
-    if plain:
-        prior, settings["prior"] = ItemPrior.of_beta(*plain), "beta:{!r},{!r}".format(*plain)
+    settings = stored(today=today, prior=None if (beta := _beta_parameters(prior)) else prior)
+    if beta:
+        prior, settings["prior"] = ItemPrior.of_beta(*beta), "beta:{!r},{!r}".format(*beta)
     require_range("level", level, 0.01, 0.999)
     if horizon is not None:
         require_range("horizon", horizon, 1, 10**15)
@@ -89,17 +89,17 @@ def allocate(
     if per_group and items.columns.group is None:
         raise InputError("--per-group needs a column of groups; name it with --group.")
 
-    belief = beliefs.believe(prior, items, seed)
+    belief = beliefs.posterior_of(prior, items, seed)
     best, share, losses = np.zeros(len(items)), np.zeros(len(items)), np.zeros(len(items))
     contests = items.stories if per_group else np.zeros(len(items), int)
     agent = chosen_agent(agent, prior)
     shares = splitter(agent, prior, items, horizon, batch, seed)
     for rows in items.items.groupby(contests).indices.values():
-        own = beliefs.Belief(belief.mean[rows], belief.draws[:, rows])
-        best[rows], share[rows] = beliefs.chances_of_best(own.draws), shares(own, rows)
+        group = beliefs.Belief(belief.mean[rows], belief.draws[:, rows])
+        best[rows], share[rows] = beliefs.probability_best(group.draws), shares(group, rows)
         require_range("floor", floor, 0, 1 / len(rows))
         share[rows] = floor + (1 - floor * len(rows)) * share[rows]
-        losses[rows] = 10_000 * beliefs.stopping_loss(own)
+        losses[rows] = 10_000 * beliefs.stopping_loss(group)
     low, high = equal_tailed(belief.draws, (level,))[:, 0].astype(float)
     named = [key for key, column in items.columns.labels().items() if column]
     table = items.items[[*named, "impressions", "clicks"]].astype(
@@ -108,15 +108,15 @@ def allocate(
     table = table.assign(expected_rate=belief.mean, low=low, high=high)
     table = table.assign(probability_best=best, share=share, stopping_loss=losses)
     settings |= {"agent": agent, "level": level, "per_group": per_group, "horizon": horizon}
-    settings |= {"floor": floor, "batch": batch, "seed": seed, **items.columns.settled()}
+    settings |= {"floor": floor, "batch": batch, "seed": seed, **items.columns.as_arguments()}
     result = Allocation(table, contests, items, prior, settings)
     if out is not None:
         result.save(out)
     return result
 
 
-def plain_beta(prior: Any) -> tuple[float, float] | None:
-    """The two parameters, if the prior is given as a Beta's."""
+def _beta_parameters(prior: Any) -> tuple[float, float] | None:
+    """(alpha, beta) if the prior is given as a Beta distribution, and otherwise None."""
     if isinstance(prior, str | Path) and not Path(prior).exists():
         if (text := str(prior).casefold()) == "uniform":
             return 1.0, 1.0

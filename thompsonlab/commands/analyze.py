@@ -15,11 +15,11 @@ from thompsonlab.data.experiment import USUAL_NAMES, read_experiment, read_past_
 from thompsonlab.data.table import Source, is_path
 from thompsonlab.errors import InputError, look_up, require_range
 from thompsonlab.evaluation.experiments.analysis import Analysis
-from thompsonlab.evaluation.experiments.effects import METHODS, learned_sd
+from thompsonlab.evaluation.experiments.effects import METHODS, between_variant_sd
 from thompsonlab.evaluation.experiments.stopping import Rule
 
 CONTROLS = "control", "baseline", "original", "default", "a", "0"
-USUAL_TOLERANCE = -0.05
+DEFAULT_TOLERANCE = -0.05
 FEWEST_PAST, SMALLEST_SD = 10, 0.005
 
 
@@ -40,22 +40,22 @@ def analyze(
     out: str | Path | None = None,
     **columns: Any,
 ) -> Analysis:
-    """Give each arm's lift over the control, a verdict that survives any looking, and a split.
+    """Give each arm's lift over the control, an anytime-valid verdict, and a split.
 
     Args:
         experiment: A table with a row for each period and variant, or for each visitor, such as a
             live agent's log; a store; or the `settings.json` of a run to repeat.
         control: By default, the arm called "control", "baseline" or "A", or else the first by name.
         margin: A lift too small to matter, such as 0.02. With it, near ties end too.
-        alpha: The most often that a wrong arm wins, or that any lift ever leaves its interval.
-        method: Of the next split: "top-two", which decides soonest; "thompson"; or "even".
+        alpha: Bounds the chance that a wrong arm wins, or that any lift leaves its interval.
+        method: How to split next: "top-two", which decides soonest; "thompson"; or "even".
         floor: The least share of any arm.
         guardrails: Columns that a winner must not harm, each with its limit: -0.02 allows a fall
             of 2%, and 0.1 a rise of 10%. A name alone allows a fall of 5%.
         split: The planned shares, as a dict or as "A=0.9,B=0.1", to check the traffic against.
         prior: A table of past experiments, or a prior learned from stories. It shrinks the lifts.
         name: Which agent of a store.
-        seed: The root of all randomness.
+        seed: The random seed.
         out: A folder to save the result in.
         **columns: The columns for `arm`, `time`, `trials` (visitors), `reward`, `orders`,
             `sum_of_squares`, `propensity` and `converted_at`, where they lack the usual names.
@@ -76,12 +76,12 @@ def analyze(
     require_range("alpha", alpha, 1e-6, 0.5)
     require_range("seed", seed, 0, 2**32 - 1)
     look_up("method", method, dict.fromkeys(METHODS))
-    tolerances = shares_by_name("guardrails", guardrails, USUAL_TOLERANCE)
+    tolerances = shares_by_name("guardrails", guardrails, DEFAULT_TOLERANCE)
     given = column_arguments(columns, [*USUAL_NAMES, "sum_of_squares"])
     table = read_experiment(table_or_log(experiment, name), given, list(tolerances))
     require_range("floor", floor, 0, 1 / len(table.arms))
     places = {arm: place for place, arm in enumerate(table.arms)}
-    control = _usual_control(table.arms) if control is None else str(control)
+    control = _default_control(table.arms) if control is None else str(control)
     rule, shares = (
         Rule(look_up("arm", control, places), margin, alpha),
         shares_by_name("split", split),
@@ -109,7 +109,7 @@ def analyze(
     return result
 
 
-def _usual_control(arms: Sequence[str]) -> str:
+def _default_control(arms: Sequence[str]) -> str:
     words = {word: arm for arm in reversed(arms) for word in re.split(r"[\W_]+", arm.casefold())}
     whole = {arm.casefold(): arm for arm in arms}
     found = (whole.get(name) or (words.get(name) if len(name) > 1 else None) for name in CONTROLS)
@@ -138,7 +138,7 @@ def _prior_sd(prior: Any) -> float | None:
     tests = pd.factorize(past["experiment"])[0]
     if (count := int((np.bincount(tests) > 1).sum())) < FEWEST_PAST:
         raise InputError(f"The prior has {count} past experiments; it takes {FEWEST_PAST} or more.")
-    sd = learned_sd(tests, past["visitors"].to_numpy(), past["conversions"].to_numpy())
+    sd = between_variant_sd(tests, past["visitors"].to_numpy(), past["conversions"].to_numpy())
     return max(sd, SMALLEST_SD)
 
 

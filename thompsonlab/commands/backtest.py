@@ -16,7 +16,7 @@ from thompsonlab.evaluation.clicks.backtest import Backtest
 from thompsonlab.evaluation.clicks.floor import regret_floor
 from thompsonlab.evaluation.clicks.held_out import hold_out
 from thompsonlab.evaluation.clicks.learning import learner_for
-from thompsonlab.evaluation.clicks.period_study import SLATE, deal, period_study
+from thompsonlab.evaluation.clicks.period_study import SLATE, make_slates, period_study
 from thompsonlab.evaluation.clicks.recount import recounted
 from thompsonlab.evaluation.comparison.scoring import MOST_RUNS, score
 from thompsonlab.evaluation.simulation.plan import MOST_ROUNDS
@@ -31,12 +31,12 @@ from thompsonlab.runtime.progress import notice
 
 CUTS = 0.65, 1 - TEST_SHARE  # where the training and the validation periods end
 MOST_VALIDATION_RUNS = 500
-RUNOFF = 4  # times as many, for two settings that those runs cannot tell apart
-USUAL_AGENTS = (
+RUNOFF = 4  # times as many runs, to decide between two settings that are too close to call
+DEFAULT_AGENTS = (
     *("even-split", "ab-test", "uniform-ts", "uniform-ts-tuned", "ps-ar-mixture-no-text"),
     *("ps-ar-mixture", "ps-ar-story", "ps-ar-mixture-tuned", "horizon-aware"),
 )
-# Thompson sampling proper, by which the gains of history, text and stories are measured.
+# Never tuned, as their differences measure the gains from history, text and stories.
 UNTUNED = "uniform-ts", "ps-ar-mixture-no-text", "ps-ar-mixture", "ps-ar-story"
 
 
@@ -92,28 +92,28 @@ def backtest(
     """
     _check_shape(runs, horizon, batch, slate, seed)
     catalogue = AGENTS | {name: dataclasses.replace(AGENTS[name], grid={}) for name in UNTUNED}
-    entries = read_lineup(USUAL_AGENTS if agents is None else agents, catalogue, tune=True)
+    entries = read_lineup(DEFAULT_AGENTS if agents is None else agents, catalogue, tune=True)
     if out is not None:
         output_folder(out)
     items = open_log(log, log_columns(columns), min_impressions, rescale)
     periods = split_by_time(items, CUTS)
-    deals = [
-        deal(name, items.take(rows), slate, own_groups, seed)
+    slates = [
+        make_slates(name, items.take(rows), slate, own_groups, seed)
         for name, rows in zip(("validation", "test"), periods[1:], strict=True)
     ]
     learner = learner_for(items, encoder, "beta-mixture", fine_tune, drift, seed)
     if agents is None:
-        idle = {"ps-ar-story": not own_groups, "ps-ar-mixture-no-text": not learner.reads_text}
-        entries = {name: entry for name, entry in entries.items() if not idle.get(name)}
+        redundant = {"ps-ar-story": not own_groups, "ps-ar-mixture-no-text": not learner.reads_text}
+        entries = {name: entry for name, entry in entries.items() if not redundant.get(name)}
 
     shape: dict[str, Any] = {"groups": own_groups, "batch": batch, "horizon": horizon, "seed": seed}
-    shape["items"] = max(len(dealt.items) for dealt in deals)
+    shape["items"] = max(len(period.items) for period in slates)
     with Runner(workers, scheduler, out) as runner:
-        few = min(runs, MOST_VALIDATION_RUNS)
+        validation_runs = min(runs, MOST_VALIDATION_RUNS)
         notice("Step 1 of 3: tuning and ranking the agents in the validation period.")
         fit = Fit(learner, items.take(periods[0]))
-        study = period_study(fit, deals[0], runs=few, checkpoints=(), **shape)
-        validation = score(study, entries, few, {}, runner, RUNOFF * few)
+        study = period_study(fit, slates[0], runs=validation_runs, checkpoints=(), **shape)
+        validation = score(study, entries, validation_runs, {}, runner, RUNOFF * validation_runs)
         chosen = {name: dict(agent.settings) for name, agent in validation.agents.items()}
         tuned = {
             n: dataclasses.replace(e, candidates=[chosen[n]])
@@ -123,12 +123,12 @@ def backtest(
         notice("Step 2 of 3: playing the test period.")
         fit = Fit(learner, items.take(np.concatenate(periods[:2])))
         checkpoints = 0, horizon // 10, horizon
-        study = period_study(fit, deals[1], runs=runs, checkpoints=checkpoints, **shape)
-        test = score(study, tuned, few, {}, runner)
+        study = period_study(fit, slates[1], runs=runs, checkpoints=checkpoints, **shape)
+        test = score(study, tuned, validation_runs, {}, runner)
         recommended = next(iter(validation.agents))
-        recount = recounted(study, deals[1], tuned, recommended, runner)
+        recount = recounted(study, slates[1], tuned, recommended, runner)
     belief = LearnedPrior(fit, study.times).sampler(variants=own_groups)
-    held_out, floor = hold_out(fit, deals[1].items), regret_floor(belief, study.plan(), runs, seed)
+    held_out, floor = hold_out(fit, slates[1].items), regret_floor(belief, study.plan(), runs, seed)
 
     notice("Step 3 of 3: learning the prior from the whole log.")
     fit = Fit(learner, items)
@@ -136,9 +136,9 @@ def backtest(
     options = {"agents": test.settings["agents"], "runs": runs, "horizon": horizon, "batch": batch}
     options |= {"slate": slate, "own_groups": own_groups, "encoder": encoder, "drift": drift}
     options |= {"fine_tune": fine_tune, "min_impressions": min_impressions, "rescale": rescale}
-    settings = {**stored(log=log), **options, "seed": seed, **items.columns.settled()}
+    settings = {**stored(log=log), **options, "seed": seed, **items.columns.as_arguments()}
     result = Backtest(
-        recommended, prior, test, validation, held_out, fit, deals, settings, floor, recount
+        recommended, prior, test, validation, held_out, fit, slates, settings, floor, recount
     )
     if out is not None:
         result.save(out)

@@ -16,13 +16,13 @@ def column_arguments(given: Mapping[str, Any], known: Collection[str]) -> dict[s
     return {name: value for name, value in given.items() if value is not None}
 
 
-def shares_by_name(argument: str, given: Any, usual: float | None = None) -> dict[str, float]:
-    """From a dict, or from "a=0.1,b=5%" or a list of such parts. `usual` goes with a bare name."""
+def shares_by_name(argument: str, given: Any, default: float | None = None) -> dict[str, float]:
+    """Parse a dict, "a=0.1,b=5%" or a list of such parts. A bare name gets `default`."""
     if given is None or isinstance(given, Mapping):
         pairs = list((given or {}).items())
     else:
         parts = given.split(",") if isinstance(given, str) else given
-        pairs = [str(p).rsplit("=", 1) if "=" in str(p) else (p, usual) for p in parts]  # type: ignore[misc]
+        pairs = [str(p).rsplit("=", 1) if "=" in str(p) else (p, default) for p in parts]  # type: ignore[misc]
     return {str(name).strip(): as_share(f"{argument}: {name!r}", value) for name, value in pairs}
 
 
@@ -39,6 +39,6 @@ def as_share(argument: str, value: Any) -> float:
 
 
 def log_columns(given: Mapping[str, Any]) -> Columns:
-    """The columns of a click log."""
+    """A click log's `Columns`, from a command's keywords."""
     roles = [field.name for field in dataclasses.fields(Columns)]
     return Columns(**column_arguments(given, roles))

@@ -9,7 +9,7 @@ import numpy as np
 from thompsonlab.commands.keywords import as_share
 from thompsonlab.commands.repeating import repeatable
 from thompsonlab.errors import InputError, look_up, require_positive, require_range
-from thompsonlab.evaluation.experiments.design import Design, Endings, simulate
+from thompsonlab.evaluation.experiments.design import Design, Outcomes, simulate
 from thompsonlab.evaluation.experiments.effects import METHODS
 from thompsonlab.evaluation.experiments.planning import ExperimentPlan
 from thompsonlab.evaluation.experiments.stopping import Rule
@@ -44,17 +44,17 @@ def plan(
     Args:
         rate: The share of the control's visitors who convert; or a run's `settings.json`.
         lifts: Each variant's true lift on that rate, such as [0.05, 0.1].
-        visitors: In a day, over all the arms.
+        visitors: Visitors a day, over all the arms.
         order_value: An order's mean value, if revenue is the metric.
         order_spread: The sd of an order's value, over its mean.
         delay: The mean days from a visit to its conversion.
         cycle: How far all rates swing in a week, such as 0.25.
-        trend: Their change in 30 days, such as -0.1.
-        days: After which an experiment is given up.
+        trend: The rates' change in 30 days, such as -0.1.
+        days: The days after which an experiment is given up.
         margin, alpha, floor: As for `analyze`, whose rule is applied every day.
         methods: The splits to try.
-        runs: Simulated experiments for each.
-        seed: The root of all randomness.
+        runs: Simulated experiments for each method.
+        seed: The random seed.
         out: A folder to save the result in.
 
     Returns:
@@ -69,10 +69,10 @@ def plan(
         1.0
     """
     parts = lifts.split(",") if isinstance(lifts, str) else np.ravel(lifts).tolist()
-    rate, own = as_share("rate", rate), [as_share("A lift", lift) for lift in parts]
+    rate, true_lifts = as_share("rate", rate), [as_share("A lift", lift) for lift in parts]
     require_range("rate", rate, 1e-9, 1)
-    require_range("The number of variants", len(own), 1, MOST_ARMS - 1)
-    for lift in own:
+    require_range("The number of variants", len(true_lifts), 1, MOST_ARMS - 1)
+    for lift in true_lifts:
         require_range("A lift", lift, -1, round(1 / rate - 1, 9))
     require_range("visitors", visitors, 1, 10**12)
     if order_value is not None:
@@ -86,30 +86,38 @@ def plan(
     require_range("days", days, 1, MOST_DAYS)
     require_range("margin", margin, 0, 10)
     require_range("alpha", alpha, 1e-6, 0.5)
-    require_range("floor", floor, 0, 1 / (1 + len(own)))
+    require_range("floor", floor, 0, 1 / (1 + len(true_lifts)))
     require_range("seed", seed, 0, 2**32 - 1)
     names = [name.strip() for name in methods.split(",")] if isinstance(methods, str) else methods
     chosen = [look_up("method", name, {str(each): each for each in METHODS}) for name in names]
     require_range("The number of methods", len(chosen), 1)
     values = order_value, order_spread, delay, cycle, trend
-    design = Design(rate, np.array([0.0, *own]), int(visitors), int(days), *values)
-    require_range("runs", runs, 10, MOST_CELLS // (len(design.arrivals()) * len(design.lifts) ** 2))
+    design = Design(rate, np.array([0.0, *true_lifts]), int(visitors), int(days), *values)
+    require_range("runs", runs, 10, MOST_CELLS // (len(design.hazards()) * len(design.lifts) ** 2))
     if out is not None:
         output_folder(out)
 
-    rule, both = Rule(0, margin, alpha), []
+    rule, scenarios = Rule(0, margin, alpha), []
     with progress_bar("Simulating", 2 * len(chosen)) as advance:
         for each in (design, dataclasses.replace(design, lifts=0 * design.lifts)):
-            endings: dict[str, Endings] = {}
+            outcomes: dict[str, Outcomes] = {}
             for method in chosen:
-                endings[method] = simulate(
+                outcomes[method] = simulate(
                     each, method, rule, floor, int(runs), np.random.default_rng(seed)
                 )
                 advance(1)
-            both.append(endings)
-    settings = vars(design) | {"lifts": own, "margin": margin, "alpha": alpha, "floor": floor}
+            scenarios.append(outcomes)
+    settings = vars(design) | {
+        "lifts": true_lifts,
+        "margin": margin,
+        "alpha": alpha,
+        "floor": floor,
+    }
     result = ExperimentPlan(
-        design, both[0], both[1], settings | {"methods": chosen, "runs": runs, "seed": seed}
+        design,
+        scenarios[0],
+        scenarios[1],
+        settings | {"methods": chosen, "runs": runs, "seed": seed},
     )
     if out is not None:
         result.save(out)

@@ -42,9 +42,9 @@ def pretrain(
         head: "beta-mixture", "beta-bernoulli" or "flexible".
         fine_tune: Epochs of training the encoder too. At 0 it is frozen.
         drift: Follow the general click rate over time.
-        min_impressions: Leave out items with fewer.
+        min_impressions: Leave out items with fewer impressions.
         rescale: Centre the rates' logits on zero, as the PS-AR paper does.
-        seed: The root of all randomness.
+        seed: The random seed.
         out: A folder to save the prior and the report in.
         **columns: The columns for `text`, `reward` (clicks), `trials` (impressions), `arm` (the
             item's id), `time`, `group` and `within`, where they lack the usual names, and a list
@@ -71,7 +71,7 @@ def pretrain(
     held_out = hold_out(Fit(learner, earlier), later)
     options = {"encoder": encoder, "head": head, "fine_tune": fine_tune, "drift": drift}
     options |= {"min_impressions": min_impressions, "rescale": rescale, "seed": seed}
-    settings = {**stored(log=log), **options, **items.columns.settled()}
+    settings = {**stored(log=log), **options, **items.columns.as_arguments()}
     notice("Learning the prior from the whole log.")
     fit = Fit(learner, items)
     result = Pretraining(fit.with_story, fit, held_out, settings)

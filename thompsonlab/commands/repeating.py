@@ -16,11 +16,11 @@ from thompsonlab.reports.result import SETTINGS_FORMAT, Settings
 P = ParamSpec("P")
 T = TypeVar("T")
 
-LARGEST = 10_000_000  # bytes of settings; a larger JSON file is a table
+MAX_SETTINGS_BYTES = 10_000_000  # a larger JSON file is a table
 
 
 def stored(**given: Any) -> Settings:
-    """Tables and priors by their paths. Any other object is listed under `not_stored`."""
+    """Settings that record paths. An object in memory is listed under `not_stored` instead."""
     paths = {n: recorded_source(v) for n, v in given.items() if isinstance(v, str | PathLike)}
     settings = Settings(dict.fromkeys(given) | paths)
     settings.not_stored = tuple(n for n, v in given.items() if v is not None and n not in paths)
@@ -43,7 +43,7 @@ def repeatable(command: Callable[P, T]) -> Callable[P, T]:
                 f"The run of {path} took its {first} from memory; give that in place of the file."
             )
         agents = settings.get("agents") or {}
-        missing += ["agents"] * any(map(_is_own, agents.values()))
+        missing += ["agents"] * any(map(_was_in_memory, agents.values()))
         for name in missing:
             if name not in given:
                 raise InputError(f"The run of {path} took its {name} from memory; give it again.")
@@ -60,7 +60,9 @@ def read_settings(given: Any, command: str) -> dict[str, Any] | None:
         return None
     path = Path(given).expanduser()
     try:
-        settings = json.loads(path.read_bytes()) if path.stat().st_size < LARGEST else None
+        settings = (
+            json.loads(path.read_bytes()) if path.stat().st_size < MAX_SETTINGS_BYTES else None
+        )
     except (OSError, ValueError) as error:
         if path.name.lower() == "settings.json":
             raise InputError(f"Cannot read {path} ({error}); give a result's own file.") from error
@@ -74,10 +76,11 @@ def read_settings(given: Any, command: str) -> dict[str, Any] | None:
         )
     settings = migrate_settings(settings)
     del settings["format"], settings["versions"]
-    if (own := settings.pop("command", command)) != command:
-        raise InputError(f"{path} holds the settings of {own}; give it to that command.")
+    if (writer := settings.pop("command", command)) != command:
+        raise InputError(f"{path} holds the settings of {writer}; give it to that command.")
     return settings
 
 
-def _is_own(agent: Any) -> bool:
+def _was_in_memory(agent: Any) -> bool:
+    """Whether a recorded agent was an object in memory, and not a name of the catalogue."""
     return agent is None or (isinstance(agent, dict) and agent.get("agent") is None)

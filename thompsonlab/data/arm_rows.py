@@ -1,4 +1,4 @@
-"""A table with a row for each arm's reward, laid out as a live agent's model sees it."""
+"""A table of arms and rewards, as the `Feedback` that a live agent's model would get."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -39,8 +39,8 @@ def read_arm_rows(
         pipeline, encoded = read_features(table, chosen)
         ones = np.ones(table.rows)
         ids = np.full(table.rows, "all") if arm is None else table.values(arm, "category")
-        paid = table.values(reward, "binary" if table.kind_of(reward) == "binary" else "number")
+        rewards = table.values(reward, table.reward_kind(reward))
         counts = ones if trials is None else table.values(trials, "count")
     arms, played = np.unique(ids, return_inverse=True)
     design = np.column_stack([pipeline.complete(encoded)[:, : encoded.shape[1]], ones])
-    return ArmRows(arms.tolist(), [*pipeline.names, "intercept"], (played, design, paid, counts))
+    return ArmRows(arms.tolist(), [*pipeline.names, "intercept"], (played, design, rewards, counts))

@@ -1,4 +1,4 @@
-"""What each class of a label pays, as a user writes it."""
+"""Parsing the value of each category of reward."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,7 +14,7 @@ Values = str | Mapping[Any, float]  # a dict, or text such as "click=0.1,buy=1"
 def class_values(classes: Sequence[str], given: Values | None) -> np.ndarray:
     """A value for each class. One that is not named pays 0.
 
-    With nothing given, classes that are numbers, such as ratings, pay themselves.
+    With nothing given, classes that are numbers, such as ratings, pay that number.
     """
     example = ",".join(f"{name}={place}" for place, name in enumerate(classes[:4]))
     remedy = f"say what each class pays, as in --values {example!r}."

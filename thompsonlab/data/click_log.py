@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from thompsonlab.data.table import Kind, Source, Table, open_table, point_out_alike
+from thompsonlab.data.table import Kind, Source, Table, notice_near_duplicates, open_table
 from thompsonlab.errors import InputError
 from thompsonlab.runtime.progress import notice
 
@@ -58,8 +58,8 @@ class Columns:
     within: str | None = None
     features: Sequence[str] | None = None
 
-    def settled(self) -> dict[str, Any]:
-        """Columns that have been found, as the arguments that would find the same again."""
+    def as_arguments(self) -> dict[str, Any]:
+        """The arguments that select exactly these columns, for `settings.json`."""
         return {role: "none" if name is None else name for role, name in vars(self).items()}
 
     def labels(self) -> dict[str, str | None]:
@@ -67,7 +67,7 @@ class Columns:
         return {"item": self.arm, "text": self.text, "group": self.group, "within": self.within}
 
     def found_in(self, table: Table) -> Self:
-        """The same roles, under the table's own names."""
+        """Resolve each role to a column of the table, by the given name or a usual one."""
         named = [getattr(self, role) for role in USUAL_NAMES]
         taken = {table.find(name) for name in named if name is not None}
         found = {}
@@ -145,7 +145,7 @@ def read_history(source: Source, columns: Columns) -> ClickLog:
         columns = replace(
             columns, reward=table.require(columns.reward or "clicks", flag="--reward")
         )
-        coded = filter(None, map(table.find, USUAL_FEATURES))  # section 7 is not above section 3
+        coded = filter(None, map(table.find, USUAL_FEATURES))  # categories, even if numeric
         log = read_items(table, columns, dict.fromkeys(coded, "category"))
     log = log.take(log["impressions"] > 0)
     if not 0 < log["clicks"].sum() < log["impressions"].sum():
@@ -157,7 +157,7 @@ def read_history(source: Source, columns: Columns) -> ClickLog:
 
 
 def read_items(table: Table, columns: Columns, kinds: dict[str, Kind]) -> ClickLog:
-    """Add up a table's rows by item, out of core. `kinds` settles how features are read.
+    """Add up a table's rows by item, out of core. `kinds` fixes how features are read.
 
     `columns` has been found in the table. Without clicks, every item has no impressions yet.
     """
@@ -196,21 +196,21 @@ def read_items(table: Table, columns: Columns, kinds: dict[str, Kind]) -> ClickL
             f"{table.name} is over the limit of {MAX_ITEMS:,} items; name the column that "
             "identifies an item with --arm, or keep only recent ones."
         )
-    own = len(frame.columns) - len(features)
-    others = frame.iloc[:, own:].set_axis(list(columns.features or ()), axis=1)
+    first_feature = len(frame.columns) - len(features)
+    others = frame.iloc[:, first_feature:].set_axis(list(columns.features or ()), axis=1)
     if columns.arm:
-        point_out_alike("items", pd.Index(frame["item"].unique()))
-    items = frame.iloc[:, :own].astype({"clicks": float, "impressions": float})
-    return ClickLog(items, _filled(others, table.name), columns)
+        notice_near_duplicates("items", pd.Index(frame["item"].unique()))
+    items = frame.iloc[:, :first_feature].astype({"clicks": float, "impressions": float})
+    return ClickLog(items, _fill_missing(others, table.name), columns)
 
 
-def _filled(features: pd.DataFrame, source: str) -> pd.DataFrame:
-    """With each missing number at the mean of the other items'."""
-    for name, gaps in features.isna().sum().items():
-        if gaps == len(features):
+def _fill_missing(features: pd.DataFrame, source: str) -> pd.DataFrame:
+    """Replace each missing number with its column's mean."""
+    for name, missing in features.isna().sum().items():
+        if missing == len(features):
             raise InputError(f"Column {name!r} of {source} is empty; give at least one value.")
-        if gaps:
-            notice(f"{gaps:,} item(s) of {source} have no {name!r}, and get the others' mean.")
+        if missing:
+            notice(f"{missing:,} item(s) of {source} have no {name!r}, and get the others' mean.")
     return features.fillna(features.mean(numeric_only=True))
 
 

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.data.class_values import Values, class_values
+from thompsonlab.data.decision_features import with_decision_features
 from thompsonlab.data.features import Features
 from thompsonlab.data.labelled import design, levels, read_features, standardized
-from thompsonlab.data.own_features import with_own_features
 from thompsonlab.data.repeats import fold_repeats
-from thompsonlab.data.table import Source, Table, open_table, point_out_alike
+from thompsonlab.data.table import Source, Table, notice_near_duplicates, open_table
 from thompsonlab.errors import InputError
 
 USUAL_NAMES = {
@@ -38,13 +38,13 @@ class Events:
         arms: The arms' ids, as text.
         played, rewards, propensities: (events,) The arm's index, its reward and its probability.
         users: (events, any) The user's features as logged, with NaN for those missing.
-        pipeline: How the context's columns became those.
+        pipeline: The encoder that made `users` from the columns.
         items: (arms, any) The arms' features, with a last column of ones. (events, arms, any) if
             decisions had features of their own.
         offers: (sets, arms) Each set of eligible arms that occurs.
         offered: (events,) Which of those sets the event had.
         order: (events,) The rows from the earliest to the latest.
-        picks: The index of the arm that each column of picks names.
+        picks: For each column that names a policy's choices, the index of each row's arm.
         columns: The columns that were used, by their role.
         values: What each category pays, if the rewards are categories.
     """
@@ -108,7 +108,7 @@ def read_events(
                 f"{table.rows:,} events of {len(arms):,} arms are over the limit of {MOST_CELLS:,} "
                 f"pairs; check that {arm!r} names the arm, or replay a part of the log."
             )
-        point_out_alike("arms", arms)
+        notice_near_duplicates("arms", arms)
         played = arms.get_indexer(shown)
         offers = np.array([arms.isin(ids) for ids in lists or [arms]])
         unlisted = ~offers[offered, played]
@@ -118,14 +118,14 @@ def read_events(
         else:
             propensity = _propensity_column(table, propensity)
             propensities = _propensities(table, propensity)
-        rewards, paid = _rewards(table, reward, categories, values)
+        rewards, class_rewards = _rewards(table, reward, categories, values)
         table.refuse_where(reward, np.abs(rewards) > 1e15, "is over the limit of 10^15; rescale it")
         times = np.arange(table.rows) if time is None else table.values(time, "time")
         context = _context_columns(table, features, (arm, reward))
         pipeline, users = read_features(table, context)
-        described = np.ones((len(arms), 1)) if items is None else item_features(items, arm, arms)
+        item_matrix = np.ones((len(arms), 1)) if items is None else item_features(items, arm, arms)
         if "features" in table.columns and "features" not in context:
-            described = with_own_features(table, arms, offers[offered], described)
+            item_matrix = with_decision_features(table, arms, offers[offered], item_matrix)
         picked = {name: _picks(table, name, arms, offers, offered) for name in picks}
     columns = {"arm": arm, "reward": reward, "propensity": propensity, "time": time}
     return Events(
@@ -135,13 +135,13 @@ def read_events(
         propensities,
         users,
         pipeline,
-        described,
+        item_matrix,
         offers,
         offered,
         np.argsort(times, kind="stable"),
         picked,
         {**columns, "eligible": eligible, "features": context},
-        paid,
+        class_rewards,
     )
 
 
@@ -150,10 +150,10 @@ def _rewards(
 ) -> tuple[np.ndarray, tuple[float, ...]]:
     """Each event's reward, and the distinct values of any categories."""
     if not categories:
-        return table.values(column, "binary" if table.kind_of(column) == "binary" else "number"), ()
+        return table.values(column, table.reward_kind(column)), ()
     codes, classes = levels(table, column)
-    paid = class_values(classes, values)
-    return paid[codes], tuple(np.unique(paid).tolist())
+    class_rewards = class_values(classes, values)
+    return class_rewards[codes], tuple(np.unique(class_rewards).tolist())
 
 
 def _required(table: Table, role: str, given: str | None) -> str:
@@ -191,7 +191,7 @@ def _eligible_lists(table: Table, column: str | None) -> tuple[np.ndarray, list[
     codes, cells = pd.factorize(table.values(column, "category"))
     lists = []
     for code, cell in enumerate(cells):
-        if (ids := _listed(cell)) is None:
+        if (ids := _parse_list(cell)) is None:
             table.refuse_where(
                 column, codes == code, 'is not a list of arms; write like ["a", "b"]'
             )
@@ -199,7 +199,7 @@ def _eligible_lists(table: Table, column: str | None) -> tuple[np.ndarray, list[
     return codes, lists
 
 
-def _listed(cell: str) -> Sequence[object] | None:
+def _parse_list(cell: str) -> Sequence[object] | None:
     """A list in JSON, or in Python's spelling, which pandas writes to CSV."""
     for parse in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
@@ -207,11 +207,13 @@ def _listed(cell: str) -> Sequence[object] | None:
     return None
 
 
-def _context_columns(table: Table, given: Sequence[str] | None, barred: Sequence[str]) -> list[str]:
+def _context_columns(
+    table: Table, given: Sequence[str] | None, outcomes: Sequence[str]
+) -> list[str]:
     if given is None:
         return sorted(c for c in table.columns if c.casefold().startswith(CONTEXT_PREFIXES))
     columns = table.require_all(given, "--features")
-    for column in set(columns) & set(barred):
+    for column in set(columns) & set(outcomes):
         raise InputError(f"{column!r} is not known before a decision; leave it out of --features.")
     return columns
 

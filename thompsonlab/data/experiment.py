@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.data.repeats import fold_repeats
-from thompsonlab.data.table import Source, Table, open_table, point_out_alike
-from thompsonlab.data.variants import UPWORTHY_GROUP, in_faulty_weeks
+from thompsonlab.data.table import Source, Table, notice_near_duplicates, open_table
+from thompsonlab.data.variants import UPWORTHY_GROUP, in_unrandomised_weeks
 from thompsonlab.errors import InputError
 
 USUAL_NAMES = {
@@ -35,7 +35,7 @@ FEWEST_VISITORS = 30  # for each arm, in a period that is made from visitors' ow
 
 
 class Metric(NamedTuple):
-    """(periods, arms) A column's sums; its squares' if they are known; and the orders behind it."""
+    """A metric's totals, and its sums of squares and orders if known: each (periods, arms)."""
 
     name: str
     totals: np.ndarray
@@ -49,9 +49,9 @@ class Experiment:
 
     Attributes:
         arms: Their names, sorted.
-        times: (periods,) When each began: in days since 1970 if `dated`.
-        visitors: (periods, arms)
-        metric, guardrails: What is to rise, and what must not be harmed.
+        times: (periods,) Each period's start: in days since 1970 if `dated`.
+        visitors: (periods, arms) The counts.
+        metric, guardrails: The metric to raise, and those that must not be harmed.
         weights: (2, arms) Sums of inverse propensities and of their squares, if those were logged.
         delays: (periods,) The summed delays of the conversions, if their times were logged.
         now: The latest time in the table.
@@ -90,26 +90,31 @@ def read_experiment(
         if (orders := columns["orders"]) and trials:
             sums["orders"] = table.sql(orders, "count")
         if propensity := columns["propensity"]:
-            chance = table.sql(propensity, "number")
-            table.refuse(propensity, f"NOT ({chance} > 0 AND {chance} <= 1)", "is not a propensity")
-            sums |= {"weights": f"{visitors} / {chance}", "weights2": f"{visitors} / {chance} ** 2"}
-        moment = table.sql(time, "time") if time else "rowid" if propensity else "0"
-        latest = moment
+            probability = table.sql(propensity, "number")
+            table.refuse(
+                propensity, f"NOT ({probability} > 0 AND {probability} <= 1)", "is not a propensity"
+            )
+            sums |= {
+                "weights": f"{visitors} / {probability}",
+                "weights2": f"{visitors} / {probability} ** 2",
+            }
+        timestamp = table.sql(time, "time") if time else "rowid" if propensity else "0"
+        latest = timestamp
         if (late := columns["converted_at"]) and time and not trials:
             when = table.sql(late, "time", missing=True)
-            table.refuse(late, f"{when} < {moment}", f"is before {time!r}; correct the row")
+            table.refuse(late, f"{when} < {timestamp}", f"is before {time!r}; correct the row")
             sums["delays"], latest = (
-                f"coalesce({when} - {moment}, 0)",
-                f"greatest({when}, {moment})",
+                f"coalesce({when} - {timestamp}, 0)",
+                f"greatest({when}, {timestamp})",
             )
             sums["timed"] = f"({when} IS NOT NULL)::INT"
-        dated = bool(time) and _is_dated(table, str(time), moment)
+        dated = bool(time) and _is_dated(table, str(time), timestamp)
         first, last, now = table.query(
-            f"SELECT min({moment}), max({moment}), max({latest}) FROM cells"
+            f"SELECT min({timestamp}), max({timestamp}), max({latest}) FROM cells"
         ).iloc[0]
         step = max(1 / 24 if dated else 0, (last - first) / MOST_PERIODS) or 1
         frame = table.query(
-            f"""SELECT floor(({moment} - {first}) / {step} + 1e-6) AS period,
+            f"""SELECT floor(({timestamp} - {first}) / {step} + 1e-6) AS period,
                 {table.sql(arm, "category")} AS arm,
                 {", ".join(f"sum(({sql})::DOUBLE) AS {name}" for name, sql in sums.items())}
                 FROM cells GROUP BY ALL LIMIT {MOST_ARMS * MOST_PERIODS + 1}"""
@@ -120,9 +125,9 @@ def read_experiment(
             "name the column of variants with --arm."
         )
     if not trials:
-        frame["period"] = _merged(frame, FEWEST_VISITORS * count)
+        frame["period"] = _merge_periods(frame, FEWEST_VISITORS * count)
     wide = frame.groupby(["period", "arm"]).sum().unstack(fill_value=0.0)
-    point_out_alike("variants", arms := wide["visitors"].columns)
+    notice_near_duplicates("variants", arms := wide["visitors"].columns)
     part = {name: wide[name].to_numpy(float) for name in sums}
     found = [
         _metric(name, part[f"totals{place}"], part.get(f"squares{place}"), part["visitors"])
@@ -156,7 +161,7 @@ def read_past_experiments(source: Source) -> pd.DataFrame:
         for role, name in (("trials", "visitors"), ("orders", "conversions")):
             frame[name] = table.values(table.require(*USUAL_NAMES[role]), "count")
         if week and table.find(UPWORTHY_GROUP):
-            frame = frame[~in_faulty_weeks(table.values(week, "time"))]
+            frame = frame[~in_unrandomised_weeks(table.values(week, "time"))]
     return frame.groupby(["experiment", "arm"], as_index=False).sum()
 
 
@@ -179,9 +184,8 @@ def _columns(table: Table, given: Mapping[str, str]) -> dict[str, str | None]:
 def _sums(
     table: Table, name: str, place: int, trials: str | None, squares: str | None
 ) -> dict[str, str]:
-    """The SQL of a metric and of its squares. A visitor's blank is a 0."""
-    kind = "binary" if table.kind_of(name) == "binary" else "number"
-    value = table.sql(name, kind, missing=trials is None)  # type: ignore[arg-type]
+    """The SQL for a metric and its squares. In a row for one visitor, a blank counts as 0."""
+    value = table.sql(name, table.reward_kind(name), missing=trials is None)
     sums = {f"totals{place}": f"coalesce({value}, 0)"}
     usual = [f"{name} {ending}" for ending in ("squares", "squared", "sum of squares", "sq")]
     if trials is None:
@@ -209,16 +213,16 @@ def _metric(
     return Metric(name, totals, squares)
 
 
-def _is_dated(table: Table, column: str, moment: str) -> bool:
+def _is_dated(table: Table, column: str, timestamp: str) -> bool:
     """Whether its times were read as dates, and not as the numbers that they are."""
     cell = f"try_cast({table.sql(column, 'text')} AS DOUBLE)"
     return not table.query(
-        f"SELECT bool_and({cell} IS NOT DISTINCT FROM {moment}) FROM cells"
+        f"SELECT bool_and({cell} IS NOT DISTINCT FROM {timestamp}) FROM cells"
     ).iloc[0, 0]
 
 
-def _merged(frame: pd.DataFrame, fewest: int) -> pd.Series:
-    """Each row's period, with neighbours joined until each has so many visitors."""
+def _merge_periods(frame: pd.DataFrame, fewest: int) -> pd.Series:
+    """Each row's period, with neighbours merged until each has `fewest` visitors."""
     starts, start, held = {}, 0.0, fewest
     for period, visitors in frame.groupby("period")["visitors"].sum().items():
         start, held = (period, visitors) if held >= fewest else (start, held + visitors)

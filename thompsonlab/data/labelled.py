@@ -97,7 +97,7 @@ def standardized(values: np.ndarray) -> np.ndarray:
 
 
 def _matches(table: Table, reward: str, positive: str) -> np.ndarray:
-    """Which rows hold the paying value, as a number if both are numbers."""
+    """Which rows equal `positive`, compared as numbers if both are numeric."""
     if table.kind_of(reward) == "number" and re.fullmatch(r"[+-]?\d+(\.\d*)?", positive):
         found = table.values(reward, "number") == float(positive)
     else:
@@ -119,11 +119,11 @@ def levels(table: Table, column: str) -> tuple[np.ndarray, tuple[str, ...]]:
         codes, _ = pd.factorize(texts.str.casefold(), sort=True)
         found = tuple(texts.groupby(codes).first())
     if len(found) > min(MAX_CATEGORIES, max(10, table.rows // 2)):
-        raise _identifier(table, column, len(found))
+        raise _identifier_error(table, column, len(found))
     return codes, found
 
 
-def _identifier(table: Table, column: str, distinct: int) -> InputError:
+def _identifier_error(table: Table, column: str, distinct: int) -> InputError:
     return InputError(
         f"Column {column!r} has {distinct:,} different values in {table.rows:,} rows, like an "
         "identifier or free text; remove it, or name the columns to use."
@@ -133,7 +133,7 @@ def _identifier(table: Table, column: str, distinct: int) -> InputError:
 def design(
     table: Table, columns: list[str], standardize: bool
 ) -> tuple[np.ndarray, tuple[str, ...]]:
-    """These columns as numbers or indicators, then a column of ones, and their names."""
+    """The design matrix, with a last column of ones, and its columns' names."""
     features, encoded = read_features(table, columns, standardize)
     if "intercept" in features.names:
         raise InputError("An intercept is always added; remove the column called 'intercept'.")
@@ -144,22 +144,24 @@ def design(
 def read_features(
     table: Table, columns: list[str], standardize: bool = False
 ) -> tuple[Features, np.ndarray]:
-    """The pipeline for these columns, and their rows as it encodes them."""
-    _require_room(table.rows, len(columns))
-    frame = pd.DataFrame({column: table.optional(column) for column in columns}, range(table.rows))
+    """A feature encoder fitted to these columns, and the encoded rows."""
+    _require_size(table.rows, len(columns))
+    frame = pd.DataFrame(
+        {column: table.feature_column(column) for column in columns}, range(table.rows)
+    )
     for column in columns:
         numeric, distinct = frame[column].dtype.kind == "f", frame[column].nunique()
         named_as_id = re.fullmatch(r"(?i)(.*[\s_])?id", column) and distinct == table.rows
         if distinct > max(10, table.rows // 2) and (named_as_id or not numeric):
-            raise _identifier(table, column, distinct)
+            raise _identifier_error(table, column, distinct)
         if numeric and standardize:
             frame[column] = standardized(frame[column].to_numpy())
     features = Features.of(frame, MAX_CATEGORIES)
-    _require_room(table.rows, len(features.names))
+    _require_size(table.rows, len(features.names))
     return features, features.encoded(frame)[0]
 
 
-def _require_room(rows: int, width: int) -> None:
+def _require_size(rows: int, width: int) -> None:
     if rows * width > MAX_CELLS:
         raise InputError(
             f"The features are over the limit of {MAX_CELLS:,} numbers; use fewer rows or columns."

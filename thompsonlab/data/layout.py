@@ -1,7 +1,7 @@
 """Finding the separator and the header of a delimited text file.
 
 DuckDB's own sniffer takes a title padded with separators for the header, and skips every row above
-a ragged one without a word, so the layout is settled here and handed to it.
+a ragged one silently, so the layout is found here and handed to it.
 """
 
 import csv
@@ -22,7 +22,7 @@ from thompsonlab.runtime.progress import notice
 SEPARATORS = ",\t;|"
 SPACES = " "  # any run of them, as in many files of the UCI repository
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
-GAPS = "", "?", "NA", "NaN", "nan"
+MISSING = "", "?", "NA", "NaN", "nan"
 SAMPLE_ROWS = 200
 SAMPLE_CHARACTERS = 130_000  # under the csv module's limit for one field
 
@@ -90,17 +90,17 @@ def find_layout(path: Path, names: Sequence[str] = ()) -> Layout:
     if position is None:
         raise InputError(f"{path} is empty; it needs a header and at least one row.")
     first = [cell.strip() for cell in rows[position]]
-    headless = _is_data(first, rows[position + 1 :])
+    no_header = _is_data(first, rows[position + 1 :])
     if names and len(names) != len(first):
         raise InputError(f"There are {len(names)} names for the {len(first)} columns of {path}.")
-    if headless and not names:
+    if no_header and not names:
         names = [f"column{place + 1}" for place in range(len(first))]
         notice(f"{path} has no header, so its columns are column1 to {names[-1]}; see --names.")
-    if names and not headless and first != list(names):
+    if names and not no_header and first != list(names):
         notice(f"The first row of {path} is taken for a header, and the names given replace it.")
-    while headless and position and _is_sparse_data(rows[position - 1], len(first)):
+    while no_header and position and _is_sparse_data(rows[position - 1], len(first)):
         position -= 1
-    return Layout(separator, tuple(names or first), skip=position + (not headless))
+    return Layout(separator, tuple(names or first), skip=position + (not no_header))
 
 
 def _is_data(first: list[str], below: list[list[str]]) -> bool:
@@ -108,12 +108,12 @@ def _is_data(first: list[str], below: list[list[str]]) -> bool:
     rows = [[cell.strip() for cell in row] for row in below if len(row) == len(first)]
     numbers = [float(cell) for cell in first if NUMBER.fullmatch(cell)]
     numbered = len(numbers) > 1 and numbers == list(range(len(numbers))) and first not in rows
-    if not rows or numbered:  # as pandas names columns that have no names
+    if not rows or numbered:  # 0, 1, 2, ... is the header that pandas writes by default
         return False
     above_numbers = recurring = 0
     for cell, column in zip(first, zip(*rows, strict=True), strict=True):
         numeric = _mostly_numbers(column)
-        if numeric and not (NUMBER.fullmatch(cell) or cell in GAPS):
+        if numeric and not (NUMBER.fullmatch(cell) or cell in MISSING):
             return False
         above_numbers += numeric
         recurring += not numeric and cell in column
@@ -133,7 +133,7 @@ def _is_sparse_data(row: list[str], width: int) -> bool:
 
 
 def _split_at_spaces(sample: str) -> list[list[str]]:
-    """The rows, if all have as many words and two columns hold numbers. Headlines do not."""
+    """Rows split at spaces, if all are equally wide and two columns are numeric; or else none."""
     rows = _split("\n".join(line.strip() for line in sample.splitlines()), SPACES)
     whole = [row for row in rows[: -1 if len(sample) == SAMPLE_CHARACTERS else None] if row]
     even = len({len(row) for row in whole}) == 1
@@ -145,27 +145,29 @@ def _split(sample: str, separator: str) -> list[list[str]]:
     return list(islice(reader, SAMPLE_ROWS))
 
 
-def _filled(row: list[str]) -> int:
+def _count_filled(row: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
 def _evenness(rows: list[list[str]]) -> tuple[int, int]:
-    """How many rows share the commonest width above one, if half or 50 do, and that width."""
-    widths = Counter(len(row) for row in rows if len(row) > 1 and _filled(row))
-    enough = min(sum(map(bool, map(_filled, rows))) / 2, SAMPLE_ROWS // 4)
+    """How many rows have the commonest width above 1, and that width; (0, 1) if few share it."""
+    widths = Counter(len(row) for row in rows if len(row) > 1 and _count_filled(row))
+    enough = min(sum(map(bool, map(_count_filled, rows))) / 2, SAMPLE_ROWS // 4)
     return max(((n, width) for width, n in widths.items() if n >= enough), default=(0, 1))
 
 
 def _header_position(rows: list[list[str]]) -> int | None:
     """The first row about as full as a typical one. Titles and notes above it are sparser."""
-    counts = sorted(count for row in rows if (count := _filled(row)))
+    counts = sorted(count for row in rows if (count := _count_filled(row)))
     if not counts:
         return None
     typical = counts[len(counts) // 2]
     for position, row in enumerate(rows):
-        is_note = row[:1] != [] and row[0].startswith(("# ", "sep=")) and _filled(row) < typical
+        is_note = (
+            row[:1] != [] and row[0].startswith(("# ", "sep=")) and _count_filled(row) < typical
+        )
         # A saved index has no name, so a header may have one cell fewer than the rows.
         has_index = len(row) > 2 and not row[0].strip()
-        if _filled(row) + has_index >= min(typical, max(3, typical * 3 // 4)) and not is_note:
+        if _count_filled(row) + has_index >= min(typical, max(3, typical * 3 // 4)) and not is_note:
             return position
     return None

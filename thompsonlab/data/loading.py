@@ -109,7 +109,7 @@ def load_file(
 
 
 def _parquet_parts(folder: Path) -> list[Path]:
-    """In order, so that part 10 follows part 9. Writers start their own files' names with _ or ."""
+    """The parts in natural order (9 before 10). Names that start with _ or . are metadata."""
     found = [part for part in folder.resolve().rglob("*.parquet") if part.name[0] not in "._"]
     padded = {part: re.sub(r"\d+", lambda n: n.group().zfill(20), str(part)) for part in found}
     return sorted(filter(Path.is_file, found), key=padded.__getitem__)
@@ -125,7 +125,7 @@ def _json_source(path: Path) -> str:
 
 
 def _load_typed(database: duckdb.DuckDBPyConnection, source: str, paths: Any) -> tuple[str, ...]:
-    """From a file whose columns have types. Lists and records become JSON."""
+    """Load Parquet or JSON. Lists and records become JSON."""
     names, types, *_ = zip(
         *database.execute(f"DESCRIBE FROM {source}", [paths]).fetchall(), strict=True
     )
@@ -157,7 +157,7 @@ def _load_regular(
 
 
 def _irregular_rows(path: Path, layout: Layout) -> Iterator[list[str]]:
-    """The rows of a file edited by hand, with short rows or mixed line ends, or its first fault."""
+    """Read a file with short rows or mixed line endings, and refuse its first bad line."""
     width = len(layout.names)
     with open_text(path) as file:
         reader = csv.reader(

@@ -12,7 +12,7 @@ from thompsonlab.runtime.progress import notice
 
 # Neither file has a header, and titles hold bare quotation marks.
 _NEWS = ("item", "category", "subcategory", "title", "abstract", "url", "entities", "more entities")
-FEW = 0.05  # of the impressions; with more unknown, the files are probably of different splits
+MAX_UNKNOWN_SHARE = 0.05  # of the impressions; above it, the files are of different splits
 _BEHAVIORS = ("impression", "user", "time", "history", "displayed")
 
 
@@ -48,7 +48,9 @@ def read_mind(folder: Path, min_impressions: int = 1) -> ClickLog:
             f"behaviors.tsv shows {len(unknown):,} article(s) that news.tsv lacks, such as "
             f"{unknown['item'].iloc[0]!r}, in {share:.1%} of its impressions"
         )
-        if (most := int(unknown["impressions"].max())) >= min_impressions and share > FEW:
+        if (
+            most := int(unknown["impressions"].max())
+        ) >= min_impressions and share > MAX_UNKNOWN_SHARE:
             raise InputError(
                 f"{found}; use one split's files, or drop them with --min-impressions {most + 1}."
             )

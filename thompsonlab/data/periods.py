@@ -36,8 +36,8 @@ def open_log(
     return log.rescaled() if rescale else log
 
 
-def plain_texts(log: ClickLog) -> np.ndarray:
-    """Each text without its letter case and spacing, which do not make it another text."""
+def normalised_texts(log: ClickLog) -> np.ndarray:
+    """Each text in lower case with single spaces, so that copies compare equal."""
     return np.array([" ".join(text.casefold().split()) for text in log["text"]], dtype=object)
 
 
@@ -48,15 +48,17 @@ def split_by_time(log: ClickLog, cuts: Sequence[float]) -> list[np.ndarray]:
     identifier) ran in an earlier period is left out. Items of the same time, or of a log without
     times, fall in a fixed random order.
     """
-    texts, stories = np.where(log["text"] == "", log["item"], plain_texts(log)), log.stories
+    texts, stories = np.where(log["text"] == "", log["item"], normalised_texts(log)), log.stories
     time = log.items["time"].fillna(0).groupby(stories).transform("min").to_numpy()
     names = zip(log["group"], texts, strict=True)
-    lots = [zlib.crc32((group or text or str(n)).encode()) for n, (group, text) in enumerate(names)]
-    order = np.lexsort((stories, np.array(lots), time))
+    hashes = [
+        zlib.crc32((group or text or str(n)).encode()) for n, (group, text) in enumerate(names)
+    ]
+    order = np.lexsort((stories, np.array(hashes), time))
     new_time = 1 + np.flatnonzero(np.diff(time[order]))
     new_story = 1 + np.flatnonzero(np.diff(stories[order]))
 
-    def edge(share: float) -> int:
+    def boundary(share: float) -> int:
         """The nearest change of time if one is close, or else the nearest change of story."""
         target = share * len(log)
         close = new_time[abs(new_time - target) <= 0.02 * len(log)]
@@ -64,7 +66,7 @@ def split_by_time(log: ClickLog, cuts: Sequence[float]) -> list[np.ndarray]:
         return choices[abs(choices - target).argmin()] if len(choices) else len(log)
 
     periods, seen = [], set[str]()
-    for rows in np.split(order, [edge(share) for share in cuts]):
+    for rows in np.split(order, [boundary(share) for share in cuts]):
         periods.append(np.sort(rows[np.array([text not in seen for text in texts[rows]], bool)]))
         seen.update(text for text in texts[rows] if text)
     if min(map(len, periods)) < 2:

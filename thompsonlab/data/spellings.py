@@ -1,7 +1,7 @@
 """The ways people write numbers, yes and no, and times, as SQL that reads a cell of text.
 
-Each function lists a column's possible readings. A reading gives NULL for a cell that it cannot
-read, and a column must follow one of them throughout.
+Each function gives one or more SQL parsers. A parser gives NULL for a cell that it cannot read, and
+one parser must read the whole column.
 """
 
 import re
@@ -34,7 +34,7 @@ def plain_number(cell: str) -> str:
 
 
 def numbers(cell: str, separator: str) -> list[str]:
-    """Readings with a decimal point, and with a decimal comma, either with grouped digits."""
+    """Parsers for a decimal point, and for a decimal comma, either with grouped digits."""
     bare = f"regexp_replace(replace({cell}, '−', '-'), '^''|^[$€£] ?| ?[$€£%]$', '', 'g')"
     unit = f"CASE WHEN suffix({cell}, '%') THEN 100 ELSE 1 END"
 
@@ -45,7 +45,7 @@ def numbers(cell: str, separator: str) -> list[str]:
         value = f"try_cast({digits} AS DOUBLE) / {unit}"
         return f"CASE WHEN regexp_full_match({bare}, '{shape}') THEN {value} END"
 
-    # Where commas part the cells, 1.234 is never a thousand and more.
+    # In a comma-separated file, a point never groups thousands.
     return [grouped(",", "."), grouped("" if separator == "," else ".", ",")]
 
 
@@ -106,27 +106,27 @@ def compact_time(cell: str) -> str:
 
 
 def abbreviated_zone(cell: str) -> str:
-    """Whether a time ends in a zone such as BST or CST, each of which names several."""
+    """Whether a time ends in a zone such as BST or CST, which is ambiguous."""
     ending = rf"regexp_extract(upper({cell}), ':\d\d(?:\.\d+)?(?: ?[AP]M)? ?([A-Z]{{2,5}})$', 1)"
     return f"{ending} NOT IN ('', 'UTC', 'GMT', 'AM', 'PM')"
 
 
 def local_times(cell: str) -> list[str]:
     """Days since 1970 from dates with the month first, the day first, or the month's name."""
-    idle = r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |,| (UTC|GMT)$"
-    bare = f"regexp_replace({cell}, '{idle}', '', 'g')"
+    ignored = r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |,| (UTC|GMT)$"
+    bare = f"regexp_replace({cell}, '{ignored}', '', 'g')"
     tidy = rf"regexp_replace({bare}, '^(\w+)[-.](\w+)[-.]', '\1/\2/')"
 
-    def reading(*dates: str) -> str:
+    def parser(*dates: str) -> str:
         formats = [date + clock for date in dates for clock in _CLOCKS]
         return _days(f"try_strptime({tidy}, {formats})")
 
-    month_first = reading("%m/%d/%y", "%m/%d/%Y")
+    month_first = parser("%m/%d/%y", "%m/%d/%Y")
     dotted = rf"regexp_matches({cell}, '^\d+\.')"  # dots always put the day first
     return [
         f"CASE WHEN NOT {dotted} THEN {month_first} END",
-        reading("%d/%m/%y", "%d/%m/%Y"),
-        reading(*_NAMED_MONTHS),
+        parser("%d/%m/%y", "%d/%m/%Y"),
+        parser(*_NAMED_MONTHS),
     ]
 
 

@@ -150,7 +150,11 @@ class Table:
         query = f"SELECT {self.sql(column, kind, remedy)} AS value FROM cells ORDER BY rowid"
         return np.asarray(self._database.execute(query).fetchnumpy()["value"])
 
-    def optional(self, column: str) -> pd.Series:
+    def reward_kind(self, column: str) -> Kind:
+        """How to read a column of rewards: "binary" for yes and no, and otherwise "number"."""
+        return "binary" if self.kind_of(column) == "binary" else "number"
+
+    def feature_column(self, column: str) -> pd.Series:
         """A column of numbers or of categories, whichever it holds. Cells may be missing."""
         if (kind := self.kind_of(column)) == "category":
             return pd.Series(pd.Categorical.from_codes(*pd.factorize(self.values(column, "text"))))
@@ -164,9 +168,9 @@ class Table:
         """
         cell = self._cell(column)
         given = f"lower({cell}) NOT IN {spellings.MISSING_MARKS}"
-        readings = [spellings.plain_number(cell), *spellings.numbers(cell, self._separator)]
+        parsers = [spellings.plain_number(cell), *spellings.numbers(cell, self._separator)]
         filled, numeric, binary = self._one(
-            f"""SELECT count(*), count(coalesce({", ".join(readings)})),
+            f"""SELECT count(*), count(coalesce({", ".join(parsers)})),
                 count({spellings.binary(cell)}) FROM cells WHERE {given}"""
         )
         if 2 * numeric >= filled:
@@ -178,7 +182,7 @@ class Table:
         return "binary" if binary == filled else "category"
 
     def sql(self, column: str, kind: Kind, remedy: str = _REMEDY, missing: bool = False) -> str:
-        """Check a column, and give the SQL that reads it in `query`. `missing` allows gaps."""
+        """Check a column, and give the SQL that reads it in `query`. `missing` allows blanks."""
         cell = self._cell(column)
         given = f"lower({cell}) NOT IN {spellings.MISSING_MARKS}" if missing else "true"
         if kind == "text":
@@ -187,18 +191,18 @@ class Table:
             remedy_for_zone = "ends in an ambiguous zone; write its offset, as in +01:00"
             self.refuse(column, spellings.abbreviated_zone(cell), remedy_for_zone)
         best, fewest = cell, self.rows + 1
-        for rivals in self._readings(column, kind):
-            counts = ", ".join(f"count(*) - count({r})" for r in rivals)
+        for parsers in self._parsers(column, kind):
+            counts = ", ".join(f"count(*) - count({r})" for r in parsers)
             failures = self._one(f"SELECT {counts} FROM cells WHERE {given}")
-            if whole := [r for r, count in zip(rivals, failures, strict=True) if not count]:
-                for other in whole[1:]:
+            if complete := [r for r, count in zip(parsers, failures, strict=True) if not count]:
+                for other in complete[1:]:
                     form = "2024-01-31" if kind == "time" else "1234.5 or 1234"
                     self.refuse(
-                        column, f"{whole[0]} != {other}", f"is ambiguous; write like {form}"
+                        column, f"{complete[0]} != {other}", f"is ambiguous; write like {form}"
                     )
-                return whole[0]
+                return complete[0]
             if min(failures) < fewest:
-                fewest, best = min(zip(failures, rivals, strict=True))
+                fewest, best = min(zip(failures, parsers, strict=True))
         (rowid,) = self._one(f"SELECT min(rowid) FROM cells WHERE {best} IS NULL AND {given}")
         raise self._error(column, rowid, f"is not {_EXPECTED[kind]}; {remedy}")
 
@@ -236,12 +240,12 @@ class Table:
         query = "SELECT rowid, * FROM cells ORDER BY rowid DESC LIMIT 20"
         rows = self._database.execute(query).fetchall()
         filled = [(rowid, [cell for cell in row if cell]) for rowid, *row in rows]
-        totalled = False
+        has_total = False
         for place, (rowid, cells) in enumerate(filled):
             text = " ".join(cells)
             short = len(cells) == 1 or len(cells) == 2 < len(self._header)  # a date's comma splits
-            if not totalled and _TOTAL.fullmatch(cells[0]):
-                totalled = True
+            if not has_total and _TOTAL.fullmatch(cells[0]):
+                has_total = True
                 notice(f"The last row of {self.name} is a total, and is left out.")
             elif short and _FOOTER.match(text):
                 notice(f"{_shown(text)} at the end of {self.name} is a note, and is left out.")
@@ -257,8 +261,8 @@ class Table:
         fault = f"{_shown(value)} {problem}" if value else "the value is missing; fill it in"
         return InputError(f"Column {column!r}, row {rowid + 1} of {self.name}: {fault}.")
 
-    def _readings(self, column: str, kind: Kind) -> list[list[str]]:
-        """Groups of rival readings, the cheap and unambiguous ones first."""
+    def _parsers(self, column: str, kind: Kind) -> list[list[str]]:
+        """Groups of alternative SQL parsers for a column, the cheap and unambiguous first."""
         cell = self._cell(column)
         if kind == "category":
             return [[cell]]
@@ -269,7 +273,7 @@ class Table:
             groups.append(spellings.local_times(cell))
         else:
             groups = [[spellings.plain_number(cell)], spellings.numbers(cell, self._separator)]
-            if self._separator == ";":  # saved where a point may group thousands
+            if self._separator == ";":  # from a locale in which a point groups thousands
                 groups = [groups[1], groups[0]]
         valid = "isfinite({0})"
         if kind == "count":
@@ -284,8 +288,8 @@ class Table:
         return self._database.execute(sql).fetchall()[0]
 
 
-def point_out_alike(what: str, ids: pd.Index) -> None:
-    """Give notice of distinct ids that may be one, typed in two ways."""
+def notice_near_duplicates(what: str, ids: pd.Index) -> None:
+    """Give notice of ids that differ only in letter case, Unicode form or a last full stop."""
     keys = ids.str.normalize("NFKC").str.casefold().str.rstrip(".")
     if len(alike := ids[keys.duplicated(keep=False)]):
         listed = ", ".join(map(_shown, sorted(alike, key=str.casefold)[:6]))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.data.click_log import ClickLog
-from thompsonlab.data.periods import plain_texts
+from thompsonlab.data.periods import normalised_texts
 
 # The weeks that touch 2013-06-25 to 2014-01-10, in days since 1970.
 UNRANDOMISED = 15_875, 16_080
@@ -13,18 +13,24 @@ UPWORTHY_GROUP = "clickability_test_id"
 
 def unrandomised(log: ClickLog) -> np.ndarray:
     """Which items ran while, by its authors' account, Upworthy's archive was not randomised."""
-    return (log.columns.group == UPWORTHY_GROUP) & in_faulty_weeks(log["time"])
+    return (log.columns.group == UPWORTHY_GROUP) & in_unrandomised_weeks(log["time"])
 
 
-def in_faulty_weeks(days: np.ndarray) -> np.ndarray:
-    """Which of these times lie in that spell."""
+def in_unrandomised_weeks(days: np.ndarray) -> np.ndarray:
+    """Which of these times, in days since 1970, fall in those weeks."""
     return (days >= UNRANDOMISED[0]) & (days <= UNRANDOMISED[1])
 
 
+def contests(log: ClickLog) -> np.ndarray:
+    """Each item's contest: a number shared by items of the same story and `within` value."""
+    return pd.MultiIndex.from_arrays([log.stories, log["within"]]).factorize()[0]
+
+
 def contrasts(log: ClickLog) -> pd.DataFrame:
-    """The `contest`, first `row` and pooled counts of each text that met another in a fair test."""
-    contest = pd.MultiIndex.from_arrays([log.stories, log["within"]]).factorize()[0]
-    items = log.items.assign(contest=contest, text=plain_texts(log), row=np.arange(len(log)))
+    """The `contest`, first `row` and pooled counts of each text that was tested against another."""
+    items = log.items.assign(
+        contest=contests(log), text=normalised_texts(log), row=np.arange(len(log))
+    )
     sums = {"row": "first", "clicks": "sum", "impressions": "sum"}
     pooled = items[~unrandomised(log)].groupby(["contest", "text"], as_index=False).agg(sums)
     return pooled[pooled["contest"].duplicated(keep=False)].reset_index(drop=True)

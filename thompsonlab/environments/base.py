@@ -73,7 +73,7 @@ class Environment(eqx.Module):
     def spec_of(
         self, horizon: int, arms: int, features: int, distinct: int | None = None, **others: Any
     ) -> Spec:
-        """A `Spec` with room for a whole run, in which at most `distinct` rows can differ."""
+        """A `Spec` with capacity for a whole run, or for `distinct` rows if rows repeat."""
         rounds = horizon // self.trials
         single, repeats = self.trials == 1, (distinct or rounds) < rounds
         capacity = distinct if distinct and repeats else _rounded_up(rounds)
@@ -86,9 +86,9 @@ class Environment(eqx.Module):
 
 
 def _rounded_up(rows: int) -> int:
-    """One of a few sizes, so that runs of a similar length share their compiled programs.
+    """Round a capacity up, so that runs of a similar length share their compiled programs.
 
-    They are powers of two up to 2,048, and from there at most an eighth apart.
+    The sizes are powers of two up to 2,048, and from there at most an eighth apart.
     """
     power = 2 ** (rows - 1).bit_length()
     step = max(power, 32) if rows <= 2048 else power // 16

@@ -23,7 +23,7 @@ class TwoPeaks(MixtureModel):
         return BetaMixture(jnp.log(jnp.full(2, 0.5)), alpha, 27 - alpha)
 
 
-class NewArm(NamedTuple):
+class ArmRates(NamedTuple):
     """Arms' attributes, which agents are told, and their rates, which they are not."""
 
     attributes: Array
@@ -43,15 +43,15 @@ class BetaArms(Environment):
     arms: int = eqx.field(static=True, default=10)
     attributes: int = eqx.field(static=True, default=2)
 
-    def init(self, key: Array) -> NewArm:
+    def init(self, key: Array) -> ArmRates:
         attribute_key, rate_key = jax.random.split(key)
         attributes = jax.random.uniform(attribute_key, (self.arms, self.attributes))
-        return NewArm(attributes, jax.vmap(self.prior.encode)(attributes).sample(rate_key))
+        return ArmRates(attributes, jax.vmap(self.prior.encode)(attributes).sample(rate_key))
 
-    def spec(self, task: NewArm, horizon: int) -> Spec:
+    def spec(self, task: ArmRates, horizon: int) -> Spec:
         return self.spec_of(horizon, self.arms, 0, self.arms, attributes=task.attributes)
 
-    def round(self, key: Array, task: NewArm) -> Round:
+    def round(self, key: Array, task: ArmRates) -> Round:
         return self.clicks(key, all_available(jnp.zeros((self.arms, 0))), task.rates)
 
 
@@ -66,10 +66,10 @@ class GradedArms(BetaArms):
 
     concentration: float = 4.0
 
-    def spec(self, task: NewArm, horizon: int) -> Spec:
+    def spec(self, task: ArmRates, horizon: int) -> Spec:
         return self.spec_of(horizon, self.arms, 1, attributes=task.attributes, outcome="unit")
 
-    def round(self, key: Array, task: NewArm) -> Round:
+    def round(self, key: Array, task: ArmRates) -> Round:
         means = jnp.tile(task.rates, (self.trials, 1))[..., None]
         shapes = self.concentration * means, self.concentration * (1 - means)
         rewards = BetaMixture(jnp.zeros_like(means), *shapes).sample(key).sum(0)

@@ -10,7 +10,7 @@ from thompsonlab.models.base import Spec
 from thompsonlab.models.variates import binomial
 
 RATE, RATE_SD = 0.03, 0.15
-ORDER, ORDER_SD, ORDER_SKEW = 60.0, 0.1, 1.0  # the last two are sds of logs
+ORDER, ORDER_SD, ORDER_SIZE_SD = 60.0, 0.1, 1.0  # log sds: between arms, and between orders
 
 
 class Checkout(Environment):
@@ -33,5 +33,7 @@ class Checkout(Environment):
         bought = binomial(buy_key, jnp.asarray(self.trials), rates)
         if not self.revenue:
             return Round(arms, rates, bought)
-        sizes = jnp.exp(ORDER_SKEW * jax.random.normal(size_key, rates.shape) - ORDER_SKEW**2 / 2)
+        sizes = jnp.exp(
+            ORDER_SIZE_SD * jax.random.normal(size_key, rates.shape) - ORDER_SIZE_SD**2 / 2
+        )
         return Round(arms, rates * orders, bought * orders * sizes)

@@ -27,15 +27,17 @@ class Wheel(Environment):
 
     def round(self, key: Array, task: tuple[()]) -> Round:
         user_key, noise_key = jax.random.split(key)
-        area, turn = jax.random.uniform(user_key, (2,))
-        user = jnp.sqrt(area) * jnp.array([jnp.cos(2 * jnp.pi * turn), jnp.sin(2 * jnp.pi * turn)])
-        lucky = (jnp.arange(4) == jnp.floor(4 * turn)) & (area > self.radius**2)
-        means = jnp.append(SAFE, jnp.where(lucky, JACKPOT, USUAL))
+        area, angle = jax.random.uniform(user_key, (2,))
+        user = jnp.sqrt(area) * jnp.array(
+            [jnp.cos(2 * jnp.pi * angle), jnp.sin(2 * jnp.pi * angle)]
+        )
+        pays_jackpot = (jnp.arange(4) == jnp.floor(4 * angle)) & (area > self.radius**2)
+        means = jnp.append(SAFE, jnp.where(pays_jackpot, JACKPOT, USUAL))
         arms = all_available(jnp.tile(jnp.append(user, 1), (5, 1)))
         return Round(arms, means, means + NOISE * jax.random.normal(noise_key, (5,)))
 
 
-class TakingTurns(Environment):
+class OscillatingRates(Environment):
     """Click rates that swing between 10% and 50%, each arm out of step with the others."""
 
     arms: int = eqx.field(static=True)

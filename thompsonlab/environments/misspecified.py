@@ -14,11 +14,11 @@ from thompsonlab.errors import look_up
 from thompsonlab.models.base import Spec
 from thompsonlab.models.outcomes import Outcome
 
-ARMS, USER_NUMBERS = 3, 2
+ARMS, USER_FEATURES = 3, 2
 
 # From a key and each arm's effect, which is about standard normal, to mean rewards and rewards.
 Pay = Callable[[Array, Array, int], tuple[Array, Array]]
-# From a key and the user's true numbers to the numbers that count, and those that an agent sees.
+# From a key and the user's features to those that drive rewards, and those that an agent sees.
 Show = Callable[[Array, Array], tuple[Array, Array]]
 
 
@@ -30,17 +30,17 @@ def _normal(level: float = 0, unit: float = 1) -> Pay:
     return pay
 
 
-def _heavy(key: Array, effects: Array, _: int) -> tuple[Array, Array]:
+def _heavy_tails(key: Array, effects: Array, _: int) -> tuple[Array, Array]:
     return 10 + 2 * effects, 10 + 2 * effects + 3 * jax.random.t(key, 2.5, effects.shape)
 
 
-def _orders(key: Array, effects: Array, _: int) -> tuple[Array, Array]:
+def _mostly_zeros(key: Array, effects: Array, _: int) -> tuple[Array, Array]:
     rates, (buy_key, size_key) = 0.04 * jnp.exp(effects / 2), jax.random.split(key)
     sizes = 60 * jax.random.exponential(size_key, rates.shape)
     return 60 * rates, jax.random.bernoulli(buy_key, rates) * sizes
 
 
-def _rare(key: Array, effects: Array, trials: int) -> tuple[Array, Array]:
+def _rare_clicks(key: Array, effects: Array, trials: int) -> tuple[Array, Array]:
     rates = jax.nn.sigmoid(effects / 2 - 7.6)
     return rates, jax.random.bernoulli(key, rates, (trials, ARMS)).sum(0, dtype=rates.dtype)
 
@@ -50,11 +50,11 @@ def _overdispersed(key: Array, effects: Array, _: int) -> tuple[Array, Array]:
     return means, jnp.round(means * jax.random.exponential(key, (2, ARMS)).mean(0))
 
 
-def _plain(_: Array, user: Array) -> tuple[Array, Array]:
+def _as_is(_: Array, user: Array) -> tuple[Array, Array]:
     return user, user
 
 
-def _none(_: Array, user: Array) -> tuple[Array, Array]:
+def _no_features(_: Array, user: Array) -> tuple[Array, Array]:
     return 0 * user, user[:0]
 
 
@@ -80,7 +80,7 @@ class Scenario(NamedTuple):
     about: str
     outcome: Outcome
     pay: Pay
-    show: Show = _plain
+    show: Show = _as_is
     trials: int = 1
 
 
@@ -91,12 +91,17 @@ SCENARIOS = {
     "raw-features": Scenario(
         "One feature near 0.0001, and one near 200,000.", "real", _normal(), _unscaled
     ),
-    "heavy-tails": Scenario("Student's t noise, with 2.5 degrees of freedom.", "real", _heavy),
+    "heavy-tails": Scenario(
+        "Student's t noise, with 2.5 degrees of freedom.", "real", _heavy_tails
+    ),
     "mostly-zeros": Scenario(
-        "About 4% of visitors pay an exponential amount, with a mean of 60.", "real", _orders, _none
+        "About 4% of visitors pay an exponential amount, with a mean of 60.",
+        "real",
+        _mostly_zeros,
+        _no_features,
     ),
     "rare-clicks": Scenario(
-        "About 0.05% click, and a round serves 50 like visitors.", "binary", _rare, trials=50
+        "About 0.05% click, and a round serves 50 like visitors.", "binary", _rare_clicks, trials=50
     ),
     "overdispersed": Scenario(
         "Counts near 500, whose sd is 70% of their mean.", "count", _overdispersed
@@ -114,7 +119,7 @@ SCENARIOS = {
 
 
 class Misspecified(Environment):
-    """Each run draws every arm's level, and its weights for a user's two standard normal numbers.
+    """Each run draws every arm's level, and its weights for a user's two standard normal features.
 
     An agent sees the scenario's features and then a 1.
     """
@@ -127,7 +132,7 @@ class Misspecified(Environment):
         return cls(scenario, trials=look_up("scenario", scenario, SCENARIOS).trials)
 
     def init(self, key: Array) -> Array:
-        return jax.random.normal(key, (ARMS, USER_NUMBERS + 1)) * np.array([0.5, 0.5, 0.7])
+        return jax.random.normal(key, (ARMS, USER_FEATURES + 1)) * np.array([0.5, 0.5, 0.7])
 
     def spec(self, task: Array, horizon: int) -> Spec:
         features = jax.eval_shape(self.round, jax.random.key(0), task).arms.features.shape[1]
@@ -136,6 +141,6 @@ class Misspecified(Environment):
 
     def round(self, key: Array, task: Array) -> Round:
         scenario, (user_key, show_key, pay_key) = SCENARIOS[self.scenario], jax.random.split(key, 3)
-        user, shown = scenario.show(show_key, jax.random.normal(user_key, (USER_NUMBERS,)))
+        user, shown = scenario.show(show_key, jax.random.normal(user_key, (USER_FEATURES,)))
         means, rewards = scenario.pay(pay_key, task @ jnp.append(user, 1), self.trials)
         return Round(all_available(jnp.tile(jnp.append(shown, 1), (ARMS, 1))), means, rewards)

@@ -1,4 +1,4 @@
-"""Any model as the world: each run's truth is a draw of its prior."""
+"""Any model as an environment: each run's parameters are a draw from its prior."""
 
 from typing import Any
 
@@ -15,11 +15,11 @@ from thompsonlab.models.programs.program import as_model
 
 
 class PriorPredictive(Environment):
-    """Tasks from a model's prior, and rewards from its likelihood. Agents may believe another.
+    """Tasks from a model's prior, and rewards from its likelihood. Agents may assume another.
 
     Args:
         model: A `Model`, a NumPyro function or a PyMC model. Its prior must not be flat.
-        arms: Their number.
+        arms: The number of arms.
         context: A user's features: so many standard normal numbers, or a random row of this matrix.
             A 1 follows them, as it does for a live agent.
         outcome: The kind of reward. By default, the widest that the model takes.

@@ -73,7 +73,7 @@ class ValuedRows(Environment):
     Attributes:
         features: (rows, features)
         values: (rows,) What each row pays.
-        fitted: (rows,) The value that a model fits to the table, for intervals to hold.
+        fitted: (rows,) The model's fit to the whole table, against which coverage is measured.
         outcome: The kind of reward that the values are.
         arms: The number of rows offered in a round.
     """

@@ -10,7 +10,8 @@ import pandas as pd
 from jax import Array
 
 from thompsonlab.data.click_log import ClickLog
-from thompsonlab.data.periods import plain_texts
+from thompsonlab.data.periods import normalised_texts
+from thompsonlab.data.variants import contests
 from thompsonlab.environments.base import Environment, Round
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms, Spec
@@ -50,8 +51,8 @@ class LoggedSlates(Slates):
     No impression is used twice, so the clicks are as new ones would be, whatever the true rate.
 
     Attributes:
-        impressions: (items,) None that is played may have fewer than `rounds` take.
-        replaced: At 1, each impression is put back, as if its logged rate were the truth.
+        impressions: (items,) Each played item needs at least `rounds` × `trials` of them.
+        replaced: 1 samples with replacement, as if the logged rate were the true one; 0 without.
     """
 
     impressions: Array | np.ndarray
@@ -86,15 +87,15 @@ def random_slates(items: np.ndarray, size: int, seed: int) -> np.ndarray:
     return np.stack([generator.choice(items, size, replace=False) for _ in range(RANDOM_SLATES)])
 
 
-def group_slates(log: ClickLog, floor: float) -> tuple[np.ndarray, np.ndarray]:
+def group_slates(log: ClickLog, minimum: float) -> tuple[np.ndarray, np.ndarray]:
     """The log's own groups as slates, and every item's rate.
 
     Variants are compared only if they share `within`. Those that also share a text and features
-    are one variant shown twice, and their counts are pooled. A variant needs `floor` impressions.
+    are one variant shown twice, and their counts are pooled. A variant needs `minimum` impressions.
     """
     contest, variant = variants_of(log)
     clicks, impressions = (variant[name].transform("sum") for name in ("clicks", "impressions"))
-    kept = np.flatnonzero((variant.cumcount() == 0) & (impressions >= floor))
+    kept = np.flatnonzero((variant.cumcount() == 0) & (impressions >= minimum))
     slates = [kept[rows] for rows in pd.Series(kept).groupby(contest[kept]).indices.values()]
     slates = [slate for slate in slates if len(slate) > 1]
     size = max(map(len, slates), default=0)
@@ -110,6 +111,6 @@ def group_slates(log: ClickLog, floor: float) -> tuple[np.ndarray, np.ndarray]:
 
 def variants_of(log: ClickLog) -> tuple[np.ndarray, Any]:
     """Each item's contest, and the items grouped by the variant that they show."""
-    texts = np.where(log["text"] == "", np.arange(len(log)).astype(str), plain_texts(log))
-    contest = pd.MultiIndex.from_arrays([log.stories, log["within"]]).factorize()[0]
+    texts = np.where(log["text"] == "", np.arange(len(log)).astype(str), normalised_texts(log))
+    contest = contests(log)
     return contest, log.items.groupby([contest, texts, *(log.features[n] for n in log.features)])

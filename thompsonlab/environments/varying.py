@@ -21,13 +21,13 @@ def thinned(key: Array, rewards: Array, share: Array | float, outcome: Outcome) 
 
 
 class Varying(Environment):
-    """The rewards of another environment, times levels from 0 to 1 that swing.
+    """The rewards of another environment, times factors from 0 to 1 that vary over time.
 
     Attributes:
         cycle: How far all arms fall together, from a peak to a trough. Intervals are judged on the
             mean over a whole cycle.
         drift: How far each arm falls by itself, out of step with the others, in one swing a run.
-        length, horizon: Of a cycle and of the run, in trials.
+        length, horizon: The trials in a cycle, and in the run.
     """
 
     inner: Environment
@@ -56,12 +56,16 @@ class Varying(Environment):
 
     def round_at(self, key: Array, task: Task, number: Array) -> Round:
         arms, means, rewards, truth = self.inner.round_at(key, task[0], number)
-        trial, turns = number * self.trials, jnp.arange(len(means)) / len(means)
-        own = 1 - self.drift * jnp.sin(jnp.pi * (task[1][0] + turns + trial / self.horizon)) ** 2
-        level = own * (1 - self.cycle * jnp.sin(jnp.pi * (task[1][1] + trial / self.length)) ** 2)
+        trial, phases = number * self.trials, jnp.arange(len(means)) / len(means)
+        drifted = (
+            1 - self.drift * jnp.sin(jnp.pi * (task[1][0] + phases + trial / self.horizon)) ** 2
+        )
+        level = drifted * (
+            1 - self.cycle * jnp.sin(jnp.pi * (task[1][1] + trial / self.length)) ** 2
+        )
         if self.outcome in ("binary", "count"):
             rewards = thinned(jax.random.fold_in(key, 2**20), rewards, level, self.outcome)
         else:
             rewards = level * rewards
-        truth = own * (1 - self.cycle / 2) * (means if truth is None else truth)
+        truth = drifted * (1 - self.cycle / 2) * (means if truth is None else truth)
         return Round(arms, level * means, rewards, truth)

@@ -20,7 +20,7 @@ Variables = Mapping[str, tuple[tuple[str, ...], np.ndarray]]
 
 
 def dataset(variables: Variables) -> "xr.Dataset":
-    """The variables for xarray."""
+    """The variables as an xarray dataset."""
     import xarray as xr
 
     return xr.Dataset(variables)

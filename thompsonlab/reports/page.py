@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ReportFigure:
-    """A figure by its name, its picture as a data URI, and how to read it."""
+    """A figure with its name, its image as a data URI, and its caption."""
 
     name: str
     figure: "matplotlib.figure.Figure"
@@ -24,7 +24,7 @@ class ReportFigure:
 
 @dataclass(frozen=True)
 class ReportTable:
-    """A table, whose index is left out, and how to read it."""
+    """A table, shown without its index, and its caption."""
 
     frame: pd.DataFrame
     caption: str = ""
@@ -59,7 +59,7 @@ class Report:
 
 
 def number(value: Any) -> str:
-    """A float to three digits or to the unit, whichever is more; anything else as it is."""
+    """A float to three significant digits, or all of its integer part; anything else as it is."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "–"
     if not isinstance(value, float):

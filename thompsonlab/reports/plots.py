@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import matplotlib.figure
     from matplotlib.axes import Axes
 
-# Eleven colours and four dashes share no factor, so 44 neighbours all differ in both.
+# Eleven colours and four dashes share no factor, so 44 consecutive styles are all different.
 COLOURS = (
     *("#0072b2", "#e69f00", "#009e73", "#d55e00", "#7b52ab", "#56b4e9"),
     *("#8c564b", "#cc79a7", "#7f7f7f", "#9aa500", "#222222"),
@@ -32,7 +32,7 @@ STYLE: Any = {
     "axes.spines.top": False,
     "font.size": 10,
     "grid.color": "#e6eaf0",
-    "svg.fonttype": "none",  # the browser sets the text, so every script has its glyphs
+    "svg.fonttype": "none",  # the browser sets the text, so every writing system has its glyphs
     "svg.hashsalt": "thompsonlab",
     "text.parse_math": False,  # a "$" in a user's text is a dollar sign
 }
@@ -40,15 +40,15 @@ STYLE: Any = {
 
 def styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     """A colour and dash for each name: fixed for the catalogue's, and spare ones for others."""
-    places = {name: place for known in (SAMPLERS, AGENTS) for place, name in enumerate(known)}
+    indices = {name: index for known in (SAMPLERS, AGENTS) for index, name in enumerate(known)}
     names = list(names)
-    taken = {places[name] % len(COLOURS) for name in names if name in places}
-    unused = [place for place in range(len(COLOURS)) if place not in taken]
-    spare = itertools.chain(unused, itertools.count(len(places)))
-    chosen = {name: places[name] if name in places else next(spare) for name in names}
+    taken = {indices[name] % len(COLOURS) for name in names if name in indices}
+    unused = [index for index in range(len(COLOURS)) if index not in taken]
+    spare = itertools.chain(unused, itertools.count(len(indices)))
+    chosen = {name: indices[name] if name in indices else next(spare) for name in names}
     return {
-        name: {"color": COLOURS[place % len(COLOURS)], "linestyle": DASHES[place % len(DASHES)]}
-        for name, place in chosen.items()
+        name: {"color": COLOURS[index % len(COLOURS)], "linestyle": DASHES[index % len(DASHES)]}
+        for name, index in chosen.items()
     }
 
 
@@ -70,7 +70,7 @@ class Canvas:
     def finish(self, name: str, caption: str) -> ReportFigure:
         """Add a legend of the first panel's labels below the figure, and make the picture."""
         for axis in (axis for panel in self.figure.axes for axis in (panel.xaxis, panel.yaxis)):
-            if axis.get_scale() in ("log", "symlog"):  # whose own labels are written as formulas
+            if axis.get_scale() in ("log", "symlog"):  # the default labels need mathtext
                 axis.set_major_formatter(lambda value, _: f"{value:,g}")
                 axis.set_ticks([], minor=True)
         handles, labels = self.axes.get_legend_handles_labels()
@@ -79,8 +79,8 @@ class Canvas:
             self.figure.set_figheight(
                 self.figure.get_figheight() + 0.2 * -(-len(labels) // columns)
             )
-            look: Any = {"frameon": False, "fontsize": 9, "handlelength": 2.8, "columnspacing": 1}
-            self.figure.legend(handles, labels, loc="outside lower center", ncols=columns, **look)
+            style: Any = {"frameon": False, "fontsize": 9, "handlelength": 2.8, "columnspacing": 1}
+            self.figure.legend(handles, labels, loc="outside lower center", ncols=columns, **style)
         # Without pyplot, Jupyter would show the figure as a line of text.
         self.figure._repr_svg_ = functools.partial(_svg, self.figure)  # type: ignore[attr-defined]
         encoded = base64.b64encode(_svg(self.figure).encode()).decode()

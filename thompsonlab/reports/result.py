@@ -29,7 +29,7 @@ SETTINGS_FORMAT = 3
 
 
 class Settings(dict[str, Any]):
-    """A command's arguments. Those named in `not_stored` were objects, and stand as None."""
+    """A command's arguments. Those named in `not_stored` were objects, and are recorded as None."""
 
     not_stored: tuple[str, ...] = ()
 
@@ -46,7 +46,7 @@ class Result(abc.ABC):
 
     @abc.abstractmethod
     def summary(self) -> dict[str, Any]:
-        """The figures that scripts rely on: the contents of `summary.json`, bar its format."""
+        """The figures that scripts rely on: the contents of `summary.json`, without its format."""
 
     @abc.abstractmethod
     def table(self) -> pd.DataFrame:
@@ -116,7 +116,7 @@ class Result(abc.ABC):
 
 
 def output_folder(out: str | Path) -> Path:
-    """Make the folder and try it. Commands call this before their work, to refuse at once."""
+    """Make the folder and test writing. Commands call this first, so as to fail early."""
     folder = Path(out).expanduser()
     try:
         folder.mkdir(parents=True, exist_ok=True)

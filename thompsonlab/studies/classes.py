@@ -11,7 +11,7 @@ import numpy as np
 from thompsonlab.data.labelled import read_labelled
 from thompsonlab.data.table import Source, is_path
 from thompsonlab.environments.classes import Classes, Mushrooms
-from thompsonlab.environments.exploration import TakingTurns, Wheel
+from thompsonlab.environments.exploration import OscillatingRates, Wheel
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.comparison.study import Study
 from thompsonlab.models.regression.glm import GLM
@@ -114,8 +114,8 @@ def drift(arms: int = 3, period: int = 2000) -> Study:
     require_range("period", period, 2)
     return Study(
         name="drift",
-        about=f"{TakingTurns.__doc__} A whole swing takes {period:,} trials.",
-        environment=TakingTurns(arms, float(period)),
+        about=f"{OscillatingRates.__doc__} A whole swing takes {period:,} trials.",
+        environment=OscillatingRates(arms, float(period)),
         model=GLM(per_arm=True),
         agents=("uniform-ts", "discounted-ts", "greedy", "random"),
         horizon=4000,

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from thompsonlab.evaluation.clicks import allocation_report as pages
-from thompsonlab.evaluation.clicks.split import NAMES, TrafficSplit
+from thompsonlab.evaluation.clicks.split import TrafficSplit
 from thompsonlab.reports.page import Report
 from thompsonlab.reports.result import FORMAT, Result, output_folder, to_json
 from thompsonlab.runtime.storage import replacing
@@ -37,7 +37,7 @@ class Allocation(TrafficSplit, Result):
 
     def to_csv(self) -> str:
         """The items. A text that a spreadsheet would run as a formula gets a leading apostrophe."""
-        texts = self.items.columns.intersection(NAMES)
+        texts = self.items.columns.intersection(self.today.columns.labels().keys())
         safe = {
             name: self.items[name].str.replace(r"^([=+\-@＝＋－＠])", r"'\1", regex=True)
             for name in texts

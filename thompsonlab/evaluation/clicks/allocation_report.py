@@ -11,9 +11,9 @@ from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed,
 from thompsonlab.reports.plots import canvas, shortened
 
 PLOTTED = 20
-SHORTEST = 32  # characters of a label in a figure
-SURPRISE = 4  # today's overall rate is this many times the prior's, or this many times below
-PLANNERS = "horizon-aware", "gittins"
+LABEL_LENGTH = 32  # characters of a label in a figure
+RATE_RATIO = 4  # warn if today's overall rate and the prior's differ by this factor
+NEED_HORIZON = "horizon-aware", "gittins"
 
 
 def finding(result: TrafficSplit) -> list[str]:
@@ -25,47 +25,49 @@ def finding(result: TrafficSplit) -> list[str]:
             f"Stopping now, and showing only each group's leader, would lose {lost} on average.",
         ]
     leader = items.loc[place := items["expected_rate"].idxmax()]
-    sure = "" if leader["probability_best"] >= 0.95 else " The data cannot yet name a winner."
+    caveat = "" if leader["probability_best"] >= 0.95 else " The data cannot yet name a winner."
     return [
         f"“{_labels(result, 80)[place]}” leads, with an expected click rate of "
         f"{leader['expected_rate']:.2%} and a {leader['probability_best']:.0%} chance of being "
-        f"best; give it {leader['share']:.0%} of the traffic.{sure}",
+        f"best; give it {leader['share']:.0%} of the traffic.{caveat}",
         f"Stopping now, and showing only it, is expected to lose {lost}.",
     ]
 
 
 def warnings(result: TrafficSplit) -> list[str]:
     """Where today's table is not what the prior expects, or the split not the one recommended."""
-    prior, said = result.prior, []
+    prior, messages = result.prior, []
     clicks, impressions = result.items[["clicks", "impressions"]].sum()
     expected = prior.rate * impressions
     if result.today.columns.reward is None:
-        said.append(
+        messages.append(
             "The table has no column of clicks, so this split rests on the prior alone. If it has "
             "counts under other names, give --reward and --trials."
         )
     elif (
-        not _is_stated(result)
+        not _is_plain_beta(result)
         and max(clicks, expected) >= 30
-        and not expected / SURPRISE < clicks < expected * SURPRISE
+        and not expected / RATE_RATIO < clicks < expected * RATE_RATIO
     ):
-        said.append(
+        messages.append(
             f"Today's click rate is {clicks / impressions:.2%}, and the prior was learned at "
             f"{prior.rate:.2%}. Check the counts, or learn the prior again from a recent log."
         )
     for name, values in prior.features.unseen(result.today.features).items():
         shown = [f"“{shortened(value)}”" for value in values[:3]]
         shown += [f"{len(values) - 3:,} more"] * (len(values) > 3)
-        said.append(f"The prior knows nothing of {listed(shown)} as “{name}”; check the spelling.")
+        messages.append(
+            f"The prior knows nothing of {listed(shown)} as “{name}”; check the spelling."
+        )
     usual = ("horizon-aware",) if result.settings["horizon"] else ("ps-ar-mixture", "ps-ar-story")
     if result.settings["agent"] is None and prior.recommended not in (None, *usual):
         whose = "the horizon-aware agent's" if result.settings["horizon"] else "Thompson sampling's"
-        left = ", and the impressions left as --horizon" * (prior.recommended in PLANNERS)
-        said.append(
+        left = ", and the impressions left as --horizon" * (prior.recommended in NEED_HORIZON)
+        messages.append(
             f"These shares are {whose}. The backtest recommended {prior.recommended}: for its "
             f"shares, give --agent recommended{left}."
         )
-    return said
+    return messages
 
 
 def table(result: TrafficSplit, length: int) -> pd.DataFrame:
@@ -94,7 +96,7 @@ def sections(result: TrafficSplit) -> list[Section]:
     settings, prior = result.settings, result.prior
     inputs = ["text"] * prior.reads_text + [f"“{n}”" for n in prior.features.kinds]
     origin = f"comes from the item's {listed(inputs)}" if inputs else "is that of any past item"
-    origin = f"is {settings['prior']}" if _is_stated(result) else origin
+    origin = f"is {settings['prior']}" if _is_plain_beta(result) else origin
     method = [
         f"Each rate's prior {origin}, and is updated with its clicks so far. A rate is taken to "
         "stay the same while its item runs."
@@ -106,9 +108,9 @@ def sections(result: TrafficSplit) -> list[Section]:
         )
     elif shares_stories(prior, result.today):
         method.append("Variants in one group share an effect, so their clicks inform each other.")
-    elif not _is_stated(result):
+    elif not _is_plain_beta(result):
         method.append("All items share any drift in the general rate since the prior's log ended.")
-    if settings["agent"] not in (None, *PLANNERS):
+    if settings["agent"] not in (None, *NEED_HORIZON):
         method.append(f"Shares are the probabilities with which {settings['agent']} would choose.")
     elif settings["horizon"] is None:
         method.append("Shares are Thompson sampling's: each item's probability of being best.")
@@ -125,7 +127,7 @@ def sections(result: TrafficSplit) -> list[Section]:
     ]
 
 
-def _is_stated(result: TrafficSplit) -> bool:
+def _is_plain_beta(result: TrafficSplit) -> bool:
     return isinstance(result.prior.head, BetaBernoulli)
 
 
@@ -137,13 +139,13 @@ def _labels(result: TrafficSplit, length: int) -> list[str]:
     """Each item's id and text. If two would look alike, all are numbered in the table's order."""
     parts = result.items.reindex(columns=["item", "text"], fill_value="").to_numpy()
     names = [": ".join(filter(None, part)) for part in parts]
-    if "" in names or len({shortened(name, SHORTEST) for name in names}) < len(names):
+    if "" in names or len({shortened(name, LABEL_LENGTH) for name in names}) < len(names):
         names = [f"#{place} {name}".strip() for place, name in enumerate(names, 1)]
     return [shortened(name, length) for name in names]
 
 
 def _figures(result: TrafficSplit) -> list[ReportFigure]:
-    rows, labels = _order(result)[:PLOTTED], _labels(result, SHORTEST)
+    rows, labels = _order(result)[:PLOTTED], _labels(result, LABEL_LENGTH)
     items, places, figures = result.items.iloc[rows], np.arange(len(rows)), []
     more = f" The first {PLOTTED} items are shown." if len(result.items) > PLOTTED else ""
     for rates, axis in ((True, "click rate (%)"), (False, "share of traffic (%)")):

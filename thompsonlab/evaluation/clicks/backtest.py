@@ -25,7 +25,7 @@ class Backtest(Gains, Result):
         fit: The log, and the training of `prior`.
         deals: The slates of the validation and test periods.
         settings: What `backtest` needs to repeat the run.
-        floor: Under the prior, no agent's regret in the test period could be less.
+        floor: A lower bound on any agent's regret in the test period, if the prior is true.
         recount: Some agents played on logged impressions, if items had enough of them.
     """
 
@@ -53,7 +53,7 @@ class Backtest(Gains, Result):
         return pages.finding(self)
 
     def warnings(self) -> list[str]:
-        relaxed = [dealt.notice for dealt in self.deals if dealt.notice]
+        relaxed = [period.notice for period in self.deals if period.notice]
         diagnostics = dict.fromkeys(self.validation.warnings() + self.test.warnings())
         return [
             pages.SIMULATED,

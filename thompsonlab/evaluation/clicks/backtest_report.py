@@ -9,7 +9,7 @@ from thompsonlab.evaluation.clicks import prior_report as prior_pages
 from thompsonlab.evaluation.clicks.gains import Gains
 from thompsonlab.evaluation.clicks.prior_report import interval
 from thompsonlab.evaluation.comparison import figures as comparison_figures
-from thompsonlab.evaluation.comparison.report import has_coverage
+from thompsonlab.evaluation.comparison.report import format_settings, has_coverage
 from thompsonlab.registry.names import AGENTS
 from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed, number
 from thompsonlab.reports.plots import canvas
@@ -40,7 +40,7 @@ def finding(result: Gains) -> list[str]:
         first += (
             f"; in the test period it gained, in clicks per 10,000 impressions, {listed(gains)}"
         )
-    sentences = [first, _rivals(result), _steps(result), _text(result)]
+    sentences = [first, _rivals(result), _gain_sources(result), _text(result)]
     if (recount := result.recount) is not None:
         gain = recount.figures()[recount.agent]["gain_counted"]
         sentences.append(
@@ -61,7 +61,7 @@ def _rivals(result: Gains) -> str:
     return ", and ".join(parts)
 
 
-def _steps(result: Gains) -> str:
+def _gain_sources(result: Gains) -> str:
     parts = [
         f"{number(gain.mean)} from {SOURCES[source]}"
         for source, gain in result.sources().items()
@@ -84,14 +84,14 @@ def ranking(result: Gains) -> pd.DataFrame:
     """A row for each agent, the least regret in the test period first."""
     rows = []
     for name in result.test.agents:
-        own = result.test.figures(name)
+        measures = result.test.figures(name)
         gains = {
             f"gain over {over}": interval(None if over == name else result.gain(name, over))
             for over in BASELINES
             if over in result.test.agents
         }
-        covered = f"{own['coverage']['0.9']:.1%}" if own.get("coverage") else "–"
-        lost = {"clicks lost": own["regret"], "± se": own["regret_se"]}
+        covered = f"{measures['coverage']['0.9']:.1%}" if measures.get("coverage") else "–"
+        lost = {"clicks lost": measures["regret"], "± se": measures["regret_se"]}
         rows.append({"agent": name, **lost, **gains, "90% coverage": covered})
     return pd.DataFrame(rows)
 
@@ -114,17 +114,19 @@ def sections(result: Gains) -> list[Section]:
         Section(
             "Clicks gained in the test period", [], figures, [ReportTable(ranking(result), caption)]
         ),
-        _room(result),
+        _headroom(result),
         Section(
-            "The choice of agent", [_use(result)], tables=[ReportTable(_choice(result), chosen)]
+            "The choice of agent",
+            [_how_to_run(result)],
+            tables=[ReportTable(_choice(result), chosen)],
         ),
         *prior_pages.sections(result.fit, result.held_out),
         _method(result),
     ]
 
 
-def _room(result: Gains) -> Section:
-    """The floor, and the check that takes no logged rate for the truth."""
+def _headroom(result: Gains) -> Section:
+    """The lower bound on regret, and the gains counted on logged impressions."""
     lost = (
         float(result.test.agents[result.recommended].regret.mean())
         if result.recommended in result.test.agents
@@ -139,12 +141,12 @@ def _room(result: Gains) -> Section:
     if (recount := result.recount) is None:
         return Section("How much is left to gain", paragraphs)
     rows = [
-        {"agent": name, "clicks counted": own["clicks"]}
+        {"agent": name, "clicks counted": measures["clicks"]}
         | {
-            f"gain, {way}": interval(None if name == recount.baseline else own[f"gain_{way}"])
+            f"gain, {way}": interval(None if name == recount.baseline else measures[f"gain_{way}"])
             for way in ("counted", "simulated")
         }
-        for name, own in recount.figures().items()
+        for name, measures in recount.figures().items()
     ]
     caption = (
         f"Runs of {recount.horizon:,} impressions, on items that were logged as often. Counted: "
@@ -171,7 +173,7 @@ def _sources(result: Gains) -> ReportFigure:
         )
 
 
-def _use(result: Gains) -> str:
+def _how_to_run(result: Gains) -> str:
     name, groups = result.recommended, result.settings["own_groups"]
     if name == "ps-ar-mixture-no-text":
         return "To use the recommended agent, learn the prior again with --encoder none."
@@ -197,22 +199,23 @@ def _choice(result: Gains) -> pd.DataFrame:
             "agent": name,
             "what it does": agent.about,
             "clicks lost in validation": float(agent.regret.mean()),
-            "settings": ", ".join(f"{key} = {value}" for key, value in agent.settings.items()),
+            "settings": format_settings(agent.settings),
         }
         for name, agent in result.validation.agents.items()
     )
 
 
 def _method(result: Gains) -> Section:
-    study, dealt, common = result.test.study, result.deals[1], prior_pages.method(result.fit)
-    slates = f"random slates of {dealt.slates.shape[1]}"
+    study, period, common = result.test.study, result.deals[1], prior_pages.method(result.fit)
+    slates = f"random slates of {period.slates.shape[1]}"
     if result.settings["own_groups"]:
-        slates = f"the log's own {len(dealt.slates):,} groups"
+        slates = f"the log's own {len(period.slates):,} groups"
     played = (
         "Agents were tuned and chosen on the 15% of the items before the held-out ones, with a "
         f"prior from the first 65%. Each then played {study.runs:,} runs on {slates}, out of "
-        f"{dealt.played:,} held-out items with at least {dealt.floor:,} impressions. A run has "
-        f"{study.horizon:,} impressions, decided {study.environment.trials:,} at a time. All "
+        f"{period.played:,} held-out items with at least {period.min_impressions:,} "
+        f"impressions. A run has {study.horizon:,} impressions, decided "
+        f"{study.environment.trials:,} at a time. All "
         "agents met the same slates and outcomes. The intervals of gains cover the luck of the "
         "simulation, not that of which items the log happens to hold."
     )

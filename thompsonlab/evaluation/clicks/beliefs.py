@@ -39,8 +39,8 @@ def shares_stories(prior: ItemPrior, items: ClickLog) -> bool:
     return prior.story is not None and items.stories.max() + 1 < len(items)
 
 
-def believe(prior: ItemPrior, items: ClickLog, seed: int) -> Belief:
-    """The posterior given the counts so far."""
+def posterior_of(prior: ItemPrior, items: ClickLog, seed: int) -> Belief:
+    """The posterior of the items' rates, given their counts so far."""
     make_room()
     key, attributes = root_key(seed, "allocate"), prior.attributes(items)
     counts = Counts(*jax.device_put([items["clicks"], items["impressions"]]))
@@ -79,7 +79,7 @@ def _generated(
     return jax.vmap(head.next_mean)(prefixes), draws
 
 
-def chances_of_best(draws: np.ndarray) -> np.ndarray:
+def probability_best(draws: np.ndarray) -> np.ndarray:
     """Each item's probability of having the highest rate. Ties are shared."""
     tied = draws == draws.max(1, keepdims=True)
     return (tied / tied.sum(1, keepdims=True)).mean(0)
@@ -95,12 +95,15 @@ def horizon_shares(
 ) -> np.ndarray:
     """An index agent's split of the next batch, approximately.
 
-    The batch is dealt in slices. Each goes to the highest index, and narrows that item's belief as
-    its impressions will, but leaves its mean alone, as their clicks are not yet known.
+    The batch is allocated in slices. Each goes to the highest index, and shrinks that item's
+    posterior variance but leaves its mean alone, as the clicks are not yet known.
     """
     mean, noise = belief.mean, belief.mean * (1 - belief.mean)
-    worth, dealt = noise / (belief.draws.var(0, dtype=float) + 1e-30), np.zeros(len(mean))
+    pseudo_counts, allocated = (
+        noise / (belief.draws.var(0, dtype=float) + 1e-30),
+        np.zeros(len(mean)),
+    )
     for _ in range(SLICES):
-        scores = index(mean, noise / (worth + dealt), horizon - dealt.sum(), scale)
-        dealt[scores.argmax()] += batch / SLICES
-    return dealt / dealt.sum()
+        scores = index(mean, noise / (pseudo_counts + allocated), horizon - allocated.sum(), scale)
+        allocated[scores.argmax()] += batch / SLICES
+    return allocated / allocated.sum()

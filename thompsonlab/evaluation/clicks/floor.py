@@ -1,7 +1,7 @@
-"""A floor for any agent's regret under a prior: V-Zero of Min, Maglaras and Moallemi (2019).
+"""A lower bound on Bayesian regret: V-Zero of Min, Maglaras and Moallemi (2019).
 
 An agent that knows all future clicks, and the shared effect, but is paid its running posterior
-means, does at least as well as any. Its best split of the rounds is bounded by a price on each.
+means, does at least as well as any. A Lagrange multiplier bounds its best split of the rounds.
 """
 
 import jax
@@ -19,11 +19,11 @@ from thompsonlab.runtime.programs import light_program
 from thompsonlab.samplers.generative.shared_effect import SharedEffect
 
 MOST_CELLS, FEWEST_RUNS = 3_000_000, 20  # runs times rounds times arms
-HALVINGS = 25
+BISECTIONS = 25
 
 
 def regret_floor(belief: SharedEffect, plan: Plan, runs: int, seed: int) -> Difference:
-    """Over some of the plan's slates, with a 95% interval."""
+    """The bound's mean over a sample of the plan's slates, with a 95% interval."""
     runs = min(runs, max(MOST_CELLS // (plan.rounds * plan.spec.arms), FEWEST_RUNS))
     priors, offered = jax.device_get(_priors(belief, plan, np.arange(runs)))
     rng, trials = np.random.default_rng(seed), plan.environment.trials
@@ -39,7 +39,7 @@ def regret_floor(belief: SharedEffect, plan: Plan, runs: int, seed: int) -> Diff
 def relaxed_rewards(
     prior: BetaMixture, rounds: int, trials: int, rng: np.random.Generator
 ) -> tuple[float, float]:
-    """For rates drawn from (arms, components): the best arm's reward, and a bound on any."""
+    """Draw rates from the prior. Gives the best arm's reward, and a bound on any agent's."""
     log_weights, alpha, beta = (np.asarray(part, float) for part in prior)
     picked = np.arange(len(alpha)), (log_weights + rng.gumbel(size=alpha.shape)).argmax(1)
     rates = rng.beta(alpha[picked], beta[picked])
@@ -51,10 +51,10 @@ def relaxed_rewards(
     means = (scipy.special.softmax(log_weights, -1) * after[0] / (after[0] + after[1])).sum(-1)
     paid, played = np.pad(means.cumsum(0), [(1, 0), (0, 0)]), np.arange(rounds + 1)[:, None]
     low, high = means.min(), means.max()
-    for _ in range(HALVINGS):
-        price = (low + high) / 2
-        wanted = (paid - price * played).argmax(0).sum()
-        low, high = (price, high) if wanted > rounds else (low, price)
+    for _ in range(BISECTIONS):
+        multiplier = (low + high) / 2
+        wanted = (paid - multiplier * played).argmax(0).sum()
+        low, high = (multiplier, high) if wanted > rounds else (low, multiplier)
     bound = high * rounds + (paid - high * played).max(0).sum()
     return trials * rounds * rates.max(), trials * bound
 

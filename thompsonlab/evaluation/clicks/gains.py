@@ -1,11 +1,11 @@
-"""The figures of a backtest, from which its report is written."""
+"""The numbers of a backtest, from which its report is written."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from thompsonlab.evaluation.clicks.held_out import HeldOut
-from thompsonlab.evaluation.clicks.period_study import Deal
+from thompsonlab.evaluation.clicks.period_study import PeriodSlates
 from thompsonlab.evaluation.clicks.recount import Recount
 from thompsonlab.evaluation.comparison.result import Comparison
 from thompsonlab.evaluation.statistics import Difference, paired_difference
@@ -25,7 +25,7 @@ class Gains:
     validation: Comparison
     held_out: HeldOut
     fit: Fit
-    deals: Sequence[Deal]
+    deals: Sequence[PeriodSlates]
     settings: Mapping[str, Any]
     floor: Difference
     recount: Recount | None
@@ -41,13 +41,13 @@ class Gains:
         """The steps from `uniform-ts` to the recommended agent, and what each gained."""
         plain = "ps-ar-mixture-no-text" if self.prior.reads_text else "ps-ar-mixture"
         thompson = "ps-ar-story" if "ps-ar-story" in self.test.agents else "ps-ar-mixture"
-        bolder = ("ps-ar-mixture-tuned", "horizon-aware", "gittins")
+        explore_less = ("ps-ar-mixture-tuned", "horizon-aware", "gittins")
         steps = {
             "history": (plain, "uniform-ts"),
             "text": ("ps-ar-mixture", "ps-ar-mixture-no-text"),
             "story": ("ps-ar-story", "ps-ar-mixture"),
             "exploring_less": (
-                next((n for n in self.validation.agents if n in bolder), ""),
+                next((n for n in self.validation.agents if n in explore_less), ""),
                 thompson,
             ),
         }

@@ -37,13 +37,13 @@ LEARNED, NO_TEXT, UNIFORM = "learned", "no-text", "uniform"
 
 @dataclass(frozen=True)
 class Scores:
-    """One prior's record, an item to a row.
+    """One prior's scores, with an entry for each item.
 
     Attributes:
         loss: The sequence loss of the item's outcomes, in nats.
         mean: Its predicted rate.
         rank: Where its logged clicks fell among predicted ones, from 0 to 1, ties split at random.
-        width: That of the 90% interval for its logged rate.
+        width: The width of the 90% interval for its logged rate.
     """
 
     loss: np.ndarray
@@ -68,7 +68,7 @@ class HeldOut:
     pairs: Mapping[str, Pairs] = dataclasses.field(default_factory=dict)
 
     def gain(self, over: str, prior: str = LEARNED) -> Difference:
-        """Nats an item by which `prior` beat `over`. The interval counts a story as one case."""
+        """The nats an item by which `prior` beat `over`. The interval is clustered by story."""
         stories = self.items.stories
         size = len(stories) / (stories.max() + 1)
         first, second = (np.bincount(stories, self.scores[name].loss) for name in (over, prior))
@@ -80,18 +80,18 @@ class HeldOut:
         return NO_TEXT in self.scores and self.gain(NO_TEXT).low > LEAST_TEXT_GAIN
 
     def summary(self) -> dict[str, Any]:
-        """Each prior's figures."""
+        """Each prior's loss and coverage, for `summary.json`."""
         priors = {
             name: {
-                "loss": float(own.loss.mean()),
+                "loss": float(scored.loss.mean()),
                 "loss_below_uniform": self.gain(UNIFORM, name)._asdict(),
-                "coverage": own.coverage(),
-                "width": float(own.width.mean()),
+                "coverage": scored.coverage(),
+                "width": float(scored.width.mean()),
             }
-            for name, own in self.scores.items()
+            for name, scored in self.scores.items()
         }
         text = self.gain(NO_TEXT)._asdict() if NO_TEXT in self.scores else None
-        pairs = {level: own._asdict() for level, own in self.pairs.items()}
+        pairs = {level: scored._asdict() for level, scored in self.pairs.items()}
         return {
             "items": len(self.items),
             "priors": priors,
@@ -104,7 +104,7 @@ def hold_out(fit: Fit, later: ClickLog) -> HeldOut:
     """Score the fit's prior, the same without text, and the uniform prior."""
     prior, generator = fit.prior, np.random.default_rng(fit.learner.seed)
     exact = isinstance(prior.head, MixtureModel)
-    later = _thinned(later, generator, *(EXACT_LIMITS if exact else LITERAL_LIMITS))
+    later = _subsample(later, generator, *(EXACT_LIMITS if exact else LITERAL_LIMITS))
     heads = {LEARNED: prior.head}
     if prior.reads_text:
         heads[NO_TEXT] = fit.without_text.head
@@ -131,7 +131,7 @@ def hold_out(fit: Fit, later: ClickLog) -> HeldOut:
 def _scored(
     log: ClickLog, generator: np.random.Generator, loss: Any, mean: Any, draws: np.ndarray
 ) -> Scores:
-    """From (items, draws) predicted clicks."""
+    """Score a prior by its predictive draws of clicks, of shape (items, draws)."""
     clicks = log["clicks"][:, None]
     below, tied = (draws < clicks).sum(1), (draws == clicks).sum(1)
     rank = (below + generator.random(len(log)) * (tied + 1)) / (DRAWS + 1)
@@ -139,7 +139,7 @@ def _scored(
     return Scores(loss, mean, rank, high - low)
 
 
-def _thinned(log: ClickLog, generator: np.random.Generator, items: int, most: int) -> ClickLog:
+def _subsample(log: ClickLog, generator: np.random.Generator, items: int, most: int) -> ClickLog:
     """A random sample of the items, and of each one's impressions."""
     log = log.take(np.sort(generator.permutation(len(log))[:items]))
     many = log["impressions"] > most

@@ -13,7 +13,7 @@ FEWEST_CONTESTS, MOST_VARIANTS = 10, 50
 
 
 class Pairs(NamedTuple):
-    """Their number, the share in the right order, and its standard error over contests."""
+    """The number of pairs, the share ordered correctly, and its clustered standard error."""
 
     number: int
     accuracy: float
@@ -21,7 +21,7 @@ class Pairs(NamedTuple):
 
 
 def ordered_pairs(log: ClickLog, scores: np.ndarray) -> dict[str, Pairs]:
-    """For the pairs whose rates differ at each two-sided level. A tie is half right."""
+    """Accuracy on the pairs whose rates differ at each significance level. A tie counts half."""
     variants = contrasts(log).groupby("contest").head(MOST_VARIANTS)
     pairs = variants.merge(variants, on="contest").query("row_x < row_y")
     (k, n), (j, m) = ((pairs[f"clicks_{s}"], pairs[f"impressions_{s}"]) for s in "xy")
@@ -30,9 +30,9 @@ def ordered_pairs(log: ClickLog, scores: np.ndarray) -> dict[str, Pairs]:
     right = (1 + np.sign(z) * np.sign(scores[pairs["row_x"]] - scores[pairs["row_y"]])) / 2
     found = {}
     for level in LEVELS:
-        clear = right[z.abs() > -scipy.special.ndtri(level / 2)]
-        strays = (clear - clear.mean()).groupby(pairs["contest"]).sum()
-        if len(strays) >= FEWEST_CONTESTS:
-            se = float(np.sqrt((strays**2).sum())) / len(clear)
-            found[str(level)] = Pairs(len(clear), float(clear.mean()), se)
+        significant = right[z.abs() > -scipy.special.ndtri(level / 2)]
+        residuals = (significant - significant.mean()).groupby(pairs["contest"]).sum()
+        if len(residuals) >= FEWEST_CONTESTS:
+            se = float(np.sqrt((residuals**2).sum())) / len(significant)
+            found[str(level)] = Pairs(len(significant), float(significant.mean()), se)
     return found

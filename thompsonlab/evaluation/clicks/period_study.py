@@ -17,18 +17,18 @@ from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.trainers import item_trainer
 
 SLATE = 10
-FLOORS = (1000, 500, 200, 100, 50, 20, 10, 1)  # impressions that a played item must have had
-FEWEST_CHOICES = 3  # times a slate's size in items, or this many groups, before a floor is lowered
+THRESHOLDS = (1000, 500, 200, 100, 50, 20, 10, 1)  # impressions that a played item must have had
+FEWEST_CHOICES = 3  # a threshold is lowered until it leaves this many slates' items, or groups
 
 
 @dataclass(frozen=True)
-class Deal:
-    """How a period's items are dealt into slates, and a notice if the defaults were relaxed."""
+class PeriodSlates:
+    """A period's items arranged in slates, and a notice if the defaults were relaxed."""
 
     items: ClickLog
     slates: np.ndarray
     rates: np.ndarray
-    floor: int
+    min_impressions: int
     notice: str | None
 
     @property
@@ -37,14 +37,14 @@ class Deal:
         return len(np.unique(self.slates[self.slates >= 0]))
 
 
-def deal(name: str, items: ClickLog, slate: int, groups: bool, seed: int) -> Deal:
+def make_slates(name: str, items: ClickLog, slate: int, groups: bool, seed: int) -> PeriodSlates:
     """Slates of the items with 1,000 impressions, or as near to that as the period allows."""
-    for floor in FLOORS:
+    for min_impressions in THRESHOLDS:
         if groups:
-            slates, rates = group_slates(items, floor)
+            slates, rates = group_slates(items, min_impressions)
             if len(slates) >= FEWEST_CHOICES:
                 break
-        elif len(eligible := np.flatnonzero(items["impressions"] >= floor)) >= min(
+        elif len(eligible := np.flatnonzero(items["impressions"] >= min_impressions)) >= min(
             FEWEST_CHOICES * slate, len(items)
         ):
             slates = random_slates(eligible, min(slate, max(2, len(eligible) // 2)), seed)
@@ -54,10 +54,12 @@ def deal(name: str, items: ClickLog, slate: int, groups: bool, seed: int) -> Dea
         raise InputError(
             f"No group of the {name} period has two variants; name --group, or drop --own-groups."
         )
-    relaxed = [f"items with as few as {floor:,} impressions"] * (floor < FLOORS[0])
+    relaxed = [f"items with as few as {min_impressions:,} impressions"] * (
+        min_impressions < THRESHOLDS[0]
+    )
     relaxed += [f"slates of {slates.shape[1]}"] * (not groups and slates.shape[1] < slate)
     notice = f"The {name} period is small, so it plays {' in '.join(relaxed)}."
-    return Deal(items, slates, rates, floor, notice if relaxed else None)
+    return PeriodSlates(items, slates, rates, min_impressions, notice if relaxed else None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,14 +79,14 @@ class PeriodStudy(Study):
 
 
 def period_study(
-    fit: Fit, dealt: Deal, groups: bool, batch: int, items: int = 1, **shape: Any
+    fit: Fit, period: PeriodSlates, groups: bool, batch: int, items: int = 1, **shape: Any
 ) -> PeriodStudy:
     """The study in which each decision serves `batch` impressions, with room for `items`."""
-    # No slate holds the spare rows. They give both periods one shape, and so the same programs.
-    spare = 2 ** (max(items, len(dealt.items)) - 1).bit_length() - len(dealt.items)
-    attributes = np.pad(fit.prior.attributes(dealt.items), [(0, spare), (0, 0)])
-    slates = Slates(attributes, np.pad(dealt.rates, (0, spare)), dealt.slates, trials=batch)
+    # Padding rows, in no slate, give both periods one shape, so that programs compile once.
+    spare = 2 ** (max(items, len(period.items)) - 1).bit_length() - len(period.items)
+    attributes = np.pad(fit.prior.attributes(period.items), [(0, spare), (0, 0)])
+    slates = Slates(attributes, np.pad(period.rates, (0, spare)), period.slates, trials=batch)
     study = PeriodStudy(
-        name="backtest", environment=slates, fit=fit, times=dealt.items["time"], groups=groups
+        name="backtest", environment=slates, fit=fit, times=period.items["time"], groups=groups
     )
     return dataclasses.replace(study, headline_coverage="first", **shape)

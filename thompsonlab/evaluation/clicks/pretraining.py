@@ -19,7 +19,7 @@ from thompsonlab.runtime.progress import notice
 
 @dataclass(frozen=True, repr=False)
 class Pretraining(Result):
-    """A prior learned from a whole log, and the record of one learned without the log's end.
+    """A prior learned from a whole log, and the held-out check of one learned without its end.
 
     Attributes:
         prior: The prior, for `allocate`.

@@ -30,37 +30,39 @@ def finding(held_out: HeldOut) -> list[str]:
     if NO_TEXT not in held_out.scores:
         text = "It uses no text."
     else:
-        said = "Text helps" if held_out.text_helps else "Text gives no gain to speak of"
-        text = f"{said}: {interval(held_out.gain(NO_TEXT))} nats an item."
+        verdict_on_text = "Text helps" if held_out.text_helps else "Text gives no gain to speak of"
+        text = f"{verdict_on_text}: {interval(held_out.gain(NO_TEXT))} nats an item."
     return [
         f"On {len(held_out.items):,} held-out items, the learned prior predicted clicks {verdict} "
         f"the uniform prior, by {interval(gain)} nats an item.",
         text,
         f"Its 90% intervals held {covered:.0%} of their logged rates.",
         *[
-            f"It ordered {own.accuracy:.0%} (± {own.se:.0%}) of the {own.number:,} pairs of one "
-            f"story's variants that differed at p < {level}."
-            for level, own in list(held_out.pairs.items())[-1:]
+            f"It ordered {pairs.accuracy:.0%} (± {pairs.se:.0%}) of the {pairs.number:,} pairs of "
+            f"one story's variants that differed at p < {level}."
+            for level, pairs in list(held_out.pairs.items())[-1:]
         ],
     ]
 
 
 def warnings(fit: Fit, held_out: HeldOut) -> list[str]:
-    """What makes the check less than it seems."""
-    stories, said = held_out.items.stories.max() + 1, []
+    """Reasons to distrust the held-out check."""
+    stories, messages = held_out.items.stories.max() + 1, []
     if fit.log.columns.time is None:
-        said.append(
+        messages.append(
             "The log has no time column, so it was split at random and drift is not followed. "
             "Later items may be harder to predict; name a column with --time."
         )
     if stories < FEW_STORIES:
-        said.append(f"Only {stories} independent items or groups were held out; results are rough.")
+        messages.append(
+            f"Only {stories} independent items or groups were held out; results are rough."
+        )
     elif (covered := held_out.scores[LEARNED].coverage()["0.9"]) < 0.85 - 0.6 / np.sqrt(stories):
-        said.append(
+        messages.append(
             f"The prior was overconfident: 90% intervals held only {covered:.0%} of later rates. "
             "Those items differ from the earlier ones, so learn the prior again often."
         )
-    return said
+    return messages
 
 
 def scores(held_out: HeldOut) -> pd.DataFrame:
@@ -68,13 +70,13 @@ def scores(held_out: HeldOut) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "prior": name,
-            "loss": f"{own.loss.mean():,.2f}",
+            "loss": f"{scored.loss.mean():,.2f}",
             "below uniform": interval(None if name == UNIFORM else held_out.gain(UNIFORM, name)),
-            "50% coverage": f"{own.coverage()['0.5']:.1%}",
-            "90% coverage": f"{own.coverage()['0.9']:.1%}",
-            "90% width": f"{own.width.mean():.2%}",
+            "50% coverage": f"{scored.coverage()['0.5']:.1%}",
+            "90% coverage": f"{scored.coverage()['0.9']:.1%}",
+            "90% width": f"{scored.width.mean():.2%}",
         }
-        for name, own in held_out.scores.items()
+        for name, scored in held_out.scores.items()
     )
 
 
@@ -101,7 +103,7 @@ def method(fit: Fit) -> Section:
     columns = vars(fit.log.columns)
     roles = {role: role for role in USUAL_NAMES} | {"within": "what compared variants share"}
     roles |= {"reward": "clicks", "trials": "impressions", "arm": "item"}
-    used = [f"“{columns[role]}” as {said}" for role, said in roles.items() if columns[role]]
+    used = [f"“{columns[role]}” as {meaning}" for role, meaning in roles.items() if columns[role]]
     used += [f"“{name}” as a feature" for name in columns["features"] or ()]
     paragraphs = [
         f"The log has {len(fit.log):,} items and {fit.log['impressions'].sum():,.0f} impressions. "
@@ -128,13 +130,15 @@ def _described(fit: Fit) -> str:
         text += ", fine-tuned" if fit.tuned.epoch else ", left frozen as fine-tuning did not help"
     if others := [f"“{name}”" for name in prior.features.kinds]:
         text += f", {'and also' if prior.reads_text else 'only'} {listed(others)}"
-    said = (
+    sentences = (
         f"A {fit.learner.head} head reads {text}. The mean click rate ended at {prior.rate:.2%}, "
         f"so a PS-AR draw generates at least {prior.generated:,} outcomes."
     )
     if story is not None:
-        said += f" A story's variants share an effect with an sd of {story.sd.value:.2f} in logits."
-    return said
+        sentences += (
+            f" A story's variants share an effect with an sd of {story.sd.value:.2f} in logits."
+        )
+    return sentences
 
 
 def _calibration(held_out: HeldOut) -> ReportFigure:
@@ -155,8 +159,8 @@ def _calibration(held_out: HeldOut) -> ReportFigure:
 def _coverage(held_out: HeldOut) -> ReportFigure:
     levels = np.linspace(0, 1, 41)
     with canvas("the interval's level", "share of logged rates inside") as plot:
-        for name, own in held_out.scores.items():
-            inside = (abs(own.rank - 0.5)[:, None] < levels / 2).mean(0)
+        for name, scored in held_out.scores.items():
+            inside = (abs(scored.rank - 0.5)[:, None] < levels / 2).mean(0)
             plot.curve(name, levels, inside, 0 * inside)
         plot.axes.plot([0, 1], [0, 1], color="#555555", linewidth=0.8)
         return plot.finish(

@@ -1,4 +1,4 @@
-"""A backtest that takes no logged rate for the truth: agents play the logged impressions."""
+"""A backtest on the logged impressions themselves, which assumes no click rates."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -14,14 +14,14 @@ from thompsonlab.environments.slates import (
     random_slates,
     variants_of,
 )
-from thompsonlab.evaluation.clicks.period_study import FEWEST_CHOICES, Deal, PeriodStudy
+from thompsonlab.evaluation.clicks.period_study import FEWEST_CHOICES, PeriodSlates, PeriodStudy
 from thompsonlab.evaluation.comparison.result import Comparison
 from thompsonlab.evaluation.comparison.scoring import score
 from thompsonlab.evaluation.simulation.runner import Runner
 from thompsonlab.evaluation.statistics import paired_difference
 from thompsonlab.registry.lineup import Entry
 
-BASELINES = "uniform-ts-tuned", "uniform-ts", "even-split"  # of which the first that was played
+BASELINES = "uniform-ts-tuned", "uniform-ts", "even-split"  # the first that was played is used
 LONGEST = 20_000  # impressions in a run
 
 
@@ -36,7 +36,7 @@ class Recount:
 
     @property
     def horizon(self) -> int:
-        """The impressions in a run, which no item that is played has fewer of."""
+        """The impressions in a run. Every played item has at least as many logged."""
         return self.counted.study.horizon
 
     def figures(self) -> dict[str, dict[str, Any]]:
@@ -53,46 +53,54 @@ class Recount:
         }
 
     def summary(self) -> dict[str, Any]:
-        """For `summary.json`."""
+        """The `recount` entry of `summary.json`."""
         agents = {
-            name: {key: part._asdict() if key != "clicks" else part for key, part in own.items()}
-            for name, own in self.figures().items()
+            name: {
+                key: part._asdict() if key != "clicks" else part for key, part in measures.items()
+            }
+            for name, measures in self.figures().items()
         }
         return {"horizon": self.horizon, "baseline": self.baseline, "agents": agents}
 
 
 def recounted(
-    study: PeriodStudy, dealt: Deal, entries: Mapping[str, Entry], recommended: str, runner: Runner
+    study: PeriodStudy,
+    period: PeriodSlates,
+    entries: Mapping[str, Entry],
+    recommended: str,
+    runner: Runner,
 ) -> Recount | None:
-    """The recommended agent and a baseline, for as long as three quarters of the items allow."""
+    """Play the recommended agent and a baseline, for as long as 75% of the items were logged."""
     baseline = next((name for name in BASELINES if name in entries and name != recommended), None)
-    slates, items = study.environment, dealt.items
+    slates, items = study.environment, period.items
     assert isinstance(slates, Slates)
     shown = items["impressions"]
     if study.groups:
         shown = variants_of(items)[1]["impressions"].transform("sum").to_numpy()
-    usual = np.quantile(shown[np.unique(dealt.slates[dealt.slates >= 0])], 0.25, method="lower")
-    rounds = int(min(usual, study.horizon, LONGEST)) // slates.trials
-    horizon, size = rounds * slates.trials, dealt.slates.shape[1]
+    quartile = np.quantile(
+        shown[np.unique(period.slates[period.slates >= 0])], 0.25, method="lower"
+    )
+    rounds = int(min(quartile, study.horizon, LONGEST)) // slates.trials
+    horizon, size = rounds * slates.trials, period.slates.shape[1]
     enough = np.flatnonzero(shown >= horizon)
     if baseline is None or recommended not in entries or rounds < 2 or len(enough) < size:
         return None
-    fewer = (
+    eligible_slates = (
         group_slates(items, horizon)[0] if study.groups else random_slates(enough, size, study.seed)
     )
-    if len(fewer) < FEWEST_CHOICES:
+    if len(eligible_slates) < FEWEST_CHOICES:
         return None
     tables = (
         slates.attributes,
         slates.rates,
-        fewer,
+        eligible_slates,
         np.pad(shown, (0, len(slates.rates) - len(shown))),
     )
     played, results = {name: entries[name] for name in (recommended, baseline)}, []
     for replaced in (0.0, 1.0):
         logged = LoggedSlates(*tables, replaced, rounds, trials=slates.trials)
-        own = dataclasses.replace(study, environment=logged, horizon=horizon, checkpoints=())
-        results.append(score(own, played, 1, {}, runner))
+        replayed = dataclasses.replace(study, environment=logged, horizon=horizon, checkpoints=())
+        results.append(score(replayed, played, 1, {}, runner))
     return (
         None
         if results[0].failures or results[1].failures

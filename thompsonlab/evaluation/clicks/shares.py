@@ -9,7 +9,7 @@ from thompsonlab.agents.gittins import USUAL_ROUND, gittins_index
 from thompsonlab.agents.horizon_aware import DEFAULT_SCALE
 from thompsonlab.data.click_log import ClickLog
 from thompsonlab.errors import InputError
-from thompsonlab.evaluation.clicks.beliefs import Belief, chances_of_best, horizon_shares
+from thompsonlab.evaluation.clicks.beliefs import Belief, horizon_shares, probability_best
 from thompsonlab.models.base import Spec
 from thompsonlab.models.items.item_prior import ItemPrior
 from thompsonlab.registry.learned_prior import LearnedPrior
@@ -18,10 +18,15 @@ from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.real_traffic import named_agent
 from thompsonlab.serving.agent import USUAL_HORIZON, LiveAgent
 
-Splitter = Callable[[Belief, np.ndarray], np.ndarray]  # of the items in these rows
+Splitter = Callable[[Belief, np.ndarray], np.ndarray]  # to the shares of the items in these rows
 
-# Thompson sampling on the belief that `allocate` reports, whose draws then give the shares.
-ON_THE_BELIEF = "ps-ar-mixture", "ps-ar-mixture-tuned", "ps-ar-story", "ps-ar-mixture-no-text"
+# These agents' shares come straight from the posterior draws that `allocate` reports.
+FROM_POSTERIOR_DRAWS = (
+    "ps-ar-mixture",
+    "ps-ar-mixture-tuned",
+    "ps-ar-story",
+    "ps-ar-mixture-no-text",
+)
 
 
 def chosen_agent(name: str | None, prior: ItemPrior) -> str | None:
@@ -41,13 +46,15 @@ def splitter(
 ) -> Splitter:
     """The named agent's split. By default, the horizon-aware one's or Thompson sampling's."""
     if name is None and horizon is None:
-        return lambda belief, _: chances_of_best(belief.draws)
+        return lambda belief, _: probability_best(belief.draws)
     if name in (None, "horizon-aware") and horizon is not None and batch is not None:
         bonus = prior.settings.get("horizon-aware", {}).get("scale", DEFAULT_SCALE)
         return lambda belief, _: horizon_shares(belief, horizon, batch, bonus)
     if name == "gittins" and horizon is not None and batch is not None:
         rounds = prior.settings.get(name, {}).get("scale", USUAL_ROUND)
-        return lambda belief, _: horizon_shares(_own(belief), horizon, batch, rounds, gittins_index)
+        return lambda belief, _: horizon_shares(
+            _without_common_factor(belief), horizon, batch, rounds, gittins_index
+        )
     planned = horizon or USUAL_HORIZON
     problem = BanditProblem(
         spec=Spec(len(items), 1, planned, planned),
@@ -60,9 +67,9 @@ def splitter(
     if agent.needs_horizon != (horizon is not None):
         remedy = "needs the impressions left; give" if horizon is None else "has no use for"
         raise InputError(f"{name} {remedy} --horizon.")
-    if name in ON_THE_BELIEF:
+    if name in FROM_POSTERIOR_DRAWS:
         scale = settings["scale"]
-        return lambda belief, _: chances_of_best(scale * belief.draws + (1 - scale) * belief.mean)
+        return lambda belief, _: probability_best(scale * belief.draws + (1 - scale) * belief.mean)
     attributes = prior.attributes(items)
 
     def served(_: Belief, rows: np.ndarray) -> np.ndarray:
@@ -81,9 +88,9 @@ def splitter(
     return served
 
 
-def _own(belief: Belief) -> Belief:
-    """The belief without what all the items' rates rise and fall by together."""
+def _without_common_factor(belief: Belief) -> Belief:
+    """The posterior with the variation that all items share divided out."""
     relative = belief.draws / belief.mean
     count = max(relative.shape[1] - 1, 1)
-    strays = (relative / relative.mean(1, keepdims=True) - 1) * (1 + 1 / count) ** 0.5
-    return belief._replace(draws=belief.mean * (1 + strays))
+    deviations = (relative / relative.mean(1, keepdims=True) - 1) * (1 + 1 / count) ** 0.5
+    return belief._replace(draws=belief.mean * (1 + deviations))

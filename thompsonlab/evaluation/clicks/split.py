@@ -1,4 +1,4 @@
-"""The figures of a traffic split, from which its report is written."""
+"""The numbers of a traffic split, from which its report is written."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,12 +10,10 @@ import pandas as pd
 from thompsonlab.data.click_log import ClickLog
 from thompsonlab.models.items.item_prior import ItemPrior
 
-NAMES = ["item", "text", "group", "within"]  # the columns that tell an item from the others
-
 
 @dataclass(frozen=True, repr=False)
 class TrafficSplit:
-    """Each item's belief and share. `Allocation` describes the attributes."""
+    """Each item's posterior and share. `Allocation` describes the attributes."""
 
     items: pd.DataFrame
     contests: np.ndarray

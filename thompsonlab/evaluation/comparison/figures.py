@@ -129,10 +129,9 @@ def _on_scale(result: Ranking) -> tuple[list[str], str]:
     """The agents that set a figure's scale, and a caption's note on the rest."""
     means = {name: agent.regret.mean() for name, agent in result.agents.items()}
     limit = OFF_SCALE * np.median(list(means.values()))
-    far = [name for name, mean in means.items() if mean > limit]
-    return [
-        name for name in means if name not in far
-    ], f" Off the scale: {listed(far)}." if far else ""
+    outliers = [name for name, mean in means.items() if mean > limit]
+    note = f" Off the scale: {listed(outliers)}." if outliers else ""
+    return [name for name in means if name not in outliers], note
 
 
 def _rows(plot: Canvas, result: Ranking, names: list[str]) -> list[str]:
@@ -140,8 +139,8 @@ def _rows(plot: Canvas, result: Ranking, names: list[str]) -> list[str]:
     plot.axes.set_yticks(range(len(names)), [shortened(name, 26) for name in names])
     plot.axes.set_ylim(len(names) - 0.4, -0.6)
     plot.axes.grid(axis="y", visible=False)
-    looks = styles(result.agents)
-    return [looks[name]["color"] for name in names]
+    by_name = styles(result.agents)
+    return [by_name[name]["color"] for name in names]
 
 
 def _height(names: list[str]) -> float:

@@ -42,16 +42,16 @@ def section(result: Ranking) -> Section:
 
 def _in_words(result: Ranking, bound: RegretBound) -> str:
     study = result.study
-    most = float(bound.at(np.array(study.horizon)))
+    limit = float(bound.at(np.array(study.horizon)))
     worst = max(agent.regret.mean() for agent in result.agents.values())
-    if most >= bound.reward_range * study.horizon:
+    if limit >= bound.reward_range * study.horizon:
         verdict = "That is vacuous here: no agent could lose so much."
-    elif most >= worst:
+    elif limit >= worst:
         verdict = "It is loose at this horizon: every agent here lost less."
     else:
         verdict = "It does not cover agents that choose in other ways."
     return (
-        f"Exact Thompson sampling with the tasks' own prior loses at most {number(most)} "
+        f"Exact Thompson sampling with the tasks' own prior loses at most {number(limit)} "
         f"{study.unit} in {study.horizon:,} trials, on average over tasks "
         f"(docs/results/regret.md proves it). {verdict} "
         "A sampler that is off by ε in total variation in every round can add "

@@ -1,4 +1,4 @@
-"""The figures of a comparison, from which its report is written."""
+"""The numbers of a comparison, from which its report is written."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -45,13 +45,15 @@ def finding(result: Ranking) -> list[str]:
 
 
 def picks(result: Ranking) -> list[str]:
-    """What `auto` stood for."""
-    own = {name: agent.picked for name, agent in result.agents.items()}
-    return [f"{name} picked {spelled(picked)}." for name, picked in own.items() if picked]
+    """The agent that `auto` picked."""
+    picks_by_agent = {name: agent.picked for name, agent in result.agents.items()}
+    return [
+        f"{name} picked {spelled(picked)}." for name, picked in picks_by_agent.items() if picked
+    ]
 
 
 def stand_in_warning(result: Ranking) -> list[str]:
-    """A caution, where coverage is of a stand-in because the true means are unknown."""
+    """A warning, if coverage is of a fitted value because the true means are unknown."""
     plan = result.study.plan()
     offered = jax.eval_shape(lambda number: plan.round(0, plan.task(0)[0], number), 0)
     if offered.truth is None or not has_coverage(result):
@@ -77,22 +79,22 @@ def ranking(result: Ranking) -> pd.DataFrame:
     """A row for each agent, the least regret first."""
     rows: list[dict[str, Any]] = []
     for name in result.agents:
-        own = result.figures(name)
-        gap, coverage = own["regret_over_best"], own.get("coverage", {})
+        summary = result.figures(name)
+        gap, coverage = summary["regret_over_best"], summary.get("coverage", {})
         interval = f"{number(gap['mean'])} ({number(gap['low'])} to {number(gap['high'])})"
         rows.append(
             {
                 "agent": name,
-                "regret": own["regret"],
-                "± se": own["regret_se"],
+                "regret": summary["regret"],
+                "± se": summary["regret_se"],
                 "over the leader": interval if rows else "–",
-                "worst tenth": own["regret_worst_tenth"],
-                "reward": f"{number(own['reward'])} ± {number(own['reward_se'])}",
+                "worst tenth": summary["regret_worst_tenth"],
+                "reward": f"{number(summary['reward'])} ± {number(summary['reward_se'])}",
                 "50% coverage": coverage.get("0.5", np.nan),
                 "90% coverage": coverage.get("0.9", np.nan),
-                "log loss": own.get("log_loss", np.nan),
-                "calibration error": own.get("calibration_error", np.nan),
-                "µs a decision": 1e6 * own["seconds_per_decision"],
+                "log loss": summary.get("log_loss", np.nan),
+                "calibration error": summary.get("calibration_error", np.nan),
+                "µs a decision": 1e6 * summary["seconds_per_decision"],
             }
         )
     return pd.DataFrame(rows).drop(columns=COVERAGE if has_predictions(result) else PREDICTIVE)
@@ -138,7 +140,7 @@ def _tuning(result: Ranking) -> list[ReportTable]:
     rows = [
         {
             "agent": name,
-            "settings": _spelled(settings),
+            "settings": format_settings(settings),
             "tuning regret": regret,
             "chosen": "yes" if settings == agent.settings else "",
         }
@@ -153,7 +155,7 @@ def _method(result: Ranking) -> Section:
     study = result.study
     paragraphs = [
         study.about,
-        *_over_time(study),
+        *_time_effects(study),
         f"Each agent played the same {study.runs:,} tasks and met the same outcomes (seed "
         f"{study.seed}), so differences are paired. Trials a decision: "
         f"{study.environment.trials:,}. Decisions between updates: {study.batch:,}. "
@@ -164,10 +166,10 @@ def _method(result: Ranking) -> Section:
         "offer, before any exploration scale. Time is wall time with many runs side by side; it "
         "leaves out compiling, training and the measuring of intervals.",
     ]
-    blind = [name for name, agent in result.agents.items() if not agent.uses_features]
-    if blind and study.plan().spec.features > 1:  # more than an intercept
+    context_free = [name for name, agent in result.agents.items() if not agent.uses_features]
+    if context_free and study.plan().spec.features > 1:  # more than an intercept
         paragraphs.append(
-            f"This problem has features in each round, which {listed(blind)} ignored."
+            f"This problem has features in each round, which {listed(context_free)} ignored."
         )
     agents = pd.DataFrame(
         {
@@ -175,7 +177,7 @@ def _method(result: Ranking) -> Section:
             "what it does": f"{agent.about} Here: {spelled(agent.picked)}."
             if agent.picked
             else agent.about,
-            "settings": _spelled(agent.settings),
+            "settings": format_settings(agent.settings),
             "seconds compiling": agent.played.compile_seconds,
         }
         for name, agent in result.agents.items()
@@ -183,21 +185,26 @@ def _method(result: Ranking) -> Section:
     return Section("Method and assumptions", paragraphs, tables=[ReportTable(agents)])
 
 
-def _spelled(settings: Mapping[str, Any]) -> str:
+def format_settings(settings: Mapping[str, Any]) -> str:
+    """An agent's settings as "scale = 0.5, steps = 10"."""
     return ", ".join(f"{name} = {value}" for name, value in settings.items())
 
 
-def _over_time(study: Study) -> list[str]:
-    said = []
+def _time_effects(study: Study) -> list[str]:
+    sentences = []
     if study.delay:
         window = 3 * study.delay if study.window is None else study.window
-        said.append(
+        sentences.append(
             f"Rewards come {study.delay:,g} trials late on average. An agent with no model of that "
             f"waits {window:,g} trials for each, and never hears of a later one."
         )
     if study.cycle:
         length = study.cycle_length or study.horizon / 4
-        said.append(f"All rewards fall by {study.cycle:.0%} and recover, every {length:,g} trials.")
+        sentences.append(
+            f"All rewards fall by {study.cycle:.0%} and recover, every {length:,g} trials."
+        )
     if study.drift:
-        said.append(f"Each arm's fall by {study.drift:.0%} and recover, at its own time in a run.")
-    return [" ".join(said)] if said else []
+        sentences.append(
+            f"Each arm's fall by {study.drift:.0%} and recover, at its own time in a run."
+        )
+    return [" ".join(sentences)] if sentences else []

@@ -14,7 +14,7 @@ from thompsonlab.reports.plots import canvas, shortened, styles
 
 SOUND_COVERAGE = 0.85, 0.97  # of 90% intervals
 KEYS = "regret", "regret_se", "coverage", "log_loss", "calibration_error", "seconds_per_run"
-STANDINGS = (
+WIN_LOSS_CAPTION = (
     "An agent wins where it is clearly ahead of all the others, and loses where it is clearly "
     "behind the leader. The paired comparisons of a scenario share a 5% error rate."
 )
@@ -26,10 +26,10 @@ def scenario_table(results: Mapping[str, Ranking]) -> pd.DataFrame:
         {
             "scenario": scenario,
             "agent": name,
-            "regret": (own := result.figures(name))["regret"],
-            "± se": own["regret_se"],
-            "90% coverage": own.get("coverage", {}).get("0.9", np.nan),
-            "log loss": own.get("log_loss", np.nan),
+            "regret": (summary := result.figures(name))["regret"],
+            "± se": summary["regret_se"],
+            "90% coverage": summary.get("coverage", {}).get("0.9", np.nan),
+            "log loss": summary.get("log_loss", np.nan),
         }
         for scenario, result in results.items()
         for name in result.agents
@@ -42,9 +42,11 @@ def scenarios_appendix(results: Mapping[str, Ranking]) -> Appendix:
     if not results:
         return Appendix()
     table = scenario_table(results)
-    measured, ranks = "90% coverage" in table, standings(results)
+    measured, ranks = "90% coverage" in table, win_loss_table(results)
     verdicts = [
-        _verdict(str(name), rows, [*results]) for name, rows in table.groupby("agent") if measured
+        _coverage_sentence(str(name), rows, [*results])
+        for name, rows in table.groupby("agent")
+        if measured
     ]
     finding = verdicts or _leader(ranks, len(results))
     about = pd.DataFrame(
@@ -55,23 +57,23 @@ def scenarios_appendix(results: Mapping[str, Ranking]) -> Appendix:
         [f"The sections below this one are of “{next(iter(results))}” alone."],
         [_figure(table, each) for each in ("90% coverage", "regret") if each in table],
         [
-            ReportTable(ranks, STANDINGS),
+            ReportTable(ranks, WIN_LOSS_CAPTION),
             ReportTable(table, "Regret is in each scenario's own unit."),
             ReportTable(about),
         ],
     )
     summary = {scenario: _summary(result) for scenario, result in results.items()}
-    standing = ranks.set_index("agent").to_dict("index")
-    return Appendix(finding, [section], {"scenarios": summary, "standings": standing})
+    records = ranks.set_index("agent").to_dict("index")
+    return Appendix(finding, [section], {"scenarios": summary, "standings": records})
 
 
-def standings(results: Mapping[str, Ranking]) -> pd.DataFrame:
+def win_loss_table(results: Mapping[str, Ranking]) -> pd.DataFrame:
     """Each agent's wins, ties, losses and mean rank over the scenarios, the best first."""
     rows = []
     for result in results.values():
         (leader, best), *others = ((name, each.regret) for name, each in result.agents.items())
         level = 1 - 0.05 / max(len(others), 1)
-        behind = {name for name, own in others if paired_difference(own, best, level).low > 0}
+        behind = {name for name, regret in others if paired_difference(regret, best, level).low > 0}
         for rank, name in enumerate(result.agents, 1):
             won, lost = name == leader and 0 < len(behind) == len(others), name in behind
             rows.append(
@@ -97,25 +99,29 @@ def _leader(ranks: pd.DataFrame, count: int) -> list[str]:
 
 def _summary(result: Ranking) -> dict[str, Any]:
     figures = {name: result.figures(name) for name in result.agents}
-    agents = {name: {k: own[k] for k in KEYS if k in own} for name, own in figures.items()}
+    agents = {
+        name: {k: summary[k] for k in KEYS if k in summary} for name, summary in figures.items()
+    }
     return {"horizon": result.study.horizon, "agents": agents, "failures": dict(result.failures)}
 
 
-def _verdict(name: str, rows: pd.DataFrame, scenarios: list[str]) -> str:
+def _coverage_sentence(name: str, rows: pd.DataFrame, scenarios: list[str]) -> str:
     coverage, (low, high) = rows.set_index("scenario")["90% coverage"].dropna(), SOUND_COVERAGE
     parts = [
         f"{words} in {listed(list(coverage.index[wrong]))}"
-        for words, wrong in (("too sure", coverage < low), ("too unsure", coverage > high))
+        for words, wrong in (("overconfident", coverage < low), ("underconfident", coverage > high))
         if wrong.any()
     ]
     if coverage.empty:
-        said = f"{name} has no intervals"
+        sentence = f"{name} has no intervals"
     elif parts:
-        said = f"{name} was {', and '.join(parts)}"
+        sentence = f"{name} was {', and '.join(parts)}"
     else:
-        said = f"The 90% intervals of {name} covered {coverage.min():.0%} to {coverage.max():.0%}"
+        sentence = (
+            f"The 90% intervals of {name} covered {coverage.min():.0%} to {coverage.max():.0%}"
+        )
     absent = [each for each in scenarios if each not in set(rows["scenario"])]
-    return f"{said}; it refused or failed {listed(absent)}." if absent else f"{said}."
+    return f"{sentence}; it refused or failed {listed(absent)}." if absent else f"{sentence}."
 
 
 def _figure(table: pd.DataFrame, measure: str) -> ReportFigure:
@@ -129,8 +135,8 @@ def _figure(table: pd.DataFrame, measure: str) -> ReportFigure:
             plot.axes.axvspan(*SOUND_COVERAGE, color="#009e73", alpha=0.12, lw=0)
         offsets = np.linspace(-0.3, 0.3, len(wide.columns) + 2)[1:-1]
         for offset, (name, style) in zip(offsets, styles(wide.columns).items(), strict=True):
-            places, own = np.arange(len(order)) + offset, " " + shortened(name)
-            plot.axes.plot(wide[name], places, "o", color=style["color"], ms=5, label=own)
+            places, legend = np.arange(len(order)) + offset, " " + shortened(name)
+            plot.axes.plot(wide[name], places, "o", color=style["color"], ms=5, label=legend)
         plot.axes.set_yticks(range(len(order)), order)
         plot.axes.invert_yaxis()
         if relative:

@@ -17,9 +17,9 @@ class Analysis(Readout, Result):
 
     Attributes:
         experiment: The table, added up by period and arm.
-        rule: The control's place, the margin and the error rate.
+        rule: The control's index, the margin and the error rate.
         tolerances: The change that each guardrail may suffer.
-        prior_sd: Of the arms' log effects in past experiments, if a prior was given.
+        prior_sd: The sd of the arms' log effects in past experiments, if a prior was given.
         planned: The planned split, if one was given.
         settings: What `analyze` needs to repeat the run.
     """
@@ -27,14 +27,14 @@ class Analysis(Readout, Result):
     _command = "analyze"
 
     def summary(self) -> dict[str, Any]:
-        def interval(own: Any) -> dict[str, float]:
-            value, low, high = map(float, own[["lift", "low", "high"]])
+        def interval(row: Any) -> dict[str, float]:
+            value, low, high = map(float, row[["lift", "low", "high"]])
             return {"value": value, "low": low, "high": high}
 
         arms = self.arms.drop(columns=["low", "high"]).to_dict("index")
-        for arm, own in arms.items():
-            own["lift"] = interval(self.arms.loc[arm])
-            own["guardrails"] = {
+        for arm, row in arms.items():
+            row["lift"] = interval(self.arms.loc[arm])
+            row["guardrails"] = {
                 name: interval(found.loc[arm]) | {"status": found["status"][arm]}
                 for name, found in self.guardrails.items()
             }
@@ -58,11 +58,11 @@ class Analysis(Readout, Result):
         )
 
     def _variables(self) -> dict[str, Variables]:
-        places, lifts = self.history()
+        periods, lifts = self.history()
         variables: dict[str, Any] = {
             name: (("time", "arm"), lifts[:, part])
             for part, name in enumerate(("lift", "low", "high"))
         }
-        variables["time"] = ("time",), self.experiment.times[places]
+        variables["time"] = ("time",), self.experiment.times[periods]
         variables["arm"] = ("arm",), np.array(self.experiment.arms, object)
         return {"lifts": variables}

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pandas as pd
 
-from thompsonlab.evaluation.experiments.readout import FURTHEST, Readout
-from thompsonlab.evaluation.experiments.traffic import mismatch
+from thompsonlab.evaluation.experiments.readout import MAX_TRAFFIC_FACTOR, Readout
+from thompsonlab.evaluation.experiments.traffic import sample_ratio_mismatch
 from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed, number
 from thompsonlab.reports.plots import Canvas, canvas, shortened, styles
 
@@ -17,78 +17,82 @@ def finding(result: Readout) -> list[str]:
     """Who is winning, by how much, and whether to stop."""
     arms, control, metric = (
         result.arms,
-        _named(result.control),
+        _quoted(result.control),
         f"“{result.experiment.metric.name}”",
     )
     others = arms.drop(index=result.control)
     harmed = sorted(
         {a for t in result.guardrails.values() for a in t.index[t["status"] == "harmed"]}
     )
-    barred = (
-        [f"{listed([*map(_named, harmed)])} harmed a guardrail, and cannot win."] if harmed else []
+    vetoes = (
+        [f"{listed([*map(_quoted, harmed)])} harmed a guardrail, and cannot win."] if harmed else []
     )
     if result.winner == result.control:
         return [
             f"Stop, and keep {control}: no variant that may win comes up to its {metric}.",
-            *barred,
+            *vetoes,
         ]
     if result.stop and result.winner is None:
         return [
             f"Stop: no variant lifts {metric} by as much as {result.rule.margin:.1%} over "
             f"{control}.",
-            *barred,
+            *vetoes,
         ]
     leader = result.winner or others.drop(index=harmed)["probability_best"].idxmax()
-    own = arms.loc[leader]
-    if math.isnan(own["lift"]):
+    row = arms.loc[leader]
+    if math.isnan(row["lift"]):
         return [
             f"Keep going: there is no {metric} yet in a period that {control} shared with a "
             "variant."
         ]
     lift = (
-        f"changes {metric} per visitor by {_percent(own['lift'])} against {control} ({_range(own)})"
+        f"changes {metric} per visitor by {_percent(row['lift'])} against {control} ({_range(row)})"
     )
     shrunk = (
-        [f"Past experiments suggest expecting {_percent(own['shrunk_lift'])}."]
-        if "shrunk_lift" in own
+        [f"Past experiments suggest expecting {_percent(row['shrunk_lift'])}."]
+        if "shrunk_lift" in row
         else []
     )
     if result.winner is not None:
-        return [f"Stop: {_named(leader)} wins. It {lift}.", *shrunk, *barred]
+        return [f"Stop: {_quoted(leader)} wins. It {lift}.", *shrunk, *vetoes]
     unproven = [
         f"“{name}”" for name, t in result.guardrails.items() if t["status"][leader] == "open"
     ]
-    if own["low"] <= 0:
+    if row["low"] <= 0:
         why = "That may still be chance."
     elif unproven:
         why = f"That is real, but it is not yet shown to spare {listed(unproven)}."
     else:
         why = "That is real, but another variant may be better still."
     return [
-        f"Keep going: there is no winner yet. The leading variant, {_named(leader)}, {lift}. {why}",
+        "Keep going: there is no winner yet. "
+        f"The leading variant, {_quoted(leader)}, {lift}. {why}",
         *shrunk,
-        *barred,
+        *vetoes,
         _time_left(result),
     ]
 
 
 def warnings(result: Readout) -> list[str]:
-    """A split that is not as planned, and what the table leaves to be guessed."""
-    experiment, said = result.experiment, mismatch(result.experiment, result.planned)
+    """A sample ratio mismatch, and missing variances or times."""
+    experiment, messages = (
+        result.experiment,
+        sample_ratio_mismatch(result.experiment, result.planned),
+    )
     if guessed := [
         f"“{m.name}”" for m in (experiment.metric, *experiment.guardrails) if m.squares is None
     ]:
-        said.append(
+        messages.append(
             f"The table does not tell how much {listed(guessed)} varies between visitors, so that "
             "is learned from how its rows differ, and intervals are wider. Add a column of the "
             f"sum of each visitor's square, such as “{guessed[0][1:-1]}_squares”."
         )
     if len(experiment.times) == 1 and experiment.columns["time"] is None:
-        said.append(
+        messages.append(
             "The table has no column of times, so all of it is one period. If the split changed "
             "while the experiment ran, the lifts may be wrong; name the column with --time."
         )
-    return said
+    return messages
 
 
 def table(result: Readout) -> pd.DataFrame:
@@ -100,10 +104,10 @@ def table(result: Readout) -> pd.DataFrame:
         "mean": arms["mean"],
     }
     shown["lift"] = [
-        "control" if arm == result.control else _percent(own) for arm, own in arms["lift"].items()
+        "control" if arm == result.control else _percent(row) for arm, row in arms["lift"].items()
     ]
     shown[f"{1 - result.rule.alpha:.0%} interval"] = [
-        "" if arm == result.control else _range(own) for arm, own in arms.iterrows()
+        "" if arm == result.control else _range(row) for arm, row in arms.iterrows()
     ]
     chances = arms["probability_best"].map("{:.1%}".format)
     shown["chance best"] = chances.replace({"100.0%": ">99.9%", "0.0%": "<0.1%"})
@@ -124,12 +128,12 @@ def sections(result: Readout) -> list[Section]:
             "guardrail": name,
             "limit": _percent(result.tolerances[name]),
             "arm": arm,
-            "change": _percent(own["lift"]),
-            "interval": _range(own),
-            "status": own["status"],
+            "change": _percent(row["lift"]),
+            "interval": _range(row),
+            "status": row["status"],
         }
         for name, found in result.guardrails.items()
-        for arm, own in found.drop(index=result.control).iterrows()
+        for arm, row in found.drop(index=result.control).iterrows()
     ]
     tables = [
         ReportTable(table(result), caption),
@@ -149,30 +153,33 @@ def _time_left(result: Readout) -> str:
             if result.rule.margin
             else "give --margin, a lift too small to matter,"
         )
-        return f"Even {FURTHEST} times the traffic may not settle it; {remedy} to end sooner."
+        return (
+            f"Even {MAX_TRAFFIC_FACTOR} times the traffic may not settle it; {remedy} to end "
+            "sooner."
+        )
     days = "" if result.days_left is None else f", or {math.ceil(result.days_left):,} day(s)"
     rounded = float(f"{result.visitors_left:.2g}")
     return f"If the estimates hold, it needs about {rounded:,.0f} more visitors{days}."
 
 
 def _lift(result: Readout) -> ReportFigure:
-    (places, lifts), arms = result.history(), list(result.experiment.arms)
+    (periods, lifts), arms = result.history(), list(result.experiment.arms)
     shown = list(
         result.arms.drop(index=result.control).nlargest(MOST_PLOTTED, "probability_best").index
     )
     lifts = 100 * np.minimum(lifts, 1e3)
     last = lifts[-1][:, [arms.index(arm) for arm in shown]]
-    reach = np.clip(1.5 * np.nanmax(np.abs(np.append(last[last < 1e5], 1))), 1, 300)
-    with canvas(_clock(result), f"lift over {shortened(result.control, 20)} (%)") as plot:
+    limit = np.clip(1.5 * np.nanmax(np.abs(np.append(last[last < 1e5], 1))), 1, 300)
+    with canvas(_time_label(result), f"lift over {shortened(result.control, 20)} (%)") as plot:
         for arm, style in styles(arms).items():
             if arm in shown:
                 value, low, high = lifts[:, :, arms.index(arm)].T
                 plot.curve(
-                    arm, times := _times(result)[places], value, 0 * value, marker=".", **style
+                    arm, times := _times(result)[periods], value, 0 * value, marker=".", **style
                 )
                 plot.axes.fill_between(times, low, high, color=style["color"], alpha=0.13, lw=0)
         plot.axes.axhline(0, color="#555555", linewidth=0.8)
-        plot.axes.set_ylim(-min(reach, 100), reach)
+        plot.axes.set_ylim(-min(limit, 100), limit)
         plot.axes.locator_params("x", integer=True)
         return plot.finish(
             "lift", "The estimates and intervals as they stood. A band clear of 0 is a real change."
@@ -182,7 +189,7 @@ def _lift(result: Readout) -> ReportFigure:
 def _traffic(result: Readout) -> ReportFigure:
     visitors = result.experiment.visitors
     shares = 100 * visitors / np.maximum(visitors.sum(1, keepdims=True), 1)
-    with canvas(_clock(result), "share of the visitors (%)") as plot:
+    with canvas(_time_label(result), "share of the visitors (%)") as plot:
         _lines(plot, result, shares)
         plot.axes.set_ylim(0, 1.1 * shares.max())
         plot.axes.locator_params("x", integer=True)
@@ -203,7 +210,7 @@ def _times(result: Readout) -> np.ndarray:
     return times - np.floor(times[0]) + 1 if result.experiment.dated else times
 
 
-def _clock(result: Readout) -> str:
+def _time_label(result: Readout) -> str:
     experiment = result.experiment
     if not experiment.dated:
         return shortened(experiment.columns["time"] or "row")
@@ -240,7 +247,7 @@ def _method(result: Readout) -> Section:
     return Section("Method and assumptions", paragraphs)
 
 
-def _named(arm: str) -> str:
+def _quoted(arm: str) -> str:
     return f"“{shortened(arm, 60)}”"
 
 
@@ -248,5 +255,5 @@ def _percent(share: float) -> str:
     return "–" if math.isnan(share) else "any gain" if math.isinf(share) else f"{share:+.1%}"
 
 
-def _range(own: pd.Series) -> str:
-    return f"{_percent(own['low'])} to {_percent(own['high'])}"
+def _range(row: pd.Series) -> str:
+    return f"{_percent(row['low'])} to {_percent(row['high'])}"

@@ -7,13 +7,13 @@ import numpy as np
 
 from thompsonlab.evaluation.experiments import effects
 from thompsonlab.evaluation.experiments.dispersion import from_squares
-from thompsonlab.evaluation.experiments.effects import VAGUE_SD, Method, Slopes
+from thompsonlab.evaluation.experiments.effects import VAGUE_SD, Derivatives, Method
 from thompsonlab.evaluation.experiments.evidence import Evidence
 from thompsonlab.evaluation.experiments.stopping import NO_WINNER, Rule
 
-DRAWS = 200  # behind a day's split
+DRAWS = 200  # posterior draws for a day's split
 MOST_ORDERS = 2_000_000  # drawn one by one in a day; more are drawn as their totals
-LONGEST_DELAY = 5  # mean delays, by which the last conversions are taken to have come
+MAX_DELAYS = 5  # every conversion is taken to come within this many mean delays
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,9 @@ class Design:
 
     Attributes:
         rate: The share of the control's visitors who convert.
-        lifts: (arms,) On that rate.
-        visitors: In a day.
-        days: After which it is given up.
+        lifts: (arms,) Each arm's relative lift on that rate.
+        visitors: Visitors a day.
+        days: The days after which it is given up.
         order_value, order_spread: A lognormal order's mean, and its sd over that. None for clicks.
         delay: The mean days until a conversion, which are exponential.
         cycle, trend: The weekly swing of all rates, and their change in 30 days, as shares.
@@ -41,17 +41,19 @@ class Design:
     trend: float
 
     def rates(self, day: int) -> np.ndarray:
-        """(arms,) On this day, from 0."""
+        """(arms,) The conversion rates on this day, counted from 0."""
         level = (1 + self.cycle * np.sin(2 * np.pi * day / 7)) * (1 + self.trend) ** (day / 30)
         return np.minimum(self.rate * level * (1 + self.lifts), 1)
 
-    def arrivals(self) -> np.ndarray:
-        """Of a visit's conversions still to come, the share that come on each day from its own."""
-        waits = int(np.ceil(LONGEST_DELAY * self.delay))
+    def hazards(self) -> np.ndarray:
+        """By days since a visit, the probability that a pending conversion arrives that day."""
+        waits = int(np.ceil(MAX_DELAYS * self.delay))
         return np.append(np.full(waits, 1 / (1 + self.delay)), 1.0)
 
-    def paid(self, rng: np.random.Generator, orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The totals of so many orders, and the sums of their squares, in mean orders."""
+    def order_totals(
+        self, rng: np.random.Generator, orders: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Draw the total and the sum of squares of these orders, in units of the mean order."""
         if self.order_value is None or not self.order_spread:
             return 1.0 * orders, 1.0 * orders
         variance = self.order_spread**2
@@ -65,13 +67,13 @@ class Design:
         return first, second
 
 
-class Endings(NamedTuple):
+class Outcomes(NamedTuple):
     """(runs,) How each experiment ended.
 
     Attributes:
-        days: Until it stopped, or was given up.
+        days: The days until it stopped, or was given up.
         stopped, winner: Its verdict.
-        lost: Against always showing the best arm, in conversions or revenue.
+        lost: Regret against always showing the best arm, in conversions or revenue.
         covered: Every interval held its lift at every look.
     """
 
@@ -84,31 +86,31 @@ class Endings(NamedTuple):
 
 def simulate(
     design: Design, method: Method, rule: Rule, floor: float, runs: int, rng: np.random.Generator
-) -> Endings:
-    """Each is looked at, and its split is set, once a day."""
-    arms, hazards = len(design.lifts), design.arrivals()[:, None, None]
-    ended = Endings(
+) -> Outcomes:
+    """Simulate `runs` experiments. Each is tested, and its split is set, once a day."""
+    arms, hazards = len(design.lifts), design.hazards()[:, None, None]
+    ended = Outcomes(
         np.full(runs, design.days),
         np.zeros(runs, bool),
         np.full(runs, NO_WINNER),
         np.zeros(runs),
         np.ones(runs, bool),
     )
-    going, everyone = np.arange(runs), np.ones(arms, bool)
+    running, everyone = np.arange(runs), np.ones(arms, bool)
     split = np.full((runs, arms), 1 / arms)
     visitors, waiting = np.zeros((2, len(hazards), runs, arms), int)  # by the days since the visit
     sums: list[np.ndarray] = []
     for day in range(design.days):
         today, rates = rng.multinomial(design.visitors, split), design.rates(day)
-        ended.lost[going] += today @ (rates.max() - rates) * (design.order_value or 1)
+        ended.lost[running] += today @ (rates.max() - rates) * (design.order_value or 1)
         visitors = np.concatenate([today[None], visitors[:-1]])
         waiting = np.concatenate([rng.binomial(today, rates)[None], waiting[:-1]])
         waiting -= (orders := rng.binomial(waiting, hazards))
-        totals, squares = design.paid(rng, orders)
+        totals, squares = design.order_totals(rng, orders)
 
         # Each sum is linear in the totals, so late conversions add to it as new periods do.
         ratios = 1.0, 1 + rule.margin
-        added = [today, totals.sum(0), squares.sum(0), *Slopes.of(1.0 * visitors, totals)]
+        added = [today, totals.sum(0), squares.sum(0), *Derivatives.of(1.0 * visitors, totals)]
         added += Evidence.of(
             (visitors, totals), (visitors[..., :1], totals[..., :1]), 1 + design.lifts
         )
@@ -116,21 +118,30 @@ def simulate(
             part for r in dict.fromkeys(ratios) for part in Evidence.of_pairs(visitors, totals, r)
         ]
         sums = [old + new for old, new in zip(sums, added, strict=True)] if day else added
-        spread, at_truth, equal, beyond = from_squares(*sums[:3]), sums[5:9], sums[9:13], sums[-4:]
-        standing = Evidence(*at_truth).standing(spread, spread[:, :1], rule.each(arms))
-        ended.covered[going] &= (np.abs(standing) < 1).all(1)
-        winner, stop = rule.verdict(Evidence(*equal), Evidence(*beyond), spread, everyone, everyone)
-        ended.days[going[stop]], ended.stopped[going[stop]], ended.winner[going] = (
+        dispersion, at_truth, equal, beyond = (
+            from_squares(*sums[:3]),
+            sums[5:9],
+            sums[9:13],
+            sums[-4:],
+        )
+        boundary_ratio = Evidence(*at_truth).boundary_ratio(
+            dispersion, dispersion[:, :1], rule.alpha_per_comparison(arms)
+        )
+        ended.covered[running] &= (np.abs(boundary_ratio) < 1).all(1)
+        winner, stop = rule.verdict(
+            Evidence(*equal), Evidence(*beyond), dispersion, everyone, everyone
+        )
+        ended.days[running[stop]], ended.stopped[running[stop]], ended.winner[running] = (
             day + 1,
             True,
             winner,
         )
-        going, visitors, waiting = going[~stop], visitors[:, ~stop], waiting[:, ~stop]
+        running, visitors, waiting = running[~stop], visitors[:, ~stop], waiting[:, ~stop]
         sums, split = [part[~stop] for part in sums], split[~stop]
-        if not len(going):
+        if not len(running):
             break
         if method != "even":
-            mean = spread[~stop].mean(1)
-            belief = Slopes(*sums[3:5]).step(np.where(mean > 0, mean, 1), VAGUE_SD)
+            mean = dispersion[~stop].mean(1)
+            belief = Derivatives(*sums[3:5]).step(np.where(mean > 0, mean, 1), VAGUE_SD)
             split = effects.shares(method, belief.draws(rng, DRAWS), floor)
     return ended

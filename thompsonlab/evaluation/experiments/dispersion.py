@@ -1,18 +1,18 @@
-"""A visitor's variance over their mean, from what a table tells of it."""
+"""The dispersion of a metric: its variance over its mean, for one visitor."""
 
 import numpy as np
 import scipy
 
 from thompsonlab.data.experiment import Metric
 
-ORDER_VARIANCE, ORDER_LOOKS = 2.0, 6  # a prior on an order's squared coefficient of variation
-CAUTION = 0.02  # how often a spread that is learned from few rows may be too small
+ORDER_VARIANCE, ORDER_PRIOR_DOF = 2.0, 6  # a prior on an order's squared coefficient of variation
+UNDERESTIMATE_RATE = 0.02  # the chance that a dispersion estimated from residuals is too small
 
 
 def from_squares(visitors: np.ndarray, totals: np.ndarray, squares: np.ndarray) -> np.ndarray:
-    """(..., arms) From sums over all periods. No arm's is less than that of all arms together.
+    """(..., arms) Dispersions from sums over all periods, each at least the pooled one.
 
-    An arm that has met no large order yet would otherwise look quieter than it is.
+    An arm that has met no large order yet would otherwise look less variable than it is.
     """
 
     def of(visitors: np.ndarray, totals: np.ndarray, squares: np.ndarray) -> np.ndarray:
@@ -24,30 +24,42 @@ def from_squares(visitors: np.ndarray, totals: np.ndarray, squares: np.ndarray) 
 
 
 def dispersions(metric: Metric, visitors: np.ndarray) -> np.ndarray:
-    """(arms,) Without squares it is learned from how rows differ, and is taken on the high side."""
+    """(arms,) From sums of squares, or else an upper confidence limit from the residuals."""
     totals = metric.totals
     if metric.squares is not None:
         return from_squares(visitors.sum(0), totals.sum(0), metric.squares.sum(0))
     if metric.orders is not None:
         orders = metric.orders
         value = totals.sum(0) / np.maximum(orders.sum(0), 1)
-        strays, looks = _strays(totals, value * orders, value**2 * orders)
-        spread = _upper(strays + ORDER_LOOKS * ORDER_VARIANCE, looks - len(value) + ORDER_LOOKS)
-        return from_squares(visitors.sum(0), totals.sum(0), orders.sum(0) * value**2 * (1 + spread))
+        chi_square, dof = _chi_square(totals, value * orders, value**2 * orders)
+        order_variance = _upper_limit(
+            chi_square + ORDER_PRIOR_DOF * ORDER_VARIANCE, dof - len(value) + ORDER_PRIOR_DOF
+        )
+        return from_squares(
+            visitors.sum(0), totals.sum(0), orders.sum(0) * value**2 * (1 + order_variance)
+        )
+    levels, effects = levels_and_effects(visitors, totals)
+    expected = levels[:, None] * effects * visitors
+    chi_square, dof = _chi_square(totals, expected, expected)
+    return np.full(
+        len(effects), _upper_limit(chi_square, dof - (levels > 0).sum() - len(effects) + 1)
+    )
+
+
+def levels_and_effects(visitors: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Fit mean = period's level × arm's effect, by iterative proportional fitting."""
     effects = np.ones(visitors.shape[1])
-    for _ in range(50):  # a level for each period, times an effect for each arm
+    for _ in range(100):
         levels = totals.sum(1) / np.maximum(visitors @ effects, 1e-300)
         effects = totals.sum(0) / np.maximum(levels @ visitors, 1e-300)
-    expected = levels[:, None] * effects * visitors
-    strays, looks = _strays(totals, expected, expected)
-    return np.full(len(effects), _upper(strays, looks - (levels > 0).sum() - len(effects) + 1))
+    return levels, effects
 
 
-def _strays(totals: np.ndarray, expected: np.ndarray, scale: np.ndarray) -> tuple[float, int]:
-    """The sum of the rows' squared residuals, and their number."""
-    real = scale > 0
-    return ((totals - expected)[real] ** 2 / scale[real]).sum(), real.sum()
+def _chi_square(totals: np.ndarray, expected: np.ndarray, scale: np.ndarray) -> tuple[float, int]:
+    """The sum of squared Pearson residuals, and their number."""
+    valid = scale > 0
+    return ((totals - expected)[valid] ** 2 / scale[valid]).sum(), valid.sum()
 
 
-def _upper(strays: float, looks: float) -> float:
-    return strays / scipy.special.chdtri(looks, 1 - CAUTION) if looks >= 2 else np.inf
+def _upper_limit(chi_square: float, dof: float) -> float:
+    return chi_square / scipy.special.chdtri(dof, 1 - UNDERESTIMATE_RATE) if dof >= 2 else np.inf

@@ -1,4 +1,4 @@
-"""Comparing arms within periods, by a test that holds however often one looks.
+"""Comparing arms within periods, by an anytime-valid sequential test.
 
 If one arm's mean is `ratio` times another's in every period, their weighted difference in a period
 has a mean of 0, whatever the period's level and however the past set its traffic. The differences
@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 TYPICAL_LIFT = 0.15  # the sd of the mixture over log lifts; any would be valid
-WIDEST_LOG, BISECTIONS = 8.0, 12
+MAX_LOG_RATIO, BISECTIONS = 8.0, 12
 
 
 class Evidence(NamedTuple):
@@ -53,8 +53,8 @@ class Evidence(NamedTuple):
         )
         return cls.of(rows, columns, ratio)  # type: ignore[arg-type]
 
-    def standing(self, first: np.ndarray, second: np.ndarray, alpha: float) -> np.ndarray:
-        """The score over its bound, given the arms' dispersions: past ±1 the ratio is ruled out."""
+    def boundary_ratio(self, first: np.ndarray, second: np.ndarray, alpha: float) -> np.ndarray:
+        """The score over its boundary, given both dispersions. Beyond ±1 the test rejects."""
         with np.errstate(all="ignore"):
             variance = first * self.first + second * self.second
             information = self.slope**2 / variance
@@ -62,9 +62,9 @@ class Evidence(NamedTuple):
 
 
 def squared_bound(information: np.ndarray, alpha: float) -> np.ndarray:
-    """What the squared z-score ever passes with probability `alpha` at most."""
-    grown = 1 + information * TYPICAL_LIFT**2
-    return grown / (grown - 1) * np.log(grown / alpha**2)
+    """The normal-mixture boundary, which z² ever crosses with probability at most `alpha`."""
+    inflation = 1 + information * TYPICAL_LIFT**2
+    return inflation / (inflation - 1) * np.log(inflation / alpha**2)
 
 
 def lift_interval(
@@ -73,21 +73,21 @@ def lift_interval(
     dispersions: tuple[np.ndarray, np.ndarray],
     alpha: float,
 ) -> np.ndarray:
-    """(3, ...) The lift, NaN if the arms never met and paid; and the ends of its interval."""
-    aims = np.reshape([0.0, 1.0, -1.0], (3, *[1] * (one[0].ndim - 1)))
+    """(3, ...) The lift and its interval's ends. The lift is NaN if no shared period paid."""
+    directions = np.reshape([0.0, 1.0, -1.0], (3, *[1] * (one[0].ndim - 1)))
     one, other = ((visitors[:, None], totals[:, None]) for visitors, totals in (one, other))
     at_one = Evidence.of(one, other, 1.0)
     with np.errstate(all="ignore"):
         gained = Evidence.of(one, other, 0.0).score
-        centre = np.clip(np.log(gained / (gained - at_one.score)), -WIDEST_LOG, WIDEST_LOG)
+        centre = np.clip(np.log(gained / (gained - at_one.score)), -MAX_LOG_RATIO, MAX_LOG_RATIO)
     centre = np.nan_to_num(centre)
     # Far from the data, the information falls and the bound rises again; the nearest end counts.
-    steps = np.geomspace(1e-5, 2 * WIDEST_LOG, 40)
+    steps = np.geomspace(1e-5, 2 * MAX_LOG_RATIO, 40)
     near, far = np.zeros((3, *centre.shape[1:])), np.full((3, *centre.shape[1:]), np.inf)
 
     def ruled_out(distance: np.ndarray | float) -> np.ndarray:
-        evidence = Evidence.of(one, other, np.exp(centre - aims * distance))
-        return aims * evidence.standing(*dispersions, alpha) >= 1
+        evidence = Evidence.of(one, other, np.exp(centre - directions * distance))
+        return directions * evidence.boundary_ratio(*dispersions, alpha) >= 1
 
     for step in steps:
         far = np.where(np.isinf(far) & ruled_out(step), step, far)
@@ -98,6 +98,6 @@ def lift_interval(
         near, far = np.where(out, near, middle), np.where(out, middle, far)
     with np.errstate(all="ignore"):
         value = gained / (gained - at_one.score) - 1
-        lifts = np.expm1(centre - aims * far)
+        lifts = np.expm1(centre - directions * far)
     lifts[0] = np.where(at_one.slope > 0, value, np.nan)[0]
     return lifts

@@ -1,4 +1,4 @@
-"""How much of its conversions each period has had, when they come late."""
+"""The share of each period's delayed conversions that has arrived so far."""
 
 import numpy as np
 import scipy
@@ -17,10 +17,10 @@ def maturity(experiment: Experiment) -> tuple[np.ndarray, float | None]:
     ends = np.append(times[1:], min(experiment.now, times[-1] + np.diff(times).max(initial=0)))
     ages, total = np.maximum(experiment.now - (times + ends) / 2, 1e-9), experiment.delays.sum()
 
-    def cost(log_mean: float) -> float:
+    def negative_log_likelihood(log_mean: float) -> float:
         mean = np.exp(log_mean)
         return total / mean + converted @ (log_mean + np.log(-np.expm1(-ages / mean)))
 
     bounds = np.log([total / converted.sum() / 2, max(total / converted.sum(), 3 * ages.max())])
-    mean = float(np.exp(scipy.optimize.minimize_scalar(cost, bounds=bounds).x))
+    mean = float(np.exp(scipy.optimize.minimize_scalar(negative_log_likelihood, bounds=bounds).x))
     return -np.expm1(-ages / mean), mean

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from thompsonlab.evaluation.experiments.design import Design, Endings
+from thompsonlab.evaluation.experiments.design import Design, Outcomes
 from thompsonlab.evaluation.experiments.stopping import NO_WINNER
 from thompsonlab.reports.page import Report, ReportFigure, ReportTable, Section, number
 from thompsonlab.reports.plots import canvas, styles
@@ -28,8 +28,8 @@ class ExperimentPlan(Result):
     """
 
     design: Design
-    endings: Mapping[str, Endings]
-    null: Mapping[str, Endings]
+    endings: Mapping[str, Outcomes]
+    null: Mapping[str, Outcomes]
     settings: Mapping[str, Any]
 
     _command = "plan"
@@ -43,14 +43,14 @@ class ExperimentPlan(Result):
             {
                 "split": method,
                 "median days": _days(
-                    (own := self._figures(method))["days_median"], self.design.days
+                    (measures := self._figures(method))["days_median"], self.design.days
                 ),
-                "days for 80% power": _days(own["days_for_80_power"], self.design.days),
-                "mean visitors": round(own["visitors"]),
-                "power": f"{own['power']:.0%}",
-                "false winners": f"{own['false_winners']:.1%}",
-                "if none differs": f"{own['false_winners_if_equal']:.1%}",
-                f"{self._unit} lost": own["reward_lost"],
+                "days for 80% power": _days(measures["days_for_80_power"], self.design.days),
+                "mean visitors": round(measures["visitors"]),
+                "power": f"{measures['power']:.0%}",
+                "false winners": f"{measures['false_winners']:.1%}",
+                "if none differs": f"{measures['false_winners_if_equal']:.1%}",
+                f"{self._unit} lost": measures["reward_lost"],
             }
             for method in self.endings
         )
@@ -64,21 +64,21 @@ class ExperimentPlan(Result):
                 -figures[method]["power"],
             ),
         )
-        cheapest, own = (
+        cheapest, measures = (
             min(figures, key=lambda method: figures[method]["reward_lost"]),
             figures[quickest],
         )
-        if (needed := own["days_for_80_power"]) is None:
+        if (needed := measures["days_for_80_power"]) is None:
             first = (
                 f"This design is too weak: at best, with a split by {quickest}, "
-                f"{own['power']:.0%} of such experiments reach the right verdict in {days:,} "
+                f"{measures['power']:.0%} of such experiments reach the right verdict in {days:,} "
                 "days. Add traffic, drop variants, or give a margin."
             )
         else:
             first = (
                 f"Plan for {needed:,} days, or {needed * self.design.visitors:,} visitors, with a "
                 f"split by {quickest}: by then 80% of such experiments have the right verdict, and "
-                f"half end within {own['days_median']:,} days."
+                f"half end within {measures['days_median']:,} days."
             )
         lost = f"{number(figures[cheapest]['reward_lost'])} in {self._unit}"
         false = max(each["false_winners_if_equal"] for each in figures.values())
@@ -118,36 +118,36 @@ class ExperimentPlan(Result):
     def _unit(self) -> str:
         return "conversions" if self.design.order_value is None else "revenue"
 
-    def _right(self, ended: Endings, lifts: np.ndarray) -> np.ndarray:
+    def _correct(self, outcomes: Outcomes, lifts: np.ndarray) -> np.ndarray:
         """Whether each verdict is true. A winner must beat the control, or else be it."""
         means, margin = 1 + lifts, self.settings["margin"]
         true = (means * (1 + margin) >= means.max()) & (means > 1)
         true[0] = (lifts[1:] < 0).all()
-        return ended.stopped & np.where(
-            ended.winner == NO_WINNER, lifts.max() < margin, true[ended.winner]
+        return outcomes.stopped & np.where(
+            outcomes.winner == NO_WINNER, lifts.max() < margin, true[outcomes.winner]
         )
 
-    def _false_winners(self, ended: Endings, lifts: np.ndarray) -> float:
-        return float(((ended.winner != NO_WINNER) & ~self._right(ended, lifts)).mean())
+    def _false_winners(self, outcomes: Outcomes, lifts: np.ndarray) -> float:
+        return float(((outcomes.winner != NO_WINNER) & ~self._correct(outcomes, lifts)).mean())
 
-    def _power_by_day(self, ended: Endings) -> np.ndarray:
-        right = self._right(ended, self.design.lifts)
-        return np.bincount(ended.days, right, self.design.days + 1).cumsum() / len(right)
+    def _power_by_day(self, outcomes: Outcomes) -> np.ndarray:
+        right = self._correct(outcomes, self.design.lifts)
+        return np.bincount(outcomes.days, right, self.design.days + 1).cumsum() / len(right)
 
     def _figures(self, method: str) -> dict[str, Any]:
-        ended, lifts = self.endings[method], self.design.lifts
-        power, stopped = self._power_by_day(ended), ended.stopped.mean()
+        outcomes, lifts = self.endings[method], self.design.lifts
+        power, stopped = self._power_by_day(outcomes), outcomes.stopped.mean()
         return {
-            "days_median": int(np.quantile(ended.days, 0.5, method="lower"))
+            "days_median": int(np.quantile(outcomes.days, 0.5, method="lower"))
             if stopped > 0.5
             else None,
             "days_for_80_power": int(np.argmax(power >= ENOUGH_POWER)) or None,
-            "visitors": float(ended.days.mean() * self.design.visitors),
+            "visitors": float(outcomes.days.mean() * self.design.visitors),
             "power": float(power[-1]),
-            "false_winners": self._false_winners(ended, lifts),
+            "false_winners": self._false_winners(outcomes, lifts),
             "false_winners_if_equal": self._false_winners(self.null[method], 0 * lifts),
-            "reward_lost": float(ended.lost.mean()),
-            "coverage": float(ended.covered.mean()),
+            "reward_lost": float(outcomes.lost.mean()),
+            "coverage": float(outcomes.covered.mean()),
         }
 
     def _power(self) -> ReportFigure:

@@ -1,4 +1,4 @@
-"""The figures of an experiment's analysis, from which its report is written."""
+"""The numbers of an experiment's analysis, from which its report is written."""
 
 import functools
 from collections.abc import Mapping
@@ -10,14 +10,14 @@ import pandas as pd
 
 from thompsonlab.data.experiment import Experiment, Metric
 from thompsonlab.evaluation.experiments import effects
-from thompsonlab.evaluation.experiments.dispersion import dispersions
+from thompsonlab.evaluation.experiments.dispersion import dispersions, levels_and_effects
 from thompsonlab.evaluation.experiments.effects import VAGUE_SD, Effects
 from thompsonlab.evaluation.experiments.evidence import Evidence, lift_interval
 from thompsonlab.evaluation.experiments.maturity import maturity
 from thompsonlab.evaluation.experiments.stopping import NO_WINNER, Rule
 
-DRAWS, MOST_LOOKS = 20_000, 30
-FURTHEST = 50  # times the traffic so far, beyond which no end is foreseen
+DRAWS, HISTORY_POINTS = 20_000, 30
+MAX_TRAFFIC_FACTOR = 50  # times the traffic so far, beyond which no end is foreseen
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -39,8 +39,8 @@ class Readout:
     @property
     def winner(self) -> str | None:
         """The arm that has won, if one has."""
-        place = int(self._verdict[0])
-        return None if place == NO_WINNER else self.experiment.arms[place]
+        index = int(self._verdict[0])
+        return None if index == NO_WINNER else self.experiment.arms[index]
 
     @property
     def stop(self) -> bool:
@@ -54,7 +54,7 @@ class Readout:
         draws = self._effects(self.prior_sd or VAGUE_SD).draws(
             np.random.default_rng(self.settings["seed"]), DRAWS
         )
-        safe = np.where(self._guarded[0], draws, -np.inf)
+        safe = np.where(self._guardrail_masks[0], draws, -np.inf)
         columns = {
             "visitors": visitors.sum(0).astype(int),
             "total": totals.sum(0),
@@ -65,13 +65,13 @@ class Readout:
         )
         if self.prior_sd is not None:
             columns["shrunk_lift"] = np.expm1(draws.mean(0) - draws[:, self.rule.control].mean())
-        columns["probability_best"] = effects.wins(draws)
+        columns["probability_best"] = effects.probability_best(draws)
         columns["share"] = effects.shares(self.settings["method"], safe, self.settings["floor"])
         return pd.DataFrame(columns, pd.Index(self.experiment.arms, name="arm"))
 
     @functools.cached_property
     def guardrails(self) -> dict[str, pd.DataFrame]:
-        """For each, the arms' lifts, intervals and statuses: safe, harmed or open."""
+        """For each guardrail, the arms' lifts, intervals and statuses: safe, harmed or open."""
         found = {}
         for metric in self.experiment.guardrails:
             (lift, low, high), limit = self.lifts(metric), self.tolerances[metric.name]
@@ -86,27 +86,27 @@ class Readout:
 
     @functools.cached_property
     def mean_delay(self) -> float | None:
-        """From a visit to its conversion, if the table has both times."""
+        """The mean time from a visit to its conversion, if the table has both times."""
         return maturity(self.experiment)[1]
 
     @functools.cached_property
     def visitors_left(self) -> float | None:
-        """Until a verdict, if the present estimates hold and the split is kept. None if far off."""
+        """Visitors until a verdict, if the estimates and the split hold. None if it is far off."""
         if self.stop:
             return 0.0
         experiment, effect = self.experiment, np.exp(self._effects(self.prior_sd or 0.15).mean)
         means = self._means[self.rule.control] * effect / effect[self.rule.control]
-        for more in experiment.visitors.sum() * np.geomspace(0.02, FURTHEST, 60):
+        for more in experiment.visitors.sum() * np.geomspace(0.02, MAX_TRAFFIC_FACTOR, 60):
             coming = more * self.arms["share"].to_numpy()[None]
             visitors = np.vstack([experiment.visitors, coming])
             totals = np.vstack([experiment.metric.totals, coming * means])
-            if self._judged(visitors, totals, self._guarded[0])[1]:
+            if self._apply_rule(visitors, totals, self._guardrail_masks[0])[1]:
                 return float(more)
         return None
 
     @property
     def days_left(self) -> float | None:
-        """The same at the recent traffic, if the periods are dates."""
+        """Days until a verdict at the last week's traffic, if the periods are dates."""
         times, visitors = self.experiment.times, self.experiment.visitors.sum(1)
         if self.visitors_left is None or not self.experiment.dated or len(times) < 2:
             return None
@@ -114,53 +114,59 @@ class Readout:
         return self.visitors_left * (times[-1] - times[recent]) / max(visitors[recent:-1].sum(), 1)
 
     def lifts(self, metric: Metric, periods: int | None = None) -> np.ndarray:
-        """(3, arms) Each arm's lift over the control and its interval, after so many periods."""
+        """(3, arms) Each arm's lift over the control and its interval, after `periods`."""
         metric = Metric(metric.name, *(None if p is None else p[:periods] for p in metric[1:]))  # type: ignore[arg-type]
         visitors, control = self.experiment.visitors[:periods], [self.rule.control]
-        spread, alpha = dispersions(metric, visitors), self.rule.each(visitors.shape[1])
+        dispersion, alpha = (
+            dispersions(metric, visitors),
+            self.rule.alpha_per_comparison(visitors.shape[1]),
+        )
         other = visitors[:, control], metric.totals[:, control]
-        lifts = lift_interval((visitors, metric.totals), other, (spread, spread[control]), alpha)
+        lifts = lift_interval(
+            (visitors, metric.totals), other, (dispersion, dispersion[control]), alpha
+        )
         lifts[:, control] = 0
         return lifts
 
     def history(self) -> tuple[np.ndarray, np.ndarray]:
-        """Some periods' places, and (those, 3, arms) the lifts as they stood after each."""
+        """The indices of up to 30 periods, and the lifts after each: (periods, 3, arms)."""
         count = len(self.experiment.times)
-        places = np.unique(np.linspace(0, count - 1, min(count, MOST_LOOKS)).round().astype(int))
-        return places, np.array([self.lifts(self.experiment.metric, end + 1) for end in places])
+        periods = np.unique(
+            np.linspace(0, count - 1, min(count, HISTORY_POINTS)).round().astype(int)
+        )
+        return periods, np.array([self.lifts(self.experiment.metric, end + 1) for end in periods])
 
     @functools.cached_property
     def _dispersions(self) -> np.ndarray:
         return dispersions(self.experiment.metric, self.experiment.visitors)
 
     @functools.cached_property
-    def _guarded(self) -> tuple[np.ndarray, np.ndarray]:
+    def _guardrail_masks(self) -> tuple[np.ndarray, np.ndarray]:
+        """The arms not shown to harm any guardrail, and those shown to keep them all."""
         statuses = [table["status"].to_numpy(str) for table in self.guardrails.values()]
         table = np.reshape(statuses, (-1, len(self.experiment.arms))).astype(str)
         return (table != "harmed").all(0), (table == "safe").all(0)
 
     @functools.cached_property
     def _verdict(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._judged(
-            self.experiment.visitors, self.experiment.metric.totals, self._guarded[1]
+        return self._apply_rule(
+            self.experiment.visitors, self.experiment.metric.totals, self._guardrail_masks[1]
         )
 
     @functools.cached_property
     def _means(self) -> np.ndarray:
-        """Each arm's, had it been shown to all the traffic, once late conversions have come."""
+        """Each arm's mean had it been shown to all the traffic, counting conversions to come."""
         visitors, totals = self.experiment.visitors, self.experiment.metric.totals
-        effect, matured = np.ones(visitors.shape[1]), maturity(self.experiment)[0]
-        for _ in range(100):
-            levels = totals.sum(1) / np.maximum(visitors @ effect, 1e-300)
-            effect = totals.sum(0) / np.maximum(levels @ visitors, 1e-300)
+        levels, effect = levels_and_effects(visitors, totals)
+        matured = maturity(self.experiment)[0]
         return effect * (levels @ visitors.sum(1)) / max(matured @ visitors.sum(1), 1e-300)
 
-    def _judged(
+    def _apply_rule(
         self, visitors: np.ndarray, totals: np.ndarray, proven: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         equal, beyond = (Evidence.of_pairs(visitors, totals, r) for r in (1, 1 + self.rule.margin))
-        return self.rule.verdict(equal, beyond, self._dispersions, self._guarded[0], proven)
+        return self.rule.verdict(equal, beyond, self._dispersions, self._guardrail_masks[0], proven)
 
     def _effects(self, sd: float) -> Effects:
-        experiment, spread = self.experiment, self._dispersions.mean() or 1.0
-        return Effects.fitted(experiment.visitors, experiment.metric.totals, spread, sd)
+        experiment, dispersion = self.experiment, self._dispersions.mean() or 1.0
+        return Effects.fitted(experiment.visitors, experiment.metric.totals, dispersion, sd)

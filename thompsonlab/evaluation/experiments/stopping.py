@@ -16,17 +16,17 @@ class Rule(NamedTuple):
     no variant can beat the control by that much.
 
     Attributes:
-        control: Its place among the arms.
+        control: The control's index among the arms.
         margin: A lift too small to matter.
-        alpha: The most often that any lift misses its interval, or that a wrong arm wins.
+        alpha: Bounds the chance that any lift misses its interval, or that a wrong arm wins.
     """
 
     control: int
     margin: float
     alpha: float
 
-    def each(self, arms: int) -> float:
-        """The error rate of one comparison."""
+    def alpha_per_comparison(self, arms: int) -> float:
+        """The error rate of one comparison with the control, by Bonferroni's rule."""
         return self.alpha / (arms - 1)
 
     def verdict(
@@ -37,7 +37,7 @@ class Rule(NamedTuple):
         allowed: np.ndarray,
         proven: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The winner's place, and whether to stop.
+        """The winner's index, and whether to stop.
 
         Args:
             equal, beyond: (..., arms, arms) The evidence at the ratios 1 and 1 + margin.
@@ -45,12 +45,16 @@ class Rule(NamedTuple):
             allowed, proven: (arms,) Those not shown to harm a guardrail, and those shown not to.
         """
         arms, control = dispersions.shape[-1], self.control
-        given = dispersions[..., None], dispersions[..., None, :], self.each(arms)
+        given = dispersions[..., None], dispersions[..., None, :], self.alpha_per_comparison(arms)
         ignored = np.eye(arms, dtype=bool) | ~allowed[:, None]
-        behind = (equal.standing(*given) <= -1) | ignored  # the row's arm, behind the column's
-        held = (beyond.standing(*given) <= -1) | behind
+        behind = (
+            equal.boundary_ratio(*given) <= -1
+        ) | ignored  # the row's arm, behind the column's
+        within_margin = (beyond.boundary_ratio(*given) <= -1) | behind
         winners = proven & np.where(
-            np.arange(arms) == control, behind.all(-2), behind[..., control, :] & held.all(-2)
+            np.arange(arms) == control,
+            behind.all(-2),
+            behind[..., control, :] & within_margin.all(-2),
         )
         lead = np.where(
             winners,
@@ -58,4 +62,4 @@ class Rule(NamedTuple):
             -np.inf,
         )
         winner = np.where(winners.any(-1), lead.argmax(-1), NO_WINNER)
-        return winner, winners.any(-1) | held[..., control].all(-1)
+        return winner, winners.any(-1) | within_margin[..., control].all(-1)

@@ -11,7 +11,7 @@ from thompsonlab.reports.page import Report, ReportTable, Section, number
 from thompsonlab.reports.result import Result
 from thompsonlab.serving.store.activity import Activity
 
-LATE = 60  # seconds by which learning may be behind
+MAX_LAG = 60  # seconds by which learning may be behind
 FEWEST_CLOSED, MOST_ROWS = 20, 100
 
 
@@ -33,29 +33,37 @@ class Status(Result):
         return {
             "agents": {
                 name: {
-                    "decisions": int(own.arms["decisions"].sum()),
-                    "waiting": int(own.arms["waiting"].sum()),
-                    "unlearned": own.unlearned,
-                    "lag_seconds": own.lag,
-                    "learning": own.learning,
-                    "arms": own.arms.to_dict("index"),
-                    "warnings": _warnings(own),
+                    "decisions": int(activity.arms["decisions"].sum()),
+                    "waiting": int(activity.arms["waiting"].sum()),
+                    "unlearned": activity.unlearned,
+                    "lag_seconds": activity.lag,
+                    "learning": activity.learning,
+                    "arms": activity.arms.to_dict("index"),
+                    "warnings": _warnings(activity),
                 }
-                for name, own in self.agents.items()
+                for name, activity in self.agents.items()
             }
         }
 
     def table(self) -> pd.DataFrame:
         tables = pd.concat(
-            {name: _table(own) for name, own in self.agents.items()}, names=["agent"]
+            {name: _table(activity) for name, activity in self.agents.items()}, names=["agent"]
         )
         return tables.reset_index(0, drop=len(self.agents) == 1)
 
     def finding(self) -> list[str]:
-        return [sentence for name, own in self.agents.items() for sentence in _finding(name, own)]
+        return [
+            sentence
+            for name, activity in self.agents.items()
+            for sentence in _finding(name, activity)
+        ]
 
     def warnings(self) -> list[str]:
-        return [f"{name}: {each}" for name, own in self.agents.items() for each in _warnings(own)]
+        return [
+            f"{name}: {each}"
+            for name, activity in self.agents.items()
+            for each in _warnings(activity)
+        ]
 
     def report(self) -> Report:
         caption = (
@@ -65,10 +73,10 @@ class Status(Result):
         sections = [
             Section(
                 f"The agent “{name}”",
-                figures=figures(own, f"{name} " * (len(self.agents) > 1)),
-                tables=[ReportTable(_table(own), caption)],
+                figures=figures(activity, f"{name} " * (len(self.agents) > 1)),
+                tables=[ReportTable(_table(activity), caption)],
             )
-            for name, own in self.agents.items()
+            for name, activity in self.agents.items()
         ]
         method = (
             "Counts are of the decisions that have not been pruned, by the store's clock. "
@@ -79,8 +87,8 @@ class Status(Result):
         return Report("The live agents", self.finding(), sections, self.warnings())
 
 
-def _table(own: Activity) -> pd.DataFrame:
-    arms = own.arms.nlargest(MOST_ROWS, "decisions")
+def _table(activity: Activity) -> pd.DataFrame:
+    arms = activity.arms.nlargest(MOST_ROWS, "decisions")
     names = [f"{arm}{' (retired)' * (not kept)}" for arm, kept in arms["offered"].items()]
     shown = arms.drop(columns="offered").rename(columns={"probability_best": "probability best"})
     if (shown["reward"] % 1 == 0).all() and shown["reward"].abs().max() < 2**53:
@@ -88,33 +96,36 @@ def _table(own: Activity) -> pd.DataFrame:
     return shown.rename(columns={"reward": "total reward"}).set_axis(names).reset_index(names="arm")
 
 
-def _finding(name: str, own: Activity) -> list[str]:
-    made, waiting = (int(own.arms[column].sum()) for column in ("decisions", "waiting"))
+def _finding(name: str, activity: Activity) -> list[str]:
+    made, waiting = (int(activity.arms[column].sum()) for column in ("decisions", "waiting"))
     if not made:
         return [f"“{name}” has no decisions in the store."]
-    since = f"{utc(own.traffic['time'].min()):%Y-%m-%d %H:%M} UTC"
-    said = [
+    since = f"{utc(activity.traffic['time'].min()):%Y-%m-%d %H:%M} UTC"
+    sentences = [
         f"“{name}” has made {made:,} decisions since {since}, and {waiting:,} wait for a reward."
     ]
-    if (best := own.arms["probability_best"]).notna().any():
+    if (best := activity.arms["probability_best"]).notna().any():
         arm = best.idxmax()
-        said.append(
+        sentences.append(
             f"It gives “{arm}” the highest probability of being best, {best[arm]:.0%}, with a mean "
-            f"reward of {number(float(own.arms['mean'][arm]))}."
+            f"reward of {number(float(activity.arms['mean'][arm]))}."
         )
-    return said
+    return sentences
 
 
-def _warnings(own: Activity) -> list[str]:
-    found = [f"Since {utc(time):%Y-%m-%d %H:%M} UTC: {text}" for time, text in own.warnings]
-    if own.unlearned and own.lag > LATE:
+def _warnings(activity: Activity) -> list[str]:
+    found = [f"Since {utc(time):%Y-%m-%d %H:%M} UTC: {text}" for time, text in activity.warnings]
+    if activity.unlearned and activity.lag > MAX_LAG:
         cause = (
-            "its learner is slow or failing" if own.learning else "no process is using the agent"
+            "its learner is slow or failing"
+            if activity.learning
+            else "no process is using the agent"
         )
         found.append(
-            f"{own.unlearned:,} events have waited up to {own.lag:,.0f} s to be learned: {cause}."
+            f"{activity.unlearned:,} events have waited up to {activity.lag:,.0f} s to be "
+            f"learned: {cause}."
         )
-    made, waiting, paid = own.arms[["decisions", "waiting", "reward"]].sum()
+    made, waiting, paid = activity.arms[["decisions", "waiting", "reward"]].sum()
     if made - waiting >= FEWEST_CLOSED and paid == made - waiting < waiting:
         found.append(
             "Every reward so far is 1, and most decisions still wait; call expire to close them."

@@ -14,12 +14,12 @@ FEWEST_PERIODS = 4
 
 @dataclass(frozen=True)
 class Drift:
-    """The logit of the mean click rate over a log's time, and how fast it goes stale.
+    """The logit of the mean click rate over a log's time, and the error of extrapolating it.
 
     Attributes:
         times: Increasing times.
         levels: The smoothed level at each. After the last, it is held.
-        errors: The root mean square error of holding it for as long as from the first time to each.
+        errors: The root mean square error of holding the level for `times[i] - times[0]`.
     """
 
     times: list[float]
@@ -53,7 +53,7 @@ def fit_drift(log: ClickLog) -> Drift:
 
     def covariances(logs: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, bool]]:
         walk, noise = np.exp(logs)
-        signal = 10 + walk * np.minimum.outer(elapsed, elapsed)  # 10: the start is all but unknown
+        signal = 10 + walk * np.minimum.outer(elapsed, elapsed)  # 10: a vague prior on the start
         return signal, scipy.linalg.cho_factor(signal + np.diag(noise / stories))
 
     def loss(logs: np.ndarray) -> float:
@@ -65,15 +65,15 @@ def fit_drift(log: ClickLog) -> Drift:
 
     signal, factor = covariances(scipy.optimize.minimize(loss, [-2, -1], bounds=[(-12, 3)] * 2).x)
     levels = flat.levels[0] + signal @ scipy.linalg.cho_solve(factor, observed)
-    unknown = max(0, signal[-1, -1] - signal[-1] @ scipy.linalg.cho_solve(factor, signal[-1]))
-    errors = np.sqrt(unknown + _changes(times, levels))
+    last_variance = max(0, signal[-1, -1] - signal[-1] @ scipy.linalg.cho_solve(factor, signal[-1]))
+    errors = np.sqrt(last_variance + _changes(times, levels))
     return Drift(times.tolist(), levels.tolist(), errors.tolist())
 
 
 def _changes(times: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """The mean square change of the level over each length of time, and over one period at least.
 
-    This is measured, not taken from the walk: busy spells pass, so a walk overstates long changes.
+    This is measured, since levels revert to their mean and a random walk overstates long changes.
     """
     squares = []
     for lag in np.maximum(times - times[0], np.median(np.diff(times))):
@@ -83,7 +83,7 @@ def _changes(times: np.ndarray, levels: np.ndarray) -> np.ndarray:
 
 
 def _weights(log: ClickLog) -> np.ndarray:
-    """Items count alike once they expect a few clicks, so that much-shown winners do not rule."""
+    """Weights that level off after a few expected clicks, so popular items cannot dominate."""
     expected = log["impressions"] * log["clicks"].sum() / log["impressions"].sum()
     return expected / (expected + 3) + 1e-9
 

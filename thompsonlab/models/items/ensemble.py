@@ -15,7 +15,7 @@ from thompsonlab.runtime.keys import root_key
 class Ensemble(eqx.Module):
     """Heads whose disagreement is often taken for uncertainty.
 
-    It measures doubt about the mean rate of items like this one, and not how far one item lies
+    It measures uncertainty in the mean rate of items like this one, and not how far one item lies
     from that mean, so its intervals are far too narrow. It is here to show that.
     """
 
@@ -30,7 +30,7 @@ class Ensemble(eqx.Module):
         self.members = jax.vmap(lambda key: Perceptron(key, inputs, 1, width, depth))(keys)
 
     def logits(self, attributes: Array | np.ndarray) -> Array:
-        """(items, members) From (items, attributes)."""
+        """Each member's logit for each item, of shape (items, members)."""
         inputs = jax.vmap(self.standardiser)(jax.numpy.asarray(attributes))
         return jax.vmap(lambda member: member(inputs)[:, 0], out_axes=1)(self.members)
 
@@ -41,13 +41,13 @@ def train_ensemble(
     """Train the members side by side. `schedule` is any of `Schedule`'s settings."""
     plan, members = Schedule(**schedule), len(ensemble.members.biases[0])  # type: ignore[arg-type]
     even = np.full(past.arms, 1 / past.arms)
-    copies = np.random.default_rng(plan.seed).multinomial(past.arms, even, members).T
+    bootstrap_counts = np.random.default_rng(plan.seed).multinomial(past.arms, even, members).T
     return minimise(
-        _loss, ensemble, (past, copies), (validation, np.ones((validation.arms, 1))), plan
+        _loss, ensemble, (past, bootstrap_counts), (validation, np.ones((validation.arms, 1))), plan
     )
 
 
 def _loss(ensemble: Ensemble, rows: tuple[PastArms, Array], key: Array) -> Array:
-    past, copies = rows
+    past, bootstrap_counts = rows
     logits, rates = ensemble.logits(past.attributes), past.counts.rate()[:, None]
-    return (copies * optax.sigmoid_binary_cross_entropy(logits, rates)).mean(1)
+    return (bootstrap_counts * optax.sigmoid_binary_cross_entropy(logits, rates)).mean(1)

@@ -33,7 +33,7 @@ class FineTuning:
     Attributes:
         epochs: Passes over the items. The one that does best on held-out items is kept.
         learning_rate: The encoder's, at the peak of a schedule that rises and then falls to zero.
-        head_learning_rate: The head's.
+        head_learning_rate: The head's learning rate.
     """
 
     epochs: int = 1
@@ -63,19 +63,21 @@ def fine_tune(
         texts: Their texts.
         split: The positions of the items to learn from, and of those held out.
         plan: The epochs and learning rates.
-        seed: The root of the batches and resamples.
+        seed: Seeds the batches and resamples.
         length: The longest resampled sequence, for heads that resample.
     """
     torch, (training, held_out) = encoder.torch, split
     encoder = copy.copy(encoder)
     network = encoder.network = copy.deepcopy(encoder.network)  # dropout stays off, as in use
     steps = plan.epochs * math.ceil(len(training) / BATCH)
-    outer = torch.optim.AdamW(network.parameters(), plan.learning_rate, fused=True)
-    rate = torch.optim.lr_scheduler.LambdaLR(outer, lambda i: min(10 * (i + 1), steps - i) / steps)
+    encoder_optimiser = torch.optim.AdamW(network.parameters(), plan.learning_rate, fused=True)
+    scheduler = torch.optim.lr_scheduler.LambdaLR(
+        encoder_optimiser, lambda i: min(10 * (i + 1), steps - i) / steps
+    )
     weights, rest = split_trainable(head)
-    inner = optax.adamw(plan.head_learning_rate)
-    moments, key, generator = (
-        inner.init(weights),
+    head_optimiser = optax.adamw(plan.head_learning_rate)
+    head_state, key, generator = (
+        head_optimiser.init(weights),
         root_key(seed, "tuning"),
         np.random.default_rng(seed),
     )
@@ -91,33 +93,35 @@ def fine_tune(
         return float(_loss((weights, vectors), rest, rows, key, length))
 
     curve = [(math.nan, held_out_loss())]
-    kept, best = 0, (weights, copy.deepcopy(network.state_dict()))
+    best_epoch, best = 0, (weights, copy.deepcopy(network.state_dict()))
     with progress_bar("Fine-tuning the encoder", steps) as advance:
         for epoch in range(1, plan.epochs + 1):
             total = 0.0
             for rows in _batches(generator, training, texts):
                 vectors = embedded(rows)
                 at = weights, vectors.detach().cpu().numpy()
-                resample = jax.random.fold_in(key, rate.last_epoch)
-                loss, (slopes, pull) = _loss_and_slopes(at, rest, past.rows(rows), resample, length)
-                outer.zero_grad()
-                vectors.backward(torch.tensor(np.array(pull), device=vectors.device))
+                resample = jax.random.fold_in(key, scheduler.last_epoch)
+                loss, (head_gradient, embedding_gradient) = _loss_and_gradients(
+                    at, rest, past.rows(rows), resample, length
+                )
+                encoder_optimiser.zero_grad()
+                vectors.backward(torch.tensor(np.array(embedding_gradient), device=vectors.device))
                 torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-                outer.step()
-                rate.step()
-                changes, moments = inner.update(slopes, moments, weights)
+                encoder_optimiser.step()
+                scheduler.step()
+                updates, head_state = head_optimiser.update(head_gradient, head_state, weights)
                 weights, total = (
-                    optax.apply_updates(weights, changes),
+                    optax.apply_updates(weights, updates),
                     total + float(loss) * len(rows),
                 )
                 advance(1)
             curve.append((total / len(training), held_out_loss()))
-            if curve[-1][1] < curve[kept][1]:
-                kept, best = epoch, (weights, copy.deepcopy(network.state_dict()))
-    outer.zero_grad()
+            if curve[-1][1] < curve[best_epoch][1]:
+                best_epoch, best = epoch, (weights, copy.deepcopy(network.state_dict()))
+    encoder_optimiser.zero_grad()
     network.load_state_dict(best[1])
     table = pd.DataFrame(curve, columns=["training", "validation"]).rename_axis("epoch")
-    return encoder, Trained(eqx.combine(best[0], rest), table, kept)
+    return encoder, Trained(eqx.combine(best[0], rest), table, best_epoch)
 
 
 def _batches(
@@ -137,4 +141,4 @@ def _loss(at: tuple[Any, Array], rest: Any, rows: PastArms, key: Array, length: 
     return sequence_loss(eqx.combine(weights, rest), rows, key, length).mean()
 
 
-_loss_and_slopes = eqx.filter_jit(jax.value_and_grad(_loss))
+_loss_and_gradients = eqx.filter_jit(jax.value_and_grad(_loss))

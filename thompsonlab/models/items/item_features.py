@@ -13,7 +13,7 @@ MOST_CATEGORIES = 500
 
 @dataclass(frozen=True)
 class ItemFeatures:
-    """How to make the matrix.
+    """An encoder of items' features, fitted to the training items.
 
     Attributes:
         numbers: The range of each numeric column. A value outside counts as the nearer end, as

@@ -43,8 +43,8 @@ class ItemPrior:
         story: The same for variants of one story, if the log had enough of them.
         encoder: Embeds the text, if anything does.
         features: Reads the other features.
-        drift: How the level moved, and so how far it may move yet.
-        columns: The log's columns, which new items' are first looked for under.
+        drift: The general click rate over time, and the error of extrapolating it.
+        columns: The log's columns. A table of new items is searched for these names first.
         recommended: The agent that a backtest chose, if one was run.
         settings: Agents' settings, as that backtest tuned them.
         wording: Scores the text and its embedding. A prior of format 1 has none.
@@ -102,7 +102,7 @@ class ItemPrior:
         return dataclasses.replace(items, features=features)
 
     def attributes(self, items: ClickLog | Source) -> np.ndarray:
-        """(items, any) What the head reads: the text's embedding and scores, then the others."""
+        """(items, any) The head's input: the text's embedding and scores, then the others."""
         items = items if isinstance(items, ClickLog) else self.read(items)
         parts = [embeddings := embedded(self.encoder, items)]
         if self.wording is not None:

@@ -33,7 +33,7 @@ HEADS: dict[str, Callable[..., Any]] = {
     "beta-bernoulli": functools.partial(BetaBernoulliNN, depth=0),
     "flexible": functools.partial(FlexibleNN, width=100, depth=1),
 }
-HELD_OUT = 0.15  # the share of the items that stops training
+HELD_OUT = 0.15  # the share of the items held out for early stopping
 LONGEST_SEQUENCE = 10_000
 
 
@@ -46,7 +46,7 @@ class PriorLearner:
         head: A name in `HEADS`.
         fine_tuning: How to train the encoder too, unless it is None.
         drift: Follow the level over time.
-        seed: The root of all randomness.
+        seed: The random seed.
         reads_text: Score the wording, beside any embedding.
     """
 
@@ -59,7 +59,7 @@ class PriorLearner:
 
 
 class Fit:
-    """One log's prior, and its rivals. Each model is trained when it is first asked for."""
+    """One log's prior, and its variants without text and with a story effect, trained lazily."""
 
     def __init__(self, learner: PriorLearner, log: ClickLog) -> None:
         self.learner, self.log = learner, log
@@ -67,7 +67,7 @@ class Fit:
         self._split = split_at_random(log, 1 - HELD_OUT)
         drift = fit_drift(log) if learner.drift else steady(log)
         features, encoder = ItemFeatures.fit(log.features), learner.encoder
-        wording = self._read(encoder, features, drift)
+        wording = self._build_attributes(encoder, features, drift)
         self.trained = self._train(text=True)
         self.tuned: Trained | None = None
         if encoder is not None and learner.fine_tuning is not None:
@@ -75,7 +75,7 @@ class Fit:
             encoder, self.tuned = fine_tune(
                 *start, learner.fine_tuning, learner.seed, LONGEST_SEQUENCE
             )
-            wording = self._read(encoder, features, drift)
+            wording = self._build_attributes(encoder, features, drift)
         head = (self.tuned or self.trained).model
         self.prior = ItemPrior(head, None, encoder, features, drift, log.columns, wording=wording)
 
@@ -97,13 +97,13 @@ class Fit:
         return sum(self._blocks[:-1]), self._blocks[-1]
 
     def history(self) -> tuple[PastArms, PastArms]:
-        """The items that are trained on, and those that stop training."""
+        """The items that are trained on, and those held out for early stopping."""
         return self._past.rows(self._split[0]), self._past.rows(self._split[1])
 
-    def _read(
+    def _build_attributes(
         self, encoder: TextEncoder | None, features: ItemFeatures, drift: Drift
     ) -> Wording | None:
-        """Make the history's attributes, with scores that never saw the item that they score."""
+        """Build the past items' attributes. Their wording scores are out of fold."""
         log, wording = self.log, None
         embeddings, scores = embedded(encoder, log), np.zeros((len(log), 0))
         if self.learner.reads_text:
@@ -120,28 +120,28 @@ class Fit:
 
     def _train(self, text: bool) -> Trained:
         past, held_out = self.history()
-        head = self._scaled(self._make(past, seed=self.learner.seed), text, text, text)
+        head = self._masked(self._make(past, seed=self.learner.seed), text, text, text)
         return train(head, past, held_out, **vars(schedule_for(past.arms, 500, self.learner.seed)))
 
     def _story(self) -> StoryModel | None:
-        """Of the text, its head reads only the score that was trained on contrasts."""
-        stories, fair = self.log.stories, ~unrandomised(self.log)
+        """Fit the story effect. Its head uses only the text's within-story score."""
+        stories, randomised = self.log.stories, ~unrandomised(self.log)
         if (
-            np.bincount(stories[fair]) > 1
+            np.bincount(stories[randomised]) > 1
         ).sum() < FEWEST_STORIES or self.learner.head == "flexible":
             return None
-        split = [rows[fair[rows]] for rows in self._split]
+        split = [rows[randomised[rows]] for rows in self._split]
         if not all(map(len, split)):
             return None
         head = HEADS["beta-bernoulli"](self._past.rows(split[0]))
-        head = self._scaled(head, not self.learner.reads_text, False, True)
+        head = self._masked(head, not self.learner.reads_text, False, True)
         past, held_out = (by_story(self._past.rows(rows), stories[rows]) for rows in split)
         return train_story(
             head, past, held_out, schedule_for(past.arms, 100, self.learner.seed, 500)
         )
 
-    def _scaled(self, head: Any, *read: bool) -> Any:
-        """Reading the embedding, the first score and the second as told, and the other features."""
+    def _masked(self, head: Any, *read: bool) -> Any:
+        """A head that uses the embedding and each text score where `read` says so."""
         return reading(head, list(zip(self._blocks, (*read, True), strict=True)))
 
 
@@ -163,10 +163,10 @@ def reading(head: Any, blocks: Sequence[tuple[int, bool]]) -> Any:
 
 def schedule_for(rows: int, batch: int, seed: int, steps: int = 2000) -> Schedule:
     """A schedule counted in steps, so that a small log is trained as far as a large one."""
-    an_epoch = max(rows // batch, 1)
+    steps_per_epoch = max(rows // batch, 1)
     return Schedule(
-        epochs=max(steps // an_epoch, 3),
-        patience=max(120 // an_epoch, 2),
+        epochs=max(steps // steps_per_epoch, 3),
+        patience=max(120 // steps_per_epoch, 2),
         batch=batch,
         learning_rate=3e-3,
         weight_decay=0.1,

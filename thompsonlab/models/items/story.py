@@ -19,8 +19,8 @@ from thompsonlab.models.sequence.training import Schedule, minimise
 from thompsonlab.runtime.programs import light_program, quick_program
 
 VARIANTS_A_ROW = 6  # a larger story is trained on as several, which wastes a little information
-FEWEST_STORIES = 20  # with variants; fewer cannot tell the two spreads apart
-SPREAD_ROWS = 1500  # enough stories to fit three numbers
+FEWEST_STORIES = 20  # with variants; fewer cannot separate within- and between-story variance
+VARIANCE_STORIES = 1500  # stories used to fit the level and the two variances
 
 
 class StoryModel(eqx.Module):
@@ -30,7 +30,7 @@ class StoryModel(eqx.Module):
     sd: Fixed
 
     def variant_sd(self) -> float:
-        """Of the log rates of a story's variants, around what the head expects of a typical one."""
+        """The sd of the log rates of one story's variants, under the head's baseline prior."""
         log_weights, logit, log_size = np.asarray(self.head.anchor.value, float)
         weights, size = scipy.special.softmax(log_weights), np.exp(log_size)
         alpha = size * scipy.special.expit(logit)
@@ -54,30 +54,30 @@ def by_story(past: PastArms, stories: np.ndarray) -> PastArms:
 
 def story_loss(model: StoryModel, stories: PastArms, key: Array | None = None) -> Array:
     """(stories,) The sequence loss of all of a story's outcomes together."""
-    own = jax.vmap(jax.vmap(model.head.encode))(jnp.asarray(stories.attributes))
+    priors = jax.vmap(jax.vmap(model.head.encode))(jnp.asarray(stories.attributes))
     tallies = jnp.asarray(stories.tallies)[..., None, :]
     counts = Counts(tallies[..., 1], tallies.sum(-1))
-    evidence = given_effect(own, model.sd.value, STORY_POINTS).log_evidence(counts)
+    evidence = given_effect(priors, model.sd.value, STORY_POINTS).log_evidence(counts)
     return -jax.nn.logsumexp(evidence.sum(1) + effect_grid(STORY_POINTS)[1], axis=-1)
 
 
 def train_story(
     head: BetaMixtureNN, stories: PastArms, validation: PastArms, schedule: Schedule
 ) -> StoryModel:
-    """Train an untrained head, and the two spreads before and after it."""
-    some = stories.rows(slice(None, None, -(-stories.arms // SPREAD_ROWS)))
-    model = _fit_spreads(StoryModel(head, Fixed(jax.device_put(np.asarray(0.4)))), some)
-    return _fit_spreads(minimise(story_loss, model, stories, validation, schedule).model, some)
+    """Train an untrained head, and fit the variances before and after."""
+    subset = stories.rows(slice(None, None, -(-stories.arms // VARIANCE_STORIES)))
+    model = _fit_variances(StoryModel(head, Fixed(jax.device_put(np.asarray(0.4)))), subset)
+    return _fit_variances(minimise(story_loss, model, stories, validation, schedule).model, subset)
 
 
-def _fit_spreads(model: StoryModel, stories: PastArms) -> StoryModel:
-    """Fit the level and both spreads, which start too far off for small steps to reach."""
+def _fit_variances(model: StoryModel, stories: PastArms) -> StoryModel:
+    """Fit the level and the within- and between-story variances, by L-BFGS: Adam is too slow."""
     stories = jax.device_put(stories)
     (_, baseline), _ = _changed_loss(np.zeros(3), model, stories, np.zeros(stories.arms))
 
     def objective(change: np.ndarray) -> tuple[float, np.ndarray]:
-        (value, _), slope = _changed_loss(change, model, stories, baseline)
-        return float(value), np.asarray(slope, float)
+        (value, _), gradient = _changed_loss(change, model, stories, baseline)
+        return float(value), np.asarray(gradient, float)
 
     bounds, options = [(-2, 2), (-3, 3), (-3, 1.2)], {"maxfun": 25, "gtol": 0.01}
     best = scipy.optimize.minimize(objective, np.zeros(3), jac=True, bounds=bounds, options=options)

@@ -43,10 +43,10 @@ class TextEncoder:
             config = transformers.AutoConfig.from_pretrained(self.name, **local)
             # Of an encoder and a decoder, such as T5, only the first half is wanted.
             # Once saved, that half no longer says that it had a decoder.
-            halved = any(name.endswith("EncoderModel") for name in config.architectures or ())
-            whole = not (config.is_encoder_decoder or halved)
+            encoder_only = any(name.endswith("EncoderModel") for name in config.architectures or ())
+            whole = not (config.is_encoder_decoder or encoder_only)
             loader = "AutoModel" if whole else "AutoModelForTextEncoding"
-            with _no_bars():
+            with _no_progress_bars():
                 network = getattr(transformers, loader).from_pretrained(self.name, **local)
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(self.name, **local)
         except (OSError, ValueError, safetensors.SafetensorError) as error:
@@ -106,7 +106,7 @@ class TextEncoder:
 
     def save(self, folder: Path) -> None:
         """Write the weights, as safetensors, and the tokenizer."""
-        with _no_bars():
+        with _no_progress_bars():
             self.network.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
 
@@ -123,7 +123,7 @@ def by_length(texts: Sequence[str], size: int) -> list[np.ndarray]:
 
 
 @contextmanager
-def _no_bars() -> Iterator[None]:
+def _no_progress_bars() -> Iterator[None]:
     """Hide the bars that transformers draws for work of a moment, and restore the user's choice."""
     logging = import_extra("transformers", "text").logging
     shown = logging.is_progress_bar_enabled()

@@ -16,12 +16,12 @@ import pandas as pd
 import scipy
 
 from thompsonlab.data.click_log import ClickLog, empirical_logits
-from thompsonlab.data.periods import plain_texts
+from thompsonlab.data.periods import normalised_texts
 from thompsonlab.data.variants import contrasts
 
 SCORES, FOLDS = 2, 5
-LONGEST, MOST_TERMS, MOST_ITEMS = 1000, 60_000, 100_000
-TERMS_LENGTH, SHAPE_LENGTH = 1.4, 0.5  # of those parts of a row, where an embedding's is 1
+MAX_CHARACTERS, MOST_TERMS, MOST_ITEMS = 1000, 60_000, 100_000
+TERMS_LENGTH, SHAPE_LENGTH = 1.4, 0.5  # norms of these blocks of a row; an embedding's is 1
 # For each score: the weights' prior precision, and the variance of a logit that no text explains.
 PRECISIONS, UNEXPLAINED = (10.0, 100.0), (0.3, 0.03)
 WORD = re.compile(r"[\w'’]+|[^\w\s]")
@@ -32,11 +32,11 @@ class Wording:
     """A fitted pair of regressions.
 
     Attributes:
-        terms, rarity: The n-grams that two texts had, and their inverse document frequencies, in
-            units that give a typical text a length of 1.
-        letters: Whether runs of letters count too, as they do where there is no embedding.
-        centre, scale: Of the shape and the embedding.
-        weights: (terms + those, 2)
+        terms, rarity: The n-grams found in two or more texts, and their inverse document
+            frequencies, scaled to give a typical text a length of 1.
+        letters: Whether character n-grams are used too, as they are without an embedding.
+        centre, scale: Standardise the shape features and the embedding.
+        weights: (terms + dense features, 2) The coefficients of each score.
     """
 
     terms: Sequence[str]
@@ -66,20 +66,20 @@ class Wording:
         squares = dict(zip(counts, rarity**2, strict=True))
         rarity /= np.sqrt(np.median([sum(squares.get(t, 0) for t in each) for each in found]) or 1)
         scale = lengths * (sd > 1e-6) / np.maximum(sd, 1e-6)
-        blank = cls(list(counts), letters, rarity, dense.mean(0), scale, np.zeros(0))
-        design = blank._matrix(found)[codes], (dense - blank.centre) * scale
+        unfitted = cls(list(counts), letters, rarity, dense.mean(0), scale, np.zeros(0))
+        design = unfitted._matrix(found)[codes], (dense - unfitted.centre) * scale
         folds, tables = _folds(log), (_overall(log, levels), _within(log))
         weights, scores = np.zeros((len(counts) + len(sd), SCORES)), np.zeros((len(log), SCORES))
         for score, table in enumerate(tables):
             table = table.tail(MOST_ITEMS)
             weights[:, score] = _ridge(design, table, score)
             for fold in range(FOLDS):
-                own = _ridge(design, table[folds[table["row"]] != fold], score)
-                scores[folds == fold, score] = _predicted(design, own)[folds == fold]
-        return replace(blank, weights=weights), scores
+                fold_weights = _ridge(design, table[folds[table["row"]] != fold], score)
+                scores[folds == fold, score] = _predicted(design, fold_weights)[folds == fold]
+        return replace(unfitted, weights=weights), scores
 
     def scores(self, texts: Sequence[str], embeddings: np.ndarray) -> np.ndarray:
-        """(texts, 2)"""
+        """Both scores of each text, of shape (texts, 2)."""
         codes, distinct = pd.factorize(np.array(texts, object))
         sparse = self._matrix([_terms(text, self.letters) for text in distinct])[codes]
         dense = (np.hstack([_shapes(distinct)[codes], embeddings]) - self.centre) * self.scale
@@ -91,21 +91,21 @@ class Wording:
         rows = np.repeat(np.arange(len(known)), [len(each) for each in known])
         columns = np.array([place for each in known for place in each], int)
         values = self.rarity[columns]
-        # A short text is not stretched, or each of its words would count for more than it ever did.
+        # Rows are only ever scaled down, or the words of a short text would get too much weight.
         values *= TERMS_LENGTH / np.sqrt(np.bincount(rows, values**2).clip(1))[rows]
         return scipy.sparse.csr_array((values, (rows, columns)), (len(known), len(places)))
 
 
 def words(text: str) -> list[str]:
-    """Its words and its marks, in lower case."""
-    return WORD.findall(text[:LONGEST].casefold())
+    """The text's words and punctuation marks, in lower case."""
+    return WORD.findall(text[:MAX_CHARACTERS].casefold())
 
 
 def _terms(text: str, letters: bool) -> list[str]:
-    own = words(text)
-    terms = own + [" ".join(pair) for pair in itertools.pairwise(own)]
+    tokens = words(text)
+    terms = tokens + [" ".join(pair) for pair in itertools.pairwise(tokens)]
     if letters:
-        padded = [f"<{word}>" for word in own]
+        padded = [f"<{word}>" for word in tokens]
         terms += [
             f"#{word[at : at + n]}"
             for word in padded
@@ -116,22 +116,22 @@ def _terms(text: str, letters: bool) -> list[str]:
 
 
 def _shapes(texts: Sequence[str]) -> np.ndarray:
-    """The logs of one more than its letters, words, sentences, numbers and words in capitals."""
+    """log(1 + count) of characters, words, sentences, numbers and words in capitals."""
     patterns = r".", r"\S+", r"[.!?] ", r"\d+", r"\b[A-Z]{2,}\b"
-    counts = [[len(re.findall(each, text[:LONGEST])) for each in patterns] for text in texts]
+    counts = [[len(re.findall(each, text[:MAX_CHARACTERS])) for each in patterns] for text in texts]
     return np.log1p(np.reshape(counts, (len(texts), len(patterns))))
 
 
 def _folds(log: ClickLog) -> np.ndarray:
     """Items that share a story or a text share a fold."""
-    stories, texts = log.stories, pd.factorize(plain_texts(log))[0]
+    stories, texts = log.stories, pd.factorize(normalised_texts(log))[0]
     texts = np.where(log["text"] == "", stories, len(log) + texts)
     links = scipy.sparse.coo_array((np.ones(len(log)), (stories, texts)), (2 * len(log),) * 2)
     return scipy.sparse.csgraph.connected_components(links, directed=False)[1][stories] % FOLDS
 
 
 def _overall(log: ClickLog, levels: np.ndarray) -> pd.DataFrame:
-    """One contest of all the items, in which a story's variants count as little more than one."""
+    """Rows for the overall score: one contest, with a story's n variants weighted 1/√n."""
     share = np.bincount(log.stories)[log.stories] ** -0.5
     return log.items.assign(row=np.arange(len(log)), contest=0, level=levels, share=share)
 
@@ -141,22 +141,24 @@ def _within(log: ClickLog) -> pd.DataFrame:
 
 
 def _ridge(design: tuple[Any, np.ndarray], table: pd.DataFrame, score: int) -> np.ndarray:
-    """The weights, with a free level for each contest, by conjugate gradients."""
+    """The weights, with a fixed effect for each contest, by conjugate gradients."""
     sparse, dense = (part[table["row"].to_numpy()] for part in design)
     clicks, shown = table["clicks"].to_numpy(), table["impressions"].to_numpy()
     noise = 1 / (clicks + 0.5) + 1 / (shown - clicks + 0.5) + UNEXPLAINED[score]
     precision, contest = table["share"].to_numpy() / noise, pd.factorize(table["contest"])[0]
     totals = np.bincount(contest, precision)
 
-    def pulled(values: np.ndarray) -> np.ndarray:
-        gaps = precision * (values - (np.bincount(contest, precision * values) / totals)[contest])
-        return np.r_[gaps @ sparse, gaps @ dense]
+    def project(values: np.ndarray) -> np.ndarray:
+        residuals = precision * (
+            values - (np.bincount(contest, precision * values) / totals)[contest]
+        )
+        return np.r_[residuals @ sparse, residuals @ dense]
 
-    def curvature(weights: np.ndarray) -> np.ndarray:
-        return pulled(_predicted((sparse, dense), weights)) + PRECISIONS[score] * weights
+    def hessian_product(weights: np.ndarray) -> np.ndarray:
+        return project(_predicted((sparse, dense), weights)) + PRECISIONS[score] * weights
 
-    target = pulled(empirical_logits(clicks, shown) - table["level"].to_numpy())
-    operator = scipy.sparse.linalg.LinearOperator((len(target),) * 2, curvature, dtype=float)
+    target = project(empirical_logits(clicks, shown) - table["level"].to_numpy())
+    operator = scipy.sparse.linalg.LinearOperator((len(target),) * 2, hessian_product, dtype=float)
     return scipy.sparse.linalg.cg(operator, target, rtol=0.003, maxiter=200)[0]
 
 

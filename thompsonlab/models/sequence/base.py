@@ -86,7 +86,7 @@ class SequenceModel(eqx.Module):
         return generate_literally(self, key, prefix, count)
 
     def predictions(self, attributes: Array, outcomes: Array) -> Array:
-        """(outcomes, levels) Each level's log probability at each place, given those before."""
+        """(outcomes, levels) Each level's log probability at each position, given those before."""
 
         def read(prefix: Prefix, outcome: Array) -> tuple[Prefix, Array]:
             predicted = jax.nn.log_softmax(self.logits(prefix))
@@ -95,7 +95,7 @@ class SequenceModel(eqx.Module):
         return jax.lax.scan(read, self.start(attributes, len(outcomes)), outcomes)[1]
 
     def log_probability(self, attributes: Array, outcomes: Array) -> Array:
-        """Of a whole sequence. A reward between two levels counts partly as each."""
+        """The log probability of a sequence. A reward between levels counts partly as each."""
         shares = level_shares(outcomes, self.levels)
         return (shares * self.predictions(attributes, outcomes)).sum(where=shares > 0)
 
@@ -141,7 +141,7 @@ def attributes_of(spec: Spec) -> Array:
 
 
 def require_attributes(expected: int, given: int) -> None:
-    """Refuse arms that are described otherwise than those which a model was made for."""
+    """Refuse arms whose number of attributes differs from that in the model's training."""
     if given != expected:
         raise InputError(
             f"The model was made for arms with {expected} attributes, but these have {given}; "

@@ -14,16 +14,16 @@ from thompsonlab.models.sequence.layers import (
     Fixed,
     Perceptron,
     Standardiser,
-    some_positions,
+    sample_positions,
     uniform_weights,
 )
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.runtime.keys import root_key
 
-POOL = 2000  # past users' contexts that are kept, to stand for future ones
+POOL = 2000  # past users' contexts that are kept, as a sample of future ones
 POSITIONS = 32  # of a shuffled history, at which the loss is taken
 MOST_FEATURES = 64  # the network has an input for every pair of them
-FARTHEST = 10.0  # standard deviations, at which a context's features are cut off
+CLIP_SDS = 10.0  # standard deviations, at which a context's features are cut off
 
 
 class Ridge(NamedTuple):
@@ -36,8 +36,8 @@ class Ridge(NamedTuple):
         """After one more outcome, by Sherman and Morrison's formula."""
         direction = (self.inverse * context).sum(1)
         gain = direction / (1 + (direction * context).sum())
-        surprise = 2 * click - 1 - (self.weights * context).sum()
-        return Ridge(self.inverse - gain[:, None] * direction, self.weights + gain * surprise)
+        residual = 2 * click - 1 - (self.weights * context).sum()
+        return Ridge(self.inverse - gain[:, None] * direction, self.weights + gain * residual)
 
 
 class ContextualNN(eqx.Module):
@@ -103,14 +103,14 @@ class ContextualNN(eqx.Module):
 
     def standardised(self, features: Array) -> Array:
         """One user's features, as the context that `logit` and `Ridge` take."""
-        return jnp.append(self.context_standardiser(features).clip(-FARTHEST, FARTHEST), 1)
+        return jnp.append(self.context_standardiser(features).clip(-CLIP_SDS, CLIP_SDS), 1)
 
     def blank(self) -> Ridge:
         """An arm with no outcomes yet."""
         return Ridge(jnp.eye(1 + self.features), jnp.zeros(1 + self.features))
 
     def logit(self, encoding: Array, ridge: Ridge, context: Array) -> Array:
-        """Of a click by this user. The ridge's own prediction and its spread are inputs too."""
+        """The logit of this user's click. The ridge's prediction and its sd are inputs too."""
         variance = (ridge.inverse * context * context[:, None]).sum()
         predicted = jnp.stack([(ridge.weights * context).sum(), jnp.sqrt(jnp.abs(variance))])
         pairs = ridge.inverse[np.triu_indices(len(context))]
@@ -120,14 +120,14 @@ class ContextualNN(eqx.Module):
     def loss(self, key: Array, arm: PastArms, length: int) -> Array:
         """An unbiased estimate of the sequence loss of the arm's users in a random order.
 
-        They are shuffled, not resampled: a repeated user's outcome would give itself away.
+        They are shuffled, not resampled: a repeated user's outcome would leak into its prediction.
         """
         order_key, position_key = jax.random.split(key)
         places, seen = jnp.arange(len(arm.outcomes)), arm.counts.trials
         order = jnp.argsort(jax.random.uniform(order_key, places.shape) + (places >= seen))[:length]
         contexts = jax.vmap(self.standardised)(arm.contexts[order])
         signs = 2 * arm.outcomes[order] - 1
-        positions, weights = some_positions(position_key, jnp.minimum(seen, length), POSITIONS)
+        positions, weights = sample_positions(position_key, jnp.minimum(seen, length), POSITIONS)
         before = (places[:length] < positions[:, None]).astype(float)
         squares = jnp.tensordot(before, contexts[:, None] * contexts[..., None], 1)
         inverse = jnp.linalg.inv(squares + self.blank().inverse)

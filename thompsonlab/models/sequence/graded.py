@@ -17,7 +17,7 @@ from thompsonlab.models.variates import binomial, log_gamma
 from thompsonlab.runtime.keys import root_key
 
 MOST_COMPONENTS = 256
-MOST_STRENGTH = 200.0  # of a starting Dirichlet, in outcomes
+MAX_CONCENTRATION = 200.0  # of a starting Dirichlet, in outcomes
 
 
 class DirichletMixture(NamedTuple):
@@ -44,7 +44,7 @@ class GradedNN(SequenceModel):
     """A network gives a mixture of Dirichlets, as the prior of an arm's shares of each level.
 
     For rewards on its levels it is exactly exchangeable. Each component is one shape that an arm's
-    rewards may have, so a reward at one level also tells of the others.
+    rewards may have, so a reward at one level also informs the others.
 
     Args:
         past: The history that it will be trained on, whose `levels` it takes.
@@ -120,4 +120,4 @@ def _starting_shapes(past: PastArms, components: int) -> np.ndarray:
     shares = played / played.sum(1, keepdims=True)
     groups = np.array_split(shares[np.argsort(shares @ np.arange(past.levels))], components)
     sums = np.stack([group.sum(0) + 1 / past.levels for group in groups])
-    return sums * np.minimum(1, MOST_STRENGTH / sums.sum(1, keepdims=True))
+    return sums * np.minimum(1, MAX_CONCENTRATION / sums.sum(1, keepdims=True))

@@ -77,21 +77,23 @@ def _untrained(key: Array, sizes: tuple[int, ...]) -> tuple[list[Array], list[Ar
 
 @quick_program
 def uniform_weights(key: Array, inputs: int, shape: tuple[int, ...]) -> Array:
-    """Starting weights for a layer with so many inputs."""
+    """Starting weights for a layer with this many inputs."""
     return jax.random.uniform(key, shape, minval=-1) / max(inputs, 1) ** 0.5
 
 
-def some_positions(key: Array, length: Array, count: int) -> tuple[Array, Array]:
+def sample_positions(key: Array, length: Array, count: int) -> tuple[Array, Array]:
     """Random positions in a sequence, and weights that make their sum unbiased for the whole.
 
     Early positions, whose loss varies most, are taken more often.
     """
-    spread = (jnp.arange(count) + jax.random.uniform(key)) / count
-    positions = jnp.minimum(jnp.floor(length * spread**2), jnp.maximum(length - 1, 0))
+    uniforms = (jnp.arange(count) + jax.random.uniform(key)) / count
+    positions = jnp.minimum(jnp.floor(length * uniforms**2), jnp.maximum(length - 1, 0))
     return positions, jnp.sqrt(length) * (jnp.sqrt(positions + 1) + jnp.sqrt(positions)) / count
 
 
 def split_trainable(model: Any) -> tuple[Any, Any]:
-    """The arrays that training moves, and the rest. `equinox.combine` joins them again."""
-    moved = jax.tree.map(eqx.is_inexact_array, model, is_leaf=lambda part: isinstance(part, Fixed))
-    return eqx.partition(model, moved)
+    """The trainable arrays, and the rest. `equinox.combine` joins them again."""
+    trainable = jax.tree.map(
+        eqx.is_inexact_array, model, is_leaf=lambda part: isinstance(part, Fixed)
+    )
+    return eqx.partition(model, trainable)

@@ -1,4 +1,4 @@
-"""Networks that predict clicks. Each is made from a history, and starts at its plain prior."""
+"""Networks that predict clicks. Each starts at its history's empirical-Bayes prior."""
 
 from typing import Any
 
@@ -13,25 +13,25 @@ from thompsonlab.models.rates.beta_mixture import BetaMixture
 from thompsonlab.models.rates.counts import Counts
 from thompsonlab.models.rates.empirical_bayes import fit_beta_mixture
 from thompsonlab.models.sequence.base import Prefix, SequenceModel
+from thompsonlab.models.sequence.batched_generation import (
+    ColumnNetwork,
+    Lanes,
+    corrected_odds,
+    generate_batched,
+)
 from thompsonlab.models.sequence.layers import (
     Fixed,
     Perceptron,
     Standardiser,
-    some_positions,
+    sample_positions,
     uniform_weights,
 )
 from thompsonlab.models.sequence.mixture import MixtureModel
 from thompsonlab.models.sequence.past_arms import PastArms
-from thompsonlab.models.sequence.side_by_side import (
-    ColumnNetwork,
-    Lanes,
-    corrected_odds,
-    generate_side_by_side,
-)
 from thompsonlab.models.variates import binomial
 from thompsonlab.runtime.keys import root_key
 
-STARTING_ARMS = 3000  # enough of the history to place a network's starting prior
+STARTING_ARMS = 3000  # enough of the history to fit a network's starting prior
 REPEATS = 10  # copies of the Flexible NN's two summaries of the outcomes
 POSITIONS = 16  # of a resampled sequence, at which the Flexible NN's loss is taken
 
@@ -137,7 +137,7 @@ class FlexibleNN(SequenceModel):
         """The literal loop's arithmetic, laid out to run about three times faster on a CPU."""
         network = ColumnNetwork(self.summary_weights.sum(0), self.network, self.anchor.value)
         lane = Lanes(key, prefix.encoding, prefix.counts, jnp.asarray(count, int))
-        return generate_side_by_side(network, jax.tree.map(lambda part: part[None], lane))[0]
+        return generate_batched(network, jax.tree.map(lambda part: part[None], lane))[0]
 
     def loss(self, key: Array, arm: PastArms, length: int) -> Array:
         """An unbiased estimate of the resampled loss, from a few positions of the sequence.
@@ -147,7 +147,7 @@ class FlexibleNN(SequenceModel):
         """
         position_key, count_key = jax.random.split(key)
         rate, end = arm.counts.rate(), jnp.ceil(jnp.minimum(arm.counts.trials, length))
-        positions, weights = some_positions(position_key, end, POSITIONS)
+        positions, weights = sample_positions(position_key, end, POSITIONS)
         encoding, before = self.encode(arm.attributes), binomial(count_key, positions, rate)
         logits = jax.vmap(lambda counts: self.logits(Prefix(encoding, counts)))(
             Counts(before, positions)
@@ -156,7 +156,7 @@ class FlexibleNN(SequenceModel):
 
 
 def starting_prior(past: PastArms, components: int) -> BetaMixture:
-    """The empirical-Bayes prior of an even spread of the arms that were played."""
+    """The empirical-Bayes prior of an evenly spaced subset of the arms that were played."""
     past.require_clicks()
     played = past.rows(past.tallies.sum(1) > 0)
     return fit_beta_mixture(

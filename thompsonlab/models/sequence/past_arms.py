@@ -26,7 +26,7 @@ class PastArms(NamedTuple):
         outcomes: (arms, longest) With contexts, what each of those users paid.
 
     Raises:
-        InputError: From either maker, if a count is impossible or the rows differ in number.
+        InputError: From either constructor, if a count is impossible or the rows differ in number.
 
     Examples:
         >>> tl.PastArms.from_counts(clicks=[3, 9], impressions=[100, 100]).tallies.tolist()
@@ -43,13 +43,13 @@ class PastArms(NamedTuple):
         cls, clicks: ArrayLike, impressions: ArrayLike, attributes: ArrayLike | None = None
     ) -> "PastArms":
         """From each arm's clicks and impressions. Messages count rows from 1."""
-        yes, shown = _numbers("clicks", clicks), _numbers("impressions", impressions)
-        if yes.ndim != 1 or yes.shape != shown.shape:
+        clicked, shown = _numbers("clicks", clicks), _numbers("impressions", impressions)
+        if clicked.ndim != 1 or clicked.shape != shown.shape:
             raise InputError("clicks and impressions must each hold one number for each past arm.")
-        _refuse(~np.isfinite(yes + shown), "has a missing count; fill it in or drop the row")
-        _refuse((yes < 0) | (shown < 0), "has a negative count; counts start at 0")
-        _refuse(yes > shown, "has more clicks than impressions; are the two swapped?")
-        tallies = np.stack([shown - yes, yes], axis=1)
+        _refuse(~np.isfinite(clicked + shown), "has a missing count; fill it in or drop the row")
+        _refuse((clicked < 0) | (shown < 0), "has a negative count; counts start at 0")
+        _refuse(clicked > shown, "has more clicks than impressions; are the two swapped?")
+        tallies = np.stack([shown - clicked, clicked], axis=1)
         if not tallies.any():
             rows = f"rows 1 to {len(tallies):,} have no outcomes" if len(tallies) else "no row 1"
             raise InputError(f"The history is empty ({rows}); give past arms that were played.")
@@ -76,7 +76,7 @@ class PastArms(NamedTuple):
         Args:
             sequences: Clicks, as 0 or 1. With more than two `levels`, any rewards from 0 to 1.
             attributes: A row for each arm.
-            levels: Rewards are tallied at so many evenly spaced values. One that falls between
+            levels: Rewards are tallied at this many evenly spaced values. One that falls between
                 two is shared out so as to keep its mean.
             contexts: For each arm, a table with the user's features for each of its outcomes.
         """
@@ -88,7 +88,7 @@ class PastArms(NamedTuple):
             _refuse([(row % 1).any() for row in rows], "has an outcome not 0 or 1; raise levels")
         past = cls.from_counts([row.sum() for row in rows], [len(row) for row in rows], attributes)
         tallies = np.array([level_shares(row, levels).sum(0) for row in rows], np.float32)
-        visits = () if contexts is None else _visits(contexts, rows)
+        visits = () if contexts is None else _padded_contexts(contexts, rows)
         return cls(past.attributes, tallies, *visits)
 
     @property
@@ -113,7 +113,7 @@ class PastArms(NamedTuple):
             raise InputError("A model of clicks cannot learn from graded rewards; use GradedNN.")
 
     def rows(self, chosen: np.ndarray | Array | slice) -> "PastArms":
-        """Some of the arms."""
+        """The past arms at these positions."""
         return jax.tree.map(lambda part: part[chosen], self)
 
 
@@ -122,7 +122,9 @@ def level_shares(rewards: Any, levels: int) -> Any:
     return (1 - abs(rewards[..., None] * (levels - 1) - np.arange(levels))).clip(0)
 
 
-def _visits(contexts: Sequence[ArrayLike], rows: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def _padded_contexts(
+    contexts: Sequence[ArrayLike], rows: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
     """The contexts and outcomes, padded to one length."""
     tables = [_numbers(f"Row {row} of contexts", part) for row, part in enumerate(contexts, 1)]
     if len(tables) != len(rows):

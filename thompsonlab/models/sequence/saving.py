@@ -16,7 +16,7 @@ from thompsonlab.models.sequence.transformer import Transformer
 from thompsonlab.runtime.tensor_file import by_path, read_tensors, write_tensors
 
 FORMAT = 2
-SIZES = {"levels": 2, "features": 0}  # and what they are for a network that has no say in them
+SIZES = {"levels": 2, "features": 0}  # defaults, for networks that lack these attributes
 KINDS: dict[str, Any] = {
     "beta-mixture": BetaMixtureNN,
     "beta-bernoulli": BetaBernoulliNN,
@@ -38,7 +38,7 @@ def save_model(model: Any, path: str | Path) -> None:
     description = {
         "kind": kinds[type(model)],
         "attributes": len(model.standardiser.centre.value),
-        **{size: getattr(model, size, usual) for size, usual in SIZES.items()},
+        **{size: getattr(model, size, default) for size, default in SIZES.items()},
         "settings": dict(model.settings),
     }
     write_weights(model, Path(path), description)
@@ -50,11 +50,11 @@ def load_model(path: str | Path) -> Any:
     try:
         sizes = SIZES | description
         attributes, tallies = np.zeros((1, sizes["attributes"])), np.ones((1, sizes["levels"]))
-        stand_in = PastArms(attributes, tallies, np.zeros((1, 1, sizes["features"])))
+        placeholder = PastArms(attributes, tallies, np.zeros((1, 1, sizes["features"])))
         kind, settings = description["kind"], description["settings"]
         if kind == "flexible":  # in format 1, every one corrected the logit
             settings = {"pseudo_counts": False} | settings
-        return filled(KINDS[kind](stand_in, **settings), arrays)
+        return filled(KINDS[kind](placeholder, **settings), arrays)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged ({error}); train the model again.") from error
 

@@ -25,7 +25,7 @@ from thompsonlab.runtime.progress import progress_bar
 Network = TypeVar("Network")
 Loss = Callable[[Any, Any, Array], Array]  # (network, rows, key) to each row's loss
 
-HELD_OUT = 0.2  # the share of arms that stops training, when no others are given
+HELD_OUT = 0.2  # the share of arms held out for early stopping, unless others are given
 FEW_ARMS = 30  # with fewer validation arms, the best of many epochs is often just the luckiest
 SMALL_WORK = 1e9  # epochs times rows times weights, below which compiling takes most of the time
 AVERAGED_STEPS = 50  # the weights kept are a moving average over about this many steps
@@ -39,9 +39,9 @@ class Schedule:
         epochs: The most passes over the past arms.
         patience: Stop after this many epochs without a better validation loss.
         batch: Arms to a step.
-        learning_rate, weight_decay: AdamW's.
+        learning_rate, weight_decay: AdamW's settings.
         length: The longest resampled sequence, for models that resample.
-        seed: The root of the split, the batches and the resamples.
+        seed: Seeds the split, the batches and the resamples.
     """
 
     epochs: int = 1000
@@ -149,8 +149,8 @@ def minimise(
     rows, validation = jax.device_put((rows, validation))
     key, validation_key = (root_key(schedule.seed, use) for use in ("training", "validation"))
     rates = np.array([schedule.learning_rate, schedule.weight_decay], float)
-    carried = _before_training(weights)
-    best, kept = weights, 0
+    carried = _initial_state(weights)
+    best, best_epoch = weights, 0
     sizes = len(jax.tree.leaves(rows)[0]), sum(part.size for part in jax.tree.leaves(weights))
     level: Optimisation = "light" if schedule.epochs * math.prod(sizes) < SMALL_WORK else "full"
     checking = rest, validation, validation_key
@@ -167,29 +167,26 @@ def minimise(
             carried, key, trained = one_epoch(loss, carried, rest, rows, key, rates, schedule.batch)
             checked = validated(carried[1])
             curve.append((float(trained), checked))
-            if checked < curve[kept][1]:
-                best, kept = carried[1], epoch
+            if checked < curve[best_epoch][1]:
+                best, best_epoch = carried[1], epoch
             advance(1)
-            if epoch - kept >= schedule.patience:
+            if epoch - best_epoch >= schedule.patience:
                 break
         advance(schedule.epochs - epoch)
-    if not kept and not math.isfinite(curve[-1][1]):
+    if not best_epoch and not math.isfinite(curve[-1][1]):
         raise InputError("Training diverged before it improved anything; lower learning_rate.")
     table = pd.DataFrame(curve, columns=["training", "validation"]).rename_axis("epoch")
-    return Trained(eqx.combine(best, rest), table, kept)
+    return Trained(eqx.combine(best, rest), table, best_epoch)
 
 
 def _clearly_positive(gains: np.ndarray) -> bool:
-    """By a one-sided t-test at 2.5%."""
-    freedom = len(gains) - 1
-    return (
-        freedom > 0
-        and gains.mean() * freedom**0.5 > scipy.special.stdtrit(freedom, 0.975) * gains.std()
-    )
+    """Whether the mean is above 0, by a one-sided t-test at 2.5%."""
+    dof = len(gains) - 1
+    return dof > 0 and gains.mean() * dof**0.5 > scipy.special.stdtrit(dof, 0.975) * gains.std()
 
 
 @quick_program
-def _before_training(weights: Any) -> Any:
+def _initial_state(weights: Any) -> Any:
     import optax
 
     return weights, weights, optax.adamw(1.0).init(weights)
@@ -217,15 +214,15 @@ def _epoch(
     optimiser = optax.adamw(rates[0], weight_decay=rates[1])
 
     def step(carried: Any, given: tuple[Array, Array]) -> tuple[Any, Array]:
-        (weights, average, moments), (chosen, key) = carried, given
-        some = jax.tree.map(lambda part: part[chosen], rows)
-        value, slopes = jax.value_and_grad(lambda at: _losses(loss, at, rest, some, key).mean())(
-            weights
-        )
-        changes, moments = optimiser.update(slopes, moments, weights)
-        weights = optax.apply_updates(weights, changes)
+        (weights, average, optimiser_state), (chosen, key) = carried, given
+        minibatch = jax.tree.map(lambda part: part[chosen], rows)
+        value, gradients = jax.value_and_grad(
+            lambda at: _losses(loss, at, rest, minibatch, key).mean()
+        )(weights)
+        updates, optimiser_state = optimiser.update(gradients, optimiser_state, weights)
+        weights = optax.apply_updates(weights, updates)
         average = optax.incremental_update(weights, average, 1 / AVERAGED_STEPS)
-        return (weights, average, moments), value
+        return (weights, average, optimiser_state), value
 
     carried, values = jax.lax.scan(step, carried, (batches, jax.random.split(loss_key, steps)))
     return carried, next_key, values.mean()

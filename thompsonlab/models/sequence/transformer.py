@@ -21,7 +21,7 @@ from thompsonlab.runtime.keys import root_key
 
 
 class Cache(NamedTuple):
-    """Each block's keys and values (room, 2, heads, size), and the last token's prediction."""
+    """Each block's keys and values (capacity, 2, heads, size), and the last token's prediction."""
 
     blocks: list[Array]
     logits: Array
@@ -105,32 +105,32 @@ class Transformer(SequenceModel):
         return self._extended(empty, self._tokens(encoding, jnp.zeros(1), jnp.zeros(1)), 0)
 
     def remember(self, prefix: Prefix, reward: Array) -> Cache:
-        place = prefix.counts.trials + 1
-        token = self._tokens(prefix.encoding, reward[None], place[None])
-        return self._extended(prefix.memory.blocks, token, place.astype(int))
+        position = prefix.counts.trials + 1
+        token = self._tokens(prefix.encoding, reward[None], position[None])
+        return self._extended(prefix.memory.blocks, token, position.astype(int))
 
     def predictions(self, attributes: Array, outcomes: Array) -> Array:
-        """All places at once under a causal mask, with no cache."""
-        places = jnp.arange(len(outcomes))
-        tokens = self._tokens(self.encode(attributes), jnp.roll(outcomes, 1), places)
+        """All positions at once under a causal mask, with no cache."""
+        positions = jnp.arange(len(outcomes))
+        tokens = self._tokens(self.encode(attributes), jnp.roll(outcomes, 1), positions)
         for block in self.blocks:
-            tokens = block(tokens, *block.read(tokens), places[:, None] >= places)
+            tokens = block(tokens, *block.read(tokens), positions[:, None] >= positions)
         return jax.nn.log_softmax(self._predicted(tokens))
 
-    def _tokens(self, encoding: Array, rewards: Array, places: Array) -> Array:
-        """At place 0 there is no reward yet. Every token carries the attributes and its place."""
-        places = places[:, None]
-        paid = level_shares(rewards, self.levels) * (places > 0)
-        inputs = jnp.hstack([paid, places == 0, 1 / jnp.sqrt(places + 1)])
+    def _tokens(self, encoding: Array, rewards: Array, positions: Array) -> Array:
+        """Each token embeds the attributes, its position and the last reward (none at first)."""
+        positions = positions[:, None]
+        paid = level_shares(rewards, self.levels) * (positions > 0)
+        inputs = jnp.hstack([paid, positions == 0, 1 / jnp.sqrt(positions + 1)])
         return encoding + inputs @ self.embedding
 
-    def _extended(self, memories: list[Array], token: Array, place: Array | int) -> Cache:
-        """The cache with one more token. Once it is full, its last place is used again."""
-        kept, room = [], len(memories[0])
+    def _extended(self, memories: list[Array], token: Array, position: Array | int) -> Cache:
+        """The cache with one more token. Once it is full, its last position is overwritten."""
+        kept, capacity = [], len(memories[0])
         for block, memory in zip(self.blocks, memories, strict=True):
             query, remembered = block.read(token)
-            kept.append(memory.at[jnp.minimum(place, room - 1)].set(remembered[0]))
-            token = block(token, query, kept[-1], jnp.arange(room)[None] <= place)
+            kept.append(memory.at[jnp.minimum(position, capacity - 1)].set(remembered[0]))
+            token = block(token, query, kept[-1], jnp.arange(capacity)[None] <= position)
         return Cache(kept, self._predicted(token)[0])
 
     def _predicted(self, tokens: Array) -> Array:

@@ -15,18 +15,18 @@ from jax import Array
 from thompsonlab.models.rates.counts import Counts
 from thompsonlab.models.sequence.layers import Perceptron
 
-CACHED_LANES = 512  # whose hidden layers stay in a processor's cache
-STRETCH = 50  # outcomes whose uniform numbers are drawn together
+CACHED_LANES = 512  # lanes in a group, so that its hidden layers fit the processor's cache
+CHUNK = 50  # outcomes whose uniform numbers are drawn together
 LARGEST_CHANGE = 15  # in the log of a pseudo-count
 
 
 class Lanes(NamedTuple):
-    """Sequences to extend, along the first axis: each by `wanted` outcomes, from its own key."""
+    """A batch of sequences, or lanes. Each is extended by `steps` outcomes from its own key."""
 
     key: Array
     encoding: Array
     counts: Counts
-    wanted: Array
+    steps: Array
 
 
 class ColumnNetwork(NamedTuple):
@@ -56,9 +56,9 @@ def corrected_odds(anchor: Array, counts: Counts, outputs: Array) -> tuple[Array
 
 
 @jax.custom_batching.custom_vmap
-def generate_side_by_side(network: ColumnNetwork, lanes: Lanes) -> Array:
+def generate_batched(network: ColumnNetwork, lanes: Lanes) -> Array:
     """(lanes,) The clicks generated in each lane."""
-    total = len(lanes.wanted)
+    total = len(lanes.steps)
     groups = math.ceil(total / CACHED_LANES) if jax.default_backend() == "cpu" else 1
     size = 16 * math.ceil(total / groups / 16)
     members = jnp.arange(groups * size).reshape(groups, size) % total
@@ -66,14 +66,14 @@ def generate_side_by_side(network: ColumnNetwork, lanes: Lanes) -> Array:
     return jax.lax.map(lambda group: _generate(network, group), grouped).ravel()[:total]
 
 
-@generate_side_by_side.def_vmap
+@generate_batched.def_vmap
 def _add_lanes(size: int, mapped: Any, network: ColumnNetwork, lanes: Lanes) -> tuple[Array, bool]:
     network_axes, lane_axes = jax.tree.map(lambda varies: 0 if varies else None, tuple(mapped))
     if any(jax.tree.leaves(mapped[0])):  # several networks cannot share their products
         return jax.vmap(_generate, (network_axes, lane_axes))(network, lanes), True
     full = jax.vmap(lambda lanes: lanes, (lane_axes,), axis_size=size)(lanes)
     flat = jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:]), full)
-    return generate_side_by_side(network, flat).reshape(size, -1), True
+    return generate_batched(network, flat).reshape(size, -1), True
 
 
 def _generate(network: ColumnNetwork, lanes: Lanes) -> Array:
@@ -83,13 +83,13 @@ def _generate(network: ColumnNetwork, lanes: Lanes) -> Array:
         position, uniform = given
         counts = Counts(rewards + clicks, trials + position)
         clicked = uniform < network.click_probability(encodings, counts)
-        return clicks + (clicked & (position < lanes.wanted)), None
+        return clicks + (clicked & (position < lanes.steps)), None
 
-    def stretch(number: Array, clicks: Array) -> Array:
+    def chunk(number: Array, clicks: Array) -> Array:
         def uniforms(key: Array) -> Array:
-            return jax.random.uniform(jax.random.fold_in(key, number), (STRETCH,))
+            return jax.random.uniform(jax.random.fold_in(key, number), (CHUNK,))
 
-        positions = number * STRETCH + jnp.arange(STRETCH)
+        positions = number * CHUNK + jnp.arange(CHUNK)
         return jax.lax.scan(extend, clicks, (positions, jax.vmap(uniforms)(lanes.key).T))[0]
 
-    return jax.lax.fori_loop(0, -(-lanes.wanted.max() // STRETCH), stretch, jnp.zeros_like(trials))
+    return jax.lax.fori_loop(0, -(-lanes.steps.max() // CHUNK), chunk, jnp.zeros_like(trials))

@@ -1,4 +1,4 @@
-"""The features that single decisions gave their arms, as a live agent logs them."""
+"""Arm features that vary by decision, from the `features` column of a live agent's log."""
 
 import json
 
@@ -13,19 +13,19 @@ COLUMN = "features"
 MOST_NUMBERS = 100_000_000
 
 
-def with_own_features(
+def with_decision_features(
     table: Table, arms: pd.Index, available: np.ndarray, items: np.ndarray
 ) -> np.ndarray:
-    """(events, arms, any) The arms' usual `items`, replaced where a row has features of its own."""
+    """(events, arms, any) `items` for each event, replaced where the row logged its features."""
     cells = table.values(COLUMN, "text")
-    given, found = np.array([cell.startswith("{") for cell in cells]), items
+    given, features = np.array([cell.startswith("{") for cell in cells]), items
     for row in np.flatnonzero(given):
         try:
-            own = json.loads(cells[row])
-            values = np.array([own[arm] for arm in arms[available[row]]], float)
-            if found is items:
-                found = _start(table, items, values.shape[1] + 1, given)
-            found[row, available[row], :-1] = values.reshape(len(values), found.shape[2] - 1)
+            logged = json.loads(cells[row])
+            values = np.array([logged[arm] for arm in arms[available[row]]], float)
+            if features is items:
+                features = _per_event_items(table, items, values.shape[1] + 1, given)
+            features[row, available[row], :-1] = values.reshape(len(values), features.shape[2] - 1)
             if not (np.abs(values) <= LARGEST).all():
                 raise ValueError(values)
         except InputError:
@@ -33,10 +33,10 @@ def with_own_features(
         except (ValueError, TypeError, KeyError, IndexError, RecursionError):
             problem = 'must give each eligible arm as many finite numbers, as in {"a": [1, 2]}'
             table.refuse_where(COLUMN, np.arange(table.rows) == row, problem)
-    return found
+    return features
 
 
-def _start(table: Table, items: np.ndarray, width: int, given: np.ndarray) -> np.ndarray:
+def _per_event_items(table: Table, items: np.ndarray, width: int, given: np.ndarray) -> np.ndarray:
     if table.rows * len(items) * width > MOST_NUMBERS:
         raise InputError(f"The logged features are over the limit of {MOST_NUMBERS:,} numbers.")
     if items.shape[1] == width:
