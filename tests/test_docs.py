@@ -20,6 +20,8 @@ def blocks(page, language):
     "page",
     [
         "README.md",
+        "docs/guide/start-samplers.md",
+        pytest.param("docs/guide/start-click-logs.md", marks=pytest.mark.thorough),
         "docs/guide/compare.md",
         "docs/guide/extending.md",
         "docs/guide/ps-ar.md",
