@@ -5,6 +5,7 @@ in use no longer mean what they did: raise the format's number and translate the
 tests use only the public interface, so that they hold however the package is arranged.
 """
 
+import gzip
 import json
 from pathlib import Path
 
@@ -17,16 +18,22 @@ PINNED = json.loads((SAMPLES / "released.json").read_text())
 DRAWS = 2000
 # Each figure is pinned with its Monte Carlo error: its sd over 12 seeds, or that of independent
 # draws if larger. Under another random stream, one figure in about 100,000 strays so many errors.
+# Forgetting drops whole trials by lot, so there all arms take the largest sd over 60 seeds.
 ERRORS = 6
 
 
-def cases(kind, usual):
-    """The samples' names. Those that are not among the usual ones are left to `make thorough`."""
-    assert set(usual) <= set(PINNED[kind])
-    return [
-        pytest.param(name, marks=() if name in usual else pytest.mark.thorough)
-        for name in PINNED[kind]
-    ]
+def cases(names, usual, thorough=None):
+    """The usual samples for `make test`, others for `make thorough`, and any left for `-m slow`."""
+    thorough = names if thorough is None else thorough
+    assert {*usual, *thorough} <= set(names)
+    marks = dict.fromkeys(thorough, pytest.mark.thorough) | dict.fromkeys(usual, ())
+    return [pytest.param(name, marks=marks.get(name, pytest.mark.slow)) for name in names]
+
+
+def copied_store(name, folder):
+    store = folder / "shop.db"
+    store.write_bytes(gzip.decompress((SAMPLES / "stores" / f"{name}.sqlite.gz").read_bytes()))
+    return store
 
 
 def figures(agent, context, names):

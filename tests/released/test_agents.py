@@ -16,13 +16,18 @@ from tests.released.pinned import (
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # of small samples and their fits
 
 USUAL = "clicks", "clicks-timed", "context-real", "linear-ts", "laplace-ts", "ucb", "gp-ts-real"
+THOROUGH = (
+    *("clicks-untimed-then-timed", "counts", "categories", "arm-features", "half-life", "prior"),
+    *("pg-ts-stream", "gp-ts-clicks", "neural-linear-ts", "revenue-ts", "discounted-ts", "hmc-ts"),
+    *("linear-ts-past-its-rows", "linear-ts-unscaled", "beta-prior", "horizon-aware"),
+)
 
 
 def opened(name):
     return tl.LiveAgent.load(SAMPLES / "agents" / f"{name}.safetensors", seed=0)
 
 
-@pytest.mark.parametrize("name", cases("agents", USUAL))
+@pytest.mark.parametrize("name", cases(PINNED["agents"], USUAL, THOROUGH))
 def test_a_saved_agent_goes_on_under_its_own_model(name, tmp_path):
     """The arm 7 has had no trial, so it shows the prior. The batch calls for new units."""
     agent, case = opened(name), PINNED["agents"][name]
@@ -38,7 +43,14 @@ def test_a_saved_agent_goes_on_under_its_own_model(name, tmp_path):
     assert_as_released(agent, context, case["after"])
 
 
-@pytest.mark.parametrize("name", cases("plays", usual=["ucb"]))
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", sorted(PINNED["agents"].keys() - {*USUAL, *THOROUGH}))
+def test_every_other_saved_agent_opens(name):
+    agent, case = opened(name), PINNED["agents"][name]
+    assert (agent.arms, agent.log()["reward"].tolist()) == (case["arms"], case["logged"])
+
+
+@pytest.mark.parametrize("name", cases(PINNED["plays"], usual=["ucb"]))
 def test_a_saved_agent_that_draws_nothing_makes_the_choices_that_it_did(name):
     assert played(opened(name), PINNED["agents"][name]) == PINNED["plays"][name]
 
