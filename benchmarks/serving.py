@@ -117,7 +117,7 @@ def visits(agent, seed):
     """The time of each, and how many rewards the worker's policy then held."""
     rng, seen = np.random.default_rng(seed), []
     for _ in range(VISITS // WORKERS):
-        belief = agent._worker.ready()._frozen.belief
+        belief = agent._worker.ready().frozen.belief
         seen.append((time.time(), (belief.alpha + belief.beta - 2).sum()))
         decision = agent.choose()
         agent.reward(decision, rng.random() < RATES[decision.arm])

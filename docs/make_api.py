@@ -18,6 +18,7 @@ from thompsonlab.models.sequence.training import Schedule, Trained
 from thompsonlab.reports.result import Result
 from thompsonlab.samplers.markov import Chain
 from thompsonlab.serving.decision import Decision
+from thompsonlab.serving.front import FrontEnd
 
 HEADINGS = {
     "commands": "Commands",
@@ -91,7 +92,8 @@ def prose(thing):
 def members(kind):
     """A line for each public method or property."""
     own = [kind, *kind.__bases__[:1]] if Result in kind.__bases__[1:] else [kind]
-    for name, member in (pair for each in own for pair in vars(each).items()):
+    own = [FrontEnd, kind] if FrontEnd in kind.__bases__ else own
+    for name, member in dict(pair for each in own for pair in vars(each).items()).items():
         member = getattr(member, "__func__", member)
         method = inspect.isroutine(member) and callable(member)
         public = kind.__name__ in WHOLE or name in SOME.get(kind.__name__, ())

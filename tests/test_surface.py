@@ -35,7 +35,7 @@ def surface():
         yield from arguments(f"testing.{name}", getattr(testing, name))
     live = tl.LiveAgent, tl.StoredAgent, tl.Policy
     for kind in (*live, tl.Agent, tl.Sampler, tl.Model, tl.SequenceModel, tl.Environment):
-        for name in vars(kind):
+        for name in dir(kind) if kind in live else vars(kind):
             if inspect.isroutine(method := getattr(kind, name, None)) and name[0] != "_":
                 yield from arguments(f"tl.{kind.__name__}.{name}", method)
     for kind, (_, names) in API["RECORDS"].items():

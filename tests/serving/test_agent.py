@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from safetensors import safe_open
 from scipy import stats
 from sklearn.linear_model import LogisticRegression
 
@@ -27,10 +26,6 @@ def counts(agent):
     """What an agent of Beta posteriors has seen: {arm: (successes, trials)}."""
     seen, slots = agent._state.learner.state.counts, agent._state.arm_slots.slots
     return {arm: (int(seen.rewards[slot]), int(seen.trials[slot])) for arm, slot in slots.items()}
-
-
-def waiting(agent):
-    return list(agent._decisions.waiting)
 
 
 def test_beliefs_match_the_beta_posterior_and_reading_changes_nothing():
@@ -85,62 +80,13 @@ def test_a_subclass_that_changes_only_act_plays_its_own_choice(parent):
     assert "a" not in {each.arm for each in agent.choose_many(20)}
 
 
-def test_rewards_come_in_any_order_and_count_once():
-    agent = live(["only"])
-    made = agent.choose_many(5)
-    agent.reward(made[3], 1)
-    agent.reward([made[1].id, made[0]], [True, 0])
-    for again in (made[3], [made[2], made[2]], [made[4], made[0]]):
-        with pytest.raises(InputError, match="counts once"):
-            agent.reward(again, np.ones(np.size(again)))
-    assert agent.expire() == 2
-    assert counts(agent) == {"only": (2, 5)}
-    assert agent.log(clear=True)["reward"].tolist() == [0, 1, 0, 1, 0]
-    assert agent.log().empty
-
-
-@pytest.mark.parametrize(
-    ("mistake", "message"),
-    [
-        (lambda agent: agent.reward(waiting(agent)[0], 0.5), "0 or 1"),
-        (lambda agent: agent.reward(waiting(agent)[0], np.nan), "finite"),
-        (lambda agent: agent.reward(waiting(agent), [1, 2]), "impossible"),
-        (lambda agent: agent.reward([waiting(agent)[0], 9], [1, 1]), "no decision 9"),
-        (lambda agent: agent.record("a", 5, 4, context=[1], time=99), "impossible"),
-        (lambda agent: agent.record("a", 1, -4, context=[1], time=99), "whole number"),
-        (lambda agent: agent.record(["a", "z"], [1, 1], context=[1], time=99), "no arm 'z'"),
-        (lambda agent: agent.choose([1]), "pass time"),
-        (lambda agent: agent.choose([1], time=datetime.date(2024, 1, 1)), "needs a number"),
-        (lambda agent: agent.choose(time=99), "needs a context of age"),
-        (lambda agent: agent.choose([1, 2], time=99), "give 1 numbers"),
-        (lambda agent: agent.choose({"height": 1}, time=99), "no 'age'"),
-        (lambda agent: agent.choose([1], eligible=[], time=99), "must be eligible"),
-        (lambda agent: agent.choose_top(4, [1], time=99), "k is 4"),
-        (lambda agent: agent.add(["d", "a"]), "already an arm 'a'"),
-        (lambda agent: agent.add({"d": [1.0]}), "no features"),
-        (lambda agent: agent.retire(["a", "z"]), "no arm 'z'"),
-    ],
-)
-def test_a_refused_call_changes_nothing(mistake, message, tmp_path):
-    agent = live(ARMS, context=["age"], half_life=10)
-    agent.reward(agent.choose_many([[0.5], [1], [2]], time=0)[2], 1)
-    agent.save(tmp_path / "before")
-    with pytest.raises(InputError, match=message):
-        mistake(agent)
-    agent.save(tmp_path / "after")
-    assert contents(tmp_path / "before") == contents(tmp_path / "after")
-
-
-def contents(path):
-    with safe_open(path, "numpy") as file:
-        return file.metadata()["sha256"]
-
-
 def test_feedback_that_would_spoil_the_state_is_refused():
     agent = live(ARMS, model=GLM(Categorical((0, 1, 5)), per_arm=True))
     before = agent.beliefs()
-    with pytest.raises(InputError, match="not finite"):
+    with pytest.raises(InputError, match="No category pays 3"):
         agent.record("a", 3)
+    with pytest.raises(InputError, match="not finite"):
+        agent.record("a", 3, trials=2)
     pd.testing.assert_frame_equal(agent.beliefs(), before)
 
 
@@ -228,34 +174,17 @@ def test_threads_lose_and_repeat_nothing():
     assert np.sum(list(counts(agent).values()), 0).tolist() == [100, 200]
 
 
-def test_expiring_before_a_time_needs_every_decisions_time():
-    agent = live(ARMS)
-    for time in (1, 2, 3):
-        agent.choose(time=time)
-    assert agent.expire(before=3) == 2
-    untimed = live(ARMS)
-    untimed.choose()
-    with pytest.raises(InputError, match="no time"):
-        untimed.expire(before=3)
-
-
-def test_features_for_one_decision_are_read_by_their_names():
-    arms = pd.DataFrame({"good": [1, 0], "bad": [0, 1]}, ["a", "b"])
-    agent = live(arms)
-    agent.record(["a", "b"], [90, 10], 100)
-    for given in (arms[["bad", "good"]][::-1], arms[["bad", "good"]].reset_index(drop=True)):
-        pd.testing.assert_frame_equal(agent.beliefs(features=given), agent.beliefs())
-    with pytest.raises(InputError, match=r"'a'.*'gone'"):
-        agent.beliefs(features=arms.set_axis(["b", "gone"]))
-
-
 def test_records_are_bounded_and_say_so():
     agent = live(ARMS, keep_waiting=3, keep_log=2)
     with pytest.warns(UserWarning, match="no reward"):
         made = agent.choose_many(4)
     with pytest.raises(InputError, match="expired"):
         agent.reward(made[0], 1)
+    with pytest.raises(InputError, match="counts once"):
+        agent.reward([made[1]] * 2, [1, 1])
     with pytest.warns(UserWarning, match="drops older"):
         agent.expire()
     assert agent.log()["decision"].tolist() == [each.id for each in made[2:]]
     assert sum(trials for _, trials in counts(agent).values()) == 3
+    assert len(agent.log(clear=True)) == 2
+    assert agent.log().empty

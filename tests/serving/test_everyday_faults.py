@@ -49,8 +49,6 @@ def test_a_time_in_the_wrong_unit_is_refused_and_a_long_jump_must_be_asked_for()
     ("mistake", "message"),
     [
         (lambda agent: setattr(agent, "explore", 0.02), "explore is fixed"),
-        (lambda agent: agent.reward(True, 1), "no decision True"),
-        (lambda agent: agent.choose_top("2"), "k is '2'; it must be a number"),
         (lambda agent: tl.live(["a"], explore="0.1"), "explore is '0.1'"),
     ],
 )

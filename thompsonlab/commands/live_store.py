@@ -67,7 +67,7 @@ def _reconcile(
                 f"The agent {name!r} in {database.name} was made with {key}={old!r}; give the "
                 "same, or another name for a new agent."
             )
-    present = agent._worker.policy.arms
+    present = agent._worker.policy.schema.slots
     if dropped := [arm for arm in stored["arms"] if arm in present and arm not in table.index]:
         warn(f"The stored agent still offers {dropped[0]!r}; to drop an arm, call retire.")
     if new := [arm for arm in table.index if arm not in stored["arms"]]:

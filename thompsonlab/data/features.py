@@ -100,8 +100,10 @@ class Features:
             raise InputError(f"The columns differ in length ({lengths}); give one value a row.")
         return np.hstack(blocks, dtype=float) if blocks else np.zeros((len(given), 0)), unknown
 
-    def flagged(self, encoded: np.ndarray) -> np.ndarray:
-        """These rows, followed by their indicators of missingness."""
+    def flagged(self, encoded: np.ndarray, means: np.ndarray | None = None) -> np.ndarray:
+        """These rows, followed by their indicators of missingness. `means` fill the gaps first."""
+        if means is not None and any_missing(encoded):
+            encoded = np.where(np.isnan(encoded), means, encoded)
         if not self.flags:
             return encoded
         flagged = np.zeros((*encoded.shape[:-1], len(self.names) + len(self.flags)))
@@ -190,6 +192,24 @@ def category_key(value: Any) -> str:
     whole = isinstance(value, float | np.floating) and value.is_integer()
     text = str(int(value) if whole else value).strip().casefold()
     return MISSING if text in ("", "?") else text
+
+
+def with_ones(matrix: np.ndarray) -> np.ndarray:
+    """The same rows, each with a 1 at its end."""
+    padded = np.empty((len(matrix), matrix.shape[1] + 1))
+    padded[:, :-1], padded[:, -1] = matrix, 1
+    return padded
+
+
+def numbers(name: str, given: Any, largest: float = LARGEST) -> np.ndarray:
+    """Finite numbers of a sane size, as a new array."""
+    try:
+        values = np.array(given, float)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"The {name} must be numbers ({error}).") from error
+    if np.count_nonzero(np.abs(values) <= largest) < values.size:
+        raise InputError(f"The {name} must be finite and within ±{largest:g}, with none missing.")
+    return values
 
 
 def numbers_or_nan(name: str, given: Any) -> np.ndarray:

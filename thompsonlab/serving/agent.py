@@ -1,36 +1,38 @@
-"""Any agent as one stateful object, for real traffic."""
+"""The back end that keeps any agent in this process, for real traffic."""
 
 import dataclasses
-import functools
 import inspect
 import math
 import secrets
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from thompsonlab.agents.base import Agent
-from thompsonlab.data.features import Features, several
+from thompsonlab.data.features import Features
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.models.items.item_prior import ItemPrior
 from thompsonlab.models.outcomes import Outcome
 from thompsonlab.runtime.forks import refuse_if_forked
-from thompsonlab.serving.decision import Decision, LoggedDecision
+from thompsonlab.serving.decision import LoggedDecision
 from thompsonlab.serving.decision_log import DecisionLog
 from thompsonlab.serving.files.saving import Parts, loaded, saved
 from thompsonlab.serving.files.shared_file import SharedFile
+from thompsonlab.serving.front import UNTIMED, FrontEnd
 from thompsonlab.serving.inputs.clock import Clock
-from thompsonlab.serving.inputs.contexts import Declaration, declared, one_user
-from thompsonlab.serving.inputs.features import ArmId
+from thompsonlab.serving.inputs.contexts import Declaration, declared
+from thompsonlab.serving.inputs.features import ArmId, require_new
 from thompsonlab.serving.inputs.priors import PriorDescriber
-from thompsonlab.serving.inputs.rewards import checked_rewards
-from thompsonlab.serving.inputs.tables import Visits, aligned, arm_table, many_visits
-from thompsonlab.serving.learning.deciding import decided
+from thompsonlab.serving.inputs.records import Records
+from thompsonlab.serving.inputs.schema import Offer
+from thompsonlab.serving.inputs.tables import arm_table
+from thompsonlab.serving.inputs.visits import Visit
 from thompsonlab.serving.learning.learner import Learner, wants_double
 from thompsonlab.serving.learning.options import (
     Describe,
@@ -40,32 +42,16 @@ from thompsonlab.serving.learning.options import (
 )
 from thompsonlab.serving.learning.period_effect import require_plain
 from thompsonlab.serving.learning.posterior import posterior_of
-from thompsonlab.serving.learning.recording import recorded
 from thompsonlab.serving.learning.slots import ArmSlots
 from thompsonlab.serving.learning.state import LiveState
 from thompsonlab.serving.log_table import log_table
-from thompsonlab.serving.monitoring.assumptions import no_scale_yet
+from thompsonlab.serving.monitoring.assumptions import TOTALS_ALONE, no_scale_yet
 from thompsonlab.serving.monitoring.monitor import Monitor
 from thompsonlab.serving.policy.exporting import exported
-from thompsonlab.serving.policy.policy import Policy
+from thompsonlab.serving.policy.frozen import Frozen
+from thompsonlab.serving.policy.policy import MOST_DRAWS
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
-MOST_DRAWS = 100_000
 USUAL_HORIZON = 10_000  # in the spec of an agent that does not need one
-
-
-def _locked(
-    method: Callable[Concatenate["LiveAgent", P], T],
-) -> Callable[Concatenate["LiveAgent", P], T]:
-    @functools.wraps(method)
-    def call(self: "LiveAgent", /, *arguments: P.args, **options: P.kwargs) -> T:
-        refuse_if_forked()
-        with self._lock:
-            return method(self, *arguments, **options)
-
-    return call
 
 
 def _sample_means(users: Features) -> np.ndarray:
@@ -75,7 +61,7 @@ def _sample_means(users: Features) -> np.ndarray:
     ).T
 
 
-class LiveAgent:
+class LiveAgent(FrontEnd[LiveState]):
     """Chooses arms and learns from their rewards. `thompsonlab.live` makes one by name.
 
     Threads may share it, and a call that raises `InputError` has changed nothing.
@@ -145,6 +131,7 @@ class LiveAgent:
         require_range("keep_log", keep_log, 0)
         table, clock, users = arm_table(arms), Clock.start(half_life), declared(context)
         require_range("The number of arms", len(table), 1)
+        require_new(table.index)
         as_features = not agent.uses_attributes and describe is None
         draws = None if draws is None else int(draws)
         takes_missing = autoscale or getattr(agent.belief, "takes_missing", False)
@@ -178,203 +165,29 @@ class LiveAgent:
     def _parts(self) -> Parts:
         return Parts(self._state, self._decisions, self._monitor, self._describe)
 
-    def _replicate(self, seed: int) -> None:
-        """Go on with other randomness than the saved agent would have."""
-        self._state = self._state._replace(learner=self._state.learner.reseeded(seed))
-
-    @property
-    def arms(self) -> list[ArmId]:
-        """The ids of the arms that have been added and not retired."""
-        return list(self._state.arm_slots.slots)
-
-    def choose(
-        self,
-        context: Any = None,
-        *,
-        eligible: Any = None,
-        features: Any = None,
-        time: Any = None,
-        user: str | int | None = None,
-    ) -> Decision:
-        """Choose an arm for one user.
-
-        Args:
-            context: The user, as declared: a list of numbers, a dict, or a row of a DataFrame.
-            eligible: The ids of the arms that may be shown. By default, all.
-            features: A row for each eligible arm, in place of its own features, for this decision.
-            time: A number or a datetime. An agent with a half-life needs it.
-            user: An id. A user who returns gets the same arm again, while it is eligible.
-        """
-        rows, unknown = one_user(self._state.options.context, context)
-        return self._decide(Visits(rows, [eligible], [time], [user]), unknown, 1, features)[0]
-
-    def choose_top(
-        self,
-        k: int,
-        context: Any = None,
-        *,
-        eligible: Any = None,
-        features: Any = None,
-        time: Any = None,
-    ) -> list[Decision]:
-        """Choose k different arms, in order. Each propensity is given the arms above it."""
-        rows, unknown = one_user(self._state.options.context, context)
-        return self._decide(Visits(rows, [eligible], [time], [None]), unknown, k, features)
-
-    def choose_many(
-        self, users: Any, *, eligible: Any = None, time: Any = None, user: Any = None
-    ) -> list[Decision]:
-        """Choose for each row of a table of contexts, or for a number of users if there is none.
-
-        `eligible` and `time` hold for all, or else have an entry for each row, as `user` has.
-        `eligible` may also be a table with a column of True or False for each arm.
-        """
-        context = self._state.options.context
-        return self._decide(*many_visits(context, users, eligible, time, user), 1, None)
-
-    @_locked
-    def _decide(self, visits: Visits, unknown: Any, k: int, features: Any) -> list[Decision]:
-        if self._file.taken():
-            self._replicate(secrets.randbits(31))
-        self._state, entries, users = decided(self._state, self._decisions, visits, k, features)
-        self._decisions.open(entries, users)
-        self._monitor.count(unknown, visits.contexts, self._state.seen is None)
-        return [Decision(*entry[:3]) for entry in entries]
-
-    @_locked
-    def reward(self, decision: Any, reward: Any, *, time: Any = None) -> None:
-        """Learn what a decision, given itself or by its id, paid. Both may be lists.
-
-        Rewards may come late and in any order. A second one for the same decision is refused.
-        An agent that models delays takes one after `expire` too, and learns from its `time`.
-        """
-        decision, reward = aligned(decision=decision, reward=reward)
-        entries = self._decisions.find(several(decision), self._state.takes_late)
-        self._close(entries, reward, time, expiring=False)
-
-    @_locked
-    def expire(self, before: Any = None, reward: float = 0.0) -> int:
-        """Give a reward to all that still wait, or those made before a time. Gives their number."""
-        moment = None if before is None else self._state.clock.read(before)[0]
-        waiting = self._decisions.waiting.values()
-        if moment is not None and any(math.isnan(entry.time) for entry in waiting):
-            raise InputError(
-                "Some waiting decisions were made with no time, so before cannot place them; give "
-                "time to choose, or leave out before."
-            )
-        due = [entry for entry in waiting if moment is None or entry.time < moment]
-        self._close(due, [reward] * len(due), None, expiring=True)
-        return len(due)
-
-    def _close(self, entries: list[LoggedDecision], reward: Any, time: Any, expiring: bool) -> None:
-        rewards = checked_rewards(reward, np.ones(len(entries)), self._state.learner.spec.outcome)
-        state = self._state if time is None else self._state.at(time)[1]
-        self._state = state.rewarded(entries, rewards)
-        self._decisions.close(entries, rewards, state.clock.now, expiring)
-        if entries:
-            self._monitor.watch(self._state.learner)
-
-    @_locked
-    def record(
-        self,
-        arm: Any,
-        rewards: Any,
-        trials: Any = 1,
-        *,
-        sum_of_squares: Any = None,
-        orders: Any = None,
-        context: Any = None,
-        time: Any = None,
-    ) -> None:
-        """Learn from counts or from history: an arm's total reward in so many new trials.
-
-        All may be lists or columns. These rows have no propensity, and are not logged. For rewards
-        other than clicks, give `sum_of_squares` too: each trial's reward squared, and added up.
-        Without it, noise is learned only from how rows differ. revenue-ts needs `orders`, the
-        trials that paid. A reward in 0 trials is a late one, for the visits of that `time`.
-        """
-        totals = {"rewards": rewards, "trials": trials, "sum_of_squares": sum_of_squares}
-        self._state = recorded(
-            self._state, self._monitor, arm=arm, **totals, orders=orders, context=context, time=time
-        )
-
-    @_locked
-    def add(self, arms: Any) -> None:
-        """Add arms, described as the first ones were. They start from the prior."""
-        if len(table := arm_table(arms)):
-            descriptions = self._state.options.descriptions(table, self._describe)
-            self._state = self._state.adding(list(table.index), descriptions)
-
-    @_locked
-    def retire(self, arms: Any) -> None:
-        """Stop offering an arm, or a list of them. Their late rewards are still accepted."""
-        self._state = self._state._replace(arm_slots=self._state.arm_slots.retiring(arms))
-
-    @_locked
-    def advance(self, time: Any) -> None:
-        """Move the clock on, however far, and forget accordingly."""
-        self._state = self._state.at(time, any_jump=True)[1]
-
-    def probabilities(
-        self, context: Any = None, *, eligible: Any = None, features: Any = None, draws: int = 2000
-    ) -> pd.Series:
-        """Each eligible arm's share of traffic now. Reading changes nothing."""
-        require_range("draws", draws, 1, MOST_DRAWS)
-        return self._state.probabilities(context, eligible, features, draws)
-
-    def beliefs(
-        self,
-        context: Any = None,
-        *,
-        eligible: Any = None,
-        features: Any = None,
-        level: float = 0.9,
-        draws: int = 2000,
-    ) -> pd.DataFrame:
-        """Each arm's mean reward, credible interval and probability of being best, from draws.
-
-        Any warnings so far are printed with the table, and listed in its `attrs["warnings"]`.
-        """
-        require_range("level", level, 0, 1)
-        require_range("draws", draws, 1, MOST_DRAWS)
-        table = self._state.beliefs(context, eligible, features, level, draws)
-        with self._lock:
-            self._monitor.check(self._state.learner)
-        return self._monitor.shown_with(table, *no_scale_yet(self._state.learner))
-
     def to_arviz(self, context: Any = None, *, draws: int = 1000) -> Any:
         """Draws for ArviZ: each arm's `mean_reward` for this user, and the model's variables."""
-        require_range("draws", draws, 1, MOST_DRAWS)
-        return posterior_of(self._state, context, draws)
+        state, _, row = self._reading(context, None, None, draws)
+        return posterior_of(state, row, draws)
 
     def diagnostics(self) -> dict[str, int]:
         """How often each thing has gone wrong, such as a fit that did not converge."""
         return self._state.learner.diagnostics() | self._monitor.counts
 
-    @_locked
     def log(self, clear: bool = False) -> pd.DataFrame:
         """The rewarded decisions, as a table that `replay` reads. `clear` starts a new one."""
-        state, entries = (
-            self._state,
-            sorted(self._decisions.rewarded.values(), key=lambda entry: entry.serial),
-        )
-        table = log_table(entries, state.options.context.names, bool(state.clock.dates))
-        if clear:
-            self._decisions.rewarded.clear()
+        with self._guard():
+            state, rewarded = self._state, self._decisions.rewarded
+            entries = sorted(rewarded.values(), key=lambda entry: entry.serial)
+            table = log_table(entries, state.options.context.names, bool(state.clock.dates))
+            if clear:
+                rewarded.clear()
         return table
 
-    @_locked
     def save(self, path: str | Path) -> None:
         """Write everything to one file. An interruption leaves the earlier file whole."""
-        self._file.write(Path(path).expanduser(), saved(self._parts))
-
-    @_locked
-    def export(self, path: str | Path | None = None) -> Policy:
-        """Today's beliefs as a `Policy`, which chooses with NumPy alone. Saves it, given a path."""
-        policy = Policy(exported(self._parts))
-        if path is not None:
-            policy.save(path)
-        return policy
+        with self._guard():
+            self._file.write(Path(path).expanduser(), saved(self._parts))
 
     @classmethod
     def load(
@@ -402,21 +215,21 @@ class LiveAgent:
             require_range("explore", explore, 0, 1)
             options = dataclasses.replace(parts.state.options, explore=float(explore))
             parts = parts._replace(state=parts.state._replace(options=options))
-        live = cls.__new__(cls)._open(parts, file)
         if seed is not None:
-            live._replicate(seed)
-        return live
+            learner = parts.state.learner.reseeded(seed)
+            parts = parts._replace(state=parts.state._replace(learner=learner))
+        return cls.__new__(cls)._open(parts, file)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_") and name in inspect.signature(LiveAgent).parameters:
             raise InputError(f"{name} is fixed when the agent is made; make one with that setting.")
         super().__setattr__(name, value)
 
-    @_locked
     def __getstate__(self) -> tuple[bytes, Agent, Describe | None, dict[str, Any]]:
         """The saved file's bytes, and what the file cannot hold, for `pickle` and `deepcopy`."""
         own = {name: value for name, value in vars(self).items() if name[0] != "_"}
-        return saved(self._parts), self._state.learner.agent, self._describe, own
+        with self._guard():
+            return saved(self._parts), self._state.learner.agent, self._describe, own
 
     def __setstate__(self, state: tuple[bytes, Agent, Describe | None, dict[str, Any]]) -> None:
         data, agent, describe, own = state
@@ -429,3 +242,106 @@ class LiveAgent:
             f"<LiveAgent: {kind}, {len(self.arms):,} arms, {decisions.count:,} "
             f"decisions, {len(decisions.waiting):,} waiting for a reward>"
         )
+
+    def _guard(self) -> AbstractContextManager[Any]:
+        refuse_if_forked()
+        return self._lock
+
+    def _view(self) -> LiveState:
+        return self._state
+
+    def _latest(self) -> LiveState:
+        refuse_if_forked()
+        return self._state
+
+    def _pick(
+        self, state: LiveState, visit: Visit, offer: Offer
+    ) -> tuple[LiveState, tuple[int, ArmId, float], bool]:
+        if self._file.source is not None and self._file.taken():
+            state = state._replace(learner=state.learner.reseeded(secrets.randbits(32)))
+        state, log = state.at(visit.clock), self._decisions
+        earlier = None if visit.user is None else log.users.get(visit.user)
+        if repeat := earlier is not None and earlier in offer.ids:
+            arm, propensity = earlier, 1.0
+        else:
+            shares, uniform, learner = state.shares(offer, visit.context, state.draws)
+            passed, state = shares.cumsum(), state._replace(learner=learner)
+            place = passed.searchsorted(uniform * passed[-1], "right")
+            arm, propensity = offer.ids[place], min(float(shares[place]), 1.0)
+        assert arm is not None
+        if visit.user is not None and earlier not in state.schema.slots:
+            log.users[visit.user] = arm
+        log.made += 1
+        return state, (log.made - 1, arm, propensity), repeat
+
+    def _keep(
+        self,
+        state: LiveState,
+        entries: Sequence[LoggedDecision],
+        contexts: np.ndarray,
+        unknown: Mapping[str, int],
+    ) -> None:
+        self._state = state
+        self._decisions.open(entries)
+        if contexts.size:
+            self._monitor.count(unknown, contexts, state.seen is None)
+
+    def _reward(
+        self, state: LiveState, ids: list[int], rewards: np.ndarray, time: float, clock: Clock
+    ) -> None:
+        entries = self._decisions.find(ids, state.schema.takes_late)
+        self._close(state.at(clock), entries, rewards, expiring=False)
+
+    def _expire(
+        self, state: LiveState, before: float | None, dates: bool | None, reward: float
+    ) -> int:
+        waiting = self._decisions.waiting.values()
+        if before is not None and any(math.isnan(entry.time) for entry in waiting):
+            raise InputError(UNTIMED)
+        due = [entry for entry in waiting if before is None or entry.time < before]
+        self._close(state, due, np.full(len(due), reward), expiring=True)
+        return len(due)
+
+    def _close(
+        self, state: LiveState, entries: list[LoggedDecision], rewards: np.ndarray, expiring: bool
+    ) -> None:
+        self._state = state.rewarded(entries, rewards)
+        self._decisions.close(entries, rewards, state.clock.now, expiring)
+        if entries:
+            self._monitor.watch(self._state.learner)
+
+    def _record(self, state: LiveState, records: Records) -> None:
+        self._state = state = state.recorded(records)
+        self._monitor.count(records.unknown, records.contexts, state.seen is None)
+        totals_alone = records.sum_of_squares is None and records.orders is None
+        if totals_alone and state.learner.learns_noise and (records.trials > 1).any():
+            self._monitor.warn("totals", TOTALS_ALONE)
+        if records.arms:
+            self._monitor.watch(state.learner)
+
+    def _add(self, table: pd.DataFrame) -> None:
+        descriptions = self._state.options.descriptions(table, self._describe)
+        self._state = self._state.adding(list(table.index), descriptions)
+
+    def _retire(self, arms: Sequence[ArmId]) -> None:
+        self._state = self._state.retiring(arms)
+
+    def _advance(self, state: LiveState, time: float, clock: Clock) -> None:
+        self._state = state.at(clock)
+
+    def _shares(self, state: LiveState, offer: Offer, context: np.ndarray, draws: int) -> Any:
+        return state.shares(offer, context, state.affordable(draws))[0]
+
+    def _drawn(self, state: LiveState, offer: Offer, context: np.ndarray, draws: int) -> np.ndarray:
+        if state.learner.agent.belief is None:
+            raise InputError("This agent has no posterior; read its probabilities() instead.")
+        asked, draws = state.asking(offer, context), state.affordable(draws)
+        return state.learner.drawn(*asked, draws=draws)[:, offer.slots]
+
+    def _warnings(self, state: LiveState) -> list[str]:
+        with self._lock:
+            self._monitor.check(self._state.learner)
+            return [*self._monitor.said.values(), *no_scale_yet(state.learner)]
+
+    def _exported(self) -> Frozen:
+        return exported(self._parts)

@@ -1,4 +1,4 @@
-"""A choice, as its caller gets it and as it is logged."""
+"""A choice, as its caller gets it and as it is logged, and why its reward may be refused."""
 
 import secrets
 from dataclasses import dataclass
@@ -6,7 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thompsonlab.errors import InputError
 from thompsonlab.serving.inputs.features import ArmId
+
+NOT_LATE = (
+    "This agent cannot add a reward to a visit that it has learned from; period-ts, revenue-ts and "
+    "the default for arms with no features can."
+)
 
 
 def first_id() -> int:
@@ -56,3 +62,16 @@ class LoggedDecision(NamedTuple):
     expired: bool = False
     converted: float = np.nan
     serial: int = 0
+
+
+def no_decision(number: object) -> InputError:
+    """The error for an id that the agent does not know."""
+    return InputError(f"This agent made no decision {number!r}; give one, or its id.")
+
+
+def closed_decision(number: int, expired: bool = False) -> InputError:
+    """The error for a decision that takes no further reward."""
+    return InputError(
+        f"Decision {number} has had its reward already, or has expired; a reward counts once, so "
+        f"leave it out.{f' {NOT_LATE}' * expired}"
+    )

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from thompsonlab.errors import InputError, warn
-from thompsonlab.serving.decision import Decision, LoggedDecision, first_id
+from thompsonlab.errors import warn
+from thompsonlab.serving.decision import LoggedDecision, closed_decision, first_id, no_decision
 from thompsonlab.serving.inputs.features import ArmId
-from thompsonlab.serving.inputs.rewards import NOT_LATE
 
 KEPT_USERS = 1_000_000
 
@@ -31,38 +30,29 @@ class DecisionLog:
         self.users: OrderedDict[str, ArmId] = OrderedDict()
         self._said: set[str] = set()
 
-    def open(self, entries: Sequence[LoggedDecision], users: dict[str, ArmId]) -> None:
-        """Start waiting for these decisions' rewards, and keep these users on their arms."""
-        self.made, self.count = self.made + len(entries), self.count + len(entries)
-        self.waiting.update((entry.id, entry) for entry in entries)
+    def open(self, entries: Sequence[LoggedDecision]) -> None:
+        """Start waiting for these decisions' rewards."""
+        for entry in entries:
+            self.waiting[entry.id] = entry._replace(serial=self.count)
+            self.count += 1
         if _trimmed(self.waiting, self.keep_waiting):
             self._say(
                 f"Over {self.keep_waiting:,} decisions have had no reward, so the oldest no longer "
                 "can; call expire(), or raise keep_waiting."
             )
-        self.users.update(users)
         if _trimmed(self.users, KEPT_USERS):
             self._say(f"The oldest of over {KEPT_USERS:,} users may now change arm; use a store.")
 
-    def find(self, decisions: Sequence[Any], takes_late: bool) -> list[LoggedDecision]:
-        """The entries of these decisions or ids, each of which must be able to take a reward."""
+    def find(self, ids: Sequence[int], takes_late: bool) -> list[LoggedDecision]:
+        """The entries with these ids, each of which must be able to take a reward."""
         found: dict[int, LoggedDecision] = {}
-        for given in decisions:
-            number = given.id if isinstance(given, Decision) else given
-            whole = isinstance(number, int | np.integer) and not isinstance(number, bool)
-            entry = self.waiting.get(number) or self.expired.get(number) if whole else None
-            if entry is None and not (
-                whole and (self.first <= number < self.made or number in self.rewarded)
-            ):
-                raise InputError(f"This agent made no decision {number!r}; give one, or its id.")
+        for number in ids:
+            entry = self.waiting.get(number) or self.expired.get(number)
+            if entry is None and not (self.first <= number < self.made or number in self.rewarded):
+                raise no_decision(number)
             if entry is None or number in found or (entry.expired and not takes_late):
-                raise InputError(
-                    f"Decision {number} has had its reward already, or has expired; a reward "
-                    f"counts once, so leave it out.{f' {NOT_LATE}' * bool(entry and entry.expired)}"
-                )
-            if isinstance(given, Decision) and given != Decision(*entry[:3]):
-                raise InputError(f"Decision {number} is another agent's; give it to that one.")
-            found[entry.id] = entry
+                raise closed_decision(number, bool(entry and entry.expired and not takes_late))
+            found[number] = entry
         return list(found.values())
 
     def close(

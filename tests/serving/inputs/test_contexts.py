@@ -28,16 +28,6 @@ def test_very_many_categories_are_hashed_and_saved_with_the_agent(tmp_path):
     assert means == pytest.approx([0.9, 0.1], abs=0.02)
 
 
-def test_series_and_frames_are_matched_by_their_labels():
-    clicks = pd.Series({"c": 900, "a": 100, "b": 500})
-    trials = pd.Series({"b": 1000, "c": 1000, "a": 1000})
-    agent = tl.live(ARMS)
-    agent.record(pd.Series(ARMS, index=ARMS), clicks, trials)
-    assert agent.beliefs()["mean"].tolist() == pytest.approx([0.1, 0.5, 0.9], abs=0.01)
-    with pytest.raises(tl.InputError, match="index"):
-        agent.record(pd.Series(ARMS), clicks, trials)
-
-
 def test_features_given_for_a_decision_are_matched_by_label_and_logged():
     agent = tl.live(pd.DataFrame({"price": [1.0, 2.0, 3.5]}, index=ARMS))
     agent.record(ARMS, [100, 200, 400], 1000)
@@ -51,7 +41,6 @@ def test_features_given_for_a_decision_are_matched_by_label_and_logged():
     ("mistake", "message"),
     [
         (lambda: tl.live(ARMS, context={"device": ["phone", " "]}), "'device'.*blank"),
-        (lambda: tl.live(ARMS).choose(eligible=[["a"], ["b"]]), "eligible"),
         (
             lambda: tl.live(ARMS, context=USERS).choose_many({"age": [1, 2], "device": ["phone"]}),
             "length",

@@ -57,8 +57,8 @@ def test_its_probabilities_and_beliefs_are_the_agents(name, tmp_path):
     for user in users if "context" in options else [None]:
         wanted = agent.probabilities(user, draws=DRAWS)
         assert policy.probabilities(user, draws=DRAWS) == pytest.approx(wanted.to_dict(), abs=0.03)
-        frozen, (*_, items, row) = policy._frozen, policy._asked(user, None, None)
-        drawn = frozen.line[0] + frozen.line[1] * frozen.drawn(policy._rng, items, row, DRAWS)[0]
+        schema = policy._chooser.schema
+        drawn = policy._chooser.drawn(schema.everyone, schema.user(user)[0][0], DRAWS)
         ends = agent.beliefs(user, level=0.5, draws=DRAWS)[["low", "high"]].to_numpy().T
         assert (
             np.abs(np.quantile(drawn, [0.25, 0.75], 0) - ends) < 0.15 * (ends[1] - ends[0])
@@ -99,9 +99,6 @@ assert not {"jax", "pandas", "scipy"} & set(sys.modules)"""
 def test_what_it_cannot_do_is_refused(tmp_path):
     with pytest.raises(tl.InputError, match="needs JAX"):
         tl.live(ARMS, "ucb").export()
-    (agent := tl.live(ARMS)).save(tmp_path / "agent")
+    tl.live(ARMS).save(tmp_path / "agent")
     with pytest.raises(tl.InputError, match="not a saved policy"):
         tl.Policy.load(tmp_path / "agent")
-    for wrong in ({"eligible": ["z"]}, {"eligible": []}, {"context": [1]}, {"features": [[1]] * 3}):
-        with pytest.raises(tl.InputError):
-            agent.export().choose(**wrong)

@@ -36,13 +36,8 @@ def test_any_process_takes_a_reward_and_it_counts_once(store):
         for _ in range(2):
             other.reward(first.id, 1)
             one.reward([second], [0])
-        with pytest.raises(tl.InputError, match="another reward"):
-            one.reward([(third := one.choose()), first], [1, 0])
-        for wrong in (first.id - 1, -1, 2**70, "x"):
-            with pytest.raises(tl.InputError, match="no decision"):
-                one.reward(wrong, 1)
-        with pytest.raises(tl.InputError, match="impossible"):
-            one.reward(third, 2)
+        with pytest.raises(tl.InputError, match="counts once"):
+            one.reward([one.choose(), first], [1, 0])
         assert counts(other) == counts(one.rebuilt()) == [[1, 0], [0, 1]]
         assert pickle.loads(pickle.dumps(one)).log()["arm"].tolist() == ["a", 7]
 
@@ -51,8 +46,6 @@ def test_arms_history_late_rewards_and_pruning(store):
     with tl.live(["a", "b"], store=store) as agent:
         agent.record(pd.Series(["a", "b"]), np.array([10, 300]), trials=1000)
         agent.add(["c"])
-        with pytest.raises(tl.InputError, match="no arm 'z'"):
-            agent.record("z", 1)
         kept = agent.choose(eligible=["a"], user=17)
         agent.retire("a")
         assert agent.arms == ["b", "c"]

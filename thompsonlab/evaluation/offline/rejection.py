@@ -17,12 +17,12 @@ from jax import Array
 
 from thompsonlab.agents.base import Agent, AnyAgent, shares_of
 from thompsonlab.data.events import Events
+from thompsonlab.data.features import with_ones
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms, Feedback, Spec, crossed, with_sized_models
 from thompsonlab.models.outcomes import OUTCOMES, Outcome
 from thompsonlab.runtime.programs import light_program, program
 from thompsonlab.samplers.base import State
-from thompsonlab.serving.inputs.features import with_ones
 from thompsonlab.serving.learning.feedback_rows import FEATURES, REWARDS, TRIALS, UNKNOWN_SCATTER
 from thompsonlab.serving.learning.scaling import Scaling
 

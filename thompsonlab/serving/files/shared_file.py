@@ -16,28 +16,28 @@ REPLICA = (
 
 
 class SharedFile:
-    """One agent's dealings with files."""
+    """The files that one agent has read and written. `source` is unclaimed until it chooses."""
 
     def __init__(self) -> None:
         self._seen: dict[Path, tuple[int, ...] | None] = {}
-        self._source: tuple[Path, int] | None = None
+        self.source: tuple[Path, int] | None = None
 
     def read(self, path: Path, claims: bool) -> bytes:
         """The file's bytes. If the agent `claims` to go on from them, it is held open."""
         stamp, data = _stamp(path), read_archive("live agent", path)
         self._seen[path.resolve()] = stamp
         if claims and sys.platform != "win32":
-            self._source = path, (descriptor := os.open(path, os.O_RDONLY))
+            self.source = path, (descriptor := os.open(path, os.O_RDONLY))
             weakref.finalize(self, os.close, descriptor)
         return data
 
     def taken(self) -> bool:
         """At the first choice since reading: whether another agent goes on from the same bytes."""
-        if self._source is None:
+        if self.source is None:
             return False
         import fcntl
 
-        (path, descriptor), self._source = self._source, None
+        (path, descriptor), self.source = self.source, None
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -12,7 +12,7 @@ from thompsonlab.errors import InputError, require_positive
 
 TICKS = 8  # in a half-life; at each, the state is made again from what is left of the data
 
-LONGEST_JUMP = 50  # half-lives; a longer one is more likely a time in the wrong unit
+LONGEST_GAP = 50  # half-lives; a longer one is more likely a time in the wrong unit
 
 
 class Clock(NamedTuple):
@@ -40,7 +40,7 @@ class Clock(NamedTuple):
         require_positive("half_life", length)
         return cls(length, dates)
 
-    def read(self, time: Any) -> tuple[float, Self]:
+    def read(self, time: Any, any_gap: bool = False) -> tuple[float, Self]:
         """The time as a number, NaN for None, and the clock moved on to it if it is later."""
         if time is None:
             if self.half_life is not None:
@@ -49,35 +49,38 @@ class Clock(NamedTuple):
         dated = isinstance(time, datetime.date | np.datetime64)
         if not (dated or isinstance(time, int | float | np.number)) or pd.isna(time):
             raise InputError(f"time is {time!r}; give a number or a datetime.")
-        if self.dates not in (None, dated):
-            kind = "datetime" if self.dates else "number"
-            raise InputError(f"time is {time!r}, but this agent's clock needs a {kind}; give one.")
-        value = pd.Timestamp(time).timestamp() if dated else float(time)
+        try:
+            value = pd.Timestamp(time).timestamp() if dated else float(time)
+        except (OverflowError, ValueError):
+            raise InputError("time is too large; check its unit.") from None
         if not math.isfinite(value * TICKS / (self.half_life or 1)):
             raise InputError(f"time is {time!r}; give a finite one.")
-        now = value if self.now is None else max(self.now, value)
-        return value, type(self)(self.half_life, dated, now)
+        moved = self.moved(value, dated)
+        if not (any_gap or self.half_life is None or self.now is None):
+            _refuse_gap((value - self.now) / self.half_life)
+        return value, moved
 
-    def reaching(self, times: Sequence[Any]) -> tuple[np.ndarray, Any]:
-        """These times as numbers, and the latest of them as it was given."""
+    def moved(self, time: float, dated: bool) -> Self:
+        """The clock once it has seen this time, which must be of the same kind as the others."""
+        if self.dates not in (None, dated):
+            raise wrong_kind(dated)
+        return type(self)(self.half_life, dated, time if self.now is None else max(self.now, time))
+
+    def read_all(self, times: Sequence[Any]) -> tuple[np.ndarray, Self]:
+        """As `read`, for rows of history. Only the latest must be near the clock."""
         clock, moments = self, dict[int, float]()
         for time in {id(time): time for time in times}.values():
-            moments[id(time)], clock = clock.read(time)
+            moments[id(time)], clock = clock.read(time, any_gap=True)
         values = np.array([moments[id(time)] for time in times])
         if np.isnan(values).any() and not np.isnan(values).all():
             raise InputError("Some rows have no time; give each one, or none.")
-        return values, times[int(values.argmax())] if len(times) else None
+        return values, self.read(times[int(values.argmax())])[1]
 
-    def refuse_jump(self, moment: float) -> None:
-        """Refuse a time so far from the clock's that all data, or this call's, would be lost."""
-        if self.half_life is None or self.now is None:
-            return
-        if abs(jump := (moment - self.now) / self.half_life) > LONGEST_JUMP:
-            remedy = "call advance(time) first" if jump > 0 else "leave these rows out"
-            raise InputError(
-                f"This time is {abs(jump):.3g} half-lives {'after' if jump > 0 else 'before'} the "
-                f"latest one; check its unit, or if it is right, {remedy}."
-            )
+    def as_given(self, time: float) -> Any:
+        """A number that `read` gave, as a time that it takes."""
+        if math.isnan(time):
+            return None
+        return pd.Timestamp(np.datetime64(round(time * 1e6), "us")) if self.dates else time
 
     def keep(self, times: Any) -> Any:
         """The share still remembered of what happened at these times."""
@@ -85,3 +88,20 @@ class Clock(NamedTuple):
             return None
         now, then = (np.floor(np.multiply(t, TICKS) / self.half_life) for t in (self.now, times))
         return 2.0 ** ((then - now) / TICKS)
+
+
+def wrong_kind(dated: bool) -> InputError:
+    """The error for a date among numbers, or a number among dates."""
+    given, wanted = ("datetime", "number") if dated else ("number", "datetime")
+    return InputError(f"This time is a {given}, but the agent's clock needs a {wanted}; give one.")
+
+
+def _refuse_gap(half_lives: float) -> None:
+    """Refuse a time so far from the clock's that all data, or this call's, would be lost."""
+    if abs(half_lives) > LONGEST_GAP:
+        later = half_lives > 0
+        remedy = "call advance(time) first" if later else "leave these rows out"
+        raise InputError(
+            f"This time is {abs(half_lives):.3g} half-lives {'after' if later else 'before'} the "
+            f"latest one; check its unit, or if it is right, {remedy}."
+        )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from thompsonlab.data.features import (
     BUCKETS,
     MISSING,
     Features,
-    any_missing,
     as_pandas,
     is_blank,
     numbers_or_nan,
@@ -23,6 +22,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Declaration: TypeAlias = "int | Sequence[str] | Mapping[str, Any] | pd.DataFrame"
+
+
+class Encoded(NamedTuple):
+    """Contexts as `context_rows` gave them, in which form a store hands them to its learner."""
+
+    rows: Any
+    unknown: Mapping[str, int]
 
 
 def declared(given: Declaration) -> Features:
@@ -62,6 +68,8 @@ def _categories(name: str, kind: Any) -> list[Any] | None:
 
 def context_rows(features: Features, given: Any) -> tuple[np.ndarray, Counter[str]]:
     """As `Features.encoded`, from a list or dict for one user, or a table with a row for each."""
+    if isinstance(given, Encoded):
+        return np.array(given.rows, float), Counter(given.unknown)
     names, given = list(features.columns), as_pandas(given)
     if (given is None) != (not names):
         raise InputError(
@@ -71,8 +79,10 @@ def context_rows(features: Features, given: Any) -> tuple[np.ndarray, Counter[st
         )
     if given is None:
         return np.zeros((1, 0)), Counter()
-    if isinstance(given, list) and given and isinstance(given[0], Mapping):
-        labels = dict.fromkeys(label for user in given for label in user)
+    if isinstance(given, list | tuple) and any(hasattr(user, "keys") for user in given):
+        if not all(hasattr(user, "keys") for user in given):
+            raise InputError("Some contexts are dicts and others are not; give a dict for each.")
+        labels = dict.fromkeys(label for user in given for label in user.keys())  # noqa: SIM118
         given = {label: [user.get(label) for user in given] for label in labels}
     if hasattr(given, "keys"):
         spelled = {str(label): label for label in given.keys()}  # noqa: SIM118 (a Series has values)
@@ -92,21 +102,6 @@ def context_rows(features: Features, given: Any) -> tuple[np.ndarray, Counter[st
             f"The context has the shape {np.shape(given)}; give {len(names)} numbers for each user."
         )
     return values, Counter()
-
-
-def one_user(features: Features, given: Any) -> tuple[np.ndarray, Counter[str]]:
-    """As `context_rows`, for a context that must be one user's."""
-    rows, unknown = context_rows(features, given)
-    if len(rows) != 1:
-        raise InputError(f"The context has {len(rows)} users; give one, or use choose_many.")
-    return rows, unknown
-
-
-def completed(features: Features, means: np.ndarray | None, contexts: np.ndarray) -> np.ndarray:
-    """Contexts as an agent takes them: missing numbers are marked, or else given these means."""
-    if means is not None and any_missing(contexts):
-        contexts = np.where(np.isnan(contexts), means, contexts)
-    return features.flagged(contexts)
 
 
 def unknown_category(name: str) -> str:

@@ -1,37 +1,20 @@
-"""From a user's descriptions of arms to the numbers that an agent sees."""
+"""Ids of arms and users, and the numbers that describe an arm."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from thompsonlab.data.features import LARGEST, several
+from thompsonlab.data.features import Features, numbers, several
 from thompsonlab.errors import InputError
 
-if TYPE_CHECKING:  # an exported policy uses this file, and must not load pandas
+if TYPE_CHECKING:  # an exported policy uses this file, and must start without pandas
     import pandas as pd
 
 ArmId: TypeAlias = str | int
 
 MOST_FEATURES = 2000
-
-
-def with_ones(matrix: np.ndarray) -> np.ndarray:
-    """The same rows, each with a 1 at its end."""
-    padded = np.empty((len(matrix), matrix.shape[1] + 1))
-    padded[:, :-1], padded[:, -1] = matrix, 1
-    return padded
-
-
-def numbers(name: str, given: Any, largest: float = LARGEST) -> np.ndarray:
-    """Finite numbers of a sane size, as a new array."""
-    try:
-        values = np.array(given, float)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"The {name} must be numbers ({error}).") from error
-    if np.count_nonzero(np.abs(values) <= largest) < values.size:
-        raise InputError(f"The {name} must be finite and within ±{largest:g}, with none missing.")
-    return values
+TEXTS = "These arms' features must be numbers; for texts, give a prior folder."
 
 
 def arm_id(given: Any) -> ArmId:
@@ -51,22 +34,54 @@ def listed_arms(given: Any) -> tuple[ArmId, ...]:
     return tuple(map(arm_id, given))
 
 
-def require_offer(ids: Sequence[ArmId]) -> None:
-    """Refuse an empty list of eligible arms, or one with a repeat."""
-    if not ids or len(set(ids)) < len(ids):
-        raise InputError("At least one arm must be eligible, and none may be listed twice.")
+def require_new(ids: Iterable[ArmId], present: Iterable[ArmId] = ()) -> None:
+    """Refuse an id that is taken, or that a decision log would show as one that is."""
+    spelled = {str(arm).strip() for arm in present}
+    for arm in ids:
+        if str(arm).strip() in spelled:
+            raise InputError(f"There is already an arm {arm!r}; give each its own id.")
+        spelled.add(str(arm).strip())
 
 
-def no_arm(given: ArmId) -> InputError:
-    """The error for an id that is not on offer."""
-    return InputError(f"There is no arm {given!r}, or it was retired; add it first.")
+def user_id(given: Any) -> str:
+    """A user's id as text, so that 7 and "7" are one user."""
+    if not isinstance(given, str | int | np.integer) or not 0 < len(str(given).strip()) <= 200:
+        raise InputError("user must be a whole number, or a text of 1 to 200 characters.")
+    return str(given).strip()
 
 
-def rows_by_label(table: "pd.DataFrame", ids: Sequence[ArmId]) -> "pd.DataFrame":
-    """These arms' rows. Only a default index that names none of them is read by position."""
-    labels = table.index.tolist()
-    absent = [each for each in ids if each not in table.index]
-    if len(absent) == len(ids) and labels == list(range(len(labels))):
+def arm_numbers(table: "pd.DataFrame", columns: list[str], pipeline: Features | None) -> np.ndarray:
+    """(arms, any) From a table with these columns, or with as many unnamed ones."""
+    if set(table.columns) == set(columns):
+        table = table[columns]
+    elif list(table.columns) != [str(place) for place in range(len(columns))]:
+        wanted = ", ".join(columns) or "no features"
+        raise InputError(f"The first arms had {wanted}; describe these in the same way.")
+    if pipeline is not None:
+        return pipeline.complete(pipeline.encoded(table.set_axis(columns, axis=1))[0])
+    if any(isinstance(cell, str) for cell in table.to_numpy()[:1].ravel()):
+        raise InputError(TEXTS)
+    return numbers("arms' features", table)
+
+
+def rows_by_label(given: Any, ids: Sequence[ArmId]) -> "pd.DataFrame":
+    """These arms' rows of a frame, a dict by id, or a list of labelled rows.
+
+    Rows with no names, or with a default index that names none of the arms, are read by position.
+    """
+    import pandas as pd
+
+    try:
+        if isinstance(given, Mapping):
+            table = pd.DataFrame(list(given.values()), pd.Index(list(given), dtype=object))
+        else:
+            table = pd.DataFrame(given)
+    except (TypeError, ValueError, AttributeError) as error:
+        raise InputError("features must have one row for each eligible arm.") from error
+    table, labels = table.rename(columns=str), table.index.tolist()
+    absent = [arm for arm in ids if arm not in table.index]
+    nameless = isinstance(given, list | tuple) and getattr(given[0], "name", None) is None
+    if nameless or (len(absent) == len(ids) and labels == list(range(len(labels)))):
         return table
     if absent:
         others = "".join([f", but has one for {each!r}" for each in labels if each not in ids][:1])
@@ -77,19 +92,3 @@ def rows_by_label(table: "pd.DataFrame", ids: Sequence[ArmId]) -> "pd.DataFrame"
     if len(rows := table.loc[list(ids)]) > len(ids):
         raise InputError("features has several rows for one arm; give one for each.")
     return rows
-
-
-def with_features(items: np.ndarray, places: Any, features: Any) -> np.ndarray:
-    """A copy of the arms' side of the features, with these rows replaced."""
-    values, items = numbers("features", features), items.copy()
-    if values.shape != (shape := (len(places), items.shape[1] - 1)):
-        raise InputError(f"features has the shape {values.shape}; these arms take {shape}.")
-    items[places, :-1] = values
-    return items
-
-
-def user_id(given: Any) -> str:
-    """A user's id as text, so that 7 and "7" are one user."""
-    if not isinstance(given, str | int | np.integer) or not 0 < len(str(given).strip()) <= 200:
-        raise InputError("user must be a whole number, or a text of 1 to 200 characters.")
-    return str(given).strip()

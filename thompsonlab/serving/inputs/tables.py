@@ -1,20 +1,17 @@
 """The tables that a live agent takes and gives."""
 
 import html
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from thompsonlab.data.features import Features, as_pandas, several
-from thompsonlab.errors import InputError, require_range
-from thompsonlab.serving.inputs.contexts import context_rows
+from thompsonlab.data.features import as_pandas, several
+from thompsonlab.errors import InputError
 from thompsonlab.serving.inputs.features import arm_id
 
 LABELLED = pd.Series, pd.DataFrame
-MOST_USERS = 1_000_000
 
 
 class WarnedTable(pd.DataFrame):
@@ -76,43 +73,6 @@ def aligned(**columns: Any) -> list[Any]:
             )
         columns[name] = column.loc[index]
     return list(columns.values())
-
-
-class Visits(NamedTuple):
-    """For each decision: its context, its eligible arms, its time and its user."""
-
-    contexts: np.ndarray
-    eligible: Sequence[Any]
-    times: Sequence[Any]
-    users: Sequence[Any]
-
-
-def many_visits(
-    features: Features, users: Any, eligible: Any, time: Any, user: Any
-) -> tuple[Visits, Counter[str]]:
-    """From the arguments of `choose_many`; and the unknown categories in the contexts."""
-    by_row = isinstance(eligible, pd.DataFrame)
-    lists = [] if eligible is None or by_row else several(eligible)
-    by_row |= bool(lists) and all(isinstance(e, list | tuple | set | np.ndarray) for e in lists)
-    users, rows, time, user = aligned(
-        users=users, eligible=eligible if by_row else None, time=time, user=user
-    )
-    if isinstance(rows, pd.DataFrame):
-        if not rows.isin([True, False]).all(axis=None):
-            raise InputError("A table of eligible arms has a column of True or False for each.")
-        rows = [list(rows.columns[row]) for row in rows.to_numpy(bool)]
-    counted = isinstance(users, int | np.integer)
-    contexts, unknown = context_rows(features, None if counted else users)
-    require_range(
-        "The number of users", count := users if counted else len(contexts), 0, MOST_USERS
-    )
-    offers = for_each_row(
-        "eligible", rows if by_row else [None if eligible is None else lists], count
-    )
-    if user is not None and len(several(user)) != count:
-        raise InputError(f"user has {len(several(user))} ids for {count} rows; give one each.")
-    others = (for_each_row(name, each, count) for name, each in (("time", time), ("user", user)))
-    return Visits(contexts.repeat(users if counted else 1, 0), offers, *others), unknown
 
 
 def for_each_row(name: str, given: Any, count: int) -> list[Any]:

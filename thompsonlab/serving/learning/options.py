@@ -10,17 +10,16 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.agents.base import Agent
-from thompsonlab.data.features import Features
+from thompsonlab.data.features import Features, numbers, with_ones
 from thompsonlab.errors import InputError, WrongOutcome, look_up, require_range
 from thompsonlab.models.base import Spec
 from thompsonlab.models.outcomes import WIDEST_FIRST
-from thompsonlab.serving.inputs.features import MOST_FEATURES, numbers, with_ones
+from thompsonlab.serving.inputs.features import MOST_FEATURES, TEXTS, arm_numbers
 from thompsonlab.serving.learning.learner import FIRST_CAPACITY
 from thompsonlab.serving.learning.shapes import outline
 
 Describe = Callable[[pd.DataFrame], np.ndarray]
 
-TEXTS = "These arms' features must be numbers; for texts, give a prior folder."
 USUAL_DRAWS = 64
 DECISION_CELLS = 2**15  # draws times arms, unless the user sets the draws
 
@@ -51,17 +50,7 @@ class Options:
         """(arms, any) The numbers for these arms."""
         if describe is not None:
             return numbers("arms' descriptions", describe(table))
-        if set(table.columns) == set(self.columns):
-            table = table[self.columns]
-        elif list(table.columns) != [str(place) for place in range(len(self.columns))]:
-            wanted = ", ".join(self.columns) or "no features"
-            raise InputError(f"The first arms had {wanted}; describe these in the same way.")
-        if self.arm_features is not None:
-            encoded, _ = self.arm_features.encoded(table.set_axis(self.columns, axis=1))
-            return self.arm_features.complete(encoded)
-        if any(isinstance(cell, str) for cell in table.to_numpy()[:1].ravel()):
-            raise InputError(TEXTS)
-        return numbers("arms' features", table)
+        return arm_numbers(table, self.columns, self.arm_features)
 
     def items(self, descriptions: np.ndarray) -> np.ndarray:
         """The arms' side of a round's features."""

@@ -18,12 +18,13 @@ from thompsonlab.serving.learning.state import LiveState
 CHAINS = 4  # which all go on from the agent's own state
 
 
-def posterior_of(state: LiveState, context: Any, draws: int) -> Any:
+def posterior_of(state: LiveState, context: np.ndarray, draws: int) -> Any:
     """So many draws in each chain. A model in standard units gives only its mean rewards."""
     learner, sampler = state.learner, state.learner.agent.belief
     if sampler is None:
         raise InputError("This agent has no posterior; read its probabilities() instead.")
-    offer, ids, (items, user, available), draws = state.reading(context, None, None, draws)
+    offer, draws = state.schema.offer(None, None), state.affordable(draws)
+    ids, (items, user, available) = offer.ids, state.asking(offer, context)
     turns = learner.turn + np.arange(CHAINS)
     dimensions: dict[str, tuple[str, ...]] = {"mean_reward": ("arm",)}
     if isinstance(sampler, ParameterSampler) and learner.scaling is None:

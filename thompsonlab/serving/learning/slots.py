@@ -3,13 +3,12 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from thompsonlab.data.features import several
-from thompsonlab.errors import InputError, require_range
-from thompsonlab.serving.inputs.features import ArmId, listed_arms, no_arm
+from thompsonlab.errors import require_range
+from thompsonlab.serving.inputs.features import ArmId
 
 MOST_ARMS = 1_000_000
 
@@ -33,41 +32,26 @@ class ArmSlots:
         """The present arms' ids and slots."""
         return tuple(self.slots), np.fromiter(self.slots.values(), int, len(self.slots))
 
-    def find(self, given: Any, retired: bool = False) -> tuple[tuple[ArmId, ...], np.ndarray]:
-        """The ids and slots of these arms, or with None of all."""
-        if given is None:
-            return self.everyone
-        ids = listed_arms(given)
-        known = self.retired | self.slots if retired else self.slots
-        for each in ids:
-            if each not in known:
-                raise no_arm(each)
-        return ids, np.array([known[each] for each in ids], int)
-
     def adding(self, ids: Sequence[ArmId], descriptions: np.ndarray) -> tuple[Self, np.ndarray]:
-        """The slots with these arms placed, and whether what each slot held still stands."""
-        spelled = {str(each).strip() for each in self.slots}  # as a decision log shows them
-        for each in ids:
-            if str(each).strip() in spelled:
-                raise InputError(f"There is already an arm {each!r}; give each its own id.")
-            spelled.add(str(each).strip())
-        require_range("The number of arms", len(spelled), 1, MOST_ARMS)
+        """The slots with these new arms placed, and for each slot whether it keeps its state."""
+        count = len(self.slots) + len(ids)
+        require_range("The number of arms", count, 1, MOST_ARMS)
         size, retired = len(self.descriptions), self.retired
-        stands = np.ones(size, bool)
-        if len(spelled) + len(retired) > size or retired.keys() & ids:
-            stands[list(retired.values())], retired = False, {}
-            if 4 * len(spelled) > 3 * size:  # spare slots make recompiling and clearing rare
-                size = max(len(spelled), min(2 * size, 3 * len(spelled) // 2 + 1))
-        size = max(size, len(stands))
-        stands = np.pad(stands, (0, size - len(stands)))
+        kept = np.ones(size, bool)
+        if count + len(retired) > size or retired.keys() & ids:
+            kept[list(retired.values())], retired = False, {}
+            if 4 * count > 3 * size:  # spare slots make recompiling and clearing rare
+                size = max(count, min(2 * size, 3 * count // 2 + 1))
+        size = max(size, len(kept))
+        kept = np.pad(kept, (0, size - len(kept)))
         free = np.setdiff1d(np.arange(size), [*self.slots.values(), *retired.values()])[: len(ids)]
         table = np.pad(self.descriptions, [(0, size - len(self.descriptions)), (0, 0)])
         table[free] = descriptions
         slots = self.slots | dict(zip(ids, free.tolist(), strict=True))
-        return replace(self, slots=slots, retired=retired, descriptions=table), stands
+        return replace(self, slots=slots, retired=retired, descriptions=table), kept
 
-    def retiring(self, given: Any) -> Self:
+    def retiring(self, ids: Sequence[ArmId]) -> Self:
         """Take these arms off offer. Their slots stay theirs until room is needed."""
-        leaving = {each: self.slots[each] for each in self.find(several(given))[0]}
+        leaving = {each: self.slots[each] for each in ids}
         slots = {each: slot for each, slot in self.slots.items() if each not in leaving}
         return replace(self, slots=slots, retired=self.retired | leaving)

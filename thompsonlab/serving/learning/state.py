@@ -5,25 +5,20 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 from jax import Array
 
-from thompsonlab.data.features import as_pandas
+from thompsonlab.data.features import with_ones
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import crossed
-from thompsonlab.runtime.forks import refuse_if_forked
+from thompsonlab.models.regression.categorical import Categorical
 from thompsonlab.samplers.streaming.period_effects import MOST_ARMS
 from thompsonlab.serving.decision import LoggedDecision
 from thompsonlab.serving.inputs.clock import Clock
-from thompsonlab.serving.inputs.contexts import completed, one_user
 from thompsonlab.serving.inputs.features import (
     ArmId,
-    require_offer,
-    rows_by_label,
-    with_features,
-    with_ones,
 )
-from thompsonlab.serving.inputs.tables import beliefs_table
+from thompsonlab.serving.inputs.records import Records
+from thompsonlab.serving.inputs.schema import InputSchema, Offer
 from thompsonlab.serving.learning import shapes
 from thompsonlab.serving.learning.compiled import placed
 from thompsonlab.serving.learning.feedback_rows import (
@@ -40,24 +35,10 @@ from thompsonlab.serving.learning.feedback_rows import (
 from thompsonlab.serving.learning.learner import Learner, precision
 from thompsonlab.serving.learning.options import Options
 from thompsonlab.serving.learning.period_effect import with_periods
+from thompsonlab.serving.learning.scaling import parts_of
 from thompsonlab.serving.learning.slots import ArmSlots
 
 READING_CELLS = 5_000_000  # draws times arms at once
-
-
-class Offer(NamedTuple):
-    """The eligible arms' ids and slots, and every slot's features on the host and as sent."""
-
-    ids: tuple[ArmId, ...]
-    slots: np.ndarray
-    items: np.ndarray
-    sent: Array | np.ndarray
-
-    def arms(self, context: np.ndarray, slots: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
-        """What a compiled method takes, with these slots available."""
-        available = np.zeros(len(self.items), bool)
-        available[slots] = True
-        return self.sent, context, available
 
 
 class LiveState(NamedTuple):
@@ -75,6 +56,7 @@ class LiveState(NamedTuple):
     sent: Array | np.ndarray
     seen: np.ndarray | None
     draws: int
+    schema: InputSchema
 
     @classmethod
     def of(
@@ -90,67 +72,44 @@ class LiveState(NamedTuple):
         with precision(learner.double):
             sent = items if learner.scaling is not None and items.shape[1] > 1 else placed(items)
         draws = options.decision_draws(learner.agent, len(items))
-        return cls(options, arm_slots, learner, clock, items, sent, seen, draws)
+        schema = _schema(options, arm_slots, items, learner)
+        return cls(options, arm_slots, learner, clock, items, sent, seen, draws, schema)
 
-    def at(self, time: Any, any_jump: bool = False) -> tuple[float, Self]:
-        """The time as a number, and the state once the clock has reached it."""
-        moment, clock = self.clock.read(time)
-        if not any_jump:
-            self.clock.refuse_jump(moment)
+    def at(self, clock: Clock) -> Self:
+        """The state once its clock has moved on to this one."""
         if clock is self.clock:
-            return moment, self
-        keep, learner = (
-            None if self.clock.now is None else clock.keep(self.clock.now),
-            self._timed(),
-        )
+            return self
+        keep = None if self.clock.now is None else clock.keep(self.clock.now)
+        learner = self._timed()
         learner = learner if keep is None or keep == 1 else learner.forgetting(keep)
-        return moment, self._replace(learner=learner, clock=clock)
-
-    @property
-    def takes_late(self) -> bool:
-        """Whether a reward may follow its visit."""
-        return self.learner.takes_times or (
-            self.options.period_effect and len(self.items) <= MOST_ARMS
-        )
+        return self._replace(learner=learner, clock=clock)
 
     @property
     def means(self) -> np.ndarray | None:
-        """What stands in for the context's missing numbers, if the agent takes none."""
+        """What replaces the context's missing numbers, if the agent takes none."""
         return None if self.seen is None else self.seen[0] / np.maximum(self.seen[1], 1)
 
-    def completed(self, contexts: np.ndarray) -> np.ndarray:
-        """Contexts as the agent takes them."""
-        return completed(self.options.context, self.means, contexts)
+    def asking(self, offer: Offer, context: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
+        """What a compiled method takes: the arms' features, the user's, and the available slots."""
+        available = np.zeros(len(self.items), bool)
+        available[offer.slots] = True
+        items = self.sent if offer.items is self.items else offer.items
+        return items, self.options.context.flagged(context, self.means), available
 
-    def offer(self, eligible: Any, features: Any) -> Offer:
-        """The arms on offer, with these features in place of their own."""
-        ids, slots = self.arm_slots.find(eligible)
-        if not ids or eligible is not None:
-            require_offer(ids)
-        if features is None:
-            return Offer(ids, slots, self.items, self.sent)
-        if isinstance(features := as_pandas(features), pd.DataFrame):
-            rows = rows_by_label(features, ids)
-            features = self.options.descriptions(rows.rename(columns=str), None)
-        items = with_features(self.items, slots, features)
-        return Offer(ids, slots, items, items)
+    def affordable(self, draws: int) -> int:
+        """So many draws, or as many as fit in memory."""
+        return max(1, min(int(draws), READING_CELLS // len(self.items)))
 
-    def choosing(
-        self, offer: Offer, context: np.ndarray, above: Sequence[ArmId]
-    ) -> tuple[ArmId, float, np.ndarray, Self]:
-        """An arm not among those above, its propensity and its features."""
-        places = np.arange(len(offer.ids))
-        if above:
-            places = places[~np.isin(offer.slots, self.arm_slots.find(above)[1])]
-        slots = offer.slots[places]
-        draws = self.draws
-        arms = offer.arms(self.completed(context), slots)
-        shares, uniform, learner = self.learner.deciding(*arms, draws=draws)
-        shares = self._explored(shares[slots])
-        passed = shares.cumsum()
-        pick = passed.searchsorted(uniform * passed[-1], "right")
-        arm, item = offer.ids[places[pick]], offer.items[slots[pick]].copy()
-        return arm, min(float(shares[pick]), 1.0), item, self._replace(learner=learner)
+    def shares(
+        self, offer: Offer, context: np.ndarray, draws: int
+    ) -> tuple[np.ndarray, float, Learner]:
+        """Each eligible arm's probability, a uniform number to pick with, and the next learner."""
+        shares, uniform, learner = self.learner.deciding(*self.asking(offer, context), draws=draws)
+        shares, explore = shares[offer.slots], self.options.explore
+        if not abs((total := math.fsum(shares.tolist())) - 1) < 0.01:
+            raise FloatingPointError("The agent had a score of NaN; rescale the features.")
+        shares = shares * ((1 - explore) / total)
+        return shares + explore / len(shares) if explore else shares, uniform, learner
 
     def rewarded(self, entries: Sequence[LoggedDecision], rewards: np.ndarray) -> Self:
         """After these decisions' rewards. Those of expired ones are late."""
@@ -168,63 +127,39 @@ class LiveState(NamedTuple):
         totals = rewards, trials, UNKNOWN_SCATTER, 1
         return self._learning([max(place, 0) for place in places], totals, items, contexts, times)
 
-    def recorded(
-        self, arms: Any, totals: tuple[Any, ...], contexts: np.ndarray, times: np.ndarray
-    ) -> Self:
-        """After rows whose `totals` are their rewards, trials, scatter and orders."""
-        _, slots = self.arm_slots.find(arms, retired=True)
-        return self._learning(slots, totals, self.items[slots], contexts, times) if arms else self
+    def recorded(self, records: Records) -> Self:
+        """After these counts, or rows of history."""
+        arms, rewards, trials, squares, orders, contexts, _, times, clock = records
+        scatter: Any = UNKNOWN_SCATTER
+        if squares is not None:
+            scatter = np.maximum(squares - rewards**2 / np.maximum(trials, 1), 0)
+        present, retired = self.arm_slots.slots, self.arm_slots.retired
+        slots = [present[arm] if arm in present else retired[arm] for arm in arms]
+        totals, state = (rewards, trials, scatter, 1 if orders is None else orders), self.at(clock)
+        return state._learning(slots, totals, self.items[slots], contexts, times) if arms else state
 
     def adding(self, ids: Sequence[ArmId], descriptions: np.ndarray) -> Self:
         """The state once these arms have slots, in which they start from the prior."""
         if descriptions.shape != (len(ids), self.arm_slots.descriptions.shape[1]):
             raise InputError("These arms are described otherwise than the first; do so alike.")
-        arm_slots, stands = self.arm_slots.adding(ids, descriptions)
+        arm_slots, kept = self.arm_slots.adding(ids, descriptions)
         learner, spec = self.learner, self.options.sized(self.learner.spec, arm_slots.descriptions)
         if spec.attributes is not None:
-            stands[arm_slots.find(ids)[1]] = False
-        if not stands.all():
-            learner = learner.reshaped(spec, stands)
+            kept[[arm_slots.slots[arm] for arm in ids]] = False
+        if not kept.all():
+            learner = learner.reshaped(spec, kept)
         return self.of(self.options, arm_slots, learner, self.clock, self.seen)
 
-    def probabilities(self, context: Any, eligible: Any, features: Any, draws: int) -> pd.Series:
-        """Each eligible arm's probability of being chosen."""
-        offer, index, arms, draws = self.reading(context, eligible, features, draws)
-        shares = self.learner.deciding(*arms, draws=draws)[0][offer.slots]
-        return pd.Series(self._explored(shares), index, name="probability")
-
-    def beliefs(
-        self, context: Any, eligible: Any, features: Any, level: float, draws: int
-    ) -> pd.DataFrame:
-        """Each eligible arm's posterior."""
-        if self.learner.agent.belief is None:
-            raise InputError("This agent has no posterior; read its probabilities() instead.")
-        offer, index, arms, draws = self.reading(context, eligible, features, draws)
-        return beliefs_table(self.learner.drawn(*arms, draws=draws)[:, offer.slots], index, level)
-
-    def reading(
-        self, context: Any, eligible: Any, features: Any, draws: int
-    ) -> tuple[Offer, pd.Index, tuple[Any, ...], int]:
-        """The offer, its ids, what the learner is to be asked, and the draws that it can afford."""
-        refuse_if_forked()
-        offer = self.offer(eligible, features)
-        arms = offer.arms(
-            self.completed(one_user(self.options.context, context)[0][0]), offer.slots
-        )
-        affordable = max(1, min(int(draws), READING_CELLS // len(self.items)))
-        return offer, pd.Index(offer.ids, name="arm"), arms, affordable
+    def retiring(self, ids: Sequence[ArmId]) -> Self:
+        """The state once these arms are no longer offered."""
+        arm_slots = self.arm_slots.retiring(ids)
+        schema = _schema(self.options, arm_slots, self.items, self.learner)
+        return self._replace(arm_slots=arm_slots, schema=schema)
 
     def _timed(self) -> Learner:
         """The learner, made period-ts if it is to be."""
-        due = self.options.period_effect and self.takes_late and not self.learner.takes_times
+        due = self.options.period_effect and self.schema.takes_late and not self.learner.takes_times
         return with_periods(self.learner) if due else self.learner
-
-    def _explored(self, shares: np.ndarray) -> np.ndarray:
-        explore, total = self.options.explore, math.fsum(shares.tolist())
-        if not abs(total - 1) < 0.01:
-            raise FloatingPointError("The agent had a score of NaN; rescale the features.")
-        shares = shares * ((1 - explore) / total)
-        return shares + explore / len(shares) if explore else shares
 
     def _learning(self, slots: Any, totals: Any, items: Any, contexts: Any, times: Any) -> Self:
         rows = np.empty((len(slots), FEATURES.start + self.learner.spec.features))
@@ -236,7 +171,9 @@ class LiveState(NamedTuple):
             known = ~np.isnan(contexts)
             added = np.where(known, contexts, 0).sum(0), known.sum(0)
             state = self._replace(seen=np.add(self.seen, added))
-        rows[:, FEATURES] = crossed(items, with_ones(state.completed(contexts)))
+        rows[:, FEATURES] = crossed(
+            items, with_ones(self.options.context.flagged(contexts, state.means))
+        )
         keep, real = self.clock.keep(times), rows[:, TRIALS] > 0
         if np.count_nonzero(real) < len(rows):
             if (late := ~real & (rows[:, REWARDS] != 0)).any():
@@ -244,3 +181,22 @@ class LiveState(NamedTuple):
             rows, keep = rows[real], None if keep is None else keep[real]
         learner = state.learner.learning(rows, keep)
         return state._replace(learner=learner)
+
+
+def _schema(options: Options, slots: ArmSlots, items: np.ndarray, learner: Learner) -> InputSchema:
+    """What the agent accepts. It allows for a change to period-ts, so only the arms alter it."""
+    periods, outcome = options.period_effect and len(items) <= MOST_ARMS, learner.spec.outcome
+    family = next(iter(parts_of(learner.agent, Categorical)), None)
+    return InputSchema(
+        context=options.context,
+        slots=slots.slots,
+        items=items,
+        retired=slots.retired,
+        columns=options.columns if options.as_features else None,
+        arm_features=options.arm_features,
+        outcome=outcome,
+        values=family and family.values,
+        takes_late=learner.takes_times or periods,
+        learns_noise=learner.learns_noise or (periods and outcome != "binary"),
+        counts_orders=getattr(learner.agent.belief, "counts_orders", False),
+    )

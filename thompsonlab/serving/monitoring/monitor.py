@@ -2,16 +2,13 @@
 
 from collections import Counter, deque
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from thompsonlab.data.features import any_missing
 from thompsonlab.errors import warn
 from thompsonlab.samplers.streaming.period_effects import CHANGING
 from thompsonlab.serving.inputs.contexts import unknown_category
-from thompsonlab.serving.inputs.tables import with_warnings
 from thompsonlab.serving.learning.feedback_rows import REWARDS, TRIALS
 from thompsonlab.serving.learning.learner import Learner
 from thompsonlab.serving.monitoring.assumptions import contradictions
@@ -75,7 +72,3 @@ class Monitor:
             self._squares, self._checked = self._squares + squares[-fresh:].sum(), self._seen
             for key, message in contradictions(learner, rows, fitted, self._squares / self._seen):
                 self.warn(key, message)
-
-    def shown_with(self, table: pd.DataFrame, *others: str) -> Any:
-        """The table with all the warnings so far, and these."""
-        return with_warnings(table, [*self.said.values(), *others])

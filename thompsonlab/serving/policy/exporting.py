@@ -29,7 +29,6 @@ from thompsonlab.samplers.streaming.laplace import StreamingLaplace
 from thompsonlab.samplers.streaming.reservoir_laplace import ReservoirLaplace
 from thompsonlab.serving.files.saving import Parts
 from thompsonlab.serving.learning.learner import precision
-from thompsonlab.serving.learning.scaling import parts_of
 from thompsonlab.serving.learning.state import LiveState
 from thompsonlab.serving.monitoring.assumptions import no_scale_yet
 from thompsonlab.serving.policy.beliefs import (
@@ -68,11 +67,8 @@ def exported(parts: Parts) -> Frozen:
         belief, line = _drawn_ahead(sampler, state), (0.0, 1.0)
     else:
         belief = _of_slots(belief, slots, len(state.items))
-    family = next(iter(parts_of(learner.agent, Categorical)), None)
-    about = {
-        "outcome": learner.spec.outcome,
-        "values": family and family.values,
-        "takes_late": state.takes_late,
+    about = state.schema.to_json() | {
+        "diagnostics": learner.diagnostics() | parts.monitor.counts,
         "clock": state.clock,
         "warnings": list(parts.monitor.said.values()),
         "caveats": no_scale_yet(learner),

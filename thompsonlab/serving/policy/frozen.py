@@ -9,7 +9,6 @@ import numpy as np
 from thompsonlab.data.features import Features
 from thompsonlab.errors import InputError
 from thompsonlab.serving.files.archive import archived, opened
-from thompsonlab.serving.inputs.contexts import completed
 from thompsonlab.serving.inputs.features import ArmId
 from thompsonlab.serving.learning.units import Units
 from thompsonlab.serving.policy.beliefs import BELIEFS, Belief, Draws
@@ -45,7 +44,7 @@ class Frozen:
         self, rng: np.random.Generator, items: np.ndarray, row: np.ndarray, count: int
     ) -> Draws:
         """As a belief's `draws`, for a row that `Features.encoded` gave."""
-        user = np.append(completed(self.context, self.means if self.means.size else None, row), 1)
+        user = np.append(self.context.flagged(row, self.means if self.means.size else None), 1)
         split = items.shape[1] - 1
         for centres, widths in self.units:
             user = Units(centres[split:], widths[split:], widths).standard(user)

@@ -1,29 +1,26 @@
-"""A live agent that many processes share."""
+"""The back end that keeps a live agent in a store, which many processes share."""
 
 import functools
 import os
-import time as clock
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+import time as wall
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from thompsonlab.data.features import as_pandas, several
-from thompsonlab.errors import InputError, StoreError, require_range, warn
-from thompsonlab.serving.decision import Decision, LoggedDecision
-from thompsonlab.serving.inputs.clock import Clock
-from thompsonlab.serving.inputs.features import ArmId, listed_arms, user_id
-from thompsonlab.serving.inputs.rewards import checked_rewards
-from thompsonlab.serving.inputs.tables import (
-    aligned,
-    arm_table,
-    beliefs_table,
-    many_visits,
-    with_warnings,
-)
-from thompsonlab.serving.policy.policy import Policy, Question
+from thompsonlab.errors import InputError, StoreError, warn
+from thompsonlab.serving.decision import LoggedDecision
+from thompsonlab.serving.front import FrontEnd
+from thompsonlab.serving.inputs.clock import Clock, wrong_kind
+from thompsonlab.serving.inputs.features import ArmId
+from thompsonlab.serving.inputs.records import Records
+from thompsonlab.serving.inputs.schema import InputSchema, Offer
+from thompsonlab.serving.inputs.visits import Visit
+from thompsonlab.serving.policy.frozen import Frozen
+from thompsonlab.serving.policy.policy import Chooser
 from thompsonlab.serving.store import history
 from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.rewarding import Rewarder
@@ -35,14 +32,24 @@ from thompsonlab.serving.store.worker import Worker
 if TYPE_CHECKING:
     from thompsonlab.serving.agent import LiveAgent
 
-PATIENCE, LOOK = 120.0, 0.05  # seconds to wait for the learner, and between two looks
+PATIENCE, PAUSE = 120.0, 0.05  # seconds to wait for the learner, and between two polls
+UNGUARDED = nullcontext()  # the database keeps concurrent calls apart
 
 
-class StoredAgent:
+class Published(NamedTuple):
+    """The learner's latest policy, and its clock moved on to the times given to this process."""
+
+    chooser: Chooser
+    schema: InputSchema
+    clock: Clock
+
+
+class StoredAgent(FrontEnd[Published]):
     """An agent in a store, opened without JAX. `live(..., store=...)` makes one.
 
     Any process or thread may choose, and any may give the reward. One further process learns, and
-    is started as needed. The calls are those of `LiveAgent`.
+    is started as needed. The calls are those of `LiveAgent`. A reward is on disk when its call
+    returns. `record`, `add`, `retire`, `advance` and the calls that read wait for the learner.
 
     Args:
         store: The path of an SQLite file, or a PostgreSQL URL.
@@ -72,166 +79,39 @@ class StoredAgent:
         self._name, self._id, self._explore = row.name, row.id, explore
         self._worker = Worker(self._database, row.id, explore)
         self._users, self._rewarder = Users(self._worker), Rewarder(self._database, row.id)
-
-    @property
-    def arms(self) -> list[ArmId]:
-        """The ids of the arms that have been added and not retired."""
-        return self._worker.ready().arms
-
-    def choose(
-        self,
-        context: Any = None,
-        *,
-        eligible: Any = None,
-        features: Any = None,
-        time: Any = None,
-        user: str | int | None = None,
-    ) -> Decision:
-        """Choose an arm, and write the decision. While the store is away it goes to a buffer."""
-        policy, question = self._asked(context, eligible, features)
-        return self._decide(policy, [(question, time, user)], 1)[0]
-
-    def choose_top(
-        self,
-        k: int,
-        context: Any = None,
-        *,
-        eligible: Any = None,
-        features: Any = None,
-        time: Any = None,
-    ) -> list[Decision]:
-        """Choose k different arms, in order. Each propensity is given the arms above it."""
-        policy, question = self._asked(context, eligible, features)
-        require_range("k", k, 1, len(question.ids))
-        return self._decide(policy, [(question, time, None)], k)
-
-    def choose_many(
-        self, users: Any, *, eligible: Any = None, time: Any = None, user: Any = None
-    ) -> list[Decision]:
-        """Choose for each row of a table of contexts, or for a number of users if there is none."""
-        policy = self._worker.ready()
-        visits, unknown = many_visits(policy._frozen.context, users, eligible, time, user)
-        policy._tell_of(unknown)
-        rows = zip(*visits, strict=True)
-        asked = [(policy._offered(row, offer, None), when, who) for row, offer, when, who in rows]
-        return self._decide(policy, asked, 1)
-
-    def reward(self, decision: Any, reward: Any, *, time: Any = None) -> None:
-        """Write what a decision paid. Once this returns, it will be counted exactly once.
-
-        Both may be lists. The same reward again changes nothing, so a call that raised
-        `StoreError` can be repeated. Another reward for the same decision is refused.
-        """
-        about = self._worker.ready()._frozen.about
-        decision, reward = aligned(decision=decision, reward=reward)
-        rewards = self._checked(reward, len(decisions := several(decision)))
-        if time is not None:
-            self._moment(time)
-        self._worker.flush()
-        self._rewarder.reward(decisions, rewards, time, about["takes_late"])
-        self._worker.tell_warnings()
-
-    def expire(self, before: Any = None, reward: float = 0.0) -> int:
-        """Give a reward to all that still wait, or those made before a time. Gives their number.
-
-        A decision that was given no time is placed by the computer's clock, in UTC.
-        """
-        (reward,) = self._checked(reward, 1)
-        self._worker.flush()
-        return self._rewarder.expire(self._before(before), reward)
-
-    def record(
-        self,
-        arm: Any,
-        rewards: Any,
-        trials: Any = 1,
-        *,
-        sum_of_squares: Any = None,
-        orders: Any = None,
-        context: Any = None,
-        time: Any = None,
-    ) -> None:
-        """Learn from counts or from history. It waits for the learner, as `add` and `retire` do."""
-        given = {"arm": arm, "rewards": rewards, "trials": trials, "sum_of_squares": sum_of_squares}
-        given |= {"orders": orders, "context": as_pandas(context), "time": time}
-        given = dict(zip(given, aligned(**given), strict=True))
-        if isinstance(context, pd.Series):
-            given["context"] = context.rename(str).to_dict()
-        self._call("record", given)
-
-    def add(self, arms: Any) -> None:
-        """Add arms, described as the first ones were. They start from the prior."""
-        self._add(arm_table(arms), only_new=False)
-
-    def retire(self, arms: Any) -> None:
-        """Stop offering an arm, or a list of them. Their late rewards are still accepted."""
-        self._call("retire", {"arms": listed_arms(arms)})
-
-    def advance(self, time: Any) -> None:
-        """Move the clock on, however far, and forget accordingly."""
-        self._call("advance", {"time": time})
+        self._seen: Clock | None = None
 
     def sync(self, timeout: float = PATIENCE) -> None:
         """Wait until this process's beliefs hold every event so far, or raise `StoreError`."""
         self._worker.ready()
         self._worker.flush()
-        own, deadline = EVENTS.c.agent == self._id, clock.monotonic() + timeout
+        own, deadline = EVENTS.c.agent == self._id, wall.monotonic() + timeout
         latest = sa.select(sa.func.max(EVENTS.c.number)).where(own, EVENTS.c.batch.is_(None))
         last = sa.literal(self._database.rows(latest)[0][0] or 0, sa.BigInteger)
         new = sa.exists().where(own, EVENTS.c.batch.is_(None), EVENTS.c.number <= last)
-        look, wanted = sa.select(AGENTS.c.sealed, new).where(AGENTS.c.id == self._id), None
+        progress, wanted = sa.select(AGENTS.c.sealed, new).where(AGENTS.c.id == self._id), None
         while True:
             if wanted is None:
-                sealed, waiting = self._database.rows(look)[0]
+                sealed, waiting = self._database.rows(progress)[0]
                 wanted = None if waiting else sealed
             self._worker.poll()
             if wanted is not None and self._worker.published >= wanted:
                 return self._worker.tell_warnings()
-            if clock.monotonic() > deadline:
+            if wall.monotonic() > deadline:
                 raise self._worker.away or StoreError(
                     f"The learner has not caught up in {timeout:g} s; see its errors on stderr."
                 )
-            clock.sleep(LOOK)
+            wall.sleep(PAUSE)
 
-    def probabilities(
-        self, context: Any = None, *, eligible: Any = None, features: Any = None, draws: int = 2000
-    ) -> pd.Series:
-        """Each eligible arm's share of traffic, after `sync` if the store is there."""
-        shares = self._latest().probabilities(
-            context, eligible=eligible, features=features, draws=draws
-        )
-        return pd.Series(shares, name="probability").rename_axis("arm")
+    def diagnostics(self) -> dict[str, int]:
+        """How often each thing has gone wrong in the learner, such as a fit that failed."""
+        return dict(self._latest().chooser.frozen.about.get("diagnostics", {}))
 
-    def beliefs(
-        self,
-        context: Any = None,
-        *,
-        eligible: Any = None,
-        features: Any = None,
-        level: float = 0.9,
-        draws: int = 2000,
-    ) -> pd.DataFrame:
-        """Each arm's mean reward, credible interval and probability of being best, likewise."""
-        require_range("level", level, 0, 1)
-        policy = self._latest()
-        frozen, (ids, places, items, row) = (
-            policy._frozen,
-            policy._asked(context, eligible, features),
-        )
-        drawn = frozen.drawn(np.random.default_rng(0), items, row, policy._affordable(draws))[0]
-        table = beliefs_table(frozen.line[0] + frozen.line[1] * drawn[:, places], ids, level)
-        return with_warnings(table, frozen.about["warnings"] + frozen.about["caveats"])
-
-    def log(self) -> pd.DataFrame:
+    def log(self, clear: bool = False) -> pd.DataFrame:
         """The rewarded decisions that have not been pruned, as a table that `replay` reads."""
+        if clear:
+            raise InputError("A store's log is shared; to delete old decisions, call prune.")
         return history.read_log(self._database, self._id).dropna(subset="reward", ignore_index=True)
-
-    def export(self, path: str | Path | None = None) -> Policy:
-        """The latest beliefs as a `Policy`. Saves it, given a path."""
-        policy = Policy(self._latest()._frozen)
-        if path is not None:
-            policy.save(path)
-        return policy
 
     def rebuilt(self) -> "LiveAgent":
         """The state made again from the events, in this process, and apart from the store."""
@@ -247,14 +127,18 @@ class StoredAgent:
         return live
 
     def prune(self, before: Any) -> int:
-        """Delete the closed decisions made before a time, and count them. The beliefs stay."""
+        """Delete the closed decisions made before a time, and count them. The beliefs stay.
+
+        A date also places decisions that were given no time, by the computer's clock.
+        """
         self.sync()
+        old = self._made_before(before)
         own = STATES.c.agent == self._id, STATES.c.kind == "snapshot"
         snapshot, wanted = sa.select(STATES.c.batch).where(*own), self._worker.published
-        deadline = clock.monotonic() + 10
-        while self._database.rows(snapshot)[0].batch < wanted and clock.monotonic() < deadline:
-            clock.sleep(LOOK)
-        return history.prune(self._database, self._id, self._before(before))
+        deadline = wall.monotonic() + 10
+        while self._database.rows(snapshot)[0].batch < wanted and wall.monotonic() < deadline:
+            wall.sleep(PAUSE)
+        return history.prune(self._database, self._id, old)
 
     def close(self) -> None:
         """Write any buffered decisions, and stop the learner if this process started it."""
@@ -273,90 +157,115 @@ class StoredAgent:
         )
 
     def __repr__(self) -> str:
-        arms = len(self._worker.policy.arms)
+        arms = len(self._worker.policy.schema.slots)
         return f"<StoredAgent: {self._name!r} in {self._database.name}, {arms:,} arms>"
 
-    def _asked(self, *given: Any) -> tuple[Policy, Question]:
-        """An arm that this process has not heard of may just have been added."""
-        policy = self._worker.ready()
+    def _guard(self) -> AbstractContextManager[Any]:
+        return UNGUARDED
+
+    def _view(self) -> Published:
+        chooser, seen = self._worker.ready(), self._seen
+        clock = Clock(*chooser.frozen.about["clock"])
+        if seen is not None and seen.now is not None and clock.dates in (None, seen.dates):
+            clock = clock.moved(seen.now, bool(seen.dates))
+        return Published(chooser, chooser.schema, clock)
+
+    def _latest(self) -> Published:
         try:
-            return policy, policy._asked(*given)
-        except InputError:
-            if self._worker.away is None:
-                self._worker.poll()
-            return self._worker.policy, self._worker.policy._asked(*given)
+            self.sync()
+        except StoreError as error:
+            warn(f"These are the last beliefs that this process has. {error}")
+        return self._view()
 
-    def _decide(
-        self, policy: Policy, asked: list[tuple[Question, Any, Any]], k: int
-    ) -> list[Decision]:
-        checked = [(q, self._moment(t), None if u is None else user_id(u)) for q, t, u in asked]
-        entries, rows = list[Decision](), []
-        for question, (moment, dates), user in checked:
-            places = np.arange(len(question.items))[question.places]
-            own = None if question.items is policy._frozen.items else question.items[places, :-1]
-            above, left = tuple[ArmId, ...](), question
-            for _ in range(k):
-                if above:
-                    ids = tuple(each for each in question.ids if each not in above)
-                    left = question._replace(ids=ids, places=[policy._places[each] for each in ids])
-                arm, propensity = policy._choose(left)
-                earlier = None if user is None else self._users.earlier(user, arm)
-                if repeat := earlier is not None and earlier in question.ids:
-                    arm, propensity = question.ids[question.ids.index(earlier)], 1.0
-                made, item = (
-                    (self._worker.next_id(), arm, propensity),
-                    question.items[policy._places[arm]],
-                )
-                entry = LoggedDecision(
-                    *made,
-                    moment,
-                    question.ids,
-                    above,
-                    question.row,
-                    item,
-                    features=own,
-                    user=user,
-                    repeat=repeat,
-                )
-                rows.append(decision_row(self._id, entry, dates))
-                entries.append(Decision(*made))
-                above += (arm,)
-        self._worker.write(rows)
-        return entries
+    def _refresh(self, view: Published) -> bool:
+        if self._worker.away is None:
+            self._worker.poll()
+        return self._worker.policy is not view.chooser
 
-    def _moment(self, time: Any) -> tuple[float, bool | None]:
-        """The time as a number, and whether it is a date."""
-        known = Clock(*self._worker.policy._frozen.about["clock"])
-        moment, moved = known.read(time)
-        known.refuse_jump(moment)
-        return moment, None if time is None else moved.dates
+    def _pick(
+        self, view: Published, visit: Visit, offer: Offer
+    ) -> tuple[Published, tuple[int, ArmId, float], bool]:
+        arm, propensity = view.chooser.choose(offer, visit.context)
+        earlier = None if visit.user is None else self._users.earlier(visit.user, arm)
+        if repeat := earlier is not None and earlier in offer.ids:
+            arm, propensity = offer.ids[offer.ids.index(earlier)], 1.0
+        if visit.clock is not view.clock:
+            view = view._replace(clock=visit.clock)
+        return view, (self._worker.next_id(), arm, propensity), repeat
 
-    def _before(self, time: Any) -> Any:
+    def _keep(
+        self,
+        view: Published,
+        entries: Sequence[LoggedDecision],
+        contexts: np.ndarray,
+        unknown: Mapping[str, int],
+    ) -> None:
+        self._seen = view.clock
+        self._worker.write([decision_row(self._id, entry, view.clock.dates) for entry in entries])
+        if unknown:
+            view.chooser.tell_of(unknown)
+
+    def _reward(
+        self, view: Published, ids: list[int], rewards: np.ndarray, time: float, clock: Clock
+    ) -> None:
+        self._worker.flush()
+        self._rewarder.reward(ids, rewards.tolist(), clock.as_given(time), view.schema.takes_late)
+        self._seen = clock
+        self._worker.tell_warnings()
+
+    def _expire(
+        self, view: Published, before: float | None, dates: bool | None, reward: float
+    ) -> int:
+        self._worker.flush()
+        return self._rewarder.expire(before, dates, reward)
+
+    def _record(self, view: Published, records: Records) -> None:
+        names = "arm", "rewards", "trials", "sum_of_squares", "orders"
+        arguments: dict[str, Any] = dict(zip(names, records, strict=False))
+        arguments["time"] = list(map(records.clock.as_given, records.times.tolist()))
+        if view.schema.context.columns:
+            arguments["encoded"] = records.contexts.tolist(), records.unknown
+        self._call("record", arguments)
+
+    def _add(self, table: pd.DataFrame, only_new: bool = False) -> None:
+        self._call("add", {"arms": table.index, "columns": table, "only_new": only_new})
+
+    def _retire(self, arms: Sequence[ArmId]) -> None:
+        self._call("retire", {"arms": arms})
+
+    def _advance(self, view: Published, time: float, clock: Clock) -> None:
+        self._call("advance", {"time": clock.as_given(time)})
+
+    def _shares(self, view: Published, offer: Offer, context: np.ndarray, draws: int) -> Any:
+        return view.chooser.shares(offer, context, draws)
+
+    def _drawn(self, view: Published, offer: Offer, context: np.ndarray, draws: int) -> np.ndarray:
+        return view.chooser.drawn(offer, context, draws)
+
+    def _warnings(self, view: Published) -> list[str]:
+        about = view.chooser.frozen.about
+        return about["warnings"] + about["caveats"]
+
+    def _exported(self) -> Frozen:
+        return self._latest().chooser.frozen
+
+    def _made_before(self, time: Any) -> Any:
+        """An SQL condition on decisions."""
         if time is None:
             return sa.true()
         moment, read = Clock(None, None).read(time)
-        dates = Clock(*self._worker.ready()._frozen.about["clock"]).dates
-        if read.dates and dates is False:
-            raise InputError(
-                f"before is {time!r}, but this agent's clock needs a number; give one."
-            )
-        return (
-            sa.func.coalesce(DECISIONS.c.time, DECISIONS.c.made) if read.dates else DECISIONS.c.time
-        ) < moment
-
-    def _checked(self, rewards: Any, count: int) -> list[float]:
-        about = self._worker.ready()._frozen.about
-        checked = checked_rewards(rewards, np.ones(count), about["outcome"]).tolist()
-        if about["values"] and (others := set(checked) - set(about["values"])):
-            raise InputError(f"No category pays {others.pop():g}; give one of {about['values']}.")
-        return checked
-
-    def _add(self, table: pd.DataFrame, only_new: bool) -> None:
-        self._call("add", {"arms": table.index, "columns": table, "only_new": only_new})
+        if not read.dates:
+            return DECISIONS.c.time < moment
+        if self._view().clock.dates is False:
+            raise wrong_kind(dated=True)
+        # On the computer's clock, a date with no zone is local time, as `datetime.now` gives it.
+        local = pd.Timestamp(time).to_pydatetime(warn=False).timestamp()
+        untimed = DECISIONS.c.time.is_(None) & (DECISIONS.c.made < local)
+        return (DECISIONS.c.time < moment) | untimed
 
     def _call(self, kind: str, arguments: dict[str, Any]) -> None:
         """Write a call for the learner, and raise its refusal."""
-        row = {"agent": self._id, "kind": kind, "made": clock.time(), "details": to_text(arguments)}
+        row = {"agent": self._id, "kind": kind, "made": wall.time(), "details": to_text(arguments)}
         number = self._database.rows(EVENTS.insert().returning(EVENTS.c.number), row)[0].number
         try:
             self.sync()
@@ -369,10 +278,3 @@ class StoredAgent:
         if refusal is not None:
             raise InputError(from_text(refusal))
         return None
-
-    def _latest(self) -> Policy:
-        try:
-            self.sync()
-        except StoreError as error:
-            warn(f"These are the last beliefs that this process has. {error}")
-        return self._worker.policy

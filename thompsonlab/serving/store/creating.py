@@ -33,7 +33,8 @@ def create(database: Database, name: str, parts: Parts, declared: Any) -> bool:
         if not (added := database.rows(database.insert(AGENTS).returning(AGENTS.c.id), row)):
             return False
         agent, dates = added[0].id, parts.state.clock.dates
-        entries = [*(log.expired | log.rewarded).values(), *log.waiting.values()]
+        held = log.expired | log.rewarded | log.waiting
+        entries = sorted(held.values(), key=lambda entry: entry.serial)
         files = {"base": state, "snapshot": state, "policy": policy}
         for table, rows in {
             STATES: [{"kind": kind, "batch": 0, "data": data} for kind, data in files.items()],

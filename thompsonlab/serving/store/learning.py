@@ -1,5 +1,6 @@
 """From a store's events to an agent's state."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
@@ -11,6 +12,7 @@ import sqlalchemy as sa
 from thompsonlab.errors import InputError
 from thompsonlab.serving.agent import LiveAgent
 from thompsonlab.serving.files.saving import loaded
+from thompsonlab.serving.inputs.contexts import Encoded
 from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.rows import from_text, logged_decision
 from thompsonlab.serving.store.schema import DECISIONS, EVENTS, OF_DECISION, STATES
@@ -59,6 +61,8 @@ def _refusal(live: LiveAgent, events: Sequence[Any]) -> str | None:
             _call(live, events[0].kind, from_text(events[0].arguments))
     except InputError as error:
         return str(error)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        return f"The learner could not read this event ({error!r})."  # and must not stop at it
     return None
 
 
@@ -67,23 +71,26 @@ def _reward(live: LiveAgent, events: Sequence[Any]) -> None:
     entries = [
         e._replace(expired=event.step > 0) for e, event in zip(decisions, events, strict=True)
     ]
-    given = [from_text(event.arguments) for event in events if event.arguments]
-    state, times = live._state, [entry.time for entry in entries]
-    if not np.isnan(times).all():
-        latest = int(np.nanargmax(times))
-        given.append(pd.Timestamp(times[latest], unit="s") if dates[latest] else times[latest])
-    if given:
-        state = state.at(state.clock.reaching(given)[1], any_jump=True)[1]
+    clock = live._state.clock
+    for entry, dated, event in zip(entries, dates, events, strict=True):
+        if not math.isnan(entry.time):
+            clock = clock.moved(entry.time, dated)
+        if event.arguments:
+            clock = clock.read(from_text(event.arguments), any_gap=True)[1]
+    state = live._state.at(clock)
     live._state = state.rewarded(entries, np.array([event.reward for event in events]))
     live._monitor.count({}, np.array([entry.context for entry in entries]), state.seen is None)
     live._monitor.watch(live._state.learner)
 
 
 def _call(live: LiveAgent, method: str, arguments: dict[str, Any]) -> None:
+    """The front end checks it again, as the agent may have changed since the worker did."""
     if method == "add":
         table = pd.DataFrame(arguments["columns"], pd.Index(arguments["arms"], dtype=object))
         live.add(table.drop(live.arms, errors="ignore") if arguments["only_new"] else table)
     elif method == "record":
+        if "encoded" in arguments:
+            arguments["context"] = Encoded(*arguments.pop("encoded"))
         live.record(**arguments)
     else:
         (live.retire if method == "retire" else live.advance)(*arguments.values())

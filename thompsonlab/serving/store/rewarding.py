@@ -8,10 +8,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from thompsonlab.errors import InputError, StoreError
-from thompsonlab.serving.decision import Decision
-from thompsonlab.serving.inputs.rewards import NOT_LATE
+from thompsonlab.serving.decision import closed_decision, no_decision
+from thompsonlab.serving.front import UNTIMED
+from thompsonlab.serving.inputs.clock import wrong_kind
 from thompsonlab.serving.store.database import Database
-from thompsonlab.serving.store.rows import to_text
+from thompsonlab.serving.store.rows import logged_decision, to_text
 from thompsonlab.serving.store.schema import (
     BLOCK,
     BLOCKS,
@@ -36,28 +37,31 @@ class Rewarder:
         self._insert = database.insert(EVENTS).from_select(["agent", "decision", *GIVEN], own)
 
     def reward(
-        self, decisions: Sequence[Any], rewards: Sequence[float], when: Any, takes_late: bool
+        self, ids: Sequence[int], rewards: Sequence[float], when: Any, takes_late: bool
     ) -> None:
         """All of them or none. The same reward again is taken for a retry, and changes nothing."""
-        ids = [each.id if isinstance(each, Decision) else each for each in decisions]
-        for number in ids:
-            if (
-                isinstance(number, bool)
-                or not hasattr(number, "__index__")
-                or not 0 <= number < 2**63
-            ):
-                raise InputError(f"This agent made no decision {number!r}; give one, or its id.")
         details = None if when is None else to_text(when)
         with self._database.transaction() if len(ids) > 1 else nullcontext():
-            for number, reward in sorted(zip(map(int, ids), rewards, strict=True)):
+            for number, reward in sorted(zip(ids, rewards, strict=True)):
                 if not self._add(number, "reward", 0, reward, details):
                     self._again(number, reward, details, takes_late)
 
-    def expire(self, before: Any, reward: float) -> int:
-        """Close the waiting decisions that meet an SQL condition, and count them."""
-        waiting = sa.select(DECISIONS.c.id).where(DECISIONS.c.agent == self._agent, before)
+    def expire(self, before: float | None, dates: bool | None, reward: float) -> int:
+        """Close the waiting decisions, or those whose time is before this one, and count them."""
+        waiting = DECISIONS.select().where(
+            DECISIONS.c.agent == self._agent, ~sa.exists().where(OF_DECISION)
+        )
+        if before is not None:
+            for row in self._database.rows(
+                waiting.order_by(DECISIONS.c.time.is_not(None)).limit(1)
+            ):
+                if row.time is None:
+                    raise InputError(UNTIMED)
+                if logged_decision(row)[1] != dates:  # the learner has yet to see any time
+                    raise wrong_kind(bool(dates))
+            waiting = waiting.where(DECISIONS.c.time < before)
         ids = self._database.rows(
-            waiting.where(~sa.exists().where(OF_DECISION)).order_by(DECISIONS.c.id)
+            waiting.with_only_columns(DECISIONS.c.id).order_by(DECISIONS.c.id)
         )
         closed, kind = 0, "reward" if reward else "expiry"
         for first in range(0, len(ids), AT_ONCE):
@@ -80,9 +84,9 @@ class Rewarder:
         if earlier[-1].reward == reward:
             return
         if earlier[-1].kind != "expiry":
-            raise InputError(f"Decision {number} has had another reward; a reward counts once.")
+            raise closed_decision(number)
         if not takes_late:
-            raise InputError(f"Decision {number} has expired. {NOT_LATE}")
+            raise closed_decision(number, expired=True)
         if not self._add(number, "reward", 1, reward, details):
             self._again(number, reward, details, takes_late)
 
@@ -94,7 +98,7 @@ class Rewarder:
         if block and number <= (block[0].pruned or -1):
             return InputError(f"Decision {number} has been pruned; leave its reward out.")
         if not block and not SPARE_BLOCKS <= number // BLOCK < 2 * SPARE_BLOCKS:
-            return InputError(f"This agent made no decision {number}; give one, or its id.")
+            return no_decision(number)
         return StoreError(
             f"Decision {number} is not in the store. If it was made while the store was away, try "
             "again in a few seconds; unless its process has died, it will be there."

@@ -57,7 +57,8 @@ def decision_row(agent: int, entry: LoggedDecision, dates: bool | None) -> dict[
         "context": entry.context.tolist(),
         "item": entry.item.tolist(),
     }
-    rarer = {"above": entry.above, "user": entry.user, "repeat": entry.repeat, "dates": dates}
+    rarer: dict[str, Any] = {"above": entry.above, "user": entry.user, "repeat": entry.repeat}
+    rarer["dates"] = dates and not math.isnan(entry.time)
     rarer["features"] = None if entry.features is None else entry.features.tolist()
     return {
         "agent": agent,

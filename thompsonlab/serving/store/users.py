@@ -25,7 +25,7 @@ class Users:
     def earlier(self, user: str, drawn: ArmId) -> ArmId | None:
         """The user's arm. One who is new, or whose arm was retired, gets `drawn`, and None."""
         known = self._recent.pop(user, None)
-        if known is not None and known not in self._worker.policy._places:
+        if known is not None and known not in self._worker.policy.schema.slots:
             known = None
         if self._worker.away is None:
             try:
@@ -47,9 +47,9 @@ class Users:
                 ):
                     return if_new
                 continue
-            if (stored := from_text(found[0].arm)) not in worker.policy._places:
+            if (stored := from_text(found[0].arm)) not in worker.policy.schema.slots:
                 worker.poll()  # it may be an arm that is new to this process
-            if stored in worker.policy._places or worker.away is not None:
+            if stored in worker.policy.schema.slots or worker.away is not None:
                 return stored
             if worker.database.rows(_MOVE, own | arm | {"retired": found[0].arm}):
                 return None

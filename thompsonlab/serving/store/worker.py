@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from thompsonlab.errors import StoreError, warn
 from thompsonlab.serving.policy.frozen import Frozen
-from thompsonlab.serving.policy.policy import Policy
+from thompsonlab.serving.policy.policy import Chooser
 from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.lease import Lease
 from thompsonlab.serving.store.schema import (
@@ -38,7 +38,7 @@ class Worker:
         away: The store failed at the last try, and decisions go to the buffer until it is back.
     """
 
-    policy: Policy
+    policy: Chooser
     away: StoreError | None
     _stop: threading.Event | None
     _id: int
@@ -57,7 +57,7 @@ class Worker:
         self._look = sa.select(AGENTS.c.published, idle & behind).where(AGENTS.c.id == agent)
         _WORKERS.add(self)
 
-    def ready(self) -> Policy:
+    def ready(self) -> Chooser:
         """The latest policy."""
         if self._stop is None:
             with self._lock:
@@ -119,7 +119,7 @@ class Worker:
         """Write the buffer, take up a new policy, and start a learner if one is needed."""
         try:
             self.flush()
-            self._bury()
+            self._reap_learner()
             published, unattended = self.database.rows(self._look)[0]
             if published > self.published:
                 self._refresh()
@@ -154,7 +154,7 @@ class Worker:
 
     def tell_warnings(self) -> None:
         """Pass on the learner's, each once."""
-        for message in self.policy._frozen.about["warnings"]:
+        for message in self.policy.frozen.about["warnings"]:
             self._tell(message, message)
 
     def _tell(self, key: str, message: str) -> None:
@@ -165,8 +165,8 @@ class Worker:
     def _refresh(self) -> None:
         own = STATES.select().where(STATES.c.agent == self.agent, STATES.c.kind == "policy")
         row = self.database.rows(own)[0]
-        policy = Policy(Frozen.from_bytes(row.data, self.database.name), self._explore)
-        policy._said = self._told
+        policy = Chooser(Frozen.from_bytes(row.data, self.database.name), self._explore)
+        policy.said = self._told
         with self._starting:
             if row.batch > self.published:
                 self.policy, self.published = policy, row.batch
@@ -185,7 +185,7 @@ class Worker:
             self.away = error
         return SPARE_BLOCKS + secrets.randbelow(SPARE_BLOCKS)
 
-    def _bury(self) -> None:
+    def _reap_learner(self) -> None:
         """Free the lease of a killed learner. One that failed keeps it, to slow the retries."""
         with self._starting:
             if (learner := self._learner) is not None and learner.poll() is not None:

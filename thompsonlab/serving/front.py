@@ -1,0 +1,357 @@
+"""The calls of a live agent, in memory or in a store. Every argument is checked here, and once.
+
+`LiveAgent` and `StoredAgent` are its back ends. They implement the abstract methods, and get only
+checked values: ids, arrays, and times as numbers.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from thompsonlab.data.features import several
+from thompsonlab.errors import InputError, require_range
+from thompsonlab.serving.decision import Decision, LoggedDecision, no_decision
+from thompsonlab.serving.inputs.clock import Clock
+from thompsonlab.serving.inputs.features import ArmId, arm_numbers, require_new, user_id
+from thompsonlab.serving.inputs.records import Records, checked_records
+from thompsonlab.serving.inputs.schema import InputSchema, Offer
+from thompsonlab.serving.inputs.tables import aligned, arm_table, beliefs_table, with_warnings
+from thompsonlab.serving.inputs.visits import Visit, Visits, many_visits
+from thompsonlab.serving.policy.frozen import Frozen
+from thompsonlab.serving.policy.policy import MOST_DRAWS, Policy
+
+UNTIMED = (
+    "Some waiting decisions were made with no time, so before cannot place them; give time to "
+    "choose, or leave out before."
+)
+
+
+class View(Protocol):
+    """A back end at one moment. It never changes, so a call is checked and served by the same."""
+
+    @property
+    def schema(self) -> InputSchema: ...
+
+    @property
+    def clock(self) -> Clock: ...
+
+
+V = TypeVar("V", bound=View)
+T = TypeVar("T")
+
+
+class FrontEnd(ABC, Generic[V]):
+    """Threads may share it, and a call that raises `InputError` has changed nothing."""
+
+    @property
+    def arms(self) -> list[ArmId]:
+        """The ids of the arms that have been added and not retired."""
+        return list(self._view().schema.slots)
+
+    def choose(
+        self,
+        context: Any = None,
+        *,
+        eligible: Any = None,
+        features: Any = None,
+        time: Any = None,
+        user: str | int | None = None,
+    ) -> Decision:
+        """Choose an arm for one user.
+
+        Args:
+            context: The user, as declared: a list of numbers, a dict, or a row of a DataFrame.
+            eligible: The ids of the arms that may be shown. By default, all.
+            features: The eligible arms' features for this decision: rows in their order, or a
+                DataFrame or dict by id.
+            time: A number or a datetime. An agent with a half-life needs it.
+            user: An id. A user who returns gets the same arm again, while it is eligible.
+        """
+        return self._decide(1, _one_visit, context, eligible, features, time, user)[0]
+
+    def choose_top(
+        self,
+        k: int,
+        context: Any = None,
+        *,
+        eligible: Any = None,
+        features: Any = None,
+        time: Any = None,
+    ) -> list[Decision]:
+        """Choose k different arms, in order. Each propensity is given the arms above it."""
+
+        def top(schema: InputSchema, clock: Clock) -> Visits:
+            visits = _one_visit(schema, clock, context, eligible, features, time, None)
+            require_range("k", k, 1, len(visits[0][0].offer.ids))
+            if k % 1:
+                raise InputError(f"k is {k}; it must be a whole number.")
+            return visits
+
+        return self._decide(k, top)
+
+    def choose_many(
+        self, users: Any, *, eligible: Any = None, time: Any = None, user: Any = None
+    ) -> list[Decision]:
+        """Choose for each row of a table of contexts, or for a number of users if there is none.
+
+        `eligible` and `time` hold for all, or else have an entry for each row, as `user` has.
+        `eligible` may also be a table with a column of True or False for each arm.
+        """
+        return self._decide(1, many_visits, users, eligible, time, user)
+
+    def reward(self, decision: Any, reward: Any, *, time: Any = None) -> None:
+        """Learn what a decision, given itself or by its id, paid. Both may be lists.
+
+        Rewards may come late and in any order. A second one for the same decision is refused,
+        except that a store ignores the same reward again, so that a failed call can be repeated.
+        An agent that models delays takes one after `expire` too, and learns from its `time`.
+        """
+        with self._guard():
+            view, checked = self._checked(_rewards, decision, reward, time)
+            self._reward(view, *checked)
+
+    def expire(self, before: Any = None, reward: float = 0.0) -> int:
+        """Give a reward to all that still wait, or those made before a time. Gives their number.
+
+        `before` is on the clock of the times given to `choose`, and never on the computer's.
+        """
+        with self._guard():
+            view = self._view()
+            (paid,) = view.schema.rewards(reward, [1]).tolist()
+            if before is None:
+                return self._expire(view, None, None, paid)
+            moment, clock = view.clock.read(before, any_gap=True)
+            return self._expire(view, moment, clock.dates, paid)
+
+    def record(
+        self,
+        arm: Any,
+        rewards: Any,
+        trials: Any = 1,
+        *,
+        sum_of_squares: Any = None,
+        orders: Any = None,
+        context: Any = None,
+        time: Any = None,
+    ) -> None:
+        """Learn from counts or from history: an arm's total reward in so many new trials.
+
+        All may be lists or columns. These rows have no propensity, and are not logged. For rewards
+        other than clicks, give `sum_of_squares` too: each trial's reward squared, and added up.
+        Without it, noise is learned only from how rows differ. revenue-ts needs `orders`, the
+        trials that paid. A reward in 0 trials is a late one, for the visits of that `time`.
+        """
+        totals = {"rewards": rewards, "trials": trials, "sum_of_squares": sum_of_squares}
+        given = aligned(arm=arm, **totals, orders=orders, context=context, time=time)
+        with self._guard():
+            self._record(*self._checked(checked_records, *given))
+
+    def add(self, arms: Any) -> None:
+        """Add arms, described as the first ones were. They start from the prior."""
+        if len(table := arm_table(arms)):
+            with self._guard():
+                self._checked(_new_arms, table)
+                self._add(table)
+
+    def retire(self, arms: Any) -> None:
+        """Stop offering an arm, or a list of them. Their late rewards are still accepted."""
+        listed = several(arms)
+        with self._guard():
+            self._retire(self._checked(lambda schema, _: schema.arms(listed))[1])
+
+    def advance(self, time: Any) -> None:
+        """Move the clock on, however far, and forget accordingly."""
+        with self._guard():
+            view = self._view()
+            self._advance(view, *view.clock.read(time, any_gap=True))
+
+    def probabilities(
+        self, context: Any = None, *, eligible: Any = None, features: Any = None, draws: int = 2000
+    ) -> pd.Series:
+        """Each eligible arm's share of traffic now. Reading changes nothing."""
+        view, offer, row = self._reading(context, eligible, features, draws)
+        shares = self._shares(view, offer, row, int(draws))
+        return pd.Series(shares, pd.Index(offer.ids, name="arm"), name="probability")
+
+    def beliefs(
+        self,
+        context: Any = None,
+        *,
+        eligible: Any = None,
+        features: Any = None,
+        level: float = 0.9,
+        draws: int = 2000,
+    ) -> pd.DataFrame:
+        """Each arm's mean reward, credible interval and probability of being best, from draws.
+
+        Any warnings so far are printed with the table, and listed in its `attrs["warnings"]`.
+        """
+        require_range("level", level, 0, 1)
+        view, offer, row = self._reading(context, eligible, features, draws)
+        table = beliefs_table(self._drawn(view, offer, row, int(draws)), offer.ids, level)
+        return with_warnings(table, self._warnings(view))
+
+    @abstractmethod
+    def diagnostics(self) -> dict[str, int]:
+        """How often each thing has gone wrong, such as a fit that did not converge."""
+
+    @abstractmethod
+    def log(self, clear: bool = False) -> pd.DataFrame:
+        """The rewarded decisions in the order of their making, as a table that `replay` reads."""
+
+    def export(self, path: str | Path | None = None) -> Policy:
+        """Today's beliefs as a `Policy`, which chooses with NumPy alone. Saves it, given a path."""
+        with self._guard():
+            policy = Policy(self._exported())
+        if path is not None:
+            policy.save(path)
+        return policy
+
+    def _checked(self, check: Callable[..., T], *given: Any) -> tuple[V, T]:
+        """A view, and what `check` makes of these arguments under its schema and clock."""
+        view = self._view()
+        try:
+            return view, check(view.schema, view.clock, *given)
+        except InputError:
+            if not self._refresh(view):
+                raise
+        view = self._view()
+        return view, check(view.schema, view.clock, *given)
+
+    def _decide(self, k: int, check: Callable[..., Visits], *given: Any) -> list[Decision]:
+        with self._guard():
+            view, (visits, contexts, unknown) = self._checked(check, *given)
+            schema, decisions, entries = view.schema, [], []
+            for visit in visits:
+                offer, above = visit.offer, tuple[ArmId, ...]()
+                own = None if offer.items is schema.items else offer.items[offer.slots, :-1]
+                for _ in range(int(k)):
+                    left = offer.without(above) if above else offer
+                    view, made, repeat = self._pick(view, visit, left)
+                    item = offer.items[schema.slots[made[1]]].copy()
+                    asked = visit.time, offer.ids, above, visit.context, item
+                    entries.append(LoggedDecision(*made, *asked, math.nan, own, visit.user, repeat))
+                    decisions.append(Decision(*made))
+                    above += (made[1],)
+            self._keep(view, entries, contexts, unknown)
+        return decisions
+
+    def _reading(
+        self, context: Any, eligible: Any, features: Any, draws: int
+    ) -> tuple[V, Offer, np.ndarray]:
+        require_range("draws", draws, 1, MOST_DRAWS)
+        view = self._latest()
+        return view, view.schema.offer(eligible, features), view.schema.user(context)[0][0]
+
+    @abstractmethod
+    def _guard(self) -> AbstractContextManager[Any]:
+        """What a call that changes something holds from its checks to its end."""
+
+    @abstractmethod
+    def _view(self) -> V:
+        """As the back end is now. It does not wait."""
+
+    @abstractmethod
+    def _latest(self) -> V:
+        """A view that has learned from every call so far."""
+
+    def _refresh(self, view: V) -> bool:
+        """After a refusal: whether there is a newer view, which may know of a new arm, say."""
+        return False
+
+    @abstractmethod
+    def _pick(
+        self, view: V, visit: Visit, offer: Offer
+    ) -> tuple[V, tuple[int, ArmId, float], bool]:
+        """The next view; an id, arm and propensity; and whether the user had that arm."""
+
+    @abstractmethod
+    def _keep(
+        self,
+        view: V,
+        entries: Sequence[LoggedDecision],
+        contexts: np.ndarray,
+        unknown: Mapping[str, int],
+    ) -> None:
+        """Wait for these decisions' rewards. `unknown` counts unknown categories, by column."""
+
+    @abstractmethod
+    def _reward(
+        self, view: V, ids: list[int], rewards: np.ndarray, time: float, clock: Clock
+    ) -> None:
+        """Take all of these rewards, or refuse them all. `clock` has reached `time`, if not NaN."""
+
+    @abstractmethod
+    def _expire(self, view: V, before: float | None, dates: bool | None, reward: float) -> int:
+        """Close the waiting decisions, and count them. `dates` says whether `before` was a date."""
+
+    @abstractmethod
+    def _record(self, view: V, records: Records) -> None: ...
+
+    @abstractmethod
+    def _add(self, table: pd.DataFrame) -> None: ...
+
+    @abstractmethod
+    def _retire(self, arms: Sequence[ArmId]) -> None: ...
+
+    @abstractmethod
+    def _advance(self, view: V, time: float, clock: Clock) -> None: ...
+
+    @abstractmethod
+    def _shares(self, view: V, offer: Offer, context: np.ndarray, draws: int) -> Any:
+        """(arms,) Each one's probability of being chosen."""
+
+    @abstractmethod
+    def _drawn(self, view: V, offer: Offer, context: np.ndarray, draws: int) -> np.ndarray:
+        """(draws, arms) Posterior draws of the mean rewards."""
+
+    @abstractmethod
+    def _warnings(self, view: V) -> list[str]: ...
+
+    @abstractmethod
+    def _exported(self) -> Frozen: ...
+
+
+def _one_visit(
+    schema: InputSchema,
+    clock: Clock,
+    context: Any,
+    eligible: Any,
+    features: Any,
+    time: Any,
+    user: Any,
+) -> Visits:
+    rows, unknown = schema.user(context)
+    offer, user = schema.offer(eligible, features), None if user is None else user_id(user)
+    return [Visit(offer, rows[0], *clock.read(time), user)], rows, unknown
+
+
+def _rewards(
+    schema: InputSchema, clock: Clock, decision: Any, reward: Any, time: Any
+) -> tuple[list[int], np.ndarray, float, Clock]:
+    if isinstance(decision, pd.Series):
+        decision, reward = aligned(decision=decision, reward=reward)
+    ids = []
+    for each in several(decision):
+        number = each.id if isinstance(each, Decision) else each
+        if (
+            type(number) is bool
+            or not isinstance(number, int | np.integer)
+            or not 0 <= number < 2**63
+        ):
+            raise no_decision(number)
+        ids.append(int(number))
+    moment, clock = (math.nan, clock) if time is None else clock.read(time)
+    return ids, schema.rewards(reward, [1] * len(ids)), moment, clock
+
+
+def _new_arms(schema: InputSchema, _: Clock, table: pd.DataFrame) -> None:
+    require_new(table.index, schema.slots)
+    if schema.columns is not None:
+        arm_numbers(table, schema.columns, schema.arm_features)
