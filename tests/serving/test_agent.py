@@ -1,3 +1,4 @@
+import dataclasses
 import datetime
 from concurrent.futures import ThreadPoolExecutor
 
@@ -85,8 +86,10 @@ def test_feedback_that_would_spoil_the_state_is_refused():
     before = agent.beliefs()
     with pytest.raises(InputError, match="No category pays 3"):
         agent.record("a", 3)
+    unchecked = dataclasses.replace(agent._state.schema, values=None)  # as with a user's own model
+    agent._state = agent._state._replace(schema=unchecked)
     with pytest.raises(InputError, match="not finite"):
-        agent.record("a", 3, trials=2)
+        agent.record("a", 3)
     pd.testing.assert_frame_equal(agent.beliefs(), before)
 
 

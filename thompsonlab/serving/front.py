@@ -235,8 +235,10 @@ class FrontEnd(ABC, Generic[V]):
                     left = offer.without(above) if above else offer
                     view, made, repeat = self._pick(view, visit, left)
                     item = offer.items[schema.slots[made[1]]].copy()
-                    asked = visit.time, offer.ids, above, visit.context, item
-                    entries.append(LoggedDecision(*made, *asked, math.nan, own, visit.user, repeat))
+                    asked = *made, visit.time, offer.ids, above, visit.context, item
+                    entries.append(
+                        LoggedDecision(*asked, features=own, user=visit.user, repeat=repeat)
+                    )
                     decisions.append(Decision(*made))
                     above += (made[1],)
             self._keep(view, entries, contexts, unknown)
