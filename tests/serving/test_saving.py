@@ -81,9 +81,9 @@ def test_any_damage_is_refused_by_name(saved):
 def test_a_newer_file_is_refused_by_name(saved, monkeypatch):
     with monkeypatch.context() as patch:
         agent = LiveAgent.load(saved)
-        patch.setattr(archive, "FORMAT", archive.FORMAT + 1)
+        patch.setitem(archive.FORMATS, "live agent", 4)
         agent.save(saved)
-    with pytest.raises(InputError, match=r"mine\.agent has format 3.*upgrade"):
+    with pytest.raises(InputError, match=r"mine\.agent has format 4.*upgrade"):
         LiveAgent.load(saved)
 
 

@@ -42,6 +42,21 @@ class Agent(eqx.Module):
         """The sampler that can read this agent's state, even if the agent never draws from it."""
         return self.posterior
 
+    @property
+    def double_precision(self) -> bool:
+        """Whether it runs in double precision on real traffic."""
+        return self.belief is not None and self.belief.double_precision
+
+    @property
+    def takes_missing(self) -> bool:
+        """Whether a feature may be NaN."""
+        return self.belief is not None and self.belief.takes_missing
+
+    @property
+    def learns_noise(self) -> bool:
+        """Whether it reads `Feedback.scatter`."""
+        return self.belief is not None and self.belief.learns_noise
+
     @abc.abstractmethod
     def init(self, key: Array, spec: Spec) -> State:
         """The state before any data. Refuses a problem that the agent does not fit."""

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import equinox as eqx
 import pandas as pd
 
 from thompsonlab.commands.repeating import read_settings
@@ -20,7 +19,6 @@ from thompsonlab.evaluation.simulation.runner import Runner
 from thompsonlab.models.regression.gaussian_prior import GaussianPrior
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.registry.lineup import Lineup, blaming, read_lineup
-from thompsonlab.registry.models import FAMILIES
 from thompsonlab.registry.names import AGENTS
 from thompsonlab.registry.recipe import with_defaults
 from thompsonlab.reports.result import output_folder
@@ -69,6 +67,7 @@ def compare(
         model: What named agents believe, in place of the study's own: a `Model`, a NumPyro
             function or a PyMC model.
         prior: The agents' prior on the weights: a `GaussianPrior`, or a dict of its arguments.
+            It is used as stated, so the agents see no standard units.
         prior_sd: Sets that prior's sd on each weight, and keeps its mean.
         family: The family of rewards of the agents' regression, by its name in the catalogue.
         tune: Choose each agent's open settings from its grid first, on separate seeds.
@@ -124,22 +123,22 @@ def compare(
     shape = {key: chosen[key] for key in built.shape() if key in chosen}
     built = dataclasses.replace(built, **with_defaults("setting", built.shape(), shape))
     if model is not None:
-        built = dataclasses.replace(built, model=model)
+        built = dataclasses.replace(built, model=model, autoscale=None)
         if not isinstance(built.model, GLM) and not isinstance(study, Study):
             built = dataclasses.replace(built, agents=GENERIC_AGENTS)
     elif "model" in chosen.get("not_stored", ()):
         raise InputError(f"The run of {study} took its model from memory; give it again.")
-    built = built.telling_arms_apart() if isinstance(study, Study) else built
+    if isinstance(study, Study):
+        built.warn_of_shared_weights()
     settings: dict[str, Any] = {"study": built.name}
     if model is not None:
         settings["not_stored"] = ["model"]
     settings["options"] = {name: _recorded(name, value) for name, value in options.items()}
     if "family" in chosen:
-        built, settings["family"] = _with_family(built, chosen["family"]), chosen["family"]
+        built, settings["family"] = built.with_family(chosen["family"]), chosen["family"]
     if "prior" in chosen or prior_sd is not None:
         prior = _prior(built, chosen.get("prior"), prior_sd)
-        model = eqx.tree_at(lambda model: model.prior, built.model, prior)
-        built, settings["prior"] = dataclasses.replace(built, model=model), prior.arguments()
+        built, settings["prior"] = built.with_prior(prior), prior.arguments()
     entries = read_lineup(chosen.get("agents", built.agents), AGENTS, chosen.get("tune", False))
     if out is not None:
         output_folder(out)
@@ -166,15 +165,9 @@ def _build(study: str | Path | Study, options: Mapping[str, Any]) -> Study:
     return builder(**options)
 
 
-def _with_family(study: Study, name: str) -> Study:
-    model = study.problem().regression()
-    family = look_up("family", name, FAMILIES).build(getattr(model.family, "values", ()))
-    return dataclasses.replace(study, model=dataclasses.replace(model, family=family))
-
-
 def _prior(study: Study, given: Any, sd: float | None) -> GaussianPrior:
     """The prior that was given, or else the study's, with this sd if there is one."""
-    if not isinstance(own := getattr(study.model, "prior", None), GaussianPrior):
+    if not isinstance(own := getattr(study.problem().model, "prior", None), GaussianPrior):
         raise InputError(f"The model of {study.name} has no Gaussian prior to set; leave it out.")
     if isinstance(given, Mapping):
         for name in given:

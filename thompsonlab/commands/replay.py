@@ -1,6 +1,7 @@
 """What would each agent have earned on my logged traffic?"""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,6 @@ import numpy as np
 
 from thompsonlab.agents.base import Agent, AnyAgent
 from thompsonlab.commands.keywords import column_arguments
-from thompsonlab.commands.past import learning_agent, require_past_used, with_history
 from thompsonlab.commands.repeating import repeatable, stored
 from thompsonlab.commands.replay_arms import with_attributes
 from thompsonlab.commands.stored_log import table_or_log
@@ -27,17 +27,17 @@ from thompsonlab.models.items.item_prior import ItemPrior
 from thompsonlab.models.outcomes import Outcome
 from thompsonlab.models.programs.program import as_model
 from thompsonlab.models.sequence.past_arms import PastArms
-from thompsonlab.registry.defaults import needs_scaling, rests_on, uses_family, usual_agent
+from thompsonlab.registry.defaults import default_agent
 from thompsonlab.registry.lineup import Lineup, blaming, by_label
-from thompsonlab.registry.models import default_model, outcome_of
+from thompsonlab.registry.models import outcome_of
 from thompsonlab.registry.problem import BanditProblem
-from thompsonlab.registry.real_traffic import named_agent
+from thompsonlab.registry.real_traffic import named_agent, require_used, traffic_problem
 from thompsonlab.reports.result import output_folder
 from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.runtime.programs import forget_users_code
 from thompsonlab.runtime.progress import progress_bar
-from thompsonlab.serving.learning.learner import precision, wants_double
+from thompsonlab.serving.learning.learner import precision
 
 MOST_RUNS = 1000
 EVENT_COLUMNS = "arm", "reward", "propensity", "time", "eligible", "features"
@@ -98,8 +98,6 @@ def replay(
         >>> round(result.summary()["agents"]["always:b"]["value"], 2)
         1.0
     """
-    if model is not None and (prior is not None or family is not None):
-        raise InputError("With a model, prior and family have no use; drop one.")
     model = as_model(model)
     require_range("runs", runs, 1, MOST_RUNS)
     forget_users_code()
@@ -119,18 +117,13 @@ def replay(
     )
     spec = rejection.problem_spec(log, outcome)
     spec = with_attributes(spec, log, items, learned) if described else spec
-    usual = default_model(spec.outcome, log.items.shape[-1] == 1, family, log.values)
-    problem = BanditProblem(spec=spec, model=model or usual)
-    problem = with_history(problem, learned, past, variants, seed)
+    history: Any = {"prior": learned, "variants": variants, "past": past, "seed": seed}
+    problem = traffic_problem(spec, model=model, family=family, values=log.values, **history)
     others = {label: given for label, given in lineup.items() if label not in fixed}
     if lineup and not others and any(part is not None for part in (model, family, prior)):
         raise InputError("Fixed policies take no model, family or prior; add an agent, or drop it.")
-    default = usual_agent(problem.model, model is not None or family is not None)
-    others = others if lineup else _usual(problem, default)
-    built, recorded = _built(others, problem, seed)
-    uses = rests_on if family is None else uses_family
-    if (model or family) and not any(uses(agent, problem.model) for agent, _ in built.values()):
-        raise InputError("These agents would ignore your model or family; leave it out.")
+    built, recorded = _built(others if lineup else _usual(problem), problem, seed)
+    require_used([agent for agent, _ in built.values()], problem, model, family)
     if out is not None:
         output_folder(out)
 
@@ -141,10 +134,9 @@ def replay(
             valued[label] = value_policy(log, chances)
         recorded[label] = policy if isinstance(policy, str) else None
     for label, (agent, learns) in built.items():
-        scaled = model is None and needs_scaling(agent, others[label], problem)
         try:
-            with precision(wants_double(agent)):
-                served = rejection.as_served(agent, log, spec, scaled)
+            with precision(isinstance(agent, Agent) and agent.double_precision):
+                served = rejection.as_served(agent, log, spec)
                 if learns:
                     passes = _passes(label, *served, jax.random.split(key, runs))
                     valued[label] = value_learner(
@@ -172,12 +164,13 @@ def replay(
     return result
 
 
-def _usual(problem: BanditProblem, default: str | Agent) -> dict[str, str]:
-    names: list[Any] = ["random"] + ["laplace-ts-stream"] * (default != "dense-nuts-ts")
-    names += [default] * isinstance(default, str)
+def _usual(problem: BanditProblem) -> dict[str, str]:
+    """The live default, both with and without any learned prior, beside simple rivals."""
+    plain = default_agent(replace(problem, learned=None, trainer=None))
+    names: list[Any] = ["random", *["laplace-ts-stream"] * (plain != "dense-nuts-ts"), plain]
     names += ["uniform-ts"] * (problem.spec.outcome == "binary")
     names += ["epsilon-greedy"] * (problem.spec.capacity <= REFIT_HORIZON)
-    return {name: name for name in filter(None, [*names, learning_agent(problem)])}
+    return {name: name for name in [*names, default_agent(problem)] if isinstance(name, str)}
 
 
 def _built(
@@ -190,7 +183,6 @@ def _built(
         with blaming(label):
             learns = not isinstance(agent, Agent) or rejection.check(agent, problem.spec, key)
         built[label] = agent, learns
-    require_past_used(problem)
     return built, recorded
 
 

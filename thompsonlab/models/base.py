@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import operator
 from collections.abc import Mapping
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import equinox as eqx
 import jax
@@ -215,6 +215,12 @@ class Model(eqx.Module):
             return self.log_likelihood(at, rows).sum()
 
         return jax.grad(total)(parameters), -jnp.einsum("bibj->bij", jax.hessian(total)(parameters))
+
+
+def parts_of(component: object, kind: type) -> list[Any]:
+    """The parts of an agent or a sampler that are of this class."""
+    parts = jax.tree.leaves(component, is_leaf=lambda part: isinstance(part, kind))
+    return [part for part in parts if isinstance(part, kind)]
 
 
 def with_sized_models(component: T, spec: Spec) -> T:

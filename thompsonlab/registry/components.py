@@ -9,6 +9,7 @@ from thompsonlab.agents.horizon_aware import HorizonAware
 from thompsonlab.agents.information_directed import InformationDirected
 from thompsonlab.agents.laplace_ucb import LaplaceUCB
 from thompsonlab.agents.squarecb import SquareCB
+from thompsonlab.agents.standardised import Standardised
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.agents.top_category import TopCategory
 from thompsonlab.agents.top_two import TopTwo
@@ -41,7 +42,7 @@ _KINDS: list[type] = [
     *(ABTest, DPT, GLMUCB, Greedy, HorizonAware, LaplaceUCB, Random, SquareCB, Thompson),
     *(OptimisticGittins, TopCategory, UCB, IndependentDraws, *SAMPLERS.values()),
     *(BetaBernoulli, BetaMixture, GaussianMixture, GaussianPrior, GLM, StoryModel),
-    *(Hierarchical, PooledSegments, InformationDirected, TopTwo, DiscountedBeta),
+    *(Hierarchical, PooledSegments, InformationDirected, TopTwo, Standardised, DiscountedBeta),
     *(GaussianProcess, SampledProcess, NeuralLangevin, OnlineNeuralLinear, PeriodEffects, Revenue),
     *(Bernoulli, Categorical, Gaussian, Poisson, UnknownNoise, Log, Logit, Probit, Softplus),
     *(Block, Fixed, Perceptron, Standardiser, *NETWORKS.values()),

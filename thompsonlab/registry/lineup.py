@@ -6,8 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+import jax
+
 from thompsonlab.agents.base import Agent, AnyAgent
+from thompsonlab.agents.standardised import Standardised
+from thompsonlab.agents.ucb import UCB
 from thompsonlab.errors import InputError, look_up, require_range
+from thompsonlab.models.base import Model
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.recipe import Recipe
 
@@ -32,8 +37,23 @@ class Entry:
     candidates: Sequence[dict[str, Any]] = field(default_factory=lambda: [{}])
 
     def build(self, problem: BanditProblem, settings: Mapping[str, Any]) -> AnyAgent:
-        """The agent with these settings."""
-        return self.recipe.build(problem, **settings)
+        """The agent with these settings. Every command makes its agents here."""
+        agent = self.recipe.build(problem, **settings)
+        if self.name is None:
+            return agent
+        if not (problem.autoscale and isinstance(agent, Agent)) or settings.get("noise_sd"):
+            return agent  # a noise_sd is in the data's own units
+        unbounded = isinstance(agent, UCB) and problem.spec.outcome in ("real", "count")
+        return Standardised(agent) if unbounded or rests_on(agent, problem.model) else agent
+
+
+def rests_on(agent: Any, model: Model) -> bool:
+    """Whether the agent holds the model, or only its prior, as a linear one does."""
+
+    def given(part: Any) -> bool:
+        return part is model or part is getattr(model, "prior", model)
+
+    return any(map(given, jax.tree.leaves(agent, is_leaf=given)))
 
 
 @contextmanager

@@ -17,6 +17,8 @@ class BanditProblem:
     Attributes:
         spec: Its sizes, its horizon and its kind of reward.
         model: What a model-based agent believes.
+        stated: The user or the study chose the model, or its family.
+        autoscale: The model's prior is for standard units, so agents on it are `Standardised`.
         learned: A prior learned from a click log, if there is one.
         trainer: Trains networks on past arms, if there are any.
         oracle: The sampler that knows the true prior, in a simulation that has one.
@@ -24,6 +26,8 @@ class BanditProblem:
 
     spec: Spec
     model: Model
+    stated: bool = True
+    autoscale: bool = False
     learned: LearnedPrior | None = None
     trainer: NetworkTrainer | None = None
     oracle: Sampler | None = None

@@ -99,6 +99,11 @@ class Sampler(eqx.Module):
         return False
 
     @property
+    def learns_scale(self) -> bool:
+        """Whether the noise that it assumes was set from all the rewards' spread, not stated."""
+        return False
+
+    @property
     def keeps_totals(self) -> bool:
         """Whether, with no features, `totals` is all that it knows: it has no informative prior."""
         return False

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.agents.base import Agent
+from thompsonlab.agents.standardised import Standardised
 from thompsonlab.data.features import Features
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.models.items.item_prior import ItemPrior
@@ -33,7 +34,7 @@ from thompsonlab.serving.inputs.records import Records
 from thompsonlab.serving.inputs.schema import Offer
 from thompsonlab.serving.inputs.tables import arm_table
 from thompsonlab.serving.inputs.visits import Visit
-from thompsonlab.serving.learning.learner import Learner, wants_double
+from thompsonlab.serving.learning.learner import Learner
 from thompsonlab.serving.learning.options import (
     Describe,
     Options,
@@ -118,6 +119,8 @@ class LiveAgent(FrontEnd[LiveState]):
         refuse_if_forked()
         if not isinstance(agent, Agent):
             raise InputError("LiveAgent wraps an Agent; to make one by name, use thompsonlab.live.")
+        if autoscale and not isinstance(agent, Standardised):
+            agent = Standardised(agent)
         require_range("explore", explore, 0, 1)
         require_range("draws", 1 if draws is None else draws, 1, MOST_DRAWS)
         if horizon is None and agent.needs_horizon:
@@ -134,7 +137,7 @@ class LiveAgent(FrontEnd[LiveState]):
         require_new(table.index)
         as_features = not agent.uses_attributes and describe is None
         draws = None if draws is None else int(draws)
-        takes_missing = autoscale or getattr(agent.belief, "takes_missing", False)
+        takes_missing = agent.takes_missing
         seen = None if takes_missing or not users.columns else _sample_means(users)
         users = users.with_spare_flags() if takes_missing else dataclasses.replace(users, flags=())
         own = arm_features(table) if as_features else None
@@ -148,7 +151,7 @@ class LiveAgent(FrontEnd[LiveState]):
             require_plain(agent, spec)
         seed = secrets.randbits(32) if seed is None else seed
         learner = Learner.start(
-            agent, spec, int(seed), wants_double(agent), half_life is not None, autoscale
+            agent, spec, int(seed), agent.double_precision, half_life is not None
         )
         if users.columns and not agent.uses_features:
             warnings.warn("This agent ignores the context, which is only logged.", stacklevel=2)

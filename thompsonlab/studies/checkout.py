@@ -3,8 +3,6 @@
 from thompsonlab.environments.checkout import Checkout
 from thompsonlab.errors import require_range
 from thompsonlab.evaluation.comparison.study import Study
-from thompsonlab.models.regression.glm import GLM
-from thompsonlab.models.regression.unknown_noise import UnknownNoise
 
 DAY, SERVED = 5000, 250
 
@@ -17,7 +15,6 @@ def checkout(arms: int = 4) -> Study:
         about=f"{arms} variants convert about 3% of {DAY:,} visitors a day, and differ by about "
         "15%. A conversion comes three days late on average, and agents learn once a day.",
         environment=Checkout(arms, False, trials=SERVED),
-        model=GLM(per_arm=True),
         agents={
             "period-ts": "period-ts",
             "not-yet-as-no": {"agent": "period-ts", "periods": 1},
@@ -39,7 +36,6 @@ def checkout_revenue(arms: int = 4) -> Study:
         about=f"{arms} variants convert about 3% of their visitors, and differ by about 15%. An "
         "order is lognormal, with a mean near 60 that differs by about 10%.",
         environment=Checkout(arms, True),
-        model=GLM(UnknownNoise(), per_arm=True),
         agents=("revenue-ts", "period-ts", "autoscaled-ts"),
         horizon=40_000,
         batch=20,

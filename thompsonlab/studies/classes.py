@@ -34,7 +34,7 @@ class Tables(Study):
     tables: Mapping[str, Study]
 
     def scenarios(self) -> Mapping[str, Study]:
-        common = {name: getattr(self, name) for name in (*self.shape(), "model")}
+        common = {name: getattr(self, name) for name in (*self.shape(), "model", "autoscale")}
         del common["horizon"]
         return {
             name: dataclasses.replace(own, **common, horizon=min(self.horizon, _rows(own)))
@@ -150,7 +150,6 @@ def _one_table(title: str, data: Any, reward: str, features: Sequence[str] | Non
         name="classes",
         about=about,
         environment=Classes(rows.features, rows.rewards.astype(np.int32), arms),
-        model=GLM(per_arm=True),
         agents=AGENTS,
         horizon=min(count, ROUNDS),
         runs=RUNS,

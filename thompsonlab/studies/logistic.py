@@ -28,7 +28,13 @@ def logistic(arms: int = 20, features: int = 10) -> Study:
         f"Each round offers {arms} new arms with {features} features, the first an intercept. "
         "Clicks follow a logistic regression whose weights are drawn from N(0, I) in each run."
     )
-    return Study(name="logistic", about=about, environment=NewArms(arms, features), agents=AGENTS)
+    return Study(
+        name="logistic",
+        about=about,
+        environment=NewArms(arms, features),
+        model=GLM(),
+        agents=AGENTS,
+    )
 
 
 def news(arms: int = 3, features: int = 7) -> Study:
@@ -53,7 +59,7 @@ def news(arms: int = 3, features: int = 7) -> Study:
 def covertype(data: Source | None = None, arms: int = 20) -> Study:
     """Pick the spruce and fir from random patches of forest. Downloads, unless given --data."""
     about = f"{COVERTYPE}: an intercept and 10 standardised columns; cover type 1 pays."
-    return _rows_study("covertype", about, public.covertype(data), arms)
+    return _rows_study("covertype", about, public.covertype(data), arms, GLM())
 
 
 def covertype_clusters(data: Source | None = None, arms: int = 32) -> Study:
@@ -70,7 +76,9 @@ def covertype_clusters(data: Source | None = None, arms: int = 32) -> Study:
         "right here, so its intervals are expected to miss as they narrow."
     )
     environment = FixedRows(clusters.cluster_centers_, rates)
-    return Study(name="covertype-clusters", about=about, environment=environment, agents=AGENTS)
+    return Study(
+        name="covertype-clusters", about=about, environment=environment, model=GLM(), agents=AGENTS
+    )
 
 
 def diabetes(arms: int = 20) -> Study:
@@ -84,7 +92,7 @@ def diabetes(arms: int = 20) -> Study:
         "ships it: 10 baseline measurements. A patient in the top quarter of disease progression "
         "after one year is a hit."
     )
-    return _rows_study("diabetes", about, read_labelled(patients, "target"), arms, runs=48)
+    return _rows_study("diabetes", about, read_labelled(patients, "target"), arms, GLM(), runs=48)
 
 
 def table(
@@ -103,7 +111,9 @@ def table(
     return _rows_study("table", about, rows, arms)
 
 
-def _rows_study(name: str, about: str, rows: Labelled, arms: int, runs: int = 100) -> Study:
+def _rows_study(
+    name: str, about: str, rows: Labelled, arms: int, model: GLM | None = None, runs: int = 100
+) -> Study:
     from sklearn.linear_model import LogisticRegression
 
     _check_sizes(arms, len(rows.names))
@@ -124,7 +134,13 @@ def _rows_study(name: str, about: str, rows: Labelled, arms: int, runs: int = 10
         "the rows that they choose and drift away from it."
     )
     return Study(
-        name=name, about=about, environment=environment, agents=AGENTS, runs=runs, unit="hits"
+        name=name,
+        about=about,
+        environment=environment,
+        model=model,
+        agents=AGENTS,
+        runs=runs,
+        unit="hits",
     )
 
 

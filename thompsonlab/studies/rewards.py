@@ -1,5 +1,6 @@
 """Studies whose rewards are real numbers, counts or categories: synthetic, or from a table."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -58,7 +59,7 @@ def linear(
         return _synthetic("linear", about, GLM(UnknownNoise(3.0, 2.0)), "real", arms, features)
     about = f"Your table, with “{reward}” as the reward, in standard deviations from its mean."
     model, values = GLM(UnknownNoise()), standardized(rows.rewards)
-    return _from_rows("linear", about, model, "real", arms, rows, values)
+    return replace(_from_rows("linear", about, model, "real", arms, rows, values), model=None)
 
 
 def poisson(
@@ -72,7 +73,8 @@ def poisson(
         about = "Counts follow a Poisson regression whose weights each run draws from N(0, I)."
         return _synthetic("poisson", about, GLM(Poisson()), "count", arms, features)
     about = f"Your table, with the counts in “{reward}” as the reward."
-    return _from_rows("poisson", about, GLM(Poisson()), "count", arms, rows, rows.rewards)
+    study = _from_rows("poisson", about, GLM(Poisson()), "count", arms, rows, rows.rewards)
+    return replace(study, model=None)
 
 
 def categorical(
@@ -89,7 +91,7 @@ def categorical(
     tie = with_defaults("option", usual, given)["correlation"]
     if (rows := _read(data, reward, features, "category")) is not None:
         about = f"Your table, with the classes of “{reward}” as the outcome."
-        return _from_classes("categorical", about, rows, values, tie, arms)
+        return replace(_from_classes("categorical", about, rows, values, tie, arms), autoscale=True)
     skip, click, buy = class_values(("skip", "click", "buy"), values or "click=0.01,buy=1").tolist()
     family = Categorical((skip, click, buy), tie, (0.89, 0.1, 0.01))
     about = (

@@ -24,8 +24,8 @@ class Suite(Study):
         studies = {}
         for name in self.names:
             about, outcome, *_, trials = SCENARIOS[name]
-            model = self.problem().regression()
-            if isinstance(model.family, Gaussian):  # and so not a family that the user asked for
+            model = self.model
+            if isinstance(model, GLM) and isinstance(model.family, Gaussian):  # only a prior is set
                 model = dataclasses.replace(model, family=default_model(outcome, True).family)
             studies[name] = dataclasses.replace(
                 Study(**common),
@@ -48,7 +48,6 @@ def robustness(scenarios: Sequence[str] | None = None) -> Study:
         name="robustness",
         names=names,
         environment=Misspecified.named("textbook"),
-        model=GLM(Gaussian(1.0), per_arm=True),
         agents=("autoscaled-ts", "laplace-ts-stream", "linear-ts-unknown-noise"),
         horizon=2000,
         runs=256,

@@ -12,7 +12,6 @@ from thompsonlab.errors import InputError
 from thompsonlab.evaluation.comparison.study import Study
 from thompsonlab.models.items.prior_fitting import LONGEST_SEQUENCE, Fit
 from thompsonlab.registry.learned_prior import LearnedPrior
-from thompsonlab.registry.models import default_model
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.trainers import item_trainer
 
@@ -74,8 +73,7 @@ class PeriodStudy(Study):
         fit, length = self.fit, min(self.horizon, LONGEST_SEQUENCE)
         trainer = item_trainer(fit.history, fit.widths, self.seed, length)
         learned = LearnedPrior(fit, self.times, self.groups, story_apart=True)
-        model = default_model("binary", per_arm=True)
-        return BanditProblem(spec=self.plan().spec, model=model, learned=learned, trainer=trainer)
+        return dataclasses.replace(super().problem(), learned=learned, trainer=trainer)
 
 
 def period_study(

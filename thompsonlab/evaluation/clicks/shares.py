@@ -1,5 +1,6 @@
 """How an agent would split the traffic among items that compete."""
 
+import dataclasses
 from collections.abc import Callable
 
 import numpy as np
@@ -13,9 +14,7 @@ from thompsonlab.evaluation.clicks.beliefs import Belief, horizon_shares, probab
 from thompsonlab.models.base import Spec
 from thompsonlab.models.items.item_prior import ItemPrior
 from thompsonlab.registry.learned_prior import LearnedPrior
-from thompsonlab.registry.models import default_model
-from thompsonlab.registry.problem import BanditProblem
-from thompsonlab.registry.real_traffic import named_agent
+from thompsonlab.registry.real_traffic import named_agent, traffic_problem
 from thompsonlab.serving.agent import USUAL_HORIZON, LiveAgent
 
 Splitter = Callable[[Belief, np.ndarray], np.ndarray]  # to the shares of the items in these rows
@@ -56,9 +55,8 @@ def splitter(
             _without_common_factor(belief), horizon, batch, rounds, gittins_index
         )
     planned = horizon or USUAL_HORIZON
-    problem = BanditProblem(
-        spec=Spec(len(items), 1, planned, planned),
-        model=default_model("binary", per_arm=True),
+    problem = dataclasses.replace(
+        traffic_problem(Spec(len(items), 1, planned, planned, context=1)),
         learned=LearnedPrior(prior, items["time"]),
     )
     agent, settings = named_agent(str(name), name, problem)

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,20 +13,21 @@ from jax import Array
 
 from thompsonlab.environments.base import Environment
 from thompsonlab.environments.varying import Varying
-from thompsonlab.errors import InputError, require_range, warn
+from thompsonlab.errors import InputError, look_up, require_range, warn
 from thompsonlab.evaluation.comparison.scored import Scored
 from thompsonlab.evaluation.simulation.delays import Delay
 from thompsonlab.evaluation.simulation.plan import Plan, Tasks
 from thompsonlab.models.base import Model
 from thompsonlab.models.programs.program import as_model
+from thompsonlab.models.regression.gaussian_prior import GaussianPrior
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.registry.lineup import Lineup
+from thompsonlab.registry.models import FAMILIES, default_model
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.reports.page import Section
 from thompsonlab.runtime.keys import Generator, root_key
 from thompsonlab.runtime.programs import quick_program
 
-UNSTATED = GLM()
 OVER_TIME = "delay", "window", "cycle", "cycle_length", "drift"
 ROUNDS_SEEN = 8  # to tell whether a round's arms ever differ in their features
 
@@ -55,8 +57,10 @@ class Study:
         about: The problem, its data and their credit, in a few sentences.
         environment: Where tasks and rewards come from.
         agents: The agents compared unless others are named.
-        model: What the catalogue's model-based agents believe. By default a logistic regression,
-            with weights for each arm if a round's arms all have the same features.
+        model: What the catalogue's model-based agents believe, used as stated. By default, as in
+            `live`: a regression for the kind of reward that takes its scales from the data, with
+            weights for each arm if a round's arms all have the same features.
+        autoscale: Agents on the model are `Standardised`. By default, only if none is stated.
         horizon: Trials in a run.
         runs: Independent runs of each agent.
         batch: Decisions between an agent's updates.
@@ -93,7 +97,8 @@ class Study:
     about: str = ""
     environment: Environment
     agents: Lineup = ()
-    model: Model = field(default_factory=lambda: UNSTATED)
+    model: Model | None = None
+    autoscale: bool | None = None
     horizon: int = 1000
     runs: int = 100
     batch: int = 1
@@ -131,22 +136,31 @@ class Study:
 
     def problem(self) -> BanditProblem:
         """What the catalogue's agents are built from."""
-        return BanditProblem(spec=self.plan().spec, model=self.model)
+        spec, stated = self.plan().spec, self.model is not None
+        autoscale = not stated if self.autoscale is None else self.autoscale
+        outcome = "real" if spec.outcome == "category" else spec.outcome  # whose values are unknown
+        model = self.model or default_model(outcome, spec.fixed_arms and self._arms_alike())
+        return BanditProblem(spec=spec, model=model, stated=stated, autoscale=autoscale)
 
-    def telling_arms_apart(self) -> Self:
-        """The study, with weights for each arm if shared ones would score all arms alike."""
-        plan, model = self.plan(), self.model
-        if not isinstance(model, GLM) or model.per_arm or not plan.spec.features:
-            return self
-        if plan.spec.arms == 1 or np.asarray(_features_differ(plan.tasks)):
-            return self
-        if model is UNSTATED and plan.spec.fixed_arms:
-            return replace(self, model=GLM(per_arm=True))
-        warn(
-            "Every arm of a round has the same features, so a model whose weights the arms share "
-            "cannot tell them apart; give it per_arm=True."
-        )
-        return self
+    def with_family(self, name: str) -> "Study":
+        """The study whose agents' regression has the family of this name."""
+        model = (problem := self.problem()).regression()
+        family = look_up("family", name, FAMILIES).build(getattr(model.family, "values", ()))
+        return replace(self, model=replace(model, family=family), autoscale=problem.autoscale)
+
+    def with_prior(self, prior: GaussianPrior) -> "Study":
+        """The study whose agents take this prior on the weights as it is stated."""
+        model = eqx.tree_at(lambda model: model.prior, self.problem().model, prior)
+        return replace(self, model=model, autoscale=False)
+
+    def warn_of_shared_weights(self) -> None:
+        """Warn of a stated regression that would score all arms alike."""
+        shared = isinstance(self.model, GLM) and not self.model.per_arm
+        if shared and (spec := self.plan().spec).arms > 1 and spec.features and self._arms_alike():
+            warn(
+                "Every arm of a round has the same features, so a model whose weights the arms "
+                "share cannot tell them apart; give it per_arm=True."
+            )
 
     def appendix(self, agents: Mapping[str, Scored]) -> Appendix:
         """What this kind of study has to add once the agents have played."""
@@ -176,6 +190,9 @@ class Study:
             raise InputError("Neither an audit nor categories allow for a delay; leave it out.")
         delay = Delay(self.delay / step, math.ceil(window / step), plan.spec.outcome)
         return replace(plan, delay=delay)
+
+    def _arms_alike(self) -> bool:
+        return not np.asarray(_features_differ(self.plan().tasks))
 
     def _key(self, purpose: str) -> Array:
         return root_key(self.seed, purpose, self.generator)

@@ -23,8 +23,6 @@ from thompsonlab.models.base import Arms, Feedback, Spec, crossed, with_sized_mo
 from thompsonlab.models.outcomes import OUTCOMES, Outcome
 from thompsonlab.runtime.programs import light_program, program
 from thompsonlab.samplers.base import State
-from thompsonlab.serving.learning.feedback_rows import FEATURES, REWARDS, TRIALS, UNKNOWN_SCATTER
-from thompsonlab.serving.learning.scaling import Scaling
 
 MOST_CROSSED = 256  # features of items times features of users
 CELLS_AT_ONCE = 2**14  # events times arms
@@ -66,29 +64,16 @@ def problem_spec(events: Events, outcome: Outcome | None = None) -> Spec:
     return Spec(*shape, capacity, outcome=outcome, single=True, repeats=repeats, context=context)
 
 
-def as_served(
-    agent: AnyAgent, events: Events, spec: Spec, autoscale: bool
-) -> tuple[AnyAgent, Stream, Spec]:
+def as_served(agent: AnyAgent, events: Events, spec: Spec) -> tuple[AnyAgent, Stream, Spec]:
     """The agent, the stream and the problem, with the data in the form that a live one sees."""
     users, items, rewards = events.users, events.items, events.rewards
     if spec.context == 1:
         users = users[:, :0]
-    elif autoscale or (isinstance(agent, Agent) and getattr(agent.belief, "takes_missing", False)):
+    elif isinstance(agent, Agent) and agent.takes_missing:
         users = events.pipeline.flagged(users)
     else:
         users = events.pipeline.complete(users)[:, : users.shape[1]]
     context = with_ones(users)
-    if autoscale:
-        assert isinstance(agent, Agent)
-        played = (
-            items[events.played] if items.ndim == 2 else items[np.arange(len(items)), events.played]
-        )
-        rows = np.full((len(rewards), FEATURES.start), UNKNOWN_SCATTER)
-        rows[:, REWARDS], rows[:, TRIALS] = rewards, 1
-        scaling = Scaling.of_parts(agent, played[:, :-1], users, rows)
-        agent, (zero, unit) = scaling.levelled(agent), scaling.line
-        items, context = scaling.items.standard(items), scaling.context.standard(context)
-        rewards = (rewards - zero) / unit
     keep = events.propensities.min() / events.propensities
     in_order = [
         part[events.order] for part in (events.played, rewards, keep, context, events.offered)

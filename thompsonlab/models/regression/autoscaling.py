@@ -14,6 +14,7 @@ from jax import Array
 from thompsonlab.models.elementwise import ratio
 from thompsonlab.models.outcomes import Outcome
 from thompsonlab.models.regression.families import Bernoulli, Family, Gaussian, Poisson
+from thompsonlab.models.regression.links import WIDEST_PREDICTOR
 from thompsonlab.models.regression.moments import RunningMoments
 
 PRIOR_SD = 2.0
@@ -36,6 +37,18 @@ class QuasiFamily(NamedTuple):
         if outcome == "count":
             return cls(Poisson(), jnp.log, lambda mean: mean + 1e-20)
         return cls(Gaussian(), lambda mean: mean, jnp.ones_like)
+
+    @classmethod
+    def around(cls, family: Family | None) -> Self:
+        """For a family whose rewards keep their unit. If it has no one link, every level is 0."""
+
+        def link(mean: Array) -> Array:
+            if family is None or (predictor := family.predictor_at(mean)) is None:
+                return jnp.zeros_like(mean)
+            reached = (mean != 0) & (jnp.abs(predictor) < 0.99 * WIDEST_PREDICTOR)
+            return jnp.where(reached, predictor, jnp.nan)
+
+        return cls(family or Bernoulli(), link, jnp.ones_like)
 
     @property
     def linear(self) -> bool:

@@ -1,5 +1,6 @@
 """Agents that are made from others: `auto`, and other ways to act on another agent's draws."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ from thompsonlab.agents.top_two import TopTwo
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.models.base import uncrossed_size
 from thompsonlab.models.regression.glm import GLM
+from thompsonlab.registry.defaults import default_agent
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.recipe import Recipe
 from thompsonlab.samplers.base import Sampler
@@ -18,15 +20,12 @@ FOR_CLICKS, FOR_OTHERS = {"scale": 0.1}, {"scale": 0.3, "optimism": 1.0}
 
 
 def picked(problem: BanditProblem) -> dict[str, Any]:
-    """The name and settings that `auto` stands for in this problem."""
-    spec = problem.spec
-    if problem.learned is not None or problem.trainer is not None:
-        return {"agent": "ps-ar-mixture"}
-    if not isinstance(problem.model, GLM):
-        return {"agent": "dense-nuts-ts"}
-    if uncrossed_size(spec):
+    """The name and settings that `auto` stands for: gp-ts on features, and else the default."""
+    spec, has_history = problem.spec, problem.learned is not None or problem.trainer is not None
+    if isinstance(problem.model, GLM) and uncrossed_size(spec) and not has_history:
         return {"agent": "gp-ts", **(FOR_CLICKS if spec.outcome == "binary" else FOR_OTHERS)}
-    return {"agent": "uniform-ts" if spec.outcome == "binary" else "autoscaled-ts"}
+    default = default_agent(dataclasses.replace(problem, stated=False))
+    return {"agent": default if isinstance(default, str) else "dense-nuts-ts"}
 
 
 def agents_on(catalogue: Mapping[str, Recipe]) -> dict[str, Recipe]:

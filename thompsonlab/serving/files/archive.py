@@ -13,7 +13,7 @@ from thompsonlab.runtime.tensor_file import Arrays, packed, unpacked
 
 Kind = Literal["live agent", "policy"]
 
-FORMAT = 2
+FORMATS: dict[Kind, int] = {"live agent": 3, "policy": 2}
 LARGEST = 2**33  # bytes; no state is as large
 
 
@@ -21,7 +21,7 @@ def archived(kind: Kind, body: Any, arrays: Arrays) -> bytes:
     """The file's bytes."""
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     arrays["json"] = np.frombuffer(json.dumps(body).encode(), np.uint8)
-    return packed(arrays, {f"thompsonlab {kind}": str(FORMAT), "sha256": _digest(arrays)})
+    return packed(arrays, {f"thompsonlab {kind}": str(FORMATS[kind]), "sha256": _digest(arrays)})
 
 
 def opened(kind: Kind, data: bytes, name: object) -> tuple[int, Any, Arrays]:
@@ -33,9 +33,9 @@ def opened(kind: Kind, data: bytes, name: object) -> tuple[int, Any, Arrays]:
         raise InputError(
             f"{name} is damaged, or is not a saved {kind}; restore it from a copy."
         ) from error
-    if written > FORMAT:
+    if written > (newest := FORMATS[kind]):
         raise InputError(
-            f"{name} has format {written}, and this version reads {FORMAT}; upgrade thompsonlab."
+            f"{name} has format {written}, and this version reads {newest}; upgrade thompsonlab."
         )
     if header.get("sha256") != _digest(arrays):
         raise InputError(f"{name} is damaged (its checksum fails); restore it from a copy.")

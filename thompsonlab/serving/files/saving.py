@@ -13,7 +13,7 @@ import numpy as np
 from thompsonlab.agents.base import Agent
 from thompsonlab.data.features import Features
 from thompsonlab.errors import InputError
-from thompsonlab.models.base import Spec
+from thompsonlab.models.base import Spec, parts_of
 from thompsonlab.models.programs.program import Program
 from thompsonlab.runtime.forks import refuse_if_forked
 from thompsonlab.runtime.progress import notice
@@ -21,21 +21,17 @@ from thompsonlab.runtime.tensor_file import Arrays, by_path
 from thompsonlab.serving.decision_log import DecisionLog
 from thompsonlab.serving.files import components
 from thompsonlab.serving.files.archive import archived, opened
+from thompsonlab.serving.files.migrations import from_format_1, standardised
 from thompsonlab.serving.files.stored_decisions import restored_decisions, stored_decisions
 from thompsonlab.serving.inputs.clock import Clock
 from thompsonlab.serving.inputs.priors import PriorDescriber
 from thompsonlab.serving.learning.feedback_rows import (
-    FEATURES,
-    SCATTER,
-    UNKNOWN_SCATTER,
     FeedbackRows,
 )
 from thompsonlab.serving.learning.learner import Learner, precision
 from thompsonlab.serving.learning.options import Describe, Options
-from thompsonlab.serving.learning.scaling import Scaling, parts_of
 from thompsonlab.serving.learning.slots import ArmSlots
 from thompsonlab.serving.learning.state import LiveState
-from thompsonlab.serving.learning.units import Units
 from thompsonlab.serving.monitoring.monitor import Monitor
 
 PIPELINES = "context", "arm_features"
@@ -70,7 +66,6 @@ def saved(parts: Parts) -> bytes:
         "spec": {name: getattr(learner.spec, name) for name in SPEC_FIELDS},
         "learner": {"seed": learner.seed, "turn": learner.turn, "trials": learner.trials},
         "double": learner.double,
-        "scaling": learner.scaling and [np.array(part).tolist() for part in learner.scaling],
         "warnings": monitor.said,
         "counts": monitor.counts,
         "problem": dataclasses.asdict(state.options),
@@ -98,7 +93,7 @@ def loaded(
     written, body, arrays = opened("live agent", data, path)
     try:
         if written == 1:
-            _from_format_1(body, arrays)
+            from_format_1(body, arrays)
         if agent is None and body["agent"] is None:
             raise InputError("its agent is your own, and no code is stored; pass it as agent.")
         agent = agent or components.rebuilt(body["agent"], arrays, program)
@@ -130,15 +125,11 @@ def named_state(state: Any) -> dict[str, Any]:
 
 
 def _learner(path: object, agent: Agent, spec: Spec, body: Any, arrays: Arrays) -> Learner:
-    rows = arrays.get("ledger")
-    stored, forgets, scaling = body["learner"], body["clock"]["half_life"] is not None, None
-    if body["scaling"] is not None:
-        *units, trials = body["scaling"]
-        items, context, rewards = (Units(*map(np.array, part)) for part in units)
-        scaling = Scaling(items, context, rewards, trials)
-        agent = scaling.levelled(agent)
+    stored, forgets = body["learner"], body["clock"]["half_life"] is not None
+    if body.get("scaling"):
+        return standardised(agent, spec, forgets, body, arrays)
     learner = Learner.start(agent, spec, stored["seed"], body["double"], forgets)
-    learner = learner._replace(**stored, scaling=scaling)
+    learner, rows = learner._replace(**stored), arrays.get("ledger")
     blank = named_state(learner.state)
     found = {name: array.shape for name, array in arrays.items() if name.startswith("state.")}
     if found == {name: leaf.shape for name, leaf in blank.items()}:
@@ -151,21 +142,6 @@ def _learner(path: object, agent: Agent, spec: Spec, body: Any, arrays: Arrays) 
         raise InputError("its state does not fit this agent; pass the one that was saved.")
     notice(f"The state in {path} has another layout, and is made again from its feedback.")
     return learner.rebuilt(spec, rows)
-
-
-def _from_format_1(body: Any, arrays: Arrays) -> None:
-    """Such an agent ran in single precision, on the data's own units, with no scatter or times."""
-    if "ledger" in arrays:
-        added = [UNKNOWN_SCATTER, 1, np.nan, np.nan]
-        places = [SCATTER] * (FEATURES.start - SCATTER)
-        arrays["ledger"] = np.insert(arrays["ledger"], places, added, axis=1)
-    columns = body["problem"]["context"]["columns"]
-    if numbers := sum(len(levels or [None]) for levels in columns.values()):
-        arrays["seen"] = np.zeros((2, numbers))
-    body["spec"]["context"] = numbers + 1
-    body["problem"]["arm_features"] = body["scaling"] = None
-    body |= {"double": False, "warnings": {}, "counts": {}}
-    body["journal"] |= {"first": 0, "features": [], "marks": [], "users": [], "unlogged": 0}
 
 
 def _not_given(_: Any) -> np.ndarray:

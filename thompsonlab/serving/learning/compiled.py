@@ -174,7 +174,7 @@ def _learn(agent: Agent, state: State, single: bool, rows: Array, arms: int) -> 
     """Whether the state stayed finite, the sum of its diagnostics, and some fitted rewards."""
     columns = rows[:, SLOT].astype(int), rows[:, FEATURES], rows[:, REWARDS], rows[:, TRIALS]
     sampler = agent.belief
-    scatter = rows[:, SCATTER] if sampler is not None and sampler.learns_noise else None
+    scatter = rows[:, SCATTER] if agent.learns_noise else None
     feedback = Feedback(*columns, single=single, scatter=scatter)
     if sampler is not None and sampler.takes_times:
         late = (rows[:, TRIALS] == 0) & (rows[:, REWARDS] != 0)

@@ -21,24 +21,16 @@ from thompsonlab.serving.learning.compiled import (
     request,
 )
 from thompsonlab.serving.learning.feedback_rows import FEATURES, SLOT, TRIALS, FeedbackRows, thinned
-from thompsonlab.serving.learning.scaling import Scaling
 
 FIRST_CAPACITY, GROWTH = 1024, 4
 BATCHES = 1, 32, 1024  # the only sizes of update that are compiled
 LARGE_TRIALS, LARGE_SHARE = 10, 0.1  # an update past both is followed by settling
 SHUFFLED = 256  # an update of more rows is shuffled, for a sampler that needs it
-SCALING_ROWS = 4096  # an agent that needs no rows keeps so many, to learn its units from
 
 
 def precision(double: bool) -> contextlib.AbstractContextManager[Any]:
     """Double precision within the block, or else the user's own setting."""
     return jax.enable_x64(True) if double else contextlib.nullcontext()
-
-
-def wants_double(agent: Any) -> bool:
-    """Whether the agent keeps sums that would outgrow single precision."""
-    sampler = agent.belief if isinstance(agent, Agent) else None
-    return sampler is not None and sampler.double_precision
 
 
 class Learner(NamedTuple):
@@ -51,8 +43,7 @@ class Learner(NamedTuple):
         key: The root of the decisions' randomness.
         keeps_rows: The state's size follows the spec's capacity.
         forgets: It has a half-life.
-        feedback: Its rows, if it keeps them anyway, forgets them, or still learns its units.
-        scaling: The units in which the agent sees the data, unless they are the data's own.
+        feedback: Its rows, if it keeps them anyway, or forgets them.
         turn: How many keys have been used.
         trials: How many trials the state has learned from.
         failures: The sum of the agent's diagnostics at its last update.
@@ -70,27 +61,20 @@ class Learner(NamedTuple):
     keeps_rows: bool
     forgets: bool
     feedback: FeedbackRows | None
-    scaling: Scaling | None
     turn: int = 0
     trials: float = 0.0
     failures: float = 0.0
     fitted: Sequence[tuple[np.ndarray, np.ndarray]] = ()
 
     @classmethod
-    def start(
-        cls, agent: Agent, spec: Spec, seed: int, double: bool, forgets: bool, scaled: bool = False
-    ) -> Self:
+    def start(cls, agent: Agent, spec: Spec, seed: int, double: bool, forgets: bool) -> Self:
         """Before any data."""
         forget_users_code()
-        keeps_rows, rows = (
-            shapes.keeps_rows(agent, spec),
-            np.zeros((0, FEATURES.start + spec.features)),
-        )
-        feedback = FeedbackRows(rows, 0) if keeps_rows or forgets or scaled else None
-        scaling = Scaling.of(agent, rows, spec.context) if scaled else None
-        agent = agent if scaling is None else scaling.levelled(agent)
+        keeps_rows = shapes.keeps_rows(agent, spec)
+        rows = np.zeros((0, FEATURES.start + spec.features))
+        feedback = FeedbackRows(rows, 0) if keeps_rows or forgets else None
         key, blank = _key(seed), _blank(agent, spec, seed, double)
-        return cls(agent, spec, seed, double, *blank, key, keeps_rows, forgets, feedback, scaling)
+        return cls(agent, spec, seed, double, *blank, key, keeps_rows, forgets, feedback)
 
     @property
     def state(self) -> Any:
@@ -100,10 +84,7 @@ class Learner(NamedTuple):
     @property
     def learns_noise(self) -> bool:
         """Whether it has a use for the spread within a row of totals."""
-        sampler = self.agent.belief
-        scaled = self.scaling is not None and bool(self.scaling.rewards.widths[0])
-        own = sampler is not None and sampler.learns_noise
-        return self.spec.outcome != "binary" and (scaled or own)
+        return self.spec.outcome != "binary" and self.agent.learns_noise
 
     @property
     def takes_times(self) -> bool:
@@ -123,7 +104,7 @@ class Learner(NamedTuple):
 
     def drawn(self, *asked: Any, draws: int) -> np.ndarray:
         """(draws, slots) Plausible mean rewards."""
-        return self._in_own_units(self._asking(self.compiled.draw, *asked, draws=draws)[0])
+        return self._asking(self.compiled.draw, *asked, draws=draws)[0]
 
     def learning(self, rows: np.ndarray, keep: np.ndarray | None = None) -> Self:
         """After these rows, of whose trials only the share `keep` is still remembered."""
@@ -135,14 +116,10 @@ class Learner(NamedTuple):
             learner = self.reshaped(spec, np.ones(spec.arms, bool))
         if learner.feedback is None:
             return learner._fed(rows)
-        feedback, scaling = learner.feedback.adding(rows), learner.scaling
-        full = learner.keeps_rows and feedback.size > learner.spec.capacity
-        if full or (scaling is not None and scaling.outgrown_by(rows, learner.trials + added)):
-            learner = learner.rebuilt(learner.spec, feedback.rows)
-        else:
-            learner = learner._replace(feedback=feedback)._fed(rows)
-        needed = self.keeps_rows or self.forgets or feedback.size < SCALING_ROWS
-        return learner if needed else learner._replace(feedback=None)
+        feedback = learner.feedback.adding(rows)
+        if learner.keeps_rows and feedback.size > learner.spec.capacity:
+            return learner.rebuilt(learner.spec, feedback.rows)
+        return learner._replace(feedback=feedback)._fed(rows)
 
     def reseeded(self, seed: int) -> Self:
         """With other randomness from here on."""
@@ -168,31 +145,21 @@ class Learner(NamedTuple):
         return self._replace(spec=spec, compiled=compiled, settings=settings, leaves=leaves)
 
     def rebuilt(self, spec: Spec, rows: np.ndarray) -> Self:
-        """Made afresh from these rows alone, with room for them and in their units."""
+        """Made afresh from these rows alone, with room for them."""
         while self.keeps_rows and spec.capacity < len(rows):
             spec = dataclasses.replace(spec, capacity=GROWTH * spec.capacity)
-        scaling = None if self.scaling is None else Scaling.of(self.agent, rows, spec.context)
-        agent = self.agent if scaling is None else scaling.levelled(self.agent)
-        compiled, settings, leaves = _blank(agent, spec, self.seed, self.double)
-        learner = self._replace(agent=agent, spec=spec, scaling=scaling, trials=0.0)
+        compiled, settings, leaves = _blank(self.agent, spec, self.seed, self.double)
+        learner = self._replace(spec=spec, trials=0.0)
         learner = learner._replace(compiled=compiled, settings=settings, leaves=leaves)
         return learner._replace(feedback=FeedbackRows(rows.copy(), len(rows)))._fed(rows)
 
     def _asking(
         self, method: Any, items: Any, context: np.ndarray, available: np.ndarray, *, draws: int
     ) -> tuple[np.ndarray, Leaves]:
-        if self.scaling is not None:
-            items = self.scaling.items.standard(items) if items.shape[1] > 1 else items
-            context = self.scaling.context.standard(np.append(context, 1))[:-1]
         with precision(self.double):
             words = request(self.key, self.turn, context.tolist(), available)
             output, leaves = method(self.settings, self.leaves, items, words, draws=draws)
         return output.astype(float, copy=False), leaves
-
-    def _in_own_units(self, means: np.ndarray) -> np.ndarray:
-        return (
-            means if self.scaling is None else self.scaling.line[0] + self.scaling.line[1] * means
-        )
 
     def _fed(self, rows: np.ndarray) -> Self:
         leaves, turn, failures, fitted = self.leaves, self.turn, self.failures, list[Any]()
@@ -200,9 +167,7 @@ class Learner(NamedTuple):
         with precision(self.double):
             for batch in self._batches(rows):
                 padded = np.zeros((next(n for n in BATCHES if n >= len(batch)), rows.shape[1]))
-                padded[: len(batch)] = (
-                    batch if self.scaling is None else self.scaling.standard(batch)
-                )
+                padded[: len(batch)] = batch
                 told, leaves = self.compiled.learn(
                     self.settings, leaves, padded, arms=self.spec.arms
                 )
@@ -211,7 +176,7 @@ class Learner(NamedTuple):
                         "This feedback would leave the agent with numbers that are not finite; "
                         "check that its model allows these rewards, and rescale large features."
                     )
-                failures, means = told[1], self._in_own_units(told[2 : 2 + len(batch)])
+                failures, means = told[1], told[2 : 2 + len(batch)]
                 fitted = [*fitted[-1:], (batch[: len(means)], means)]
             large = added >= max(LARGE_TRIALS, LARGE_SHARE * self.trials)
             if large and (sampler := self.agent.belief) is not None:

@@ -27,7 +27,7 @@ def posterior_of(state: LiveState, context: np.ndarray, draws: int) -> Any:
     ids, (items, user, available) = offer.ids, state.asking(offer, context)
     turns = learner.turn + np.arange(CHAINS)
     dimensions: dict[str, tuple[str, ...]] = {"mean_reward": ("arm",)}
-    if isinstance(sampler, ParameterSampler) and learner.scaling is None:
+    if isinstance(sampler, ParameterSampler):
         with precision(learner.double):
             given, model = (learner.settings, learner.leaves), sampler.model.sized(learner.spec)
             walk, key = learner.compiled.walk, learner.key

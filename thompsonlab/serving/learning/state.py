@@ -9,7 +9,7 @@ from jax import Array
 
 from thompsonlab.data.features import with_ones
 from thompsonlab.errors import InputError
-from thompsonlab.models.base import crossed
+from thompsonlab.models.base import crossed, parts_of
 from thompsonlab.models.regression.categorical import Categorical
 from thompsonlab.samplers.streaming.period_effects import MOST_ARMS
 from thompsonlab.serving.decision import LoggedDecision
@@ -35,7 +35,6 @@ from thompsonlab.serving.learning.feedback_rows import (
 from thompsonlab.serving.learning.learner import Learner, precision
 from thompsonlab.serving.learning.options import Options
 from thompsonlab.serving.learning.period_effect import with_periods
-from thompsonlab.serving.learning.scaling import parts_of
 from thompsonlab.serving.learning.slots import ArmSlots
 
 READING_CELLS = 5_000_000  # draws times arms at once
@@ -70,7 +69,7 @@ class LiveState(NamedTuple):
         """The state, with the arms' features worked out and sent to the device."""
         items = options.items(arm_slots.descriptions)
         with precision(learner.double):
-            sent = items if learner.scaling is not None and items.shape[1] > 1 else placed(items)
+            sent = placed(items)
         draws = options.decision_draws(learner.agent, len(items))
         schema = _schema(options, arm_slots, items, learner)
         return cls(options, arm_slots, learner, clock, items, sent, seen, draws, schema)

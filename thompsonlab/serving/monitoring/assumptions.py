@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from thompsonlab.models.regression.autoscaling import UNKNOWN_SPREAD
 from thompsonlab.serving.learning.feedback_rows import FEATURES, REWARDS, SCATTER, SLOT, TRIALS
 from thompsonlab.serving.learning.learner import Learner, precision
 
@@ -28,11 +27,8 @@ TOTALS_ALONE = (
 
 def no_scale_yet(learner: Learner) -> list[str]:
     """A sentence for as long as real rewards have all been the same."""
-    if learner.scaling is not None:
-        unknown = learner.scaling.line[1] >= UNKNOWN_SPREAD and not learner.scaling.rewards.reaches
-    else:
-        sampler = learner.agent.belief
-        unknown = sampler is not None and sampler.scale_unknown(learner.state)
+    sampler = learner.agent.belief
+    unknown = sampler is not None and sampler.scale_unknown(learner.state)
     sentence = "No two rewards have differed yet, so nothing bounds the size of the next."
     return [sentence] if unknown and learner.trials else []
 
@@ -43,17 +39,15 @@ def contradictions(
     """What is wrong, by a key, given recent rows, their fitted means and the usual residual²."""
     sampler = learner.agent.belief
     assert sampler is not None  # which fitted the rows
-    remedy = REMEDY if learner.scaling is None else "use autoscaled-ts, which keeps learning it."
+    remedy = "use autoscaled-ts, which keeps learning it." if sampler.learns_scale else REMEDY
     with precision(learner.double):
         state = learner.state
-        conflict = None if learner.scaling else sampler.prior_conflict(state, fitted)
+        conflict = sampler.prior_conflict(state, fitted)
         variances, at_zero = (sampler.reward_variance(state, at) for at in (fitted, np.zeros(1)))
     if conflict:
         yield "prior", f"The data contradict the model's prior: {conflict}; {remedy}"
     if variances is None and learner.spec.outcome == "binary":
         variances = fitted * (1 - fitted)
-    elif variances is not None and learner.scaling is not None:
-        variances = variances * learner.scaling.line[1] ** 2
     residuals = rows[:, REWARDS] - rows[:, TRIALS] * fitted
     if variances is not None and learner.spec.outcome != "binary":
         observed = np.where(rows[:, SCATTER] < 0, 1, rows[:, TRIALS]).sum()
@@ -61,7 +55,7 @@ def contradictions(
         # One count where a thousandth was expected is no sign of overdispersion.
         floor = 0.5 if learner.spec.outcome == "count" and not at_zero else 0
         factor = (squares / np.maximum(variances, floor)).sum() / observed
-        quiet = factor < QUIETER and not floor and learner.scaling is None
+        quiet = factor < QUIETER and not floor and not sampler.learns_scale
         if observed >= FEWEST_ROWS and (factor > NOISIER + 50 / observed or quiet):
             yield (
                 "noise",

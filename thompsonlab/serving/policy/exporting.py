@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import scipy
 
+from thompsonlab.agents.standardised import Standardised
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms, crossed
@@ -51,12 +52,14 @@ NONE = np.zeros(0)
 def exported(parts: Parts) -> Frozen:
     """The agent's policy. Refuses one whose draws NumPy cannot make."""
     state, learner = parts.state, parts.state.learner
-    if type(learner.agent) is not Thompson:
-        raise _refusal(learner.agent)
-    sampler, own = learner.agent.sampler, jax.device_get(learner.state)
+    agent, own = learner.agent, jax.device_get(learner.state)
     (ids, slots), units, line = state.arm_slots.everyone, [], (0.0, 1.0)
-    if (scaling := learner.scaling) is not None:
-        units, line = [np.hstack([scaling.items[:2], scaling.context[:2]])], scaling.line
+    if isinstance(agent, Standardised):
+        units, line = [np.array(own.units[:2])], own.units[2:4]
+        agent, own = agent.agent, own.inner
+    if type(agent) is not Thompson:
+        raise _refusal(agent)
+    sampler = agent.sampler
     inner, belief = (0.0, 1.0), _belief(sampler, own)
     if type(sampler) is Autoscaled:
         units.append(np.array([own.origins, own.features.high > own.features.low]))
@@ -81,7 +84,7 @@ def exported(parts: Parts) -> Frozen:
         units=np.array(units, float),
         belief=belief,
         line=[float(line[0] + line[1] * inner[0]), float(line[1] * inner[1])],
-        scale=float(learner.agent.scale),
+        scale=float(agent.scale),
         explore=state.options.explore,
         draws=state.draws,
         about=about,

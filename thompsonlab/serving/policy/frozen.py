@@ -10,7 +10,6 @@ from thompsonlab.data.features import Features
 from thompsonlab.errors import InputError
 from thompsonlab.serving.files.archive import archived, opened
 from thompsonlab.serving.inputs.features import ArmId
-from thompsonlab.serving.learning.units import Units
 from thompsonlab.serving.policy.beliefs import BELIEFS, Belief, Draws
 
 
@@ -47,10 +46,8 @@ class Frozen:
         user = np.append(self.context.flagged(row, self.means if self.means.size else None), 1)
         split = items.shape[1] - 1
         for centres, widths in self.units:
-            user = Units(centres[split:], widths[split:], widths).standard(user)
-            items = (
-                Units(centres[:split], widths[:split], widths).standard(items) if split else items
-            )
+            user = _standard(user, centres[split:], widths[split:])
+            items = _standard(items, centres[:split], widths[:split]) if split else items
         return self.belief.draws(rng, items, user, count)
 
     def to_bytes(self) -> bytes:
@@ -73,3 +70,10 @@ class Frozen:
             return cls(**parts | {"belief": belief, "context": Features(**parts["context"])})
         except (KeyError, TypeError) as error:
             raise InputError(f"{name} is damaged ({error!r}); export it again.") from error
+
+
+def _standard(values: np.ndarray, centres: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """`Units.design` in NumPy, for one side of the features, which ends in a 1."""
+    gaps = np.nan_to_num(values[..., :-1] - centres)
+    scaled = np.divide(gaps, widths, out=np.sign(gaps), where=widths > 0)
+    return np.concatenate([scaled, values[..., -1:]], axis=-1)
