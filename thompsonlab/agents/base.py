@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from thompsonlab.models.base import Arms, Feedback, Spec
+from thompsonlab.models.base import Arms, Feedback, Spec, is_current
+from thompsonlab.models.exported import Export
 from thompsonlab.samplers.base import Info, Sampler, State
 
 
@@ -57,6 +58,11 @@ class Agent(eqx.Module):
         """Whether it reads `Feedback.scatter`."""
         return self.belief is not None and self.belief.learns_noise
 
+    @property
+    def exportable(self) -> bool:
+        """Whether `export` succeeds even with features, so that a store can serve the agent."""
+        return False
+
     @abc.abstractmethod
     def init(self, key: Array, spec: Spec) -> State:
         """The state before any data. Refuses a problem that the agent does not fit."""
@@ -84,6 +90,14 @@ class Agent(eqx.Module):
     def diagnostics(self, state: State) -> Info:
         """How often each thing has gone wrong so far, under a name that a report can print."""
         return {}
+
+    def export(self, key: Array, state: State, spec: Spec, arms: Arms | None) -> Export | None:
+        """As `Sampler.export`, with the rule by which it scores arms. None if NumPy cannot."""
+        return None
+
+    @property
+    def _export_is_current(self) -> bool:
+        return is_current(self, "export", "act", "probabilities")
 
 
 class SamplerAgent(Agent):
@@ -135,8 +149,7 @@ def shares_of(
     agent: Agent, key: Array, state: State, arms: Arms, draws: int
 ) -> tuple[Array, State]:
     """`agent.probabilities`, or their estimate if they describe only a parent class's `act`."""
-    latest = next(kind for kind in type(agent).__mro__ if {"act", "probabilities"} & {*vars(kind)})
-    kind = type(agent) if "probabilities" in vars(latest) else Agent
+    kind = type(agent) if is_current(agent, "probabilities", "act") else Agent
     return kind.probabilities(agent, key, state, arms, draws)
 
 

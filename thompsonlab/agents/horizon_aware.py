@@ -3,12 +3,15 @@
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from thompsonlab.agents.base import SamplerAgent, best_arm
 from thompsonlab.errors import require_range
-from thompsonlab.models.base import Arms
+from thompsonlab.models.base import Arms, Spec
+from thompsonlab.models.exported import Export
 from thompsonlab.models.rates.shared_effect import moments
+from thompsonlab.runtime.programs import quick_program
 from thompsonlab.samplers.generative.shared_effect import Beliefs, SharedEffect
 
 DEFAULT_SCALE = 1.0
@@ -48,11 +51,23 @@ class HorizonAware(SamplerAgent):
     def posterior(self) -> SharedEffect:
         return self.sampler
 
+    @property
+    def exportable(self) -> bool:
+        return self._export_is_current and self.sampler.exportable
+
     def act(self, key: Array, state: Beliefs, arms: Arms) -> tuple[Array, Beliefs]:
-        mean, variance = moments(state.updated, self.sampler.points)
-        left = jnp.maximum(state.horizon - state.counts.trials.sum(), 0)
-        scores = index(mean, variance, left, self.scale)
-        return best_arm(key, scores, arms.available), state
+        return best_arm(key, _scores(self, state), arms.available), state
+
+    def export(self, key: Array, state: Beliefs, spec: Spec, arms: Arms | None) -> Export | None:
+        export = self.sampler.export(key, state, spec, arms) if self.exportable else None
+        return export and export._replace(scores=np.asarray(_scores(self, state), float))
+
+
+@quick_program
+def _scores(agent: HorizonAware, state: Beliefs) -> Array:
+    mean, variance = moments(state.updated, agent.sampler.points)
+    left = jnp.maximum(state.horizon - state.counts.trials.sum(), 0)
+    return index(mean, variance, left, agent.scale)
 
 
 def index(mean: Any, variance: Any, left: Any, scale: float) -> Any:

@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from thompsonlab.agents.base import Agent, best_arm
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.models.base import Arms, Feedback, Spec
+from thompsonlab.models.exported import Export
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.samplers.approximate.laplace import Laplace, LaplaceState
 from thompsonlab.samplers.base import Info
@@ -51,6 +53,10 @@ class LaplaceUCB(Agent):
     def needs_horizon(self) -> bool:
         return True
 
+    @property
+    def exportable(self) -> bool:
+        return self._export_is_current and self.model.exportable
+
     def init(self, key: Array, spec: Spec) -> LaplaceUCBState:
         fit = Laplace(self.model).init(key, spec)
         if fit.mode.shape[1] != spec.features:
@@ -71,3 +77,10 @@ class LaplaceUCB(Agent):
 
     def diagnostics(self, state: LaplaceUCBState) -> Info:
         return Laplace(self.model).diagnostics(state.fit)
+
+    def export(
+        self, key: Array, state: LaplaceUCBState, spec: Spec, arms: Arms | None
+    ) -> Export | None:
+        export = Laplace(self.model).closed_form(state.fit) if self.exportable else None
+        level = np.sqrt(np.log(state.horizon / (state.trials + 1)).clip(0))
+        return export and export._replace(bonus=float(self.scale * level))

@@ -13,6 +13,7 @@ from thompsonlab.agents.base import Agent, shares_of
 from thompsonlab.agents.ucb import UCB
 from thompsonlab.models.base import Arms, Feedback, Model, Spec, parts_of, uncrossed, uncrossed_size
 from thompsonlab.models.elementwise import lane_by_lane, largest_in_batch, ratio
+from thompsonlab.models.exported import Export
 from thompsonlab.models.regression.autoscaling import QuasiFamily
 from thompsonlab.models.regression.families import Family
 from thompsonlab.models.regression.gaussian_prior import GaussianPrior
@@ -118,6 +119,10 @@ class Standardised(Agent):
     def learns_noise(self) -> bool:
         return self._linear or self.agent.learns_noise
 
+    @property
+    def exportable(self) -> bool:
+        return self.agent.exportable
+
     def init(self, key: Array, spec: Spec) -> StandardisedState:
         raw, blocks = uncrossed_size(spec), spec.arms if self._per_arm else 1
         moments = RunningMoments.none(raw), RunningMoments.none(blocks), jnp.zeros(())
@@ -170,6 +175,13 @@ class Standardised(Agent):
 
     def diagnostics(self, state: StandardisedState) -> Info:
         return self.agent.diagnostics(state.inner)
+
+    def export(
+        self, key: Array, state: StandardisedState, spec: Spec, arms: Arms | None
+    ) -> Export | None:
+        agent, (centres, widths, zero, unit, *_) = self.under(state.units, state.spec), state.units
+        export = agent.export(key, state.inner, state.spec, arms and standard_arms(state, arms))
+        return export and export.converted(np.array([centres, widths]), float(zero), float(unit))
 
     def under(self, units: Units, spec: Spec) -> Agent:
         """The inner agent, with the prior that goes with these units."""

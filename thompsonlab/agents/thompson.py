@@ -5,7 +5,8 @@ from jax import Array
 
 from thompsonlab.agents.base import SamplerAgent, best_arm, best_shares
 from thompsonlab.errors import require_range
-from thompsonlab.models.base import Arms
+from thompsonlab.models.base import Arms, Spec
+from thompsonlab.models.exported import Export
 from thompsonlab.samplers.base import Sampler, State
 
 
@@ -39,6 +40,10 @@ class Thompson(SamplerAgent):
     def posterior(self) -> Sampler:
         return self.sampler
 
+    @property
+    def exportable(self) -> bool:
+        return self._export_is_current and self.sampler.exportable
+
     def act(self, key: Array, state: State, arms: Arms) -> tuple[Array, State]:
         step_key, draw_key, tie_key = jax.random.split(key, 3)
         state, _ = self.sampler.step(step_key, state)
@@ -52,6 +57,10 @@ class Thompson(SamplerAgent):
         state, _ = self.sampler.step(step_key, state)
         scores = self._scaled(self.sampler.draws(draw_key, state, arms, draws), state, arms)
         return best_shares(scores, arms.available).mean(0), state
+
+    def export(self, key: Array, state: State, spec: Spec, arms: Arms | None) -> Export | None:
+        export = self.sampler.export(key, state, spec, arms) if self._export_is_current else None
+        return export and export._replace(scale=float(self.scale))
 
     def _scaled(self, drawn: Array, state: State, arms: Arms) -> Array:
         def shrunk() -> Array:

@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.errors import InputError, WrongOutcome, look_up
+from thompsonlab.models.exported import Belief
 from thompsonlab.models.outcomes import OUTCOMES, WIDEST_FIRST, Outcome
 
 T = TypeVar("T")
@@ -158,6 +159,11 @@ class Model(eqx.Module):
         """Whether a round's features can change the mean rewards."""
         return True
 
+    @property
+    def exportable(self) -> bool:
+        """Whether it is a regression whose mean rewards NumPy can work out from `weights`."""
+        return False
+
     @abc.abstractmethod
     def prior_centre(self, spec: Spec) -> Array:
         """Typical parameters before any data. Refuses a problem that the model does not fit."""
@@ -203,6 +209,14 @@ class Model(eqx.Module):
         """How these fitted parameters contradict the prior, if they do."""
         return None
 
+    def weights(self, parameters: Array, features: int) -> Array:
+        """(1 or arms, any) The regression's weights, if it is `exportable`."""
+        return parameters
+
+    def exported(self, mean: np.ndarray, root: np.ndarray, drawn: bool = False) -> Belief:
+        """If it is `exportable`, the belief that its weights are `mean + noise @ root`."""
+        raise NotImplementedError
+
     def prior_curvature(self, parameters: Array) -> tuple[Array, Array]:
         """The log prior's gradient (blocks, size) and negative Hessian (blocks, size, size)."""
         hessian = jax.hessian(self.log_prior)(parameters)
@@ -221,6 +235,12 @@ def parts_of(component: object, kind: type) -> list[Any]:
     """The parts of an agent or a sampler that are of this class."""
     parts = jax.tree.leaves(component, is_leaf=lambda part: isinstance(part, kind))
     return [part for part in parts if isinstance(part, kind)]
+
+
+def is_current(part: object, method: str, *described: str) -> bool:
+    """Whether no subclass has overridden what this method describes, without overriding it too."""
+    latest = next(kind for kind in type(part).__mro__ if {method, *described} & {*vars(kind)})
+    return method in vars(latest)
 
 
 def with_sized_models(component: T, spec: Spec) -> T:

@@ -10,7 +10,7 @@ from thompsonlab.agents.base import AnyAgent
 from thompsonlab.errors import InputError
 from thompsonlab.models.outcomes import Outcome
 from thompsonlab.models.regression.families import Family
-from thompsonlab.registry.components import COMPONENTS
+from thompsonlab.registry.components import COMPONENTS, classes_in
 from thompsonlab.registry.models import FAMILIES, NamedFamily, outcome_of
 from thompsonlab.registry.names import AGENTS, SAMPLERS
 from thompsonlab.registry.recipe import Recipe
@@ -24,7 +24,7 @@ _BUILT_IN_CLASSES = dict(COMPONENTS)
 def register_sampler(name: str, sampler: type[Sampler]) -> None:
     """Name a sampler for `audit`, and its Thompson sampling "NAME-ts" for the other commands.
 
-    Saved agents can then hold it, and load wherever it is registered again.
+    Saved agents and stores can then hold it, and open wherever it is registered again.
 
     Args:
         name: Letters, digits and hyphens. Your own earlier entry of this name is replaced.
@@ -110,7 +110,8 @@ def register_family(name: str, family: Family, outcome: Outcome) -> None:
     _require_free("family", name)
     kind = outcome_of(str(outcome), None)
     assert kind is not None
-    _make_storable(type(family))
+    for part in classes_in(family):
+        _make_storable(part)
     FAMILIES[name] = NamedFamily(kind, lambda _: family)
 
 

@@ -9,14 +9,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from thompsonlab.models.base import Arms, Feedback, Model, Spec
+from thompsonlab.models.base import Arms, Feedback, Model, Spec, is_current
+from thompsonlab.models.exported import DrawnAhead, Export
 from thompsonlab.models.programs.program import Program, SizedProgram, as_model
+from thompsonlab.models.regression.glm import GLM
 from thompsonlab.models.sequence.base import SequenceModel
+from thompsonlab.runtime.programs import program
 
 State = Any  # a pytree of arrays whose shapes never change
 Info = dict[str, Array]  # a step's diagnostics, such as "diverged" or "converged"
 
 FITTED_CELLS = 2**14  # rows times arms, for the fitted rewards that an update reports
+SETTLING_STEPS = 100
+EXPORTED_CELLS, FEWEST_EXPORTED = 2**19, 64  # numbers in an export of draws, and draws
 
 
 class Totals(NamedTuple):
@@ -113,6 +118,16 @@ class Sampler(eqx.Module):
         """The model of an arm's outcomes whose posterior it draws from, if it has one."""
         return None
 
+    @property
+    def exportable(self) -> bool:
+        """Whether `export` succeeds even if the features change from round to round."""
+        return not self.uses_features or self._has_closed_form
+
+    @property
+    def _has_closed_form(self) -> bool:
+        own = type(self).closed_form is not Sampler.closed_form
+        return own and is_current(self, "closed_form", "draw", "draws", "estimate", "parameters")
+
     @abc.abstractmethod
     def init(self, key: Array, spec: Spec) -> State:
         """The state before any data. Refuses a problem that the sampler does not fit."""
@@ -171,6 +186,30 @@ class Sampler(eqx.Module):
         """Each arm's totals, if it `keeps_totals`."""
         raise NotImplementedError
 
+    def closed_form(self, state: State) -> Export | None:
+        """The belief as a distribution that NumPy can draw from, if it is one."""
+        return None
+
+    def export(self, key: Array, state: State, spec: Spec, arms: Arms | None) -> Export | None:
+        """The belief for NumPy: its closed form, or else a set of draws. None if neither serves.
+
+        `arms` is given if every round offers the same.
+        """
+        if self._has_closed_form and (export := self.closed_form(state)):
+            return export
+        return self._exported_draws(key, state, spec, arms)
+
+    def _exported_draws(
+        self, key: Array, state: State, spec: Spec, arms: Arms | None
+    ) -> Export | None:
+        if arms is None:
+            return None
+        drawn = _drawn_means(self, key, state, arms, self._exported_count(spec.arms))
+        return Export(DrawnAhead(*(np.asarray(part, float) for part in drawn)))
+
+    def _exported_count(self, cells: int) -> int:
+        return max(FEWEST_EXPORTED, min(128 * self.quick_draws, EXPORTED_CELLS // cells))
+
 
 class ParameterSampler(Sampler):
     """A sampler that draws an explicit model's parameters."""
@@ -185,6 +224,14 @@ class ParameterSampler(Sampler):
     def double_precision(self) -> bool:
         return isinstance(self.model, Program | SizedProgram)  # whose scales are not known
 
+    @property
+    def exportable(self) -> bool:
+        return not self.uses_features or self._is_regression
+
+    @property
+    def _is_regression(self) -> bool:
+        return self.model.exportable and is_current(self, "parameter_draws", "draw", "estimate")
+
     @abc.abstractmethod
     def parameters(self, key: Array, state: State) -> Array:
         """(blocks, size) One draw of the parameters."""
@@ -192,6 +239,10 @@ class ParameterSampler(Sampler):
     @abc.abstractmethod
     def centre(self, state: State) -> Array:
         """(blocks, size) The posterior's mean or mode, or an estimate of it."""
+
+    def parameter_draws(self, key: Array, state: State, count: int) -> Array:
+        """(count, blocks, size) Many draws from the same belief, which stays as it is."""
+        return jax.vmap(self.parameters, (0, None))(jax.random.split(key, count), state)
 
     def draw(self, key: Array, state: State, arms: Arms) -> Array:
         return self.model.mean_reward(self.parameters(key, state), arms)
@@ -211,12 +262,57 @@ class ParameterSampler(Sampler):
     def prior_conflict(self, state: State, means: np.ndarray) -> str | None:
         return self.model.prior_conflict(np.asarray(self.centre(state), float))
 
+    def _gaussian(self, mean: Any, root: Any) -> Export | None:
+        """The closed form of parameters that are `mean + noise @ root`."""
+        linear = isinstance(self.model, GLM) and self.model.exportable
+        return Export(self.model.exported(mean, root)) if linear else None
+
+    def _exported_draws(
+        self, key: Array, state: State, spec: Spec, arms: Arms | None
+    ) -> Export | None:
+        if not self._is_regression:
+            return super()._exported_draws(key, state, spec, arms)
+        count = self._exported_count(spec.arms * spec.features)
+        found = _drawn_weights(self, key, state, spec.features, count)
+        table, centre = (np.asarray(part, float) for part in found)
+        return Export(self.model.exported(centre, (table - centre).swapaxes(0, 1), drawn=True))
+
     def _allows(self, before: State, after: State, feedback: Feedback) -> Array:
         """Whether the model allows the rewards. A chain would only fail at its next step."""
         allowed = ~jnp.isnan(self.model.log_likelihood(self.centre(before), feedback)).any()
         if self.double_precision and not jax.enable_x64.value:  # its sums can lose the prior
             allowed &= jnp.isfinite(self.parameters(jax.random.key(0), after)).all()
         return allowed
+
+
+def settled(sampler: Sampler, key: Array, state: State) -> State:
+    """The state after enough steps for a chain to follow much new data."""
+
+    def step(index: Array, state: State) -> State:
+        return sampler.step(jax.random.fold_in(key, index), state)[0]
+
+    return jax.lax.fori_loop(0, SETTLING_STEPS, step, state) if sampler.takes_steps else state
+
+
+@program
+def _drawn_means(
+    sampler: Sampler, key: Array, state: State, arms: Arms, count: int
+) -> tuple[Array, Array]:
+    step_key, draw_key = jax.random.split(key)
+    state = settled(sampler, step_key, state)
+    return sampler.draws(draw_key, state, arms, count), sampler.estimate(state, arms)
+
+
+@program
+def _drawn_weights(
+    sampler: ParameterSampler, key: Array, state: State, features: int, count: int
+) -> tuple[Array, Array]:
+    step_key, draw_key = jax.random.split(key)
+    state, weights = settled(sampler, step_key, state), sampler.model.weights
+    drawn = sampler.parameter_draws(draw_key, state, count)
+    return jax.vmap(lambda at: weights(at, features))(drawn), weights(
+        sampler.centre(state), features
+    )
 
 
 def still_finite(before: State, after: State) -> Array:

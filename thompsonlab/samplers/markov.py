@@ -14,6 +14,7 @@ from thompsonlab.samplers.history import History
 
 CENTRE_MEMORY = 9  # the running centre weighs its past as this many positions
 THINNING = 2  # transitions between the draws that make a credible interval
+MOST_THINNING = 10  # between exported draws
 
 
 class Chain(NamedTuple):
@@ -80,6 +81,10 @@ class MarkovSampler(ParameterSampler):
 
     def centre(self, state: Chain) -> Array:
         return state.centre
+
+    def parameter_draws(self, key: Array, state: Chain, count: int) -> Array:
+        thinning = min(max(self.steps, THINNING), MOST_THINNING)
+        return self.walk(key, state, thinning * count)[1][thinning - 1 :: thinning]
 
     def draws(self, key: Array, state: Chain, arms: Arms, count: int) -> Array:
         thinning = THINNING if count > self.quick_draws else 1  # a decision needs no interval

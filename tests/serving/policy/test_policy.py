@@ -17,6 +17,7 @@ QUICK = {
     "clicks": {"context": USER},
     "real": {"context": USER, "outcome": "real"},
     "periods": {"agent": "period-ts"},
+    "index": {"agent": "horizon-aware", "horizon": 1000},
 }
 OTHERS = {
     "counts": {"context": USER, "outcome": "count"},
@@ -31,6 +32,18 @@ OTHERS = {
     "auto": {"agent": "auto", "context": USER},
     "auto-real": {"agent": "auto", "context": USER, "outcome": "real"},
     "auto-shared": {"agent": "auto", "arms": ITEMS, "outcome": "real"},
+    "revenue": {"agent": "revenue-ts", "outcome": "real"},
+    "gp": {"agent": "gp-ts", "context": USER},
+    "bound": {"agent": "laplace-ucb", "context": USER, "horizon": 1000},
+    "bound-shared": {"agent": "laplace-ucb", "arms": ITEMS, "horizon": 1000},
+    "hmc": {"agent": "laplace-hmc-ts", "context": USER},
+    "hmc-categories": {"agent": "laplace-hmc-ts", "values": [0, 1, 5], "arms": ITEMS},
+    "pooled": {
+        "agent": "laplace-ts",
+        "model": tl.Hierarchical(),
+        "context": {"device": USER["device"]},
+    },
+    "ps-ar": {"agent": "ps-ar-mixture", "arms": STORIES, "prior": SAVED_PRIOR},
     "prior": {"arms": STORIES, "prior": SAVED_PRIOR},
 }
 
@@ -40,7 +53,9 @@ def trained(arms=ARMS, **options):
     users = pd.DataFrame({"income": rng.lognormal(10, 1, 90), "device": ["phone", "desk"] * 45})
     rewards = {"real": 1e6 + 50 * rng.lognormal(size=90), "count": rng.poisson(20, 90)}
     rewards = rewards.get(options.get("outcome"), rng.choice(options.get("values", [0, 1]), 90))
-    agent.record(ARMS * 30, rewards, context=users if "context" in options else None)
+    agent.record(
+        ARMS * 30, rewards, context=users[[*options["context"]]] if "context" in options else None
+    )
     return agent
 
 
@@ -50,18 +65,24 @@ def trained(arms=ARMS, **options):
 )
 def test_its_probabilities_and_beliefs_are_the_agents(name, tmp_path):
     agent = trained(**(options := (QUICK | OTHERS)[name]))
+    assert agent._parts.state.learner.agent.exportable
     agent.retire("a")
     agent.export(tmp_path / "policy")
     policy = tl.Policy.load(tmp_path / "policy", seed=0)
     users = [{"income": 3e4, "device": "Desk "}, {"income": None, "device": "watch"}]
     for user in users if "context" in options else [None]:
-        wanted = agent.probabilities(user, draws=DRAWS)
-        assert policy.probabilities(user, draws=DRAWS) == pytest.approx(wanted.to_dict(), abs=0.03)
+        user = user and {name: user[name] for name in options["context"]}
+        wanted = agent.probabilities(user, draws=DRAWS).to_dict()
+        # A chain exports 1,024 draws. If they are worth 500, a share's sd is 0.022 at most.
+        within = 0.1 if name.startswith("hmc") else 0.03
+        assert policy.probabilities(user, draws=DRAWS) == pytest.approx(wanted, abs=within)
+        if name.startswith("bound"):  # which has no beliefs to compare
+            continue
         schema = policy._chooser.schema
         drawn = policy._chooser.drawn(schema.everyone, schema.user(user)[0][0], DRAWS)
         ends = agent.beliefs(user, level=0.5, draws=DRAWS)[["low", "high"]].to_numpy().T
         assert (
-            np.abs(np.quantile(drawn, [0.25, 0.75], 0) - ends) < 0.15 * (ends[1] - ends[0])
+            np.abs(np.quantile(drawn, [0.25, 0.75], 0) - ends) < 5 * within * (ends[1] - ends[0])
         ).all()
 
 
@@ -94,6 +115,27 @@ assert not {"jax", "pandas", "scipy"} & set(sys.modules)"""
     )
     assert shown.returncode == 0, shown.stderr
     assert len(set(shown.stdout.split())) == 6
+
+
+def test_a_subclass_is_not_exported_as_its_parent():
+    class Contrary(tl.ConjugateBeta):
+        def draw(self, key, state, arms):
+            return 1 - super().draw(key, state, arms)
+
+    class Stubborn(tl.Thompson):
+        def act(self, key, state, arms):
+            return arms.available.argmax(), state
+
+    class Doubled(tl.GLM):
+        def mean_reward(self, parameters, arms):
+            return 2 * super().mean_reward(parameters, arms)
+
+    agent = tl.live(["a", "b"], tl.Thompson(Contrary()))
+    agent.record(["a", "b"], [10, 900], trials=1000)
+    assert agent.export().probabilities() == pytest.approx({"a": 1, "b": 0})
+    assert not Stubborn(tl.ConjugateBeta()).exportable
+    assert tl.Laplace(tl.GLM()).exportable
+    assert not tl.Laplace(Doubled()).exportable
 
 
 def test_what_it_cannot_do_is_refused(tmp_path):

@@ -11,6 +11,7 @@ from jax import Array
 
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.models.base import Feedback, Spec
+from thompsonlab.models.exported import Belief, Softmax
 from thompsonlab.models.regression.families import Family, Sums, require_single_trials
 from thompsonlab.models.regression.gaussian_prior import GaussianPrior
 
@@ -83,6 +84,10 @@ class Categorical(Family):
     def sample(self, key: Array, predictor: Array, trials: Array) -> Array:
         category = jax.random.categorical(key, self.logits(predictor), axis=0)
         return trials * jnp.asarray(self.values)[category]
+
+    def exported(self, mean: np.ndarray, root: np.ndarray, drawn: bool) -> Belief:
+        offsets = np.log(self.base_rates or np.ones(len(self.values)))
+        return Softmax(mean, root, np.array(self.values), offsets, drawn)
 
     def parameter_names(self, features: Sequence[str]) -> list[str]:
         return [

@@ -12,10 +12,18 @@ from jax import Array
 from jax.scipy.special import gammaln, xlogy
 
 from thompsonlab.errors import InputError, require_positive
-from thompsonlab.models.base import Feedback, Spec
+from thompsonlab.models.base import Feedback, Spec, is_current
+from thompsonlab.models.exported import Belief, Regression
 from thompsonlab.models.outcomes import OUTCOMES
 from thompsonlab.models.regression.gaussian_prior import GaussianPrior
-from thompsonlab.models.regression.links import Link, Log, Logit, ProbabilityLink, inverted
+from thompsonlab.models.regression.links import (
+    Link,
+    Log,
+    Logit,
+    ProbabilityLink,
+    exported_link,
+    inverted,
+)
 from thompsonlab.runtime.keys import threefry_key
 
 # Takes rows and a number or two for each, as `glm.weighted_sums` does once it knows the blocks.
@@ -47,6 +55,13 @@ class Family(eqx.Module):
     def one_predictor(self) -> bool:
         """Whether the parameters are one weight for each feature."""
         return len(self.parameter_names([""])) == 1
+
+    @property
+    def exportable(self) -> bool:
+        """Whether `exported` gives the same mean rewards as `predictor` and `mean` do."""
+        if type(self).exported is Family.exported:
+            return self.one_predictor and is_current(self, "exported", "predictor")
+        return is_current(self, "exported", "predictor", "mean")
 
     @abc.abstractmethod
     def check(self, spec: Spec) -> None:
@@ -81,6 +96,10 @@ class Family(eqx.Module):
     def prior_conflict(self, prior: GaussianPrior, parameters: np.ndarray) -> str | None:
         """How fitted parameters contradict the prior, if they do."""
         return prior.conflict(parameters) if self.one_predictor else None
+
+    def exported(self, mean: np.ndarray, root: np.ndarray, drawn: bool) -> Belief:
+        """A belief about the weights, for NumPy. Any `mean` will do, as it is tabulated."""
+        return Regression(mean, root, exported_link(self), drawn=drawn)
 
     def slopes(self, predictor: Array, rows: Feedback) -> tuple[Array, Array]:
         """The log likelihood's first derivative in the predictor, and minus its second."""

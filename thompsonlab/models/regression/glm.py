@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from thompsonlab.models.base import Arms, Feedback, Model, Spec
+from thompsonlab.models.base import Arms, Feedback, Model, Spec, is_current
+from thompsonlab.models.exported import Belief
 from thompsonlab.models.regression.families import Bernoulli, Family, Prior
 from thompsonlab.models.regression.gaussian_prior import GaussianPrior
 
@@ -42,6 +43,10 @@ class GLM(Model):
         """The prior on a block's parameters, including any that the family adds."""
         return self.family.joint_prior(self.prior)
 
+    @property
+    def exportable(self) -> bool:
+        return self.family.exportable and is_current(self, "exported", "mean_reward")
+
     def prior_centre(self, spec: Spec) -> Array:
         self.family.check(spec)
         if self.per_arm:
@@ -65,6 +70,9 @@ class GLM(Model):
 
     def sample_reward(self, key: Array, parameters: Array, rows: Feedback) -> Array:
         return self.family.sample(key, self.predictor(parameters, rows), rows.trials)
+
+    def exported(self, mean: np.ndarray, root: np.ndarray, drawn: bool = False) -> Belief:
+        return self.family.exported(mean, root, drawn)
 
     def variables(self, parameters: Array, spec: Spec) -> dict[str, Array]:
         return {"weights": parameters if self.per_arm else parameters[0]}

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from thompsonlab.errors import InputError, require_positive
-from thompsonlab.models.base import Arms, Feedback, Model, Spec
+from thompsonlab.models.base import Arms, Feedback, Model, Spec, is_current
+from thompsonlab.models.exported import Belief
 from thompsonlab.models.regression.families import Bernoulli, Family
 from thompsonlab.models.regression.gaussian_prior import GaussianPrior
 
@@ -45,6 +47,10 @@ class Hierarchical(Model):
                 "another, write a Program."
             )
 
+    @property
+    def exportable(self) -> bool:
+        return self.family.exportable and is_current(self, "exported", "mean_reward")
+
     def prior_centre(self, spec: Spec) -> Array:
         self.family.check(spec)
         spec.require_fixed_arms("A hierarchical model")
@@ -63,11 +69,17 @@ class Hierarchical(Model):
         return self.family.log_likelihood(self._predictor(parameters, rows), rows)
 
     def mean_reward(self, parameters: Array, arms: Arms) -> Array:
-        weights = self._named(parameters[0], arms.features.shape[1])["weights"]
+        weights = self.weights(parameters, arms.features.shape[1])
         return self.family.mean((weights * arms.features).sum(-1))
 
     def sample_reward(self, key: Array, parameters: Array, rows: Feedback) -> Array:
         return self.family.sample(key, self._predictor(parameters, rows), rows.trials)
+
+    def weights(self, parameters: Array, features: int) -> Array:
+        return self._named(parameters[0], features)["weights"]
+
+    def exported(self, mean: np.ndarray, root: np.ndarray, drawn: bool = False) -> Belief:
+        return self.family.exported(mean, root, drawn)
 
     def variables(self, parameters: Array, spec: Spec) -> dict[str, Array]:
         return self._named(parameters[0], spec.features)
@@ -77,7 +89,7 @@ class Hierarchical(Model):
         return {"shared": ("feature",), "spread": ("feature",), "weights": ("arm", "feature")}
 
     def _predictor(self, parameters: Array, rows: Feedback) -> Array:
-        weights = self._named(parameters[0], rows.features.shape[1])["weights"]
+        weights = self.weights(parameters, rows.features.shape[1])
         return (weights[rows.arm] * rows.features).sum(-1)
 
     def _spreads(self, features: int) -> int:

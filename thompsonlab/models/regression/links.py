@@ -2,13 +2,19 @@
 
 import abc
 from collections.abc import Callable
+from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from thompsonlab.models.exported import LARGEST_LOG, LINKS
+from thompsonlab.runtime.programs import quick_program
+
 WIDEST_PREDICTOR, HALVINGS = 64.0, 32
+GRID = np.sinh(np.linspace(-25, 25, 8193))  # predictors, 0.6% apart or closer
 
 
 def inverted(mean: Callable[[Array], Array], level: Array) -> Array:
@@ -21,6 +27,21 @@ def inverted(mean: Callable[[Array], Array], level: Array) -> Array:
     start = jnp.zeros(jnp.shape(level))
     rising = mean(start + 1) > mean(start - 1)
     return jax.lax.fori_loop(0, HALVINGS, halved, start)
+
+
+def exported_link(family: Any) -> str | np.ndarray:
+    """A family's `mean` as a name in `LINKS` if it is one of those, or else as a table."""
+    with jax.enable_x64(True):
+        means = np.asarray(_means(family, GRID))
+    largest = np.exp(LARGEST_LOG)
+    means, known = means.clip(-largest, largest), ~np.isnan(means)
+    same = (name for name, link in LINKS.items() if np.allclose(link(GRID), means, 1e-9, 1e-12))
+    return next(same, np.array([GRID[known], means[known]]))
+
+
+@quick_program
+def _means(family: Any, predictors: Array) -> Array:
+    return family.mean(predictors)
 
 
 class Link(eqx.Module):

@@ -11,6 +11,7 @@ from jax import Array
 
 from thompsonlab.errors import require_range
 from thompsonlab.models.base import Feedback, Spec
+from thompsonlab.models.exported import Belief, Regression
 from thompsonlab.models.outcomes import OUTCOMES
 from thompsonlab.models.regression.families import Family, Sums, normal_constant
 from thompsonlab.models.regression.gaussian_prior import GaussianPrior
@@ -62,6 +63,9 @@ class UnknownNoise(Family):
         if scipy.special.gammainc(self.shape, self.scale / sds.max() ** 2) < 1e-3:
             return f"the noise's sd is fitted at {sds.max():.3g}, where it expects {typical:.3g}"
         return prior.conflict(parameters[:, :-1], sds)
+
+    def exported(self, mean: np.ndarray, root: np.ndarray, drawn: bool) -> Belief:
+        return Regression(mean[:, :-1], root[..., :-1], "identity", drawn=drawn)
 
     def parameter_names(self, features: Sequence[str]) -> list[str]:
         return [*features, "log noise sd"]

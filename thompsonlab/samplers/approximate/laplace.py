@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from thompsonlab.models.base import Feedback, Spec
+from thompsonlab.models.exported import Export
 from thompsonlab.samplers.base import Info, ParameterSampler
 from thompsonlab.samplers.gaussian import draw_gaussian, factorise
 from thompsonlab.samplers.history import History
@@ -48,3 +50,6 @@ class Laplace(ParameterSampler):
 
     def diagnostics(self, state: LaplaceState) -> Info:
         return {UNCONVERGED: state.failures}
+
+    def closed_form(self, state: LaplaceState) -> Export | None:
+        return self._gaussian(state.mode, np.linalg.inv(state.factor))

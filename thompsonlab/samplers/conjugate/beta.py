@@ -10,6 +10,7 @@ from jax import Array
 
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms, Feedback, Spec
+from thompsonlab.models.exported import Betas, Export
 from thompsonlab.models.rates.beta_bernoulli import BetaBernoulli
 from thompsonlab.models.rates.beta_mixture import BetaMixture
 from thompsonlab.models.rates.counts import Counts
@@ -85,3 +86,10 @@ class ConjugateBeta(Sampler):
     def totals(self, state: Rates) -> Totals:
         rewards, trials = map(np.asarray, state.counts)
         return Totals(rewards, trials, np.full(len(trials), -1.0))
+
+    def closed_form(self, state: Rates) -> Export | None:
+        log_weights, alpha, beta = (np.asarray(part, float) for part in state.priors)
+        rewards, trials = (np.asarray(part)[:, None] for part in state.counts)
+        after = alpha + rewards, beta + trials - rewards
+        log_weights = log_weights + scipy.special.betaln(*after) - scipy.special.betaln(alpha, beta)
+        return Export(Betas(scipy.special.softmax(log_weights, 1), *after))

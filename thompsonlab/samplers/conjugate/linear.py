@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from jax import Array
 
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Feedback, Spec
+from thompsonlab.models.exported import Export
 from thompsonlab.models.regression.families import Gaussian
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.samplers.base import ParameterSampler
@@ -49,3 +51,6 @@ class ConjugateLinear(ParameterSampler):
 
     def centre(self, state: LinearState) -> Array:
         return state.mean
+
+    def closed_form(self, state: LinearState) -> Export | None:
+        return self._gaussian(state.mean, np.linalg.inv(state.factor))

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Feedback, Spec
+from thompsonlab.models.exported import Export, Regression
 from thompsonlab.models.regression.families import Gaussian
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.models.regression.unknown_noise import UnknownNoise
@@ -70,6 +72,12 @@ class ConjugateNoise(ParameterSampler):
 
     def centre(self, state: NoiseState) -> Array:
         return jnp.column_stack([state.weights.mean, jnp.log(state.scale / state.shape) / 2])
+
+    def closed_form(self, state: NoiseState) -> Export | None:
+        (mean, _, factor), shape, scale = jax.device_get(state)
+        root = np.linalg.inv(factor) * np.sqrt(scale / shape)[:, None, None]
+        belief = Regression(mean, root, "identity", 2 * shape)
+        return Export(belief) if self.model.exportable else None
 
     def _unit_noise(self) -> ConjugateLinear:
         return ConjugateLinear(GLM(Gaussian(1.0), self.model.prior, self.model.per_arm))

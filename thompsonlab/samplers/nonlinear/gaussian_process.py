@@ -11,15 +11,16 @@ from jax import Array
 from thompsonlab.errors import require_positive, require_range
 from thompsonlab.models.base import Arms, Feedback, Spec, uncrossed, uncrossed_size
 from thompsonlab.models.elementwise import put
+from thompsonlab.models.exported import NONE, Export, Process
 from thompsonlab.models.rates.logit_normal import SDS, SHARES
 from thompsonlab.models.regression.autoscaling import UNKNOWN_SPREAD
 from thompsonlab.models.regression.inducing_basis import InducingBasis
-from thompsonlab.models.regression.quantiles import Quantiles
+from thompsonlab.models.regression.quantiles import LINEAR_SHARE, Quantiles
 from thompsonlab.samplers.base import Sampler, still_finite
 from thompsonlab.samplers.moment_matching import Match, conditioned
 from thompsonlab.samplers.nonlinear.first_rows import FirstRows, row_by_row
 from thompsonlab.samplers.nonlinear.gp_refit import ProcessState, refitted
-from thompsonlab.samplers.nonlinear.reward_scales import RewardScales
+from thompsonlab.samplers.nonlinear.reward_scales import LONGEST_TAIL, RewardScales
 
 # The intercept's sd, and the amplitude until the data have told theirs. With a wider intercept, a
 # few failures for some users would condemn an arm for all the others.
@@ -143,6 +144,17 @@ class GaussianProcess(Sampler):
         design = state.basis(uncrossed(rows.features, state.context))
         predictor = (design * state.mean[rows.arm * self.per_arm]).sum(1)
         return self._mean_reward(state, state.level + predictor)
+
+    def closed_form(self, state: ProcessState) -> Export | None:
+        quantiles, relevance, intercept, amplitude, centres, whitening, *_ = state.basis
+        scales = intercept, np.sqrt(amplitude), LINEAR_SHARE, state.scales.jump, LONGEST_TAIL
+        constants = np.array([state.level, self.optimism, *scales])
+        weights = np.asarray(state.mean), np.asarray(state.root)
+        basis = map(np.asarray, (quantiles.knots, relevance, centres, whitening, constants))
+        link = "logit" if self.clicks else "identity"
+        by_block = NONE if self.clicks else np.array([state.spread, state.trials])
+        belief = Process._make([*weights, link, *basis, by_block])
+        return Export(belief, (), float(state.scales.zero), float(state.scales.unit))
 
     def design(self, state: ProcessState, arms: Arms) -> Array:
         """(arms, size) The basis at the arms' features."""

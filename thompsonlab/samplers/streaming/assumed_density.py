@@ -8,6 +8,7 @@ from jax import Array
 
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Feedback, Spec
+from thompsonlab.models.exported import Export
 from thompsonlab.models.regression.families import Bernoulli, Gaussian, Poisson
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.samplers.base import ParameterSampler
@@ -66,3 +67,6 @@ class AssumedDensity(ParameterSampler):
 
     def centre(self, state: RootGaussian) -> Array:
         return state.mean
+
+    def closed_form(self, state: RootGaussian) -> Export | None:
+        return self._gaussian(*state)

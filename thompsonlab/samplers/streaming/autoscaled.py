@@ -11,6 +11,7 @@ from jax import Array
 from thompsonlab.errors import require_range
 from thompsonlab.models.base import Arms, Feedback, Spec, crossed, uncrossed, uncrossed_size
 from thompsonlab.models.elementwise import largest_in_batch, only_if, ratio
+from thompsonlab.models.exported import LARGEST_LOG, NONE, Export, Regression
 from thompsonlab.models.outcomes import Outcome
 from thompsonlab.models.regression.autoscaling import TOLERANCE, QuasiFamily, Scales
 from thompsonlab.models.regression.dispersion import Dispersion
@@ -24,7 +25,6 @@ from thompsonlab.samplers.streaming.reservoir_laplace import FEWEST_ROWS, MOST_R
 
 MOST_ROUNDS = 8  # of fitting the weights and the noise in turn, in one update
 JUMP_SHARE = 0.5  # of one more surprise, as Jeffreys's prior adds half an event
-LARGEST_LOG = 60.0
 
 
 class AutoscaledState(eqx.Module):
@@ -210,6 +210,19 @@ class Autoscaled(Sampler):
         trials, mean, squares, *_ = map(np.asarray, state.rewards)
         rewards = trials * (mean + np.nan_to_num(state.zero))
         return Totals(rewards, trials, np.where(np.asarray(state.looks) == trials, squares, -1.0))
+
+    def closed_form(self, state: AutoscaledState) -> Export | None:
+        seen, (noise, freedom, jump) = state.looks[:, None] > 0, state.dispersion
+        quasi = QuasiFamily.of(state.outcome)
+        belief = Regression(
+            np.where(seen, state.fits.mode, state.prior.mean),
+            np.where(seen[..., None], state.fits.root, state.prior_root).mT,
+            {"binary": "logit", "unit": "logit", "count": "log"}.get(state.outcome, "identity"),
+            NONE if state.outcome == "binary" else np.asarray(freedom),
+            np.array([np.full(len(noise), JUMP_SHARE * jump), noise]) if quasi.linear else NONE,
+        )
+        units = np.array([state.origins, state.features.high > state.features.low])
+        return Export(belief, (units,), float(np.nan_to_num(state.zero)))
 
     def _measured(self, state: AutoscaledState, rows: Feedback) -> tuple[AutoscaledState, Feedback]:
         """The state with the rows in its moments, and the rows as the fits take them."""

@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from thompsonlab.models.base import Feedback, Spec
+from thompsonlab.models.exported import Export
 from thompsonlab.samplers.approximate.laplace import UNCONVERGED
 from thompsonlab.samplers.base import Info, ParameterSampler
 from thompsonlab.samplers.gaussian import draw_gaussian, factorise
@@ -64,6 +66,9 @@ class StreamingLaplace(ParameterSampler):
 
     def diagnostics(self, state: StreamingState) -> Info:
         return {UNCONVERGED: state.failures}
+
+    def closed_form(self, state: StreamingState) -> Export | None:
+        return self._gaussian(state.mean, np.linalg.inv(np.linalg.cholesky(state.precision)))
 
     def _kept(self, precision: Array) -> Array:
         return precision * jnp.eye(precision.shape[-1]) if self.diagonal else precision

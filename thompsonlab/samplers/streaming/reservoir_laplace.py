@@ -9,6 +9,7 @@ from jax import Array
 
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.models.base import Feedback, Model, Spec
+from thompsonlab.models.exported import Export
 from thompsonlab.models.regression.categorical import Categorical
 from thompsonlab.models.regression.families import Bernoulli, Gaussian, Poisson
 from thompsonlab.models.regression.glm import GLM
@@ -80,6 +81,9 @@ class ReservoirLaplace(ParameterSampler):
 
     def stayed_finite(self, before: BlockFit, after: BlockFit, feedback: Feedback) -> Array:
         return self._allows(before, after, feedback) & still_finite(before.summary, after.summary)
+
+    def closed_form(self, state: BlockFit) -> Export | None:
+        return self._gaussian(state.mode, state.root.mT)
 
     def _prior(self, size: int) -> Normal:
         mean = self.model.joint_prior.mean(size).astype(float)

@@ -10,7 +10,13 @@ import numpy as np
 
 from thompsonlab.errors import InputError
 from thompsonlab.models.programs.program import Program
-from thompsonlab.registry.components import COMPONENTS, RENAMED_FIELDS
+from thompsonlab.registry.components import (
+    COMPONENTS,
+    RENAMED_FIELDS,
+    classes_in,
+    fields_of,
+    is_built_in,
+)
 
 
 class Foreign(Exception):
@@ -33,23 +39,13 @@ def described(part: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
     kind = type(part)
     if COMPONENTS.get(kind.__name__) is not kind:
         raise Foreign(kind.__name__)
-    fields = {n: described(getattr(part, n), arrays, f"{path}.{n}") for n in _fields(kind) or ()}
+    fields = {n: described(getattr(part, n), arrays, f"{path}.{n}") for n in fields_of(kind) or ()}
     return {"kind": kind.__name__, "fields": fields}
 
 
-def is_built_in(agent: Any) -> bool:
-    """Whether a process that has run none of the user's code could make it again."""
-    parts = [agent]
-    while parts:
-        if isinstance(part := parts.pop(), Program) or (callable(part) and not _fields(type(part))):
-            return False
-        if (fields := _fields(type(part))) is not None:
-            if not type(part).__module__.startswith("thompsonlab."):
-                return False
-            parts += [getattr(part, field) for field in fields]
-        elif isinstance(part, list | tuple):
-            parts += part
-    return True
+def own_classes(agent: Any) -> list[str]:
+    """The names of the user's own classes in an agent."""
+    return sorted({kind.__name__ for kind in classes_in(agent) if not is_built_in(kind)})
 
 
 def rebuilt(description: Any, arrays: dict[str, np.ndarray], program: Any = None) -> Any:
@@ -72,7 +68,7 @@ def rebuilt(description: Any, arrays: dict[str, np.ndarray], program: Any = None
         case {"kind": name, "fields": fields}:
             kind, renamed = COMPONENTS.get(name), RENAMED_FIELDS.get(name, {})
             fields = {renamed.get(field, field): part for field, part in fields.items()}
-            if kind is None or not set(fields) <= set(_fields(kind) or ()):
+            if kind is None or not set(fields) <= set(fields_of(kind) or ()):
                 raise InputError(
                     f"it holds a {name}, which is unknown here; register it if it is yours, "
                     "or else upgrade thompsonlab."
@@ -81,14 +77,6 @@ def rebuilt(description: Any, arrays: dict[str, np.ndarray], program: Any = None
                 kind, {field: rebuilt(part, arrays, program) for field, part in fields.items()}
             )
     return description
-
-
-def _fields(kind: Any) -> list[str] | None:
-    if not isinstance(kind, type):
-        return None
-    if issubclass(kind, eqx.Module):
-        return [field.name for field in dataclasses.fields(kind)]
-    return list(kind._fields) if issubclass(kind, tuple) and hasattr(kind, "_fields") else None
 
 
 def _made(kind: Any, values: dict[str, Any]) -> Any:

@@ -27,7 +27,7 @@ from thompsonlab.runtime.programs import (
     quick_program,
     taken_apart,
 )
-from thompsonlab.samplers.base import ParameterSampler, State, still_finite
+from thompsonlab.samplers.base import ParameterSampler, State, settled, still_finite
 from thompsonlab.serving.learning.feedback_rows import (
     FEATURES,
     KNOWN,
@@ -42,8 +42,6 @@ from thompsonlab.serving.learning.packing import Packing
 
 Leaves = list[Array]
 Method = Callable[..., tuple[np.ndarray, Leaves]]
-
-SETTLING_STEPS = 100
 
 
 @functools.cache
@@ -194,13 +192,8 @@ def _learn(agent: Agent, state: State, single: bool, rows: Array, arms: int) -> 
 @_on_leaves
 def _settle(agent: Agent, state: State, _: bool, words: Array) -> tuple[Array, State]:
     """Give a chain time to follow much new data."""
-    sampler, key = agent.belief, _key(words)
-    assert sampler is not None
-
-    def step(index: Array, state: State) -> State:
-        return sampler.step(jax.random.fold_in(key, index), state)[0]
-
-    return words, jax.lax.fori_loop(0, SETTLING_STEPS, step, state)
+    assert agent.belief is not None
+    return words, settled(agent.belief, _key(words), state)
 
 
 @_on_leaves

@@ -179,10 +179,13 @@ class Learner(NamedTuple):
                 failures, means = told[1], told[2 : 2 + len(batch)]
                 fitted = [*fitted[-1:], (batch[: len(means)], means)]
             large = added >= max(LARGE_TRIALS, LARGE_SHARE * self.trials)
-            if large and (sampler := self.agent.belief) is not None:
-                if sampler.takes_steps:
+            # Where others decide, as in a store, no decision moves a chain along with its data.
+            doubled = int(self.trials + added).bit_length() > int(self.trials).bit_length()
+            idle = doubled and turn < LARGE_SHARE * self.trials - 1
+            if (sampler := self.agent.belief) is not None:
+                if sampler.takes_steps and (large or idle):
                     leaves = self.compiled.settle(self.settings, leaves, request(self.key, turn))[1]
-                turn += 1
+                turn += large
         learner = self._replace(leaves=leaves, turn=turn, trials=self.trials + added)
         return learner._replace(failures=failures, fitted=fitted)
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from thompsonlab.data.features import Features
 from thompsonlab.errors import InputError
+from thompsonlab.models.exported import BELIEFS, Belief, Draws, upper_bounds
 from thompsonlab.serving.files.archive import archived, opened
 from thompsonlab.serving.inputs.features import ArmId
-from thompsonlab.serving.policy.beliefs import BELIEFS, Belief, Draws
 
 
 @dataclass(frozen=True, eq=False)
 class Frozen:
-    """A Thompson agent at one moment.
+    """An agent at one moment.
 
     Attributes:
         arms, items: The ids, and the arms' side of the features.
@@ -24,6 +24,7 @@ class Frozen:
             through in turn.
         line: The reward that the belief calls 0, and the difference that it calls 1.
         scale, explore, draws: As for `Thompson` and `LiveAgent`.
+        bonus, scores: As for `Export`.
         about: What a store's workers need to know of the agent, as JSON.
     """
 
@@ -38,17 +39,33 @@ class Frozen:
     explore: float
     draws: int
     about: dict[str, Any]
+    bonus: float | None = None
+    scores: np.ndarray | None = None
 
     def drawn(
         self, rng: np.random.Generator, items: np.ndarray, row: np.ndarray, count: int
     ) -> Draws:
         """As a belief's `draws`, for a row that `Features.encoded` gave."""
+        return self.belief.draws(rng, *self._standard(items, row), count)
+
+    def scored(
+        self, rng: np.random.Generator, items: np.ndarray, row: np.ndarray, count: int
+    ) -> np.ndarray:
+        """(count, arms) Scores, of which the highest is played. One row if they are not random."""
+        if self.scores is not None:
+            return self.scores[None]
+        if self.bonus is not None:
+            return upper_bounds(self.belief, *self._standard(items, row), self.bonus)[None]
+        drawn, centres = self.drawn(rng, items, row, count)
+        return drawn if self.scale == 1 else self.scale * drawn + (1 - self.scale) * centres
+
+    def _standard(self, items: np.ndarray, row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         user = np.append(self.context.flagged(row, self.means if self.means.size else None), 1)
         split = items.shape[1] - 1
         for centres, widths in self.units:
             user = _standard(user, centres[split:], widths[split:])
             items = _standard(items, centres[:split], widths[:split]) if split else items
-        return self.belief.draws(rng, items, user, count)
+        return items, user
 
     def to_bytes(self) -> bytes:
         """A safetensors file."""
@@ -56,6 +73,8 @@ class Frozen:
             f"belief.{name}": part for name, part in self.belief._asdict().items()
         }
         parts |= {"belief": type(self.belief).__name__, "context": dataclasses.asdict(self.context)}
+        # Options that are off are left out, so that workers of an older version can read the rest.
+        parts = {name: p for name, p in parts.items() if p is not None and p is not False}
         arrays = {name: part for name, part in parts.items() if isinstance(part, np.ndarray)}
         return archived("policy", {n: part for n, part in parts.items() if n not in arrays}, arrays)
 
@@ -66,7 +85,8 @@ class Frozen:
         parts = body | arrays
         try:
             kind: Any = BELIEFS[parts["belief"]]
-            belief = kind(*(parts.pop(f"belief.{field}") for field in kind._fields))
+            own = [name for name in parts if name.startswith("belief.")]
+            belief = kind(**{name.removeprefix("belief."): parts.pop(name) for name in own})
             return cls(**parts | {"belief": belief, "context": Features(**parts["context"])})
         except (KeyError, TypeError) as error:
             raise InputError(f"{name} is damaged ({error!r}); export it again.") from error

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from thompsonlab.errors import require_range, warn
+from thompsonlab.models.exported import Betas, DrawnAhead
 from thompsonlab.serving.decision import Decision, first_id
 from thompsonlab.serving.files.archive import read_archive, write_archive
 from thompsonlab.serving.inputs.contexts import unknown_category
@@ -17,7 +18,6 @@ from thompsonlab.serving.inputs.features import (
     ArmId,
 )
 from thompsonlab.serving.inputs.schema import InputSchema, Offer
-from thompsonlab.serving.policy.beliefs import Betas, DrawnAhead
 from thompsonlab.serving.policy.frozen import Frozen
 
 SHARED_DRAWS, SHARED_CELLS = 4096, 2**18  # with no context, one set of draws serves as many choices
@@ -92,7 +92,7 @@ class Policy:
 
 
 class Chooser:
-    """Thompson sampling from exported beliefs, on checked input, for a policy or a worker."""
+    """Choosing from exported beliefs, on checked input, for a policy or a worker."""
 
     def __init__(self, frozen: Frozen, explore: float | None, seed: int | None = None) -> None:
         self.explore = frozen.explore if explore is None else explore
@@ -156,9 +156,7 @@ class Chooser:
         return found
 
     def _scores(self, offer: Offer, context: np.ndarray, count: int) -> np.ndarray:
-        drawn, centres = self.frozen.drawn(self._rng, offer.items, context, count)
-        scale = self.frozen.scale
-        return drawn if scale == 1 else scale * drawn + (1 - scale) * centres
+        return self.frozen.scored(self._rng, offer.items, context, count)
 
     def _wins(self, scores: np.ndarray, offer: Offer) -> list[float]:
         """Each arm's share of the draws in which it is best, mixed with even exploration."""

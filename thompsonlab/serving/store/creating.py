@@ -7,6 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from thompsonlab.errors import InputError
+from thompsonlab.models.programs.program import Program
+from thompsonlab.registry.components import classes_in
 from thompsonlab.serving.decision import LoggedDecision
 from thompsonlab.serving.decision_log import DecisionLog
 from thompsonlab.serving.files import components
@@ -19,11 +21,8 @@ from thompsonlab.serving.store.schema import AGENTS, BLOCK, DECISIONS, EVENTS, S
 
 def create(database: Database, name: str, parts: Parts, declared: Any) -> bool:
     """Add the agent, unless the store has one of this name. Gives whether it did."""
+    _require_storable(parts.state.learner.agent)
     policy, log = exported(parts).to_bytes(), parts.decisions
-    if not components.is_built_in(parts.state.learner.agent):
-        raise InputError(
-            "A store holds no code, so its agent must be built in; export yours instead."
-        )
     state = saved(parts._replace(decisions=DecisionLog(log.keep_waiting, log.keep_log)))
     if database.path:
         database.path.parent.mkdir(parents=True, exist_ok=True)
@@ -47,6 +46,18 @@ def create(database: Database, name: str, parts: Parts, declared: Any) -> bool:
         used = sa.literal(log.made // BLOCK, sa.BigInteger)
         database.rows(STORE.update().where(STORE.c.blocks < used).values(blocks=used))
     return True
+
+
+def _require_storable(agent: Any) -> None:
+    if Program in classes_in(agent):
+        raise InputError("A store holds no code, such as your program; export the agent instead.")
+    try:
+        components.described(agent, {}, "agent")
+    except components.Foreign as error:
+        raise InputError(
+            f"A store holds no code, and this agent has a {error} that is not registered; call "
+            "register_sampler or register_family, or export the agent instead."
+        ) from error
 
 
 def _learned(entry: LoggedDecision) -> dict[str, Any]:

@@ -11,18 +11,20 @@ from contextlib import suppress
 from thompsonlab.errors import StoreError
 from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.lease import SECONDS, Lease
+from thompsonlab.serving.store.own_classes import register_packed
 
 REST = 0.2  # seconds between two batches
 
 
 def main() -> None:
     """Learn until the lease is lost or the worker is gone."""
-    source, agent, token = json.loads(sys.stdin.readline())
+    source, agent, token, classes = json.loads(sys.stdin.readline())
     lease = Lease(Database(source), agent, token)
     for task in (_keep, _end_with_worker):
         threading.Thread(target=task, args=[lease], daemon=True).start()
     from thompsonlab.serving.store.publishing import Publisher  # JAX, with the lease now kept
 
+    register_packed(classes)
     warnings.simplefilter("ignore")  # they are published with the policy
     publisher = None
     while True:

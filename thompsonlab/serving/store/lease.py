@@ -36,10 +36,11 @@ class Lease(NamedTuple):
         changed = own.values(lease=self.database.now + seconds, **columns)
         return bool(self.database.rows(changed.returning(AGENTS.c.id)))
 
-    def start_learner(self) -> subprocess.Popen[bytes]:
+    def start_learner(self, classes: str) -> subprocess.Popen[bytes]:
         """A new interpreter, as JAX cannot be forked. It ends when its standard input closes.
 
-        The URL goes through that pipe, since any user can read a command line.
+        The URL goes through that pipe, since any user can read a command line. So do the
+        `packed_classes`.
         """
         paths = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
         process = subprocess.Popen(
@@ -52,6 +53,6 @@ class Lease(NamedTuple):
         )
         assert process.stdin is not None
         process.stdin.write(
-            json.dumps([self.database.source, self.agent, self.token]).encode() + b"\n"
+            json.dumps([self.database.source, self.agent, self.token, classes]).encode() + b"\n"
         )
         return process

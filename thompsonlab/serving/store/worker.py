@@ -16,6 +16,7 @@ from thompsonlab.serving.policy.frozen import Frozen
 from thompsonlab.serving.policy.policy import Chooser
 from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.lease import Lease
+from thompsonlab.serving.store.own_classes import packed_classes
 from thompsonlab.serving.store.schema import (
     AGENTS,
     BLOCK,
@@ -124,12 +125,8 @@ class Worker:
             if published > self.published:
                 self._refresh()
             with self._starting:
-                if (
-                    unattended
-                    and self._learner is None
-                    and (lease := Lease.claim(self.database, self.agent))
-                ):
-                    self._learner, self._lease = lease.start_learner(), lease
+                if unattended and self._learner is None:
+                    self._start_learner()
         except StoreError as error:
             self.away = error
         else:
@@ -156,6 +153,17 @@ class Worker:
         """Pass on the learner's, each once."""
         for message in self.policy.frozen.about["warnings"]:
             self._tell(message, message)
+
+    def _start_learner(self) -> None:
+        names = self.policy.frozen.about.get("own_classes", [])
+        if (classes := packed_classes(names)) is None:
+            self._tell(
+                "classes",
+                f"Rewards wait for a process that can learn from them; register {', '.join(names)} "
+                "in this one, or keep one running that has.",
+            )
+        elif lease := Lease.claim(self.database, self.agent):
+            self._learner, self._lease = lease.start_learner(classes), lease
 
     def _tell(self, key: str, message: str) -> None:
         if key not in self._told:

@@ -1,4 +1,4 @@
-"""The samplers' draws, in NumPy. A test holds each to its compiled original.
+"""What samplers export: their beliefs as plain data, from which NumPy alone can draw.
 
 `items` is (arms, any) and `user` (any,), and both end in a 1. A belief has a block for each arm,
 or one that all arms share. Each gives (count, arms) draws of mean rewards, and their centres.
@@ -6,7 +6,7 @@ or one that all arms share. Each gives (count, arms) draws of mean rewards, and 
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from thompsonlab.models.rates.logit_normal import SDS, SHARES
 
 Draws = tuple[np.ndarray, np.ndarray]
 
+NONE = np.zeros(0)
 LARGEST_LOG = 60.0
 LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "identity": lambda predictor: predictor,
@@ -56,20 +57,27 @@ class Regression(NamedTuple):
     """A block's weights are `mean + noise @ root`.
 
     Attributes:
-        freedom: (blocks,) Of the Student's t that doubt about the noise gives. Empty for none.
-        jumps: (2, blocks) As `Autoscaled` has them: a surprise's size, and the noise's variance.
+        link: A name in `LINKS`, or (2, any) predictors and their means, to interpolate between.
+        freedom: (blocks,) The degrees of freedom of Student's t, if the noise's size is unknown.
+        jumps: (2, blocks) For skewed rewards: the size of a rare large one, and the variance of
+            the noise, both in the rewards' unit.
+        drawn: Each row of `root` is one posterior draw less the mean, and the noise picks a row.
     """
 
     mean: np.ndarray
     root: np.ndarray
-    link: str
-    freedom: np.ndarray
-    jumps: np.ndarray
+    link: str | np.ndarray
+    freedom: np.ndarray = NONE
+    jumps: np.ndarray = NONE
+    drawn: bool = False
 
     def draws(
         self, rng: np.random.Generator, items: np.ndarray, user: np.ndarray, count: int
     ) -> Draws:
         centres, loadings = _moments(self.mean, self.root, _design(items, user))
+        if self.drawn:
+            picked = loadings.T[rng.integers(loadings.shape[1], size=count)]
+            return self._means(centres + picked), self._means(centres)
         offsets, sd = _offsets(rng, loadings, len(self.mean), count)
         if len(self.freedom):
             widening = np.sqrt(self.freedom / rng.chisquare(self.freedom, (count, len(self.mean))))
@@ -78,7 +86,12 @@ class Regression(NamedTuple):
         if self.jumps.size:
             surprises = rng.standard_exponential((count, len(self.mean)))
             offsets += self.jumps[0] * np.minimum(sd**2 / self.jumps[1], 1) * surprises
-        return LINKS[self.link](centres + offsets), LINKS[self.link](centres)
+        return self._means(centres + offsets), self._means(centres)
+
+    def _means(self, predictor: np.ndarray) -> np.ndarray:
+        if isinstance(self.link, str):
+            return LINKS[self.link](predictor)
+        return np.interp(predictor, self.link[0], self.link[1])
 
 
 class Softmax(NamedTuple):
@@ -88,13 +101,17 @@ class Softmax(NamedTuple):
     root: np.ndarray
     values: np.ndarray
     offsets: np.ndarray
+    drawn: bool = False
 
     def draws(
         self, rng: np.random.Generator, items: np.ndarray, user: np.ndarray, count: int
     ) -> Draws:
-        noise = rng.standard_normal((len(self.mean), count + 1, self.root.shape[1]))
-        noise[:, -1] = 0
-        weights = self.mean[:, None] + noise @ self.root
+        blocks, rows, _ = self.root.shape
+        if self.drawn:
+            gaps = self.root[:, rng.integers(rows, size=count)]
+        else:
+            gaps = rng.standard_normal((blocks, count, rows)) @ self.root
+        weights = self.mean[:, None] + np.pad(gaps, [(0, 0), (0, 1), (0, 0)])  # and the centre
         weights = weights.reshape(len(weights), count + 1, len(self.values) - 1, -1)
         logits = (weights @ _design(items, user)[:, None, :, None])[..., 0]
         logits = np.pad(logits, [(0, 0), (0, 0), (1, 0)]) + self.offsets
@@ -108,7 +125,7 @@ class Process(NamedTuple):
 
     Attributes:
         constants: The level, the optimism, the sds of the intercept and the kernel, the linear
-            share, the rewards' jump, and the most jumps in a tail.
+            share, the size of a rare large reward, and the longest tail in that size.
         doubts: (2, blocks) As `ProcessState` has them: `spread` and `trials`. Empty for clicks.
     """
 
@@ -152,6 +169,55 @@ class Process(NamedTuple):
 
 Belief = Betas | DrawnAhead | Regression | Softmax | Process
 BELIEFS = {kind.__name__: kind for kind in (Betas, DrawnAhead, Regression, Softmax, Process)}
+
+
+class Export(NamedTuple):
+    """A belief, the units that it is in, and how an agent scores the arms by it.
+
+    Attributes:
+        belief: With a block for every arm of the spec, or one for all.
+        units: Each is (2, any): centres and widths that the arm's and then the user's raw numbers
+            go through in turn. Where a width is 0, a number becomes its sign about the centre.
+        zero, unit: A reward is `zero + unit * ` the belief's draw.
+        scale: The score is a draw, whose distance from the centre is multiplied by this.
+        bonus: If given, the score is a regression's predictor plus so many of its sds.
+        scores: (arms,) If given, these are the scores.
+    """
+
+    belief: Belief
+    units: tuple[np.ndarray, ...] = ()
+    zero: float = 0.0
+    unit: float = 1.0
+    scale: float = 1.0
+    bonus: float | None = None
+    scores: np.ndarray | None = None
+
+    def converted(self, units: np.ndarray, zero: float, unit: float) -> Self:
+        """As seen from outside a wrapper that puts features and rewards in these units."""
+        zero, unit = zero + unit * self.zero, unit * self.unit
+        return self._replace(units=(units, *self.units), zero=zero, unit=unit)
+
+
+def upper_bounds(belief: Belief, items: np.ndarray, user: np.ndarray, sds: float) -> np.ndarray:
+    """(arms,) The predictor of a Gaussian regression, plus so many of its sds."""
+    assert isinstance(belief, Regression | Softmax)
+    centres, loadings = _moments(belief.mean, belief.root, _design(items, user))
+    return centres + sds * np.linalg.norm(loadings, axis=1)
+
+
+def of_arms(belief: Belief, kept: np.ndarray, count: int) -> Belief:
+    """The belief about some of so many arms."""
+    if isinstance(belief, Betas):
+        return Betas(*(part[kept] for part in belief))
+    if isinstance(belief, DrawnAhead):
+        return DrawnAhead(*(part[..., kept] for part in belief))
+    if len(belief.mean) != count:  # all arms share one block
+        return belief
+    own: dict[str, Any] = {"mean": belief.mean[kept], "root": belief.root[kept]}
+    for name in ("freedom", "jumps", "doubts"):
+        if (part := getattr(belief, name, NONE)).size:
+            own[name] = part[..., kept]
+    return belief._replace(**own)
 
 
 def _design(items: np.ndarray, user: np.ndarray) -> np.ndarray:
