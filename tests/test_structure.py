@@ -68,4 +68,4 @@ def test_no_layer_asks_which_class_a_sampler_is():
         if path.relative_to(root).parts[0] not in ("samplers", "registry")
         and classes_asked_about(path.read_text(encoding="utf-8")) & samplers
     }
-    assert asking <= {"evaluation/comparison/checkpoints.py"}
+    assert not asking

@@ -18,6 +18,7 @@ from thompsonlab.evaluation.quality.chains import Effort
 from thompsonlab.evaluation.quality.own_draws import read_draws
 from thompsonlab.models.regression.gaussian_prior import GaussianPrior
 from thompsonlab.models.regression.glm import GLM
+from thompsonlab.runtime.programs import CachedFunction
 from thompsonlab.samplers.mcmc.laplace_hmc import LaplaceHMC
 from thompsonlab.studies.problems import PROBLEMS
 
@@ -145,9 +146,16 @@ def test_a_numpyro_model_with_a_generic_sampler_and_finished_draws():
 @pytest.mark.thorough
 def test_a_pymc_model_with_its_own_sampler_and_a_generic_one(sampler):
     pm = pytest.importorskip("pymc")
-    with pm.Model() as model:
-        pm.Binomial("clicks", TRIALS, pm.Beta("rate", 1, 1, shape=2), observed=CLICKS)
-    check_two_rates(audit(model, arms="rate", samplers=[sampler]))
+    with pm.Model(coords={"colour": ["red", "blue"]}) as model:
+        rate = pm.Beta("rate", 1, 1, dims="colour")
+        pm.Binomial("clicks", TRIALS, rate, observed=CLICKS, dims="colour")
+    check_two_rates(found := audit(model, arms="rate", samplers=[sampler]))
+    for name in (sampler, "reference", "reference"):  # a second call must find no leaked tracer
+        draws = found.to_arviz(name)
+        assert draws.posterior["rate"].colour.values.tolist() == ["red", "blue"]
+    blue = draws.posterior["rate"].sel(colour="blue")
+    exact = stats.binom.logpmf(CLICKS[1], TRIALS[1], blue)
+    np.testing.assert_allclose(draws.log_likelihood["clicks"].sel(colour="blue"), exact)
     assert not jax.config.jax_enable_x64
 
 
@@ -181,6 +189,33 @@ def test_a_mistake_is_refused_in_one_line(problem, arguments, message):
     with pytest.raises(InputError, match=message) as refusal:
         audit(problem, **arguments)
     assert "\n" not in str(refusal.value)
+
+
+def too_wide():
+    import numpyro
+
+    numpyro.sample("w", numpyro.distributions.Normal().expand([501]))
+
+
+def too_wide_program(reward):
+    import numpyro
+
+    too_wide()
+    numpyro.sample("reward", numpyro.distributions.Bernoulli(0.5), obs=reward)
+
+
+@pytest.mark.parametrize(
+    ("problem", "arguments", "message"),
+    [
+        (too_wide, {}, "parameters to audit is 501"),
+        (TABLE, {"reward": "clicks", "model": too_wide_program}, "parameters to audit is 501"),
+        (functools.partial(numpyro_rates, CLICKS, TRIALS), {"samplers": ["nut"]}, "mean nuts"),
+    ],
+)
+def test_a_refusal_comes_before_anything_is_compiled(problem, arguments, message, monkeypatch):
+    monkeypatch.setattr(CachedFunction, "_compiled", lambda *_: pytest.fail("It compiled."))
+    with pytest.raises(InputError, match=message):
+        audit(problem, **arguments)
 
 
 def test_the_command_takes_a_family(tmp_path, monkeypatch, capsys):

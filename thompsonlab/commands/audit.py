@@ -11,7 +11,13 @@ import numpy as np
 
 from thompsonlab.commands.repeating import repeatable, stored
 from thompsonlab.errors import InputError, require_range
-from thompsonlab.evaluation.quality.audited import AuditedSampler, Samplers, finished, read_samplers
+from thompsonlab.evaluation.quality.audited import (
+    AuditedSampler,
+    Samplers,
+    finished,
+    look_up_samplers,
+    read_samplers,
+)
 from thompsonlab.evaluation.quality.chains import Effort
 from thompsonlab.evaluation.quality.own_draws import read_draws
 from thompsonlab.evaluation.quality.problem import Problem
@@ -25,7 +31,7 @@ from thompsonlab.reports.result import output_folder
 from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.runtime.programs import forget_users_code
-from thompsonlab.runtime.progress import progress_bar
+from thompsonlab.runtime.progress import one_line, progress_bar
 from thompsonlab.studies.given_problem import pose
 from thompsonlab.studies.problems import PROBLEMS
 
@@ -109,6 +115,8 @@ def audit(
     require_range("chains", chains, 2, 1024)
     require_range("length", length, 20, MOST_NUMBERS)
     effort = Effort(chains, length, wanted_ess=max(chains * length / 2, LEAST_WANTED_ESS))
+    if samplers is not None:
+        look_up_samplers(samplers)  # a mistake in a name is refused before the model compiles
     forget_users_code()
     with jax.enable_x64():
         posed = pose(problem, options if model is None else options | {"model": model})
@@ -186,8 +194,7 @@ def _verdict(judge: Judge, audited: AuditedSampler) -> Verdict:
     except InputError:
         raise
     except Exception as error:  # one sampler's failure spares the others
-        cause = str(error).strip().partition("\n")[0]
-        return Verdict([f"It stopped with {type(error).__name__}: {cause}"])
+        return Verdict([f"It stopped with {one_line(error)}"])
     return judge(draws)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.errors import look_up, require_range
+from thompsonlab.runtime import jax_workarounds
 from thompsonlab.runtime.programs import quick_program
 from thompsonlab.runtime.splitmix import SPLITMIX
 
@@ -39,3 +40,7 @@ def _folded(words: Array, generator: str) -> Array:
 def threefry_key(key: Array) -> Array:
     """A key of JAX's default generator, which alone can draw from some distributions."""
     return jax.random.wrap_key_data(jax.random.bits(key, (2,), "uint32"), impl="threefry2x32")
+
+
+jax_workarounds.convert_arrays_for_each_precision()
+jax_workarounds.allow_poisson_on_any_key(threefry_key)

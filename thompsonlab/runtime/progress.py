@@ -22,6 +22,12 @@ def notice(message: str) -> None:
     Console(stderr=True).print(message, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
+def one_line(error: BaseException) -> str:
+    """An unexpected error's type and the first line of its message, for a report."""
+    first = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first[:300]}"
+
+
 @contextmanager
 def progress_bar(label: str, total: float) -> Iterator[Callable[[float], None]]:
     """Show a bar while the block runs, and yield the function that advances it."""

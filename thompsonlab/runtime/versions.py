@@ -34,6 +34,7 @@ def draws_dataset(
     variables: Mapping[str, Any], dimensions: Mapping[str, Sequence[str]], labels: Mapping[str, Any]
 ) -> "xr.Dataset":
     """Arrays whose first axes are chains and draws. An axis without labels is numbered."""
+    import pandas as pd
     import xarray as xr
 
     def axes(name: str, shape: Sequence[int]) -> list[str]:
@@ -41,7 +42,11 @@ def draws_dataset(
         return ["chain", "draw", *dimensions.get(name, usual)]
 
     data = xr.Dataset({name: (axes(name, part.shape), part) for name, part in variables.items()})
-    given = {name: part for name, part in labels.items() if len(part) == data.sizes.get(name)}
+    given = {
+        name: pd.Index(list(part), tupleize_cols=False)  # xarray reads a tuple as (axes, values)
+        for name, part in labels.items()
+        if len(part) == data.sizes.get(name)
+    }
     return data.assign_coords({name: range(size) for name, size in data.sizes.items()} | given)
 
 

@@ -11,10 +11,10 @@ import numpy as np
 from thompsonlab.data.arm_rows import ArmRows, read_arm_rows
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.quality.own_models import judged_elements
-from thompsonlab.evaluation.quality.problem import Problem, in_full_precision
+from thompsonlab.evaluation.quality.problem import Problem, in_full_precision, require_size
 from thompsonlab.models.base import Arms, Feedback, Model, Spec, widest_outcome
 from thompsonlab.models.outcomes import OUTCOMES
-from thompsonlab.models.programs.program import SizedProgram, as_model
+from thompsonlab.models.programs.program import Program, SizedProgram, as_model
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.runtime.programs import quick_program
 
@@ -63,8 +63,11 @@ def _posed(model: Model, table: ArmRows, name: str) -> Problem:
     spec = Spec(
         arms, design.shape[1], len(design), len(design), single=single, context=design.shape[1]
     )
+    if isinstance(model, Program):
+        require_size(model.parameter_count(spec))
     model = in_full_precision(model.sized(spec))
     spec = widest_outcome(model, spec)
+    require_size(eqx.filter_eval_shape(model.prior_centre, spec).size)
     centre, rng = np.asarray(_centre(model, spec)), np.random.default_rng(0)
     every = eqx.filter_eval_shape(model.variables, centre, spec)
     shown = model.bridge.latent if isinstance(model, SizedProgram) else list(every)
@@ -80,8 +83,15 @@ def _posed(model: Model, table: ArmRows, name: str) -> Problem:
         names=names,
         view=view,
         slates=Arms(*jax.device_put((users, np.ones(users.shape[:2], bool)))) if arms > 1 else None,
-        labels={"arm": table.arms, "arms": table.arms, "feature": table.names},
+        labels=_labels(model, table),
     )
+
+
+def _labels(model: Model, table: ArmRows) -> dict[str, Sequence[Any]]:
+    """The table's names for its arms, unless they are mere numbers, and the program's labels."""
+    stated, arms = getattr(model, "labels", {}), {"arm": table.arms, "arms": table.arms}
+    numbered = [str(arm) for arm in table.arms] == [str(n) for n in range(len(table.arms))]
+    return {"feature": table.names, **arms, **stated, **({} if numbered else arms)}
 
 
 @quick_program

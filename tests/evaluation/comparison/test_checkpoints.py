@@ -1,3 +1,6 @@
+import dataclasses
+
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -5,9 +8,10 @@ from thompsonlab.agents.thompson import Thompson
 from thompsonlab.commands.compare import compare
 from thompsonlab.models.rates.beta_bernoulli import BetaBernoulli
 from thompsonlab.models.regression.glm import GLM
+from thompsonlab.models.sequence.base import SequenceModel
 from thompsonlab.samplers.approximate.laplace import Laplace
-from thompsonlab.samplers.conjugate.beta import ConjugateBeta
 from thompsonlab.samplers.generative.ps_ar import PSAR
+from thompsonlab.studies.sequence import REGRET_ONLY, beta_mixture
 
 
 class Certain(Laplace):
@@ -27,10 +31,24 @@ def test_an_exact_sampler_sits_at_the_noise_floor_and_an_overconfident_one_far_a
     assert "random was not audited" in result.report().html()
 
 
+class OneGuess(SequenceModel):
+    """It has no posterior of its own."""
+
+    def logits(self, prefix):
+        return jnp.zeros(2)
+
+
 @pytest.mark.thorough
-def test_ps_ar_is_held_to_its_own_priors_closed_form():
-    agents = {"exact": Thompson(ConjugateBeta()), "one outcome": Thompson(PSAR(BetaBernoulli(), 1))}
-    result = compare("beta-mixture", agents=agents, runs=2, horizon=200, audit=True)
+def test_ps_ar_and_explicit_samplers_are_audited_in_one_comparison():
+    agents = {
+        "oracle-ts": "oracle-ts",  # whose model, like a network, has no parameters to draw
+        "one outcome": Thompson(PSAR(BetaBernoulli(), 1)),
+        "one guess": Thompson(PSAR(OneGuess(), 5)),
+    }
+    study = dataclasses.replace(beta_mixture(), **REGRET_ONLY)
+    result = compare(study, agents=agents, runs=2, horizon=200, audit=True)
     quality = result.summary()["sample_quality"]
-    assert quality["exact"]["total_variation"] < 2 * quality["exact"]["noise_floor"]
-    assert quality["one outcome"]["total_variation"] > 5 * quality["one outcome"]["noise_floor"]
+    excess = {name: own["total_variation"] / own["noise_floor"] for name, own in quality.items()}
+    assert excess["oracle-ts"] < 2 < 5 < min(excess["one outcome"], excess["one guess"])
+    assert [name for name in agents if quality[name]["reference"] == "true prior"] == ["one guess"]
+    assert "For one guess, the model has no exact posterior" in result.report().html()

@@ -12,6 +12,9 @@ from scipy import special, stats
 
 import thompsonlab as tl
 from tests.serving.decisions import choices
+from thompsonlab.evaluation.quality.arviz_groups import as_arviz
+from thompsonlab.evaluation.quality.problem import Draws
+from thompsonlab.studies.model_problem import on_table
 
 SPEC = tl.Spec(arms=3, features=2, horizon=10, capacity=10)
 X = np.c_[np.linspace(-1, 1, 5), np.ones(5)]
@@ -32,7 +35,7 @@ def pooled(arm, features, reward, arms):
 
 def pooled_in_pymc():
     pm = pytest.importorskip("pymc")
-    with pm.Model(coords={"arms": range(3)}) as model:
+    with pm.Model(coords={"arms": ["red", "green", "blue"]}) as model:
         arm, features = pm.Data("arm", [0, 1]), pm.Data("features", np.zeros((2, 2)))
         slope, tau = pm.Normal("slope", 0, 2), pm.HalfNormal("tau", 1)
         logit = slope * features[:, 0] + tau * pm.Normal("offset", dims="arms")[arm]
@@ -64,6 +67,16 @@ def test_densities_and_means_are_those_written_by_hand(model):
     assert model.dimensions["offset"] == ("arms",)
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize(("arms", "labels"), [(range(3), "red green blue"), ("cab", "a b c")])
+def test_draws_have_the_models_labels_unless_the_table_names_the_arms(arms, labels):
+    table = pd.DataFrame({"arm": list(arms), "x": [0.5, 1.5, 2.5], "reward": [0, 1, 1]})
+    with jax.enable_x64():
+        problem = on_table(table, pooled_in_pymc())
+    draws = as_arviz(problem, Draws(np.zeros((2, 3, 5))))
+    assert draws.posterior["offset"].arms.values.tolist() == labels.split()
+
+
 def test_its_prior_and_its_rewards_can_be_drawn(model):
     single = tl.Feedback(ROWS.arm, ROWS.features, 0 * ROWS.rewards, jnp.ones(5), single=True)
 
@@ -73,6 +86,7 @@ def test_its_prior_and_its_rewards_can_be_drawn(model):
     drawn, paid = jax.jit(jax.vmap(one))(jax.random.split(jax.random.key(0), 1000))
     assert stats.kstest(np.exp(drawn[:, 1]), "halfnorm").statistic < 0.08
     assert np.abs(paid.mean(0) - rates(np.asarray(ROWS.arm), X[:, 0])).max() < 0.07
+    jax.eval_shape(lambda key: one(key), jax.random.key(0))  # the first trace leaked no tracer
 
 
 def test_padding_that_the_program_rules_out_leaves_the_gradient_finite():

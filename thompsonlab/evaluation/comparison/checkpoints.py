@@ -1,5 +1,6 @@
 """Auditing each agent's sampler on the histories that the agent itself made."""
 
+import itertools
 import math
 from typing import Any
 
@@ -13,66 +14,80 @@ from thompsonlab.errors import InputError
 from thompsonlab.evaluation.comparison import checkpoints_report as pages
 from thompsonlab.evaluation.comparison.checkpoints_report import Quality
 from thompsonlab.evaluation.comparison.ranking import Ranking
-from thompsonlab.evaluation.comparison.study import Appendix
+from thompsonlab.evaluation.comparison.study import Appendix, Study
 from thompsonlab.evaluation.quality.chains import Effort
 from thompsonlab.evaluation.quality.choices import choice_probabilities, shares_won, total_variation
 from thompsonlab.evaluation.quality.problem import Problem, in_full_precision
 from thompsonlab.evaluation.quality.reference import find_reference
 from thompsonlab.evaluation.simulation import compiled_loop as simulation
 from thompsonlab.evaluation.simulation.plan import Plan
-from thompsonlab.models.base import Arms, Feedback, Spec
+from thompsonlab.models.base import Arms, Feedback, Model, Spec
 from thompsonlab.models.sequence.mixture import MixtureModel
 from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import root_key
-from thompsonlab.runtime.programs import program
-from thompsonlab.runtime.progress import progress_bar
-from thompsonlab.samplers.base import ParameterSampler, Sampler, State
+from thompsonlab.runtime.programs import light_program, program
+from thompsonlab.runtime.progress import one_line, progress_bar
+from thompsonlab.samplers.base import Sampler, State
 from thompsonlab.samplers.conjugate.beta import ConjugateBeta
-from thompsonlab.samplers.generative.ps_ar import PSAR
-from thompsonlab.samplers.generative.shared_effect import SharedEffect
 from thompsonlab.samplers.history import History
 
-RUNS, SLATES, TRIES = 4, 16, 2000
+RUNS, SLATES, TRIES, CONJUGATE_DRAWS = 4, 16, 2000, 8000
 SHARES = 0.05, 0.25, 1.0  # of the horizon
 EFFORT = Effort(chains=4, length=2000, warm_up=50, wanted_ess=2500)
 
 
 def audit_agents(result: Ranking) -> Appendix:
     """Replay a few runs of each agent, and set its sampler's quality beside its regret and cost."""
-    plan, key = result.study.plan(), root_key(result.study.seed, "audit of agents")
-    measured, skipped = {}, {}
+    study, measured, skipped = result.study, {}, {}
+    plan, key = study.plan(), root_key(study.seed, "audit of agents")
     with progress_bar("Auditing the agents' samplers", len(result.agents)) as advance:
         for name, scored in result.agents.items():
             make_room()
             try:
-                measured[name] = measure(scored.agent, plan, min(RUNS, result.study.runs), key)
+                measured[name] = measure(scored.agent, study, plan, key)
             except InputError as error:
                 skipped[name] = str(error)
+            except Exception as error:  # one agent's failure spares the others
+                skipped[name] = f"Its audit stopped with {one_line(error)}"
             advance(1)
     return pages.appendix(result, measured, skipped, TRIES, SLATES)
 
 
-def measure(agent: Any, plan: Plan, runs: int, key: Array) -> Quality:
-    """Replay the first runs. Refuses an agent whose exact posterior is not known."""
+def measure(agent: Any, study: Study, plan: Plan, key: Array) -> Quality:
+    """Replay the first runs, and compare the agent's choices with those of an exact posterior.
+
+    That is its own model's, or failing that the one under the study's true prior.
+    """
     sampler = agent.posterior if isinstance(agent, Agent) else None
     if sampler is None:
-        raise InputError("It does not act on a posterior that can be read.")
-    if not (isinstance(sampler, ParameterSampler) or _has_beta_priors(sampler)):
+        raise InputError("It does not draw from a posterior.")
+    own = _exact_model(sampler)
+    if (model := _exact_model(study.problem().oracle) if own is None else own) is None:
         raise InputError("Its model has no exact posterior to compare with.")
     recording, plan = in_full_precision((_Recording(agent), plan))
-    steps = sorted({math.ceil(share * plan.steps) for share in SHARES})
-    state, found = (
-        simulation.start(recording, plan, np.arange(runs)),
-        np.empty((runs, len(steps), 2)),
-    )
-    for place, (first, last) in enumerate(zip([0, *steps], steps, strict=False)):
+    steps, runs = sorted({math.ceil(s * plan.steps) for s in SHARES}), min(RUNS, study.runs)
+    state = simulation.start(recording, plan, np.arange(runs))
+    found = np.empty((runs, len(steps), 2))
+    for place, (first, last) in enumerate(itertools.pairwise([0, *steps])):
         state = simulation.advance(recording, plan, state, first, last)
         for run in range(runs):
             keys = jax.random.split(jax.random.fold_in(jax.random.fold_in(key, run), last))
-            looked = _look(recording, plan, state, np.asarray(run), np.asarray(last), keys[0])
+            shares, *data = _choices(recording, plan, state, *map(np.asarray, (run, last)), keys[0])
             with jax.enable_x64():
-                found[run, place] = _from_exact(sampler, *looked, keys[1])
-    return Quality(plan.trials_before(np.array(steps)), found[..., 0], found[..., 1])
+                exact, ess = _exact_choices(*in_full_precision((model, *data, keys[1])))
+            noise = math.sqrt(1 / TRIES + 1 / ess)
+            found[run, place] = total_variation(np.asarray(shares), exact, noise)[:2]
+    if np.isnan(found).all():
+        raise InputError("No reference for its posterior passed its own checks.")
+    trials = plan.trials_before(np.array(steps))
+    return Quality(trials, found[..., 0], found[..., 1], own_model=own is not None)
+
+
+def _exact_model(sampler: Sampler | None) -> Model | MixtureModel | None:
+    """The model whose posterior the sampler draws from, if that can be computed another way."""
+    model = getattr(sampler, "model", None)
+    adds_shared_effect = getattr(sampler, "sd", 0) > 0  # which its model knows nothing of
+    return model if isinstance(model, Model | MixtureModel) and not adds_shared_effect else None
 
 
 class _Recording(Agent):
@@ -92,7 +107,7 @@ class _Recording(Agent):
 
 
 @program
-def _look(
+def _choices(
     recording: _Recording, plan: Plan, runs: simulation.Run, number: Any, step: Any, key: Array
 ) -> tuple[Array, Arms, Spec, Feedback]:
     """One run's choice probabilities on the coming rounds' arms, those arms, and its data."""
@@ -111,28 +126,27 @@ def _look(
     return shares, slates, plan.environment.spec(run.task, plan.horizon), run.state[1].rows()
 
 
-def _from_exact(
-    sampler: Any, shares: Array, slates: Arms, spec: Spec, rows: Feedback, key: Array
-) -> tuple[float, float]:
-    model, slates, spec, rows = in_full_precision((sampler.model, slates, spec, rows))
-    given = {"name": "a checkpoint", "model": model, "spec": spec, "rows": rows}
-    if _has_beta_priors(sampler):
-        problem = Problem(**given, names=[""] * spec.arms, arms=range(spec.arms))
-        reference = find_reference(problem, key, EFFORT)
-        exact = jax.vmap(shares_won, (None, 0))(
-            jnp.asarray(reference.draws.pooled), slates.available
-        )
-    else:
-        problem = Problem(**given, names=[""] * model.prior_centre(spec).size, slates=slates)
-        reference = find_reference(problem, key, EFFORT)
-        exact = jnp.asarray(choice_probabilities(problem, reference.draws))
+def _exact_choices(
+    model: Model | MixtureModel, slates: Arms, spec: Spec, rows: Feedback, key: Array
+) -> tuple[np.ndarray, float]:
+    """Exact Thompson sampling's choice probabilities, and the effective draws behind them.
+
+    The probabilities are NaN if the reference fails its own checks.
+    """
+    if isinstance(model, MixtureModel):
+        return np.asarray(_conjugate_choices(model, slates, spec, rows, key)), CONJUGATE_DRAWS
+    names = [""] * model.prior_centre(spec).size
+    problem = Problem(name="", model=model, spec=spec, rows=rows, names=names, slates=slates)
+    reference = find_reference(problem, key, EFFORT)
     if reference.fault is not None:
-        return np.nan, np.nan
-    noise = math.sqrt(1 / TRIES + 1 / reference.ess)
-    return total_variation(np.asarray(shares), np.asarray(exact), noise)[:2]
+        return np.full(slates.available.shape, np.nan), 1
+    return np.asarray(choice_probabilities(problem, reference.draws)), reference.ess
 
 
-def _has_beta_priors(sampler: Sampler) -> bool:
-    aims_at_rates = isinstance(sampler, ParameterSampler | PSAR | ConjugateBeta)
-    aims_at_rates |= isinstance(sampler, SharedEffect) and sampler.points == 1
-    return aims_at_rates and isinstance(getattr(sampler, "model", None), MixtureModel)
+@light_program
+def _conjugate_choices(
+    model: MixtureModel, slates: Arms, spec: Spec, rows: Feedback, key: Array
+) -> Array:
+    exact, first = ConjugateBeta(model), jax.tree.map(lambda part: part[0], slates)
+    rates = exact.draws(key, exact.observe(exact.init(key, spec), rows), first, CONJUGATE_DRAWS)
+    return jax.vmap(shares_won, (None, 0))(rates, slates.available)

@@ -1,14 +1,14 @@
 """Sample quality beside regret and cost, in a comparison's report."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from thompsonlab.evaluation.comparison.ranking import Ranking
 from thompsonlab.evaluation.comparison.study import Appendix
-from thompsonlab.reports.page import ReportFigure, ReportTable, Section
+from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed
 from thompsonlab.reports.plots import canvas, shortened, styles
 
 HEADING = "Sample quality"
@@ -17,18 +17,20 @@ MARKERS = "osD^vP<>Xh"
 
 
 class Quality(NamedTuple):
-    """One agent's sampler against the exact posterior of its own model.
+    """One agent's sampler against an exact posterior.
 
     Attributes:
         trials: (checkpoints,) How many had been played.
         variation: (runs, checkpoints) The total variation of its choices from the exact ones. NaN
             where the reference failed its own checks.
         floor: The same for an exact sampler, from the noise of the estimate alone.
+        own_model: The posterior is its own model's, and not the one under the study's true prior.
     """
 
     trials: np.ndarray
     variation: np.ndarray
     floor: np.ndarray
+    own_model: bool
 
 
 def appendix(
@@ -38,18 +40,27 @@ def appendix(
     tries: int,
     slates: int,
 ) -> Appendix:
-    """The sentence, the section and the summary's "sample_quality"."""
-    notes = [f"{name} was not audited. {why}" for name, why in skipped.items()]
+    """The sentence, the section and the summary's "sample_quality" and "not_audited"."""
+    notes = not_audited(skipped)
     for name, quality in measured.items():
         if missing := int(np.isnan(quality.variation).sum()):
             notes.append(f"For {name}, {missing} checkpoint(s) could not be measured.")
-    measured = {name: q for name, q in measured.items() if np.isfinite(q.variation).any()}
+    if learned := [name for name, quality in measured.items() if not quality.own_model]:
+        notes.append(
+            f"For {listed(learned)}, the model has no exact posterior, so the reference is the "
+            "posterior under the study's true prior. That counts the model's error too."
+        )
+    summary = {
+        "sample_quality": {name: _figures(quality) for name, quality in measured.items()},
+        "not_audited": dict(skipped),
+    }
     if not measured:
-        return Appendix(sections=[Section(HEADING, notes)], summary={"sample_quality": {}})
+        return Appendix(sections=[Section(HEADING, notes)], summary=summary)
 
     table = pd.DataFrame(
         {
             "agent": name,
+            "reference": _reference(quality),
             VARIATION: 100 * np.nanmean(quality.variation),
             FLOOR: 100 * np.nanmean(quality.floor),
             "regret": (own := result.figures(name))["regret"],
@@ -78,29 +89,39 @@ def appendix(
         f"{worst['agent']} departed from exact Thompson sampling in {worst[VARIATION]:.1f}% of "
         f"decisions{others}; noise alone gives about {table[FLOOR].mean():.1f}%."
     )
-    summary = {
-        name: {
-            "total_variation": float(np.nanmean(quality.variation)),
-            "noise_floor": float(np.nanmean(quality.floor)),
-            "trials": quality.trials,
-            "by_run_and_checkpoint": quality.variation,
-        }
-        for name, quality in measured.items()
-    }
     section = Section(HEADING, [method, *notes], figures, [ReportTable(table)])
-    return Appendix([finding], [section], {"sample_quality": summary})
+    return Appendix([finding], [section], summary)
+
+
+def not_audited(reasons: Mapping[str, str]) -> list[str]:
+    """A sentence for each agent that was left out."""
+    return [f"{name} was not audited. {why}" for name, why in reasons.items()]
+
+
+def _reference(quality: Quality) -> str:
+    return "own model" if quality.own_model else "true prior"
+
+
+def _figures(quality: Quality) -> dict[str, Any]:
+    return {
+        "total_variation": float(np.nanmean(quality.variation)),
+        "noise_floor": float(np.nanmean(quality.floor)),
+        "reference": _reference(quality),
+        "trials": quality.trials,
+        "by_run_and_checkpoint": quality.variation,
+    }
 
 
 def _against(result: Ranking, table: pd.DataFrame, x: str, y: str) -> ReportFigure:
-    looks, rows = styles(result.agents), table.set_index("agent")
+    style_of, rows = styles(result.agents), table.set_index("agent")
     with canvas(x, y) as plot:
         for place, (name, row) in enumerate(rows.iterrows()):
-            look = {"color": looks[str(name)]["color"], "marker": MARKERS[place % len(MARKERS)]}
-            plot.axes.plot(row[x], row[y], linestyle="", label=" " + shortened(str(name)), **look)
+            style = {"color": style_of[str(name)]["color"], "marker": MARKERS[place % len(MARKERS)]}
+            plot.axes.plot(row[x], row[y], linestyle="", label=" " + shortened(str(name)), **style)
             if y == "regret":
-                plot.axes.errorbar(row[x], row[y], row["± se"], color=look["color"], linewidth=1)
-        ladders = _ladders(result, list(rows.index))
-        for names in ladders:
+                plot.axes.errorbar(row[x], row[y], row["± se"], color=style["color"], linewidth=1)
+        series = _step_series(result, list(rows.index))
+        for names in series:
             plot.axes.plot(rows[x][names], rows[y][names], color="#9aa3b0", linewidth=1, zorder=1)
         if x == COST:
             plot.axes.set_xscale("log")
@@ -114,11 +135,11 @@ def _against(result: Ranking, table: pd.DataFrame, x: str, y: str) -> ReportFigu
             f"{y} by {x}",
             f"{words[y].capitalize()} against {words[x]}."
             + " Bars are one standard error." * (y == "regret")
-            + " A grey line joins one method's numbers of steps a round." * bool(ladders),
+            + " A grey line joins one method's numbers of steps a round." * bool(series),
         )
 
 
-def _ladders(result: Ranking, names: list[str]) -> list[list[str]]:
+def _step_series(result: Ranking, names: list[str]) -> list[list[str]]:
     """Agents that differ only in their steps a round, each group in order of those."""
     groups: dict[str, list[tuple[int, str]]] = {}
     for name in names:
@@ -129,10 +150,10 @@ def _ladders(result: Ranking, names: list[str]) -> list[list[str]]:
 
 
 def _over_time(measured: Mapping[str, Quality]) -> ReportFigure:
-    looks = styles(measured)
+    style_of = styles(measured)
     with canvas("trials", VARIATION) as plot:
         for name, quality in measured.items():
             means = 100 * np.ma.masked_invalid(quality.variation).mean(0).filled(np.nan)
-            plot.curve(name, quality.trials, means, 0 * means, marker=".", **looks[name])
+            plot.curve(name, quality.trials, means, 0 * means, marker=".", **style_of[name])
         plot.axes.set_ylim(0, None)
         return plot.finish("sampling-error", "Sampling error as the history grows.")

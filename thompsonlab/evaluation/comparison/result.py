@@ -1,24 +1,28 @@
 """The result of playing several agents on the same tasks."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from thompsonlab.evaluation.comparison import report as pages
+from thompsonlab.evaluation.comparison.checkpoints_report import not_audited
 from thompsonlab.evaluation.comparison.ranking import Ranking
 from thompsonlab.evaluation.comparison.scenarios_report import scenario_table, scenarios_appendix
 from thompsonlab.evaluation.comparison.study import Appendix
 from thompsonlab.evaluation.simulation.plan import LEVELS
 from thompsonlab.reports.netcdf import Variables, dataset
-from thompsonlab.reports.page import Report
+from thompsonlab.reports.page import Report, ReportTable, Section
 from thompsonlab.reports.result import Result
+from thompsonlab.runtime.progress import one_line
 
 if TYPE_CHECKING:
     import xarray as xr
+
+T = TypeVar("T")
 
 DIMENSIONS = {
     "regret": ("run", "trials"),
@@ -51,18 +55,40 @@ class Comparison(Ranking, Result):
     @functools.cached_property
     def appendix(self) -> Appendix:
         """What the study adds, and the audit of the agents' samplers if it asks for one."""
-        own = scenarios_appendix(self.scenarios) + self.study.appendix(self.agents)
+        parts: dict[str, Callable[[], Appendix]] = {
+            "The comparison of scenarios": lambda: scenarios_appendix(self.scenarios),
+            "The study's own appendix": lambda: self.study.appendix(self.agents),
+            "The audit of the samplers": self._audit,
+        }
+        made = (self._attempt(name, make, Appendix()) for name, make in parts.items())
+        return sum(made, Appendix())
+
+    def _audit(self) -> Appendix:
         if not self.study.audit:
-            return own
+            return Appendix()
         from thompsonlab.evaluation.comparison.checkpoints import audit_agents  # which loads ArviZ
 
-        return own + audit_agents(self)
+        return audit_agents(self)
+
+    @functools.cached_property
+    def _omitted(self) -> dict[str, str]:
+        """The parts of the report that have failed, each with its error."""
+        return {}
+
+    def _attempt(self, part: str, make: Callable[[], T], otherwise: T) -> T:
+        """A part of the report. Its failure is reported, and never costs the finished runs."""
+        try:
+            return make()
+        except Exception as error:
+            self._omitted[part] = one_line(error)
+            return otherwise
 
     def summary(self) -> dict[str, Any]:
-        study = self.study
+        study, added = self.study, self.appendix.summary
         shape = {"study": study.name, "horizon": study.horizon, "runs": study.runs}
         agents = {name: self.figures(name) for name in self.agents}
-        return {**shape, "agents": agents, "failures": dict(self.failures), **self.appendix.summary}
+        omitted = {"omitted": dict(self._omitted)} if self._omitted else {}
+        return {**shape, "agents": agents, "failures": dict(self.failures), **added, **omitted}
 
     def table(self) -> pd.DataFrame:
         if self.scenarios:
@@ -88,12 +114,18 @@ class Comparison(Ranking, Result):
         ]
         others = list(self.scenarios.items())[1:]
         elsewhere = [f"In {name}, {line}" for name, each in others for line in each.warnings()]
-        return failed + diagnosed + elsewhere + pages.stand_in_warning(self)
+        skipped = not_audited(self.appendix.summary.get("not_audited", {}))
+        omitted = [f"{part} failed, and is left out: {why}" for part, why in self._omitted.items()]
+        return failed + omitted + skipped + diagnosed + elsewhere + pages.stand_in_warning(self)
 
     def report(self) -> Report:
-        sections = pages.sections(self, self.appendix)
-        if self.scenarios:  # whose section is the answer, and so comes first
-            sections.sort(key=lambda section: section is not self.appendix.sections[0])
+        added = self.appendix.sections
+        plain = [Section("Ranking", tables=[ReportTable(pages.ranking(self))]), *added]
+        sections = self._attempt(
+            "Drawing the figures", lambda: pages.sections(self, self.appendix), plain
+        )
+        if self.scenarios and added:  # whose section is the answer, and so comes first
+            sections.sort(key=lambda section: section is not added[0])
         title = f"Agents compared on {self.study.name}"
         return Report(title, self.finding(), sections, self.warnings())
 

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
+
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.comparison.result import Comparison
 from thompsonlab.evaluation.comparison.scored import Scored
@@ -11,9 +13,12 @@ from thompsonlab.evaluation.comparison.study import Study
 from thompsonlab.evaluation.comparison.tuning import tune
 from thompsonlab.evaluation.simulation.blocks import Job, Played
 from thompsonlab.evaluation.simulation.runner import Runner
+from thompsonlab.models.sequence.training import Trained
 from thompsonlab.registry.lineup import Entry, blaming
+from thompsonlab.registry.problem import BanditProblem
+from thompsonlab.registry.trainers import NetworkTrainer
 from thompsonlab.runtime.programs import forget_users_code
-from thompsonlab.runtime.progress import notice
+from thompsonlab.runtime.progress import notice, one_line
 
 MOST_RUNS = 100_000
 MOST_CURVES = 1_000_000  # runs of all agents, each of which keeps a few KiB
@@ -34,15 +39,11 @@ def score(
     require_range("runs", study.runs, 1, min(MOST_RUNS, MOST_CURVES // len(entries)))
     forget_users_code()
     candidates = sum(len(entry.candidates) for entry in entries.values())
-    runner, plan, jobs = runner or Runner(), study.plan(), {}
+    runner = runner or Runner()
     if candidates > len(entries):
         require_range("tuning_runs", tuning_runs, 1, min(MOST_RUNS, MOST_CURVES // candidates))
     problem = study.problem()
-    for label, entry in entries.items():
-        with blaming(label):
-            jobs[label] = [
-                Job(entry.build(problem, each), plan, study.runs) for each in entry.candidates
-            ]
+    jobs = _jobs(entries, problem, study)
 
     regrets, chosen = tune(study, jobs, tuning_runs, runoff, runner)
     outcomes = runner.play({label: jobs[label][chosen[label]] for label in entries})
@@ -57,7 +58,7 @@ def score(
             picked = entry.recipe.picks and entry.recipe.picks(problem)
             scored[label] = Scored(agent, entry.recipe.about, own, outcome, tuning, picked)
         else:
-            failures[label] = f"{type(outcome).__name__}: {' '.join(str(outcome).split())[:300]}"
+            failures[label] = one_line(outcome)
             cause = outcome
     if not scored:
         raise InputError(f"No agent finished. {label} failed: {failures[label]}") from cause
@@ -93,6 +94,46 @@ def score_suite(
     )
     whole.scenarios = {name: results[name]} | results
     return whole
+
+
+def _jobs(
+    entries: Mapping[str, Entry], problem: BanditProblem, study: Study
+) -> dict[str, list[Job]]:
+    """A job for each candidate of each entry. All are checked before any network is trained."""
+    plan, jobs, to_train = study.plan(), {}, []
+
+    def build(label: str, problem: BanditProblem) -> list[Job]:
+        with blaming(label):
+            agents = (entries[label].build(problem, each) for each in entries[label].candidates)
+            return [Job(agent, plan, study.runs) for agent in agents]
+
+    # Those that need nothing come first, as even an untrained network needs the past arms.
+    for label in sorted(entries, key=lambda label: entries[label].recipe.needs is not None):
+        trainer: Any = problem.trainer and _Untrained(problem.trainer)
+        jobs[label] = build(label, dataclasses.replace(problem, trainer=trainer))
+        if trainer and trainer.asked:
+            to_train.append(label)
+    jobs |= {label: build(label, problem) for label in entries if label in to_train}
+    return {label: jobs[label] for label in entries}
+
+
+class _Untrained:
+    """A trainer that gives each network as it is before training, to check its agent with."""
+
+    def __init__(self, trainer: NetworkTrainer) -> None:
+        self._trainer, self.asked = dataclasses.replace(trainer, training={}), False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._trainer, name)
+
+    def trained(
+        self, name: str, build: Any, past_arms: int | None = None, fit: Any = None, **others: Any
+    ) -> Any:
+        def skip(network: Any, *_: Any, **__: Any) -> Trained:  # local, so it is never cached
+            return Trained(network, pd.DataFrame(), 0)
+
+        self.asked = True
+        return self._trainer.trained(name, build, past_arms, skip, **others)
 
 
 def _refusal(entry: Entry, study: Study) -> str | None:

@@ -60,15 +60,9 @@ def read_samplers(
     samplers: Samplers | None, problem: Problem, seed: int, effort: Effort
 ) -> dict[str, AuditedSampler]:
     """Check each against the problem. By default, those of the catalogue that fit it."""
-    labelled = by_label(
-        problem.samplers or _usual(problem) if samplers is None else samplers, "sampler"
-    )
+    chosen = problem.samplers or _usual(problem) if samplers is None else samplers
     lineup = {}
-    for label, given in labelled.items():
-        if not isinstance(label, str) or label == "reference":
-            raise InputError(f'A sampler cannot be labelled {label!r}; use text, not "reference".')
-        if isinstance(given, str):
-            given = look_up("sampler", given, {**SAMPLERS, "pymc": "pymc"})
+    for label, given in look_up_samplers(chosen).items():
         try:
             with blaming(label):
                 lineup[label] = _audited(label, given, problem, seed, effort)
@@ -76,6 +70,17 @@ def read_samplers(
             if samplers is not None:
                 raise
     return lineup
+
+
+def look_up_samplers(samplers: Samplers) -> dict[str, Any]:
+    """The samplers by label, with each name of the catalogue replaced by its class."""
+    labelled = by_label(samplers, "sampler")
+    for label, given in labelled.items():
+        if not isinstance(label, str) or label == "reference":
+            raise InputError(f'A sampler cannot be labelled {label!r}; use text, not "reference".')
+        if isinstance(given, str):
+            labelled[label] = look_up("sampler", given, {**SAMPLERS, "pymc": "pymc"})
+    return labelled
 
 
 def _usual(problem: Problem) -> list[str]:

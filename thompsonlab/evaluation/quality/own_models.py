@@ -1,7 +1,6 @@
 """A user's NumPyro or PyMC model as a problem."""
 
 import dataclasses
-import functools
 import inspect
 import math
 from collections.abc import Callable, Mapping
@@ -14,12 +13,12 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from thompsonlab.errors import InputError, look_up
-from thompsonlab.evaluation.quality.problem import Naming, Problem, at_each
+from thompsonlab.evaluation.quality.problem import Naming, Problem, at_each, require_size
 from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.models.programs import numpyro_sites as sites_of
 from thompsonlab.models.programs.bridge import require_continuous, split_up
 from thompsonlab.models.programs.density import Density
-from thompsonlab.models.programs.pymc_bridge import pymc_dimensions
+from thompsonlab.models.programs.pymc_bridge import pymc_dimensions, pymc_labels
 from thompsonlab.runtime.traced import Traced
 from thompsonlab.runtime.versions import pymc_jax
 
@@ -40,6 +39,7 @@ def from_numpyro(model: Callable[[], Any], arms: str | None = None) -> Problem:
     )
     require_continuous(latent, [name for name in latent if sites[name]["fn"].is_discrete])
     shapes = {name: sites[name]["free"].shape for name in latent}
+    require_size(size := sum(map(math.prod, shapes.values())))
 
     def log_density(flat: Array) -> Array:
         now, jacobian = sites_of.run(model, split_up(flat, shapes))
@@ -53,9 +53,9 @@ def from_numpyro(model: Callable[[], Any], arms: str | None = None) -> Problem:
         now, _ = sites_of.run(model, split_up(parameters[0], shapes))
         return {name: sites_of.log_probability(now[name]) for name in observed}
 
-    density = Density.around(log_density, np.zeros(sum(map(math.prod, shapes.values()))))
     naming = Naming(variables, log_likelihood, {name: sites_of.axes(sites[name]) for name in named})
-    return _problem("your NumPyro model", density, _shown(latent, named, arms), naming, arms)
+    shown = _shown(latent, named, arms)
+    return _problem("your NumPyro model", log_density, np.zeros(size), shown, naming, arms)
 
 
 def from_pymc(model: Any, arms: str | None = None) -> Problem:
@@ -63,25 +63,27 @@ def from_pymc(model: Any, arms: str | None = None) -> Problem:
     latent = [variable.name for variable in model.free_RVs]
     require_continuous(latent, [variable.name for variable in model.discrete_value_vars])
     named, observed = [v.name for v in model.unobserved_RVs], [v.name for v in model.observed_RVs]
-    to_jax, point = pymc_jax().get_jaxified_graph, model.initial_point(0)
+    shown, point = _shown(latent, named, arms), model.initial_point(0)
+    require_size(sum(point[free.name].size for free in model.value_vars))
     centre, unravel = ravel_pytree([jnp.asarray(point[free.name]) for free in model.value_vars])
 
-    def by_name(names: list[str], graphs: Callable[[], Any]) -> Callable[[Array], dict[str, Array]]:
-        function = functools.cache(lambda: to_jax(model.value_vars, graphs()))
-        return lambda at: (
-            dict(zip(names, function()(*unravel(at[0])), strict=True)) if names else {}
-        )
+    def in_jax(names: list[str], graphs: Any) -> Callable[[Array], dict[str, Array]]:
+        if not names:
+            return lambda _: {}
+        function = pymc_jax().get_jaxified_graph(model.value_vars, graphs)  # outside any trace
+        return lambda at: dict(zip(names, function(*unravel(at[0])), strict=True))
 
-    log_density = to_jax(model.value_vars, [model.logp()])
-    density = Density.around(lambda flat: log_density(*unravel(flat))[0], centre)
+    def log_density(flat: Array) -> Array:
+        return joint(flat[None])["logp"]
+
+    joint = in_jax(["logp"], [model.logp()])
     naming = Naming(
-        by_name(named, lambda: model.replace_rvs_by_values(model.unobserved_RVs)),
-        by_name(observed, lambda: model.logp(model.observed_RVs, sum=False)),
+        in_jax(named, model.replace_rvs_by_values(model.unobserved_RVs)),
+        in_jax(observed, observed and model.logp(model.observed_RVs, sum=False)),
         pymc_dimensions(model, [*named, *observed]),
     )
-    problem = _problem("your PyMC model", density, _shown(latent, named, arms), naming, arms)
-    labels = {axis: own for axis, own in model.coords.items() if own is not None}
-    return dataclasses.replace(problem, pymc_model=model, labels=labels)
+    problem = _problem("your PyMC model", log_density, np.asarray(centre), shown, naming, arms)
+    return dataclasses.replace(problem, pymc_model=model, labels=pymc_labels(model))
 
 
 def element_names(name: str, shape: tuple[int, ...]) -> list[str]:
@@ -123,12 +125,19 @@ def judged_elements(
 
 
 def _problem(
-    name: str, model: Density, shown: list[str], naming: Naming, arms: str | None
+    name: str,
+    log_density: Callable[[Array], Array],
+    centre: np.ndarray,
+    shown: list[str],
+    naming: Naming,
+    arms: str | None,
 ) -> Problem:
-    names, view = judged_elements(naming.variables, shown, np.asarray(model.starts)[:, None])
+    points = centre + np.random.default_rng(0).uniform(-2, 2, (64, 1, len(centre)))
+    names, view = judged_elements(naming.variables, shown, points)
+    require_size(len(names))
     rewards = [place for place, element in enumerate(names) if element.partition("[")[0] == arms]
     if arms is not None:
-        size = jax.eval_shape(naming.variables, np.asarray(model.peaks)[:1])[arms].size
+        size = jax.eval_shape(naming.variables, points[0])[arms].size
         if not 2 <= size == len(rewards):
             raise InputError(f"{arms!r} must hold two or more uncertain mean rewards, one an arm.")
     no_rows = np.zeros(1, np.int32), np.zeros((1, 0)), np.zeros(1), np.zeros(1)
@@ -136,7 +145,7 @@ def _problem(
         name=name,
         about="Chains start near the model's own starting point. Unless the reference is by "
         "quadrature, a peak far from there may be missed by it and by every sampler alike.",
-        model=model,
+        model=Density.around(log_density, centre),
         spec=Spec(arms=0, features=0, horizon=1, capacity=1),
         rows=Feedback(*jax.device_put(no_rows)),
         names=names,

@@ -18,6 +18,11 @@ from thompsonlab.runtime.programs import program, quick_program
 MOST_PARAMETERS = 500
 
 
+def require_size(parameters: int) -> None:
+    """Refuse a posterior that is too large to audit. Call it before anything compiles."""
+    require_range("The number of parameters to audit", parameters, 1, MOST_PARAMETERS)
+
+
 class Naming(NamedTuple):
     """Functions of one draw of the parameters, each to arrays by name; and their axes' names."""
 
@@ -60,7 +65,7 @@ class Problem:
     exact: Callable[[np.random.Generator, int], np.ndarray] | None = None
 
     def __post_init__(self) -> None:
-        require_range("The number of parameters to audit", len(self.names), 1, MOST_PARAMETERS)
+        require_size(len(self.names))
 
     @functools.cached_property
     def shape(self) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """What a probabilistic program must be able to do, whichever library it is written in."""
 
 import abc
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -38,6 +38,7 @@ class Bridge(abc.ABC):
         outcome: The widest kind of reward that it takes.
         takes_trials: Its rewards are totals over `trials`.
         dimensions: The names of its variables' axes.
+        labels: The coordinates that it states along those axes.
     """
 
     latent: list[str]
@@ -48,6 +49,7 @@ class Bridge(abc.ABC):
 
     def __init__(self, arms: int, features: int) -> None:
         self.arms, self.features = arms, features
+        self.labels: Mapping[str, Sequence[Any]] = {}
 
     @property
     def size(self) -> int:

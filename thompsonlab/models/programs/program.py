@@ -1,7 +1,8 @@
 """A NumPyro function or a PyMC model as a `Model`."""
 
+import contextlib
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import equinox as eqx
@@ -18,6 +19,7 @@ from thompsonlab.models.programs.checks import require_sound
 from thompsonlab.models.programs.numpyro_bridge import NumPyroBridge
 from thompsonlab.models.programs.pymc_bridge import PyMCBridge
 from thompsonlab.models.regression.families import require_single_trials
+from thompsonlab.runtime.progress import one_line
 
 TAKES: dict[Outcome, tuple[Outcome, ...]] = {
     "binary": ("binary",),
@@ -26,6 +28,19 @@ TAKES: dict[Outcome, tuple[Outcome, ...]] = {
 }
 NUDGE = 1e-3  # off the prior's median, as NumPyro has a wrong gradient at a logit of exactly 0
 _BUILDING = threading.RLock()
+
+
+@contextlib.contextmanager
+def _explaining_errors(spec: Spec) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (TypeError, ValueError, IndexError, AssertionError) as error:
+        raise InputError(
+            f"The program fails on {spec.arms} arms and rows of {spec.features} features "
+            f"({one_line(error)}); write it in JAX, for any number of rows."
+        ) from error
 
 
 class _Source:
@@ -47,19 +62,9 @@ class _Source:
             return self._bridges[sizes]
 
     def sized(self, spec: Spec) -> "SizedProgram":
-        with _BUILDING:
+        with _BUILDING, _explaining_errors(spec):
             if (sizes := (spec.arms, spec.features)) not in self._models:
-                try:
-                    self._models[sizes] = self._checked(sizes)
-                except InputError:
-                    raise
-                except (TypeError, ValueError, IndexError, AssertionError) as error:
-                    cause = str(error).strip().partition("\n")[0]
-                    raise InputError(
-                        f"The program fails on {spec.arms} arms and rows of {spec.features} "
-                        f"features ({type(error).__name__}: {cause}); write it in JAX, for any "
-                        "number of rows."
-                    ) from error
+                self._models[sizes] = self._checked(sizes)
             return self._models[sizes]
 
     def _checked(self, sizes: tuple[int, int]) -> "SizedProgram":
@@ -111,6 +116,11 @@ class Program(Model):
 
     def sized(self, spec: Spec) -> Model:
         return self.source.sized(spec)
+
+    def parameter_count(self, spec: Spec) -> int:
+        """How many unconstrained parameters it has, found without compiling it."""
+        with _explaining_errors(spec):
+            return self.source.bridge((spec.arms, spec.features)).size
 
     def _unsized(self, *_: Any, **__: Any) -> NoReturn:
         raise InputError("A program must know its arms and features; use program.sized(spec).")
@@ -188,6 +198,11 @@ class SizedProgram(Model):
     @property
     def dimensions(self) -> Mapping[str, tuple[str, ...]]:
         return self.bridge.dimensions
+
+    @property
+    def labels(self) -> Mapping[str, Sequence[Any]]:
+        """The coordinates that the program states, by the name of their axis."""
+        return self.bridge.labels
 
 
 def as_model(given: Any) -> Any:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -45,6 +46,7 @@ class PyMCBridge(Bridge):
         self.shapes = {value.name: point[value.name].shape for value in model.value_vars}
         self._names = [variable.name for variable in shown]
         self.dimensions = pymc_dimensions(model, self._names)
+        self.labels = pymc_labels(model)
         self.takes_trials = "trials" in self._data
         binary = type(self._reward.owner.op).__name__.endswith(("BernoulliRV", "BinomialRV"))
         binary &= "Neg" not in type(self._reward.owner.op).__name__
@@ -104,7 +106,8 @@ class PyMCBridge(Bridge):
         symbols = {shared: shared.type() for shared in self._data.values()}
         outputs = graph_replace(list(outputs), symbols, strict=False)
         inputs = [*self._model.value_vars, *symbols.values(), *extra]
-        function = pymc_jax().get_jaxified_graph(inputs, outputs)
+        with jax.ensure_compile_time_eval():  # its constants outlive any trace in progress
+            function = pymc_jax().get_jaxified_graph(inputs, outputs)
 
         def call(flat: Array, rows: ProgramRows, *others: Any) -> Any:
             with warnings.catch_warnings():  # PyTensor asks for double precision everywhere
@@ -116,6 +119,15 @@ class PyMCBridge(Bridge):
 
 
 def pymc_dimensions(model: Any, names: Sequence[str]) -> dict[str, tuple[str, ...]]:
-    """The axes of those variables that have a name for each."""
-    stated = {name: tuple(model.named_vars_to_dims.get(name, [None])) for name in names}
-    return {name: axes for name, axes in stated.items() if all(axes)}
+    """The axes of those variables that state `dims`. An unnamed one is named as ArviZ would."""
+    stated = {name: model.named_vars_to_dims.get(name) for name in names}
+    return {
+        name: tuple(axis or f"{name}_dim_{place}" for place, axis in enumerate(axes))
+        for name, axes in stated.items()
+        if axes
+    }
+
+
+def pymc_labels(model: Any) -> dict[str, list[Any]]:
+    """The model's `coords`, for the axes that have any."""
+    return {axis: list(labels) for axis, labels in model.coords.items() if labels is not None}
