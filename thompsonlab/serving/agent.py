@@ -6,7 +6,7 @@ import math
 import secrets
 import threading
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Self
@@ -25,7 +25,7 @@ from thompsonlab.serving.decision import LoggedDecision
 from thompsonlab.serving.decision_log import DecisionLog
 from thompsonlab.serving.files.saving import Parts, loaded, saved
 from thompsonlab.serving.files.shared_file import SharedFile
-from thompsonlab.serving.front import UNTIMED, FrontEnd
+from thompsonlab.serving.front import UNTIMED, FrontEnd, Pick
 from thompsonlab.serving.inputs.clock import Clock
 from thompsonlab.serving.inputs.contexts import Declaration, declared
 from thompsonlab.serving.inputs.features import ArmId, require_new
@@ -33,7 +33,7 @@ from thompsonlab.serving.inputs.priors import PriorDescriber
 from thompsonlab.serving.inputs.records import Records
 from thompsonlab.serving.inputs.schema import Offer
 from thompsonlab.serving.inputs.tables import arm_table
-from thompsonlab.serving.inputs.visits import Visit
+from thompsonlab.serving.inputs.visits import Visit, Visits
 from thompsonlab.serving.learning.learner import Learner
 from thompsonlab.serving.learning.options import (
     Describe,
@@ -257,9 +257,7 @@ class LiveAgent(FrontEnd[LiveState]):
         refuse_if_forked()
         return self._state
 
-    def _pick(
-        self, state: LiveState, visit: Visit, offer: Offer
-    ) -> tuple[LiveState, tuple[int, ArmId, float], bool]:
+    def _pick(self, state: LiveState, visit: Visit, offer: Offer) -> Pick[LiveState]:
         if self._file.source is not None and self._file.taken():
             state = state._replace(learner=state.learner.reseeded(secrets.randbits(32)))
         state, log = state.at(visit.clock), self._decisions
@@ -277,17 +275,11 @@ class LiveAgent(FrontEnd[LiveState]):
         log.made += 1
         return state, (log.made - 1, arm, propensity), repeat
 
-    def _keep(
-        self,
-        state: LiveState,
-        entries: Sequence[LoggedDecision],
-        contexts: np.ndarray,
-        unknown: Mapping[str, int],
-    ) -> None:
+    def _keep(self, state: LiveState, entries: list[LoggedDecision], visits: Visits) -> None:
         self._state = state
         self._decisions.open(entries)
-        if contexts.size:
-            self._monitor.count(unknown, contexts, state.seen is None)
+        if visits.contexts.size:
+            self._monitor.count(visits.unknown, visits.contexts, state.seen is None)
 
     def _reward(
         self, state: LiveState, ids: list[int], rewards: np.ndarray, time: float, clock: Clock

@@ -6,7 +6,7 @@ checked values: ids, arrays, and times as numbers.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
@@ -44,6 +44,8 @@ class View(Protocol):
 
 V = TypeVar("V", bound=View)
 T = TypeVar("T")
+# The next view; an id, an arm and its propensity; and whether the user already had that arm.
+Pick = tuple[V, tuple[int, ArmId, float], bool]
 
 
 class FrontEnd(ABC, Generic[V]):
@@ -88,7 +90,7 @@ class FrontEnd(ABC, Generic[V]):
 
         def top(schema: InputSchema, clock: Clock) -> Visits:
             visits = _one_visit(schema, clock, context, eligible, features, time, None)
-            require_range("k", k, 1, len(visits[0][0].offer.ids))
+            require_range("k", k, 1, len(visits.each[0].offer.ids))
             if k % 1:
                 raise InputError(f"k is {k}; it must be a whole number.")
             return visits
@@ -226,9 +228,9 @@ class FrontEnd(ABC, Generic[V]):
 
     def _decide(self, k: int, check: Callable[..., Visits], *given: Any) -> list[Decision]:
         with self._guard():
-            view, (visits, contexts, unknown) = self._checked(check, *given)
+            view, visits = self._checked(check, *given)
             schema, decisions, entries = view.schema, [], []
-            for visit in visits:
+            for visit in visits.each:
                 offer, above = visit.offer, tuple[ArmId, ...]()
                 own = None if offer.items is schema.items else offer.items[offer.slots, :-1]
                 for _ in range(int(k)):
@@ -241,7 +243,7 @@ class FrontEnd(ABC, Generic[V]):
                     )
                     decisions.append(Decision(*made))
                     above += (made[1],)
-            self._keep(view, entries, contexts, unknown)
+            self._keep(view, entries, visits)
         return decisions
 
     def _reading(
@@ -268,20 +270,11 @@ class FrontEnd(ABC, Generic[V]):
         return False
 
     @abstractmethod
-    def _pick(
-        self, view: V, visit: Visit, offer: Offer
-    ) -> tuple[V, tuple[int, ArmId, float], bool]:
-        """The next view; an id, arm and propensity; and whether the user had that arm."""
+    def _pick(self, view: V, visit: Visit, offer: Offer) -> Pick[V]: ...
 
     @abstractmethod
-    def _keep(
-        self,
-        view: V,
-        entries: Sequence[LoggedDecision],
-        contexts: np.ndarray,
-        unknown: Mapping[str, int],
-    ) -> None:
-        """Wait for these decisions' rewards. `unknown` counts unknown categories, by column."""
+    def _keep(self, view: V, entries: list[LoggedDecision], visits: Visits) -> None:
+        """Wait for these decisions' rewards."""
 
     @abstractmethod
     def _reward(
@@ -331,7 +324,7 @@ def _one_visit(
 ) -> Visits:
     rows, unknown = schema.user(context)
     offer, user = schema.offer(eligible, features), None if user is None else user_id(user)
-    return [Visit(offer, rows[0], *clock.read(time), user)], rows, unknown
+    return Visits([Visit(offer, rows[0], *clock.read(time), user)], rows, unknown)
 
 
 def _rewards(

@@ -42,6 +42,16 @@ def test_any_process_takes_a_reward_and_it_counts_once(store):
         assert pickle.loads(pickle.dumps(one)).log()["arm"].tolist() == ["a", 7]
 
 
+@pytest.fixture
+def east_of_greenwich():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "CET-1")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+@pytest.mark.usefixtures("east_of_greenwich")
 def test_arms_history_late_rewards_and_pruning(store):
     with tl.live(["a", "b"], store=store) as agent:
         agent.record(pd.Series(["a", "b"]), np.array([10, 300]), trials=1000)
@@ -56,6 +66,7 @@ def test_arms_history_late_rewards_and_pruning(store):
         assert agent.log()["reward"].sum() == 1
         before, waiting = agent.beliefs(), agent.choose()
         assert before["mean"]["b"] == pytest.approx(0.3, abs=0.03)
+        assert agent.prune(datetime.datetime.now() - datetime.timedelta(minutes=30)) == 0
         assert agent.prune(LATER) == 22
         assert agent.log().empty
         with pytest.raises(tl.InputError, match="pruned"):

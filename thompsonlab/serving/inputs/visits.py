@@ -27,7 +27,12 @@ class Visit(NamedTuple):
     user: str | None
 
 
-Visits = tuple[list[Visit], np.ndarray, Mapping[str, int]]  # with contexts, and unknown categories
+class Visits(NamedTuple):
+    """One call's visits, their contexts as a matrix, and its unknown categories by column."""
+
+    each: list[Visit]
+    contexts: np.ndarray
+    unknown: Mapping[str, int]
 
 
 def many_visits(
@@ -60,4 +65,4 @@ def many_visits(
         moment, clock = clock.read(when)
         who = None if who is None else user_id(who)
         visits.append(Visit(offers[id(arms)], context, moment, clock, who))
-    return visits, contexts, unknown
+    return Visits(visits, contexts, unknown)

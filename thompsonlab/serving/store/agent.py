@@ -3,7 +3,7 @@
 import functools
 import os
 import time as wall
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -13,12 +13,12 @@ import sqlalchemy as sa
 
 from thompsonlab.errors import InputError, StoreError, warn
 from thompsonlab.serving.decision import LoggedDecision
-from thompsonlab.serving.front import FrontEnd
+from thompsonlab.serving.front import FrontEnd, Pick
 from thompsonlab.serving.inputs.clock import Clock, wrong_kind
 from thompsonlab.serving.inputs.features import ArmId
 from thompsonlab.serving.inputs.records import Records
 from thompsonlab.serving.inputs.schema import InputSchema, Offer
-from thompsonlab.serving.inputs.visits import Visit
+from thompsonlab.serving.inputs.visits import Visit, Visits
 from thompsonlab.serving.policy.frozen import Frozen
 from thompsonlab.serving.policy.policy import Chooser
 from thompsonlab.serving.store import history
@@ -79,7 +79,7 @@ class StoredAgent(FrontEnd[Published]):
         self._name, self._id, self._explore = row.name, row.id, explore
         self._worker = Worker(self._database, row.id, explore)
         self._users, self._rewarder = Users(self._worker), Rewarder(self._database, row.id)
-        self._seen: Clock | None = None
+        self._last: Published | None = None
 
     def sync(self, timeout: float = PATIENCE) -> None:
         """Wait until this process's beliefs hold every event so far, or raise `StoreError`."""
@@ -164,11 +164,13 @@ class StoredAgent(FrontEnd[Published]):
         return UNGUARDED
 
     def _view(self) -> Published:
-        chooser, seen = self._worker.ready(), self._seen
-        clock = Clock(*chooser.frozen.about["clock"])
-        if seen is not None and seen.now is not None and clock.dates in (None, seen.dates):
-            clock = clock.moved(seen.now, bool(seen.dates))
-        return Published(chooser, chooser.schema, clock)
+        chooser, last = self._worker.ready(), self._last
+        if last is None or last.chooser is not chooser:
+            clock = Clock(*chooser.frozen.about["clock"])
+            if last and last.clock.now is not None and clock.dates in (None, last.clock.dates):
+                clock = clock.moved(last.clock.now, bool(last.clock.dates))
+            self._last = last = Published(chooser, chooser.schema, clock)
+        return last
 
     def _latest(self) -> Published:
         try:
@@ -182,9 +184,7 @@ class StoredAgent(FrontEnd[Published]):
             self._worker.poll()
         return self._worker.policy is not view.chooser
 
-    def _pick(
-        self, view: Published, visit: Visit, offer: Offer
-    ) -> tuple[Published, tuple[int, ArmId, float], bool]:
+    def _pick(self, view: Published, visit: Visit, offer: Offer) -> Pick[Published]:
         arm, propensity = view.chooser.choose(offer, visit.context)
         earlier = None if visit.user is None else self._users.earlier(visit.user, arm)
         if repeat := earlier is not None and earlier in offer.ids:
@@ -193,24 +193,18 @@ class StoredAgent(FrontEnd[Published]):
             view = view._replace(clock=visit.clock)
         return view, (self._worker.next_id(), arm, propensity), repeat
 
-    def _keep(
-        self,
-        view: Published,
-        entries: Sequence[LoggedDecision],
-        contexts: np.ndarray,
-        unknown: Mapping[str, int],
-    ) -> None:
-        self._seen = view.clock
+    def _keep(self, view: Published, entries: list[LoggedDecision], visits: Visits) -> None:
+        self._last = view
         self._worker.write([decision_row(self._id, entry, view.clock.dates) for entry in entries])
-        if unknown:
-            view.chooser.tell_of(unknown)
+        if visits.unknown:
+            view.chooser.tell_of(visits.unknown)
 
     def _reward(
         self, view: Published, ids: list[int], rewards: np.ndarray, time: float, clock: Clock
     ) -> None:
         self._worker.flush()
         self._rewarder.reward(ids, rewards.tolist(), clock.as_given(time), view.schema.takes_late)
-        self._seen = clock
+        self._last = view if clock is view.clock else view._replace(clock=clock)
         self._worker.tell_warnings()
 
     def _expire(
