@@ -7,13 +7,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy
 from jax import Array
 
 from thompsonlab.evaluation.quality.problem import Draws, Naming, Problem
-from thompsonlab.models.base import Arms
-from thompsonlab.models.regression.families import Bernoulli, Gaussian, Poisson
-from thompsonlab.models.regression.unknown_noise import UnknownNoise
+from thompsonlab.models.regression.glm import GLM
+from thompsonlab.models.regression.hierarchical import Hierarchical
 from thompsonlab.runtime.progress import notice
 from thompsonlab.runtime.versions import draws_dataset, inference_data
 
@@ -81,23 +79,7 @@ def _by_variable(problem: Problem, values: np.ndarray) -> dict[str, np.ndarray]:
 
 def _left_out(problem: Problem, at: np.ndarray, found: np.ndarray) -> np.ndarray | float:
     """The constant terms that a regression drops, so that families can be compared."""
-    model, family = problem.model, getattr(problem.model, "family", None)
-    rows = jax.device_get(problem.rows)
-
-    def mean(arm: Array, features: Array) -> Array:
-        alike = jnp.tile(features, (problem.spec.arms, 1))
-        return model.mean_reward(jnp.asarray(at), Arms(alike, jnp.ones(len(alike), bool)))[arm]
-
-    if not isinstance(family, Bernoulli | Poisson | Gaussian | UnknownNoise):
+    if not isinstance(model := problem.model, GLM | Hierarchical):
         return 0.0
-    means = np.asarray(jax.jit(jax.vmap(mean))(rows.arm, rows.features))
-    if isinstance(family, Bernoulli):
-        exact = scipy.stats.binom.logpmf(rows.rewards, rows.trials, means)
-    elif isinstance(family, Poisson):
-        exact = scipy.stats.poisson.logpmf(rows.rewards, rows.trials * means)
-    else:
-        sd = family.noise_sd if isinstance(family, Gaussian) else np.exp(at[rows.arm % len(at), -1])
-        exact = scipy.stats.norm.logpdf(
-            rows.rewards, rows.trials * means, sd * np.sqrt(rows.trials)
-        )
-    return np.where(np.isfinite(exact), exact - found, 0)
+    full = model.family.log_density(model.predictor(jnp.asarray(at), problem.rows), problem.rows)
+    return np.where(np.isfinite(full), full - found, 0)

@@ -21,7 +21,7 @@ class Hierarchical(Model):
     The parameters are all standard normal under the prior; `variables` gives the weights.
 
     Attributes:
-        family: `Bernoulli`, `Poisson` or `Gaussian`.
+        family: One with a weight for each feature, such as `Bernoulli` or `Poisson`.
         prior: On the shared weights.
         spread: The prior median of each spread. Its logarithm has an sd of 1.
 
@@ -41,9 +41,9 @@ class Hierarchical(Model):
 
     def __check_init__(self) -> None:
         require_positive("spread", self.spread)
-        if len(self.family.parameter_names([""])) > 1:
+        if not self.family.one_predictor:
             raise InputError(
-                "A hierarchical regression takes the Bernoulli, Poisson or Gaussian family; for "
+                "A hierarchical regression needs a family with one weight for each feature; for "
                 "another, write a Program."
             )
 
@@ -66,14 +66,14 @@ class Hierarchical(Model):
         return -jnp.sum(parameters**2) / 2
 
     def log_likelihood(self, parameters: Array, rows: Feedback) -> Array:
-        return self.family.log_likelihood(self._predictor(parameters, rows), rows)
+        return self.family.log_likelihood(self.predictor(parameters, rows), rows)
 
     def mean_reward(self, parameters: Array, arms: Arms) -> Array:
         weights = self.weights(parameters, arms.features.shape[1])
         return self.family.mean((weights * arms.features).sum(-1))
 
     def sample_reward(self, key: Array, parameters: Array, rows: Feedback) -> Array:
-        return self.family.sample(key, self._predictor(parameters, rows), rows.trials)
+        return self.family.sample(key, self.predictor(parameters, rows), rows.trials)
 
     def weights(self, parameters: Array, features: int) -> Array:
         return self._named(parameters[0], features)["weights"]
@@ -88,7 +88,8 @@ class Hierarchical(Model):
     def dimensions(self) -> Mapping[str, tuple[str, ...]]:
         return {"shared": ("feature",), "spread": ("feature",), "weights": ("arm", "feature")}
 
-    def _predictor(self, parameters: Array, rows: Feedback) -> Array:
+    def predictor(self, parameters: Array, rows: Feedback) -> Array:
+        """(rows,) Features · weights, with each row's own arm's weights."""
         weights = self.weights(parameters, rows.features.shape[1])
         return (weights[rows.arm] * rows.features).sum(-1)
 

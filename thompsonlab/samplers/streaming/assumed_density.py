@@ -9,7 +9,6 @@ from jax import Array
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.models.exported import Export
-from thompsonlab.models.regression.families import Bernoulli, Gaussian, Poisson
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.samplers.base import ParameterSampler
 from thompsonlab.samplers.gaussian import covariance_root, factorise
@@ -32,9 +31,9 @@ class AssumedDensity(ParameterSampler):
     model: GLM
 
     def __check_init__(self) -> None:
-        if not isinstance(getattr(self.model, "family", None), Bernoulli | Poisson | Gaussian):
+        if not (isinstance(self.model, GLM) and self.model.family.one_predictor):
             raise InputError(
-                "AssumedDensity needs a Bernoulli, Poisson or Gaussian GLM; use Laplace for others."
+                "AssumedDensity needs a GLM with one weight for each feature; use Laplace instead."
             )
 
     @property

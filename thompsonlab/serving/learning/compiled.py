@@ -101,8 +101,8 @@ class CompiledAgent:
 
     def __init__(self, form: _Form) -> None:
         self.structure, self._packing = form.state, form.packing
-        self.decide, self.draw, self.learn, self.settle, self.walk = (
-            _method(each, form) for each in (_decide, _draw, _learn, _settle, _walk)
+        self.decide, self.draw, self.learn, self.fit, self.settle, self.walk = (
+            _method(each, form) for each in (_decide, _draw, _learn, _fit, _settle, _walk)
         )
 
     def arrays_of(self, leaves: list[Any]) -> Leaves:
@@ -170,23 +170,31 @@ def _draw(agent: Agent, state: State, _: bool, *asked: Array, draws: int) -> tup
 @_on_leaves
 def _learn(agent: Agent, state: State, single: bool, rows: Array, arms: int) -> tuple[Array, State]:
     """Whether the state stayed finite, the sum of its diagnostics, and some fitted rewards."""
-    columns = rows[:, SLOT].astype(int), rows[:, FEATURES], rows[:, REWARDS], rows[:, TRIALS]
-    sampler = agent.belief
-    scatter = rows[:, SCATTER] if agent.learns_noise else None
-    feedback = Feedback(*columns, single=single, scatter=scatter)
-    if sampler is not None and sampler.takes_times:
-        late = (rows[:, TRIALS] == 0) & (rows[:, REWARDS] != 0)
-        timing = Timing(rows[:, VISITED], rows[:, KNOWN], late)
-        feedback = dataclasses.replace(feedback, orders=rows[:, ORDERS], timing=timing)
+    sampler, feedback = agent.belief, _feedback(agent, single, rows)
     after = _firm(agent.update(state, feedback))
     failures = sum(jnp.sum(count) for count in agent.diagnostics(after).values())
     if sampler is None:
         return jnp.hstack([still_finite(state, after), failures]), after
-    finite, fitted = (
-        sampler.stayed_finite(state, after, feedback),
-        sampler.fitted(after, feedback, arms),
-    )
-    return jnp.hstack([finite, failures, fitted]), after
+    finite = sampler.stayed_finite(state, after, feedback)
+    return jnp.hstack([finite, failures, sampler.fitted(after, feedback, arms)]), after
+
+
+@_on_leaves
+def _fit(agent: Agent, state: State, single: bool, rows: Array, arms: int) -> tuple[Array, State]:
+    """The fitted rewards alone."""
+    assert agent.belief is not None
+    return agent.belief.fitted(state, _feedback(agent, single, rows), arms), state
+
+
+def _feedback(agent: Agent, single: bool, rows: Array) -> Feedback:
+    columns = rows[:, SLOT].astype(int), rows[:, FEATURES], rows[:, REWARDS], rows[:, TRIALS]
+    scatter = rows[:, SCATTER] if agent.learns_noise else None
+    feedback = Feedback(*columns, single=single, scatter=scatter)
+    if agent.belief is None or not agent.belief.takes_times:
+        return feedback
+    late = (rows[:, TRIALS] == 0) & (rows[:, REWARDS] != 0)
+    timing = Timing(rows[:, VISITED], rows[:, KNOWN], late)
+    return dataclasses.replace(feedback, orders=rows[:, ORDERS], timing=timing)
 
 
 @_on_leaves

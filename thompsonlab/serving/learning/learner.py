@@ -163,14 +163,10 @@ class Learner(NamedTuple):
 
     def _fed(self, rows: np.ndarray) -> Self:
         leaves, turn, failures, fitted = self.leaves, self.turn, self.failures, list[Any]()
-        added = sum(rows[:, TRIALS].tolist())
+        added, arms = sum(rows[:, TRIALS].tolist()), self.spec.arms
         with precision(self.double):
             for batch in self._batches(rows):
-                padded = np.zeros((next(n for n in BATCHES if n >= len(batch)), rows.shape[1]))
-                padded[: len(batch)] = batch
-                told, leaves = self.compiled.learn(
-                    self.settings, leaves, padded, arms=self.spec.arms
-                )
+                told, leaves = self.compiled.learn(self.settings, leaves, _padded(batch), arms=arms)
                 if not told[0]:
                     raise InputError(
                         "This feedback would leave the agent with numbers that are not finite; "
@@ -185,6 +181,9 @@ class Learner(NamedTuple):
             if (sampler := self.agent.belief) is not None:
                 if sampler.takes_steps and (large or idle):
                     leaves = self.compiled.settle(self.settings, leaves, request(self.key, turn))[1]
+                    for place, (batch, _) in enumerate(fitted):  # the chain had yet to see them
+                        found = self.compiled.fit(self.settings, leaves, _padded(batch), arms=arms)
+                        fitted[place] = batch, found[0][: len(batch)]
                 turn += large
         learner = self._replace(leaves=leaves, turn=turn, trials=self.trials + added)
         return learner._replace(failures=failures, fitted=fitted)
@@ -203,6 +202,12 @@ class Learner(NamedTuple):
 
     def _next(self) -> Self:
         return self._replace(turn=self.turn + 1)
+
+
+def _padded(rows: np.ndarray) -> np.ndarray:
+    padded = np.zeros((next(size for size in BATCHES if size >= len(rows)), rows.shape[1]))
+    padded[: len(rows)] = rows
+    return padded
 
 
 def _key(seed: int) -> np.ndarray:
