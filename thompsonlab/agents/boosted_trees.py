@@ -89,8 +89,8 @@ class BoostedTreeThompson:
         for arm, features in enumerate(np.asarray(arms.features, np.float32)):
             if (block := arm * self.per_arm) in self.fits:
                 mean, sd = self.fits[block].belief(np.append(features, 0))
-                doubt = math.hypot(sd, spread / len(self.rows[block]) ** 0.5 / 2)
-                scores[arm] = mean + self.scale * doubt * scores[arm]
+                error_sd = math.hypot(sd, spread / len(self.rows[block]) ** 0.5 / 2)
+                scores[arm] = mean + self.scale * error_sd * scores[arm]
             else:
                 scores[arm] = np.inf
         scores = np.where(arms.available, scores, -np.inf)

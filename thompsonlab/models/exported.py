@@ -84,8 +84,8 @@ class Regression(NamedTuple):
             bound = np.inf if self.link == "identity" else np.maximum(1, 1 / sd)
             offsets *= np.minimum(widening, bound)
         if self.jumps.size:
-            surprises = rng.standard_exponential((count, len(self.mean)))
-            offsets += self.jumps[0] * np.minimum(sd**2 / self.jumps[1], 1) * surprises
+            outliers = rng.standard_exponential((count, len(self.mean)))
+            offsets += self.jumps[0] * np.minimum(sd**2 / self.jumps[1], 1) * outliers
         return self._means(centres + offsets), self._means(centres)
 
     def _means(self, predictor: np.ndarray) -> np.ndarray:

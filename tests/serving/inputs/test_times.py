@@ -110,7 +110,7 @@ def test_a_conversion_may_follow_its_expiry_once(tmp_path):
 def test_an_arm_that_changes_by_itself_is_told():
     agent = tl.live(["a", "b"], seed=0)
     agent.record(["a", "b"], [300, 500], 10_000, time=0)
-    with pytest.warns(UserWarning, match="standing has changed"):
+    with pytest.warns(UserWarning, match="rank has changed"):
         agent.record(["a", "b"], [500, 300], 10_000, time=1)
 
 

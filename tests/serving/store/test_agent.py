@@ -185,3 +185,13 @@ def test_what_is_no_store_is_refused_and_left_alone(tmp_path):
         with pytest.raises(tl.InputError, match=words):
             tl.StoredAgent(wrong)
     assert [path.name for path in tmp_path.iterdir()] == ["log.db"]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["laplace-ucb", "horizon-aware", "laplace-hmc-ts"])
+def test_bounds_and_chains_are_served_and_learn(name, tmp_path):
+    with tl.live(["a", "b"], name, horizon=2000, store=tmp_path / "store.db") as agent:
+        agent.record(["a", "b"], [10, 80], trials=100)
+        assert agent.probabilities()["b"] > 0.99
+        agent.record("a", 2000, trials=2000)
+        assert agent.probabilities()["a"] > 0.99

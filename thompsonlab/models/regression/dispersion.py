@@ -9,9 +9,9 @@ from thompsonlab.models.elementwise import ratio
 from thompsonlab.models.regression.autoscaling import UNKNOWN_SPREAD, QuasiFamily
 from thompsonlab.models.regression.moments import RunningMoments
 
-POOLED_LOOKS = 3  # what the noise of all arms is worth to an arm with few rewards
-FADING_LOOKS = 30  # with so many of its own, it is worth half of that
-QUIET_LOOKS, MOST_RAISE = 300, 2  # its worth to a quieter arm, and the most that it can do
+POOLED_ROWS = 3  # what the noise of all arms is worth to an arm with few rewards
+FADING_ROWS = 30  # with so many of its own, it is worth half of that
+QUIET_ROWS, MOST_RAISE = 300, 2  # its worth to a quieter arm, and the most that it can do
 
 
 class Dispersion(NamedTuple):
@@ -33,31 +33,31 @@ class Dispersion(NamedTuple):
         cls,
         quasi: QuasiFamily,
         rewards: RunningMoments,
-        looks: Array,
+        observed: Array,
         residuals: Array,
         fitted: Array,
     ) -> Self:
-        """From each block's rewards, its looks at the noise, and its `BlockFit.residuals`.
+        """From each block's rewards, its observations of noise, and its `BlockFit.residuals`.
 
-        `fitted` counts the looks behind those residuals, which lack any rows that have just come.
+        `fitted` counts the observations behind those residuals, which lack the newest rows.
         """
         whole, (squares, cubes, fixed) = rewards.pooled(), residuals.T
-        total = ratio(whole.squares, looks.sum() - 1) / quasi.variance(whole.mean)
+        total = ratio(whole.squares, observed.sum() - 1) / quasi.variance(whole.mean)
         unknown = UNKNOWN_SPREAD**2 if quasi.linear else 1
         free = jnp.maximum(fitted - fixed, 0)
-        # A run of equal rewards says nothing of how large the next surprise will be.
+        # A run of equal rewards says nothing of how large the next different one will be.
         own, squares, cubes = (
             jnp.where(rewards.varied, part, 0) for part in (free, jnp.maximum(squares, 0), cubes)
         )
         pooled = _blended(squares.sum(), own.sum(), total, (1 + own.sum()) ** -2)
-        values = _blended(squares, own, pooled, POOLED_LOOKS / (1 + own / FADING_LOOKS))
-        # An arm that has met none of a heavy tail looks quieter than it is, and would be dropped.
-        values = jnp.clip(_blended(squares, own, pooled, QUIET_LOOKS), values, MOST_RAISE * values)
+        values = _blended(squares, own, pooled, POOLED_ROWS / (1 + own / FADING_ROWS))
+        # An arm that has met none of a heavy tail seems quieter than it is, and would be dropped.
+        values = jnp.clip(_blended(squares, own, pooled, QUIET_ROWS), values, MOST_RAISE * values)
         values = jnp.maximum(values, 100 * jnp.finfo(values.dtype).eps * total)
-        freedom = jnp.minimum(free + POOLED_LOOKS, free.sum() + 1)
+        freedom = jnp.minimum(free + POOLED_ROWS, free.sum() + 1)
         jump = jnp.nan_to_num(ratio(cubes.sum(), squares.sum()), posinf=0, neginf=0)
         return cls(jnp.where(whole.varied & (total > 0), values, unknown), freedom, jump)
 
 
-def _blended(squares: Array, looks: Array, guess: Array, worth: Array | float) -> Array:
-    return (squares + worth * guess) / (looks + worth)
+def _blended(squares: Array, observed: Array, guess: Array, worth: Array | float) -> Array:
+    return (squares + worth * guess) / (observed + worth)

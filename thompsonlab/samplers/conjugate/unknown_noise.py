@@ -59,10 +59,10 @@ class ConjugateNoise(ParameterSampler):
         moved = jnp.einsum("bij,bi->bj", state.weights.factor, weights.mean - state.weights.mean)
         misfit = -known.model.log_likelihood(weights.mean, rows)
         block = rows.arm if self.model.per_arm else jnp.zeros_like(rows.arm)
-        scatter, looks = rows.spread()
+        scatter, observed = rows.spread()
         return NoiseState(
             weights,
-            state.shape.at[block].add(looks / 2),
+            state.shape.at[block].add(observed / 2),
             state.scale.at[block].add(misfit + scatter / 2) + (moved**2).sum(-1) / 2,
         )
 

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.models.elementwise import put, ratio
-from thompsonlab.models.regression.dispersion import FADING_LOOKS
+from thompsonlab.models.regression.dispersion import FADING_ROWS
 from thompsonlab.models.regression.families import Bernoulli
 from thompsonlab.models.regression.gaussian_prior import GaussianPrior
 from thompsonlab.models.regression.inducing_basis import InducingBasis
@@ -26,8 +26,8 @@ FILLED = 0.8  # of the basis; the rest is for rows that surprise before the next
 RELEVANCE_POWER = 0.62  # of a feature's squared effect
 LEAST_RELEVANCE = 0.05  # of the usual, so that a feature can still prove itself
 DAMPING = 0.7
-AMPLITUDE_LOOKS = 8  # what the last amplitude is worth, for clicks
-SPREAD_LOOKS, NOISE_LOOKS = 4, 3  # what real rewards' variance is worth to an arm's own figures
+AMPLITUDE_ROWS = 8  # what the last amplitude is worth, for clicks
+SPREAD_ROWS, NOISE_ROWS = 4, 3  # what real rewards' variance is worth to an arm's own figures
 QUIETEST = 1e-6  # noise variance, in units of the rewards' own
 AMPLITUDES = 1e-3, 1e4  # the least and the most
 
@@ -101,8 +101,8 @@ def _relevance(state: ProcessState, quantiles: Quantiles) -> Array:
     apart = jnp.abs(points - points[shuffle]).mean(0)
     # A feature that seldom varies has shown little, and keeps the usual relevance.
     own = ratio(effects, effects.sum()) * apart.sum()
-    doubt = 4 / PROBES
-    relevance = ((own + doubt) / (apart + doubt)) ** RELEVANCE_POWER
+    padding = 4 / PROBES
+    relevance = ((own + padding) / (apart + padding)) ** RELEVANCE_POWER
     relevance = (1 - LEAST_RELEVANCE) * ratio(
         relevance * apart.sum(), relevance @ apart
     ) + LEAST_RELEVANCE
@@ -120,7 +120,7 @@ def _evidence(state: ProcessState) -> tuple[Array, Array]:
 
 def _relevelled(state: ProcessState) -> ProcessState:
     """With the clicks' level, and an amplitude that all arms share."""
-    squares, fixed = (part.sum() + AMPLITUDE_LOOKS for part in _evidence(state))
+    squares, fixed = (part.sum() + AMPLITUDE_ROWS for part in _evidence(state))
     amplitude = jnp.clip(state.basis.amplitude * jnp.clip(squares / fixed, 0.5, 2), *AMPLITUDES)
     rate = (state.rows.rewards.sum() + 0.5) / (state.rows.trials.sum() + 1)
     basis = state.basis._replace(amplitude=amplitude)
@@ -134,7 +134,7 @@ def _rescaled(state: ProcessState) -> ProcessState:
     What was learned in a much smaller unit says nothing of the rewards that outgrew it.
     """
     (squares, fixed), scales = _evidence(state), RewardScales.of(state.rows)
-    own = jnp.minimum((squares + SPREAD_LOOKS) / (fixed + SPREAD_LOOKS), AMPLITUDES[1])
+    own = jnp.minimum((squares + SPREAD_ROWS) / (fixed + SPREAD_ROWS), AMPLITUDES[1])
     kept = jnp.minimum((2 * state.scales.unit / scales.unit) ** 2, 1)
     spread, noise = (kept * each + 1 - kept for each in (own, state.noise))
     return _with_normal_sites(dataclasses.replace(state, scales=scales, spread=spread, noise=noise))
@@ -187,8 +187,8 @@ def _propagated(state: ProcessState) -> ProcessState:
             return sites, sums + jnp.stack([squares, left]) @ real
 
         sites, (squares, freedom) = fold(block, add, (now.sites, jnp.zeros(2)))
-        looks = NOISE_LOOKS / (1 + freedom / FADING_LOOKS)
-        noise = (squares + looks) / (freedom + looks)
+        prior_rows = NOISE_ROWS / (1 + freedom / FADING_ROWS)
+        noise = (squares + prior_rows) / (freedom + prior_rows)
         noises = now.noise.at[block].set(jnp.maximum(noise, QUIETEST))
         now = dataclasses.replace(now, sites=sites, noise=noises)
         return now if now.clicks else _with_normal_sites(now)

@@ -86,7 +86,7 @@ class NeuralLangevin(Sampler):
 
     def _moved(self, key: Array, state: RewardNetwork, moving: Any) -> Any:
         (weights, shaped), (moments, _) = map(ravel_pytree, moving)
-        looks = (state.rows.size + 1) / NOISE_SD**2
+        precision = (state.rows.size + 1) / NOISE_SD**2
 
         def move(number: Array, carried: tuple[Array, Array]) -> tuple[Array, Array]:
             (weights, moments), (batch_key, noise_key) = (
@@ -94,10 +94,10 @@ class NeuralLangevin(Sampler):
                 jax.random.split(jax.random.fold_in(key, number)),
             )
             slope = jax.grad(lambda flat: state.loss(shaped(flat), batch_key, BATCH))(weights)
-            slope += weights / looks  # under a prior of N(0, 1)
+            slope += weights / precision  # under a prior of N(0, 1)
             moments = MEMORY * moments + (1 - MEMORY) * slope**2
             step = self.learning_rate / (jnp.sqrt(moments) + 1e-3)
-            noise = jnp.sqrt(2 * self.temperature * step / looks) * jax.random.normal(
+            noise = jnp.sqrt(2 * self.temperature * step / precision) * jax.random.normal(
                 noise_key, step.shape
             )
             return weights - step * slope + noise, moments

@@ -24,7 +24,7 @@ from thompsonlab.samplers.streaming.reservoir_fit import BlockFit, Fitter, Norma
 from thompsonlab.samplers.streaming.reservoir_laplace import FEWEST_ROWS, MOST_ROWS
 
 MOST_ROUNDS = 8  # of fitting the weights and the noise in turn, in one update
-JUMP_SHARE = 0.5  # of one more surprise, as Jeffreys's prior adds half an event
+JUMP_SHARE = 0.5  # of one more rare large reward, as Jeffreys's prior adds half an event
 
 
 class AutoscaledState(eqx.Module):
@@ -33,7 +33,7 @@ class AutoscaledState(eqx.Module):
     Attributes:
         origins, zero: The first value of each raw feature, and the first reward. NaN until then.
         features, rewards: The moments of each raw feature, and of each block's rewards.
-        looks: (blocks,) How many independent looks at the noise each block has had.
+        looks: (blocks,) How many independent observations of the noise each block has had.
         scales, prior, dispersion: What the fits were made under.
         prior_root: As `BlockFit.root`, for the blocks that have no data.
         context: As in `Spec`.
@@ -120,7 +120,7 @@ class Autoscaled(Sampler):
             spec.require_fixed_arms("A model with weights for each arm")
         blocks, quasi = spec.arms if self.per_arm else 1, QuasiFamily.of(spec.outcome)
         user, raw = max(spec.context - 1, 0), uncrossed_size(spec)
-        features, rewards, looks = (
+        features, rewards, observed = (
             RunningMoments.none(raw),
             RunningMoments.none(blocks),
             jnp.zeros(blocks),
@@ -128,9 +128,9 @@ class Autoscaled(Sampler):
         scales = Scales.of(quasi, features, rewards)
         prior = Normal(*scales.prior(user))
         fits = BlockFit.start(quasi.family, prior, blocks, len(prior.mean), self.rows)
-        dispersion = Dispersion.of(quasi, rewards, looks, fits.residuals, looks)
+        dispersion = Dispersion.of(quasi, rewards, observed, fits.residuals, observed)
         origins, zero = jnp.full(raw, jnp.nan), jnp.full((), jnp.nan if quasi.linear else 0.0)
-        learned = features, rewards, looks, scales, prior, fits.root[0], dispersion
+        learned = features, rewards, observed, scales, prior, fits.root[0], dispersion
         return AutoscaledState(fits, origins, zero, *learned, spec.outcome, spec.context)
 
     def observe(self, state: AutoscaledState, feedback: Feedback) -> AutoscaledState:
@@ -174,15 +174,15 @@ class Autoscaled(Sampler):
             halves = jnp.full((pairs, 1), jnp.minimum(freedom / 2, 1e4))
             widening = jnp.sqrt(halves) * jnp.exp(-log_gamma(noise_key, halves) / 2)
         if state.outcome != "binary":
-            # In logs or logits, doubt about the noise widens the sd to 1 at most.
+            # In logs or logits, uncertainty about the noise widens the sd to 1 at most.
             offsets *= widening if quasi.linear else jnp.minimum(widening, jnp.maximum(1, 1 / sd))
         drawn = state.predictor(design) + jnp.vstack([offsets, -offsets])[:count]
         if not quasi.linear:
             return quasi.family.mean(jnp.minimum(drawn, LARGEST_LOG))
-        # The mean of skewed rewards has a skewed posterior: one more surprise may be due.
-        surprises = jax.random.exponential(jump_key, (count, len(freedom)), jnp.float32)
+        # The mean of skewed rewards has a skewed posterior: a rare large reward may be due.
+        outliers = jax.random.exponential(jump_key, (count, len(freedom)), jnp.float32)
         leverage = jnp.minimum(sd**2 / dispersions, 1)
-        return jnp.nan_to_num(state.zero) + (drawn + JUMP_SHARE * jump * leverage * surprises)
+        return jnp.nan_to_num(state.zero) + (drawn + JUMP_SHARE * jump * leverage * outliers)
 
     def estimate(self, state: AutoscaledState, arms: Arms) -> Array:
         quasi = QuasiFamily.of(state.outcome)
@@ -230,7 +230,7 @@ class Autoscaled(Sampler):
         weights = rows.trials[:, None] * ~jnp.isnan(raw)
         origins, zero = _first(state.origins, raw, weights), _first(state.zero, means, rows.trials)
         means = jnp.nan_to_num(means - zero)
-        block, (scatter, looks) = rows.arm.astype(int) * self.per_arm, rows.spread()
+        block, (scatter, observed) = rows.arm.astype(int) * self.per_arm, rows.spread()
         columns = jnp.broadcast_to(jnp.arange(raw.shape[1]), raw.shape)
         state = dataclasses.replace(
             state,
@@ -238,7 +238,7 @@ class Autoscaled(Sampler):
             zero=zero,
             features=state.features.adding(columns, jnp.nan_to_num(raw - origins), weights),
             rewards=state.rewards.adding(block, means, rows.trials, scatter),
-            looks=state.looks.at[block].add(looks),
+            looks=state.looks.at[block].add(observed),
         )
         shifted = block, state.design(raw), means * rows.trials, rows.trials
         return state, Feedback(*shifted, scatter=rows.scatter)

@@ -25,9 +25,9 @@ from thompsonlab.samplers.gaussian import colour, covariance_root, factorise, wh
 
 MOST_ARMS = 200
 MOST_STEPS, SETTLED = 50, 1e-3
-FEW_LOOKS = 8  # at the noise; with so many, its variance is taken for twice what they show
+FEW_ROWS = 8  # with so many, the noise's variance is taken for twice what they show
 STRAY, FEWEST_EVENTS = 2.5, 50  # a Brownian bridge passes 2.5 once in 100,000 times
-CHANGING = "arms whose standing has changed over time, which calls for a half_life"
+CHANGING = "arms whose rank has changed over time, which calls for a half_life"
 UNVISITED = "late rewards beyond the visits of their time, which were left out"
 
 
@@ -55,7 +55,7 @@ class _Fit(NamedTuple):
     arm_sd: Array
     dispersions: Array
     maturity: Array
-    doubt: Array
+    delay_variance: Array
 
     @classmethod
     def of(cls, state: PeriodState) -> "_Fit":
@@ -186,8 +186,8 @@ class PeriodEffects(Sampler):
         own, factor = fit.factor(information)
         noise = jax.random.normal(key, (count, 1 + len(state.arms)), own.dtype)
         effects = noise[:, 1:] @ covariance_root(factor).T
-        doubt = fit.doubt * ((fit.level / fit.unit) ** 2 if fit.quasi.linear else 1)
-        level = noise[:, 0] * jnp.sqrt(weights**2 @ (1 / own) + doubt)
+        delayed = fit.delay_variance * ((fit.level / fit.unit) ** 2 if fit.quasi.linear else 1)
+        level = noise[:, 0] * jnp.sqrt(weights**2 @ (1 / own) + delayed)
         level -= effects @ (information.T @ (weights / own))
         centre = fit.quasi.link(self.estimate(state, arms))
         return fit.quasi.family.mean(centre + fit.unit * (effects + level[:, None]))
@@ -230,7 +230,7 @@ def _counted(state: PeriodState, feedback: Feedback) -> PeriodState:
     )
     beyond = (jnp.abs(totals - table.totals) > 1e-3).sum(dtype=jnp.int32)
     waited = jnp.where(late & jnp.isfinite(delays.now), paid * (delays.now - visited), 0).sum()
-    scatter, looks = rows.spread()
+    scatter, observed = rows.spread()
     rewards = state.rewards.adding(arm, ratio(rows.rewards, rows.trials), rows.trials, scatter)
     return dataclasses.replace(
         state,
@@ -238,7 +238,7 @@ def _counted(state: PeriodState, feedback: Feedback) -> PeriodState:
         unvisited=state.unvisited + beyond,
         delays=delays._replace(total=delays.total + waited),
         rewards=_with_late(rewards, arm, arrived),
-        looks=state.looks.at[arm].add(looks),
+        looks=state.looks.at[arm].add(observed),
     )
 
 
@@ -282,6 +282,6 @@ def _noise(quasi: QuasiFamily, state: PeriodState) -> Array:
     sizes = free * quasi.variance(rewards.mean)
     guess = ratio(whole.squares, state.looks.sum() - 1)
     pooled = (rewards.squares.sum() + guess) / (sizes.sum() + usual)
-    pooled = jnp.maximum(pooled, 1e-5 * guess / usual) * (1 + FEW_LOOKS / (1 + free.sum()))
+    pooled = jnp.maximum(pooled, 1e-5 * guess / usual) * (1 + FEW_ROWS / (1 + free.sum()))
     unknown = UNKNOWN_SPREAD**2 if quasi.linear else 1
     return jnp.where(guess > 0, jnp.maximum(ratio(rewards.squares, sizes), pooled), unknown)

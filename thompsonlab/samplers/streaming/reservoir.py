@@ -17,7 +17,7 @@ class Reservoir(NamedTuple):
         columns: (features, rows) The features, transposed.
         means: Each row's mean reward.
         trials: The trials that the row holds.
-        looks: How many independent looks at the noise it gives.
+        looks: How many independent observations of the noise it gives.
         scatter, cubes: Sums of the second and third powers of its rewards' distances from its mean.
     """
 
@@ -36,9 +36,9 @@ class Reservoir(NamedTuple):
     @classmethod
     def of(cls, rows: Feedback) -> Self:
         """Rows of feedback, in their own order and with their padding."""
-        scatter, looks = rows.spread()
+        scatter, observed = rows.spread()
         means = ratio(rows.rewards, rows.trials)
-        return cls(rows.features.T, means, rows.trials, looks, scatter, 0 * scatter)
+        return cls(rows.features.T, means, rows.trials, observed, scatter, 0 * scatter)
 
     @property
     def used(self) -> Array:

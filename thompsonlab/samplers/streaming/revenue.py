@@ -16,13 +16,13 @@ from thompsonlab.models.variates import log_gamma
 from thompsonlab.samplers.base import Info, Sampler
 from thompsonlab.samplers.streaming.period_effects import PeriodEffects, PeriodState
 
-ORDER_VARIANCE, ORDER_LOOKS = 2.0, 6  # a prior on an order's squared coefficient of variation
+ORDER_VARIANCE, ORDER_ROWS = 2.0, 6  # a prior on an order's squared coefficient of variation
 LEAST_GAP = 0.15  # the sd of the arms' log order values, unless the data show more
 NEGATIVE = "rewards below 0, which count as no order"
 
 
 class RevenueState(NamedTuple):
-    """The conversions, each arm's order values and its looks at their spread, and a count."""
+    """The conversions, each arm's order values and observations of them, and negative rewards."""
 
     rates: PeriodState
     values: RunningMoments
@@ -78,8 +78,8 @@ class Revenue(Sampler):
         # A total with no count of orders is one order, which is right for a single trial.
         orders = 1 if feedback.orders is None else jnp.maximum(feedback.orders, 1)
         orders = jnp.where(totals > 0, orders, 0).astype(totals.dtype)
-        scatter, looks = feedback.cleaned().spread()
-        known = (looks > 1) & (orders > 1)
+        scatter, observed = feedback.cleaned().spread()
+        known = (observed > 1) & (orders > 1)
         between = totals**2 * (ratio(1, orders) - ratio(1, feedback.trials))
         within = jnp.where(known, jnp.maximum(scatter - between, 0), 0)
         clicks = dataclasses.replace(feedback, rewards=orders, scatter=None)
@@ -116,11 +116,15 @@ def _order_values(state: RevenueState) -> tuple[Array, Array, Array]:
     orders, means = state.values.weight, state.values.mean
     level = jnp.where(orders.sum() > 0, state.values.pooled().mean, 1)
     strays, free = ratio(state.values.squares, means**2).sum(), (state.looks - 1).clip(0).sum()
-    variance = jnp.maximum((strays + ORDER_LOOKS * ORDER_VARIANCE) / (free + ORDER_LOOKS), 1e-4)
-    told = orders / variance
+    variance = jnp.maximum((strays + ORDER_ROWS * ORDER_VARIANCE) / (free + ORDER_ROWS), 1e-4)
+    weight = orders / variance
     gaps = jnp.log(jnp.where(orders > 0, means / level, 1))
-    trust = told / (told + 10)
-    between = ratio((trust * (gaps**2 - ratio(1, told))).sum(), trust.sum())
+    trust = weight / (weight + 10)
+    between = ratio((trust * (gaps**2 - ratio(1, weight))).sum(), trust.sum())
     worth = 1 / jnp.clip(between, LEAST_GAP**2, 0.5)
-    shape = worth + told
-    return shape, (worth * level + told * means) / shape, worth / shape / jnp.sqrt(1 + told.sum())
+    shape = worth + weight
+    return (
+        shape,
+        (worth * level + weight * means) / shape,
+        worth / shape / jnp.sqrt(1 + weight.sum()),
+    )

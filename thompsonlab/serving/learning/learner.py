@@ -131,17 +131,17 @@ class Learner(NamedTuple):
         rows = self._thinned(self.feedback.rows, keep)
         return self._next().rebuilt(self.spec, rows) if self.feedback.size else self
 
-    def reshaped(self, spec: Spec, stands: np.ndarray) -> Self:
-        """For another spec, in which the slots that do not stand start from the prior."""
+    def reshaped(self, spec: Spec, kept: np.ndarray) -> Self:
+        """For another spec, in which new and retired arms start from the prior."""
         axes = shapes.arm_axes(self.agent, spec)
         if self.feedback is not None:
             rows = self.feedback.rows
             # Where all weights are shared, a retired arm's rows still inform them.
-            return self.rebuilt(spec, rows[stands[rows[:, SLOT].astype(int)] | (not any(axes))])
+            return self.rebuilt(spec, rows[kept[rows[:, SLOT].astype(int)] | (not any(axes))])
         compiled, settings, fresh = _blank(self.agent, spec, self.seed, self.double)
         old, blank = self.compiled.leaves_of(self.leaves), compiled.leaves_of(fresh)
         with precision(self.double):
-            leaves = compiled.arrays_of(shapes.carried(old, blank, axes, stands))
+            leaves = compiled.arrays_of(shapes.carried(old, blank, axes, kept))
         return self._replace(spec=spec, compiled=compiled, settings=settings, leaves=leaves)
 
     def rebuilt(self, spec: Spec, rows: np.ndarray) -> Self:
@@ -166,13 +166,15 @@ class Learner(NamedTuple):
         added, arms = sum(rows[:, TRIALS].tolist()), self.spec.arms
         with precision(self.double):
             for batch in self._batches(rows):
-                told, leaves = self.compiled.learn(self.settings, leaves, _padded(batch), arms=arms)
-                if not told[0]:
+                output, leaves = self.compiled.learn(
+                    self.settings, leaves, _padded(batch), arms=arms
+                )
+                if not output[0]:
                     raise InputError(
                         "This feedback would leave the agent with numbers that are not finite; "
                         "check that its model allows these rewards, and rescale large features."
                     )
-                failures, means = told[1], told[2 : 2 + len(batch)]
+                failures, means = output[1], output[2 : 2 + len(batch)]
                 fitted = [*fitted[-1:], (batch[: len(means)], means)]
             large = added >= max(LARGE_TRIALS, LARGE_SHARE * self.trials)
             # Where others decide, as in a store, no decision moves a chain along with its data.

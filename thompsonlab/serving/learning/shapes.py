@@ -51,11 +51,11 @@ def arm_axes(agent: Agent, spec: Spec) -> list[dict[int, int]]:
     ]
 
 
-def carried(old: Leaves, fresh: Leaves, axes: list[dict[int, int]], stands: np.ndarray) -> Leaves:
-    """A fresh state with the old one's knowledge of the slots that stand, and of all shared."""
-    slots, leaves = np.flatnonzero(stands), []
+def carried(old: Leaves, fresh: Leaves, axes: list[dict[int, int]], kept: np.ndarray) -> Leaves:
+    """A fresh state with the old one's knowledge of the kept arms, and of all that they share."""
+    slots, leaves = np.flatnonzero(kept), []
     for before, blank, lengths in zip(old, fresh, axes, strict=True):
-        if any(length != len(stands) for length in lengths.values()):
+        if any(length != len(kept) for length in lengths.values()):
             raise InputError(
                 "This agent's state has no axis for each arm, so its arms cannot change; give all "
                 "of them at the start, and pass those on offer as eligible."

@@ -1,4 +1,4 @@
-"""What has gone wrong in a live agent's life. Each kind of trouble is told once, and then shown."""
+"""A live agent's warnings. Each kind is issued once, and then shown with its tables."""
 
 from collections import Counter, deque
 from collections.abc import Mapping

@@ -22,7 +22,7 @@ class Frozen:
         context, means: How a context is read, and what stands in for a missing number, if any does.
         units: (steps, 2, any) The centres and widths that the arm's and then the user's numbers go
             through in turn.
-        line: The reward that the belief calls 0, and the difference that it calls 1.
+        line: The `zero` and `unit` of `Export`.
         scale, explore, draws: As for `Thompson` and `LiveAgent`.
         bonus, scores: As for `Export`.
         about: What a store's workers need to know of the agent, as JSON.

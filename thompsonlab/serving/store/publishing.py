@@ -64,11 +64,13 @@ class Publisher:
         files = {"policy": frozen.to_bytes()} | (
             {"snapshot": saved(self.live._parts)} if snapshot else {}
         )
-        told = sa.select(NOTES.c.details).where(
+        earlier = sa.select(NOTES.c.details).where(
             NOTES.c.agent == self.agent, NOTES.c.kind == "warning"
         )
         known = (
-            {row.details for row in self.database.rows(told)} if frozen.about["warnings"] else set()
+            {row.details for row in self.database.rows(earlier)}
+            if frozen.about["warnings"]
+            else set()
         )
         notes = [
             ("warning", text)
