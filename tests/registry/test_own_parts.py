@@ -1,5 +1,8 @@
 """A sampler and a family that the package has never seen go through every command, and learn."""
 
+import subprocess
+import sys
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -9,6 +12,7 @@ import pytest
 
 import thompsonlab as tl
 from thompsonlab.registry.components import COMPONENTS
+from thompsonlab.serving.store.own_classes import packed_classes
 
 ARMS, USERS = ["a", "b"], {"device": ["phone", "desk"]}
 
@@ -145,3 +149,16 @@ def test_in_replay():
     )
     # Random play earns 2.5 and the best 4. On 500 matches, the estimate has an sd of 0.2 at most.
     assert found.summary()["agents"]["newton-ts"]["value"] > 2.95
+
+
+def test_classes_reach_a_learner_without_their_module_being_imported():
+    code = f"""import sys
+from thompsonlab.serving.store.own_classes import register_packed
+register_packed(input())
+from thompsonlab.registry.components import COMPONENTS
+assert COMPONENTS["Geometric"]().mean(3) == 8
+assert {__name__!r} not in sys.modules"""
+    subprocess.run(
+        [sys.executable, "-c", code], input=packed_classes(["Geometric"]), text=True, check=True
+    )
+    assert packed_classes(["Unknown"]) is None

@@ -9,6 +9,7 @@ import pytest
 
 import thompsonlab as tl
 from tests.click_logs import made_up_log
+from thompsonlab.models.base import parts_of
 from thompsonlab.registry.components import COMPONENTS
 
 pytestmark = pytest.mark.usefixtures("own_names")
@@ -75,7 +76,7 @@ def test_a_family_reaches_the_commands_that_take_one():
     compared = tl.compare("poisson", agents=["greedy"], family="soft", runs=2, horizon=20)
     live = tl.live(["a"], family="soft")._state.learner.agent
     for agent in (compared.agents["greedy"].agent, live):
-        assert eqx.tree_equal(agent.sampler.model.family, tl.Poisson(tl.Softplus()))
+        assert eqx.tree_equal(parts_of(agent, tl.Family), [tl.Poisson(tl.Softplus())])
     with pytest.raises(tl.InputError, match="not all counts"):
         tl.replay(LOG.assign(reward=0.5), family="soft")
 
