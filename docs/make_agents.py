@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from thompsonlab.registry.groups import GROUPS, grouped
 from thompsonlab.registry.names import AGENTS
 
 COMMANDS = "compare", "backtest", "live", "replay"
@@ -15,7 +16,15 @@ A cell says what the command must be given: "prior" is a prior that `pretrain` o
 learned, and "past" is past arms. In `live` and `replay`, a `-tuned` agent takes its `scale` from
 the backtest that made the prior, or from you. In `live`, an agent that plans for the end of the
 traffic needs `horizon`. Your own plain class works everywhere but in `live`, since it gives no
-propensities and cannot be saved.
+propensities and cannot be saved. In `compare`, a named study is one example of those that fit.
+An agent that a [store](../guide/serving.md) serves can also be exported as a policy.
+"""
+ENDING = """## Two agents with like names
+
+`neural-linear` is the PS-AR paper's baseline. Its network is trained beforehand on past arms, reads
+an arm's attributes, and only centres a Gaussian prior on that arm's rate. `neural-linear-ts` is the
+agent of Riquelme, Tucker and Snoek. It needs no past arms: it trains a network on each round's
+features as it plays, and draws the weights of the last layer.
 """
 
 
@@ -44,6 +53,26 @@ CELLS = {
 }
 
 
+# A store's workers choose in NumPy. These agents' rules exist only in JAX, or in their own library.
+NOT_STORED = {
+    *("random", "even-split", "ab-test", "greedy", "epsilon-greedy", "ucb", "glm-ucb", "gittins"),
+    *("ids", "top-two", "squarecb", "dpt", "sequence-greedy", "top-category-ts", "tree-ts"),
+    *("ps-ar-contextual", "oracle-ts"),
+}
+STORED_WITHOUT_FEATURES = {"mixture-ts", "neural-linear-ts", "neural-langevin-ts"}
+
+
+def stored(name):
+    """Whether the agent can be exported, and so be served from a store."""
+    return (
+        "no"
+        if name in NOT_STORED
+        else "with no features"
+        if name in STORED_WITHOUT_FEATURES
+        else "yes"
+    )
+
+
 def cells(name):
     """What each command must be given for this agent, or why it refuses."""
     own = CELLS[AGENTS[name].needs]
@@ -51,12 +80,19 @@ def cells(name):
 
 
 def page():
-    rows = [["Agent", "What it does", *(f"`{command}`" for command in COMMANDS)], ["---"] * 6]
-    for name, recipe in AGENTS.items():
-        shown = [f"no: {c.reason}" if isinstance(c, Refused) else c for c in cells(name).values()]
-        rows.append([f"`{name}`", recipe.about, *shown])
-    ending = "\nIn `compare`, a named study is one example of those that fit.\n"
-    return TOP + "\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows) + ending
+    parts = [TOP]
+    for group, names in grouped(AGENTS).items():
+        heads = ["Agent", "What it does", *(f"`{command}`" for command in COMMANDS), "A store"]
+        rows = [heads, ["---"] * len(heads)]
+        for name in names:
+            shown = [
+                f"no: {c.reason}" if isinstance(c, Refused) else c for c in cells(name).values()
+            ]
+            rows.append([f"`{name}`", AGENTS[name].about, *shown, stored(name)])
+        title = group.capitalize() + "s" * (group in ("method", "baseline"))
+        table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+        parts.append(f"## {title}\n\n{GROUPS[group]}\n\n{table}")
+    return "\n".join([*parts, ENDING])
 
 
 if __name__ == "__main__":

@@ -111,6 +111,11 @@ def test_live_learns_and_goes_on_alike_from_its_file(cell, name, tmp_path):
         decisions = [agent.choose(user) for _ in range(3)]
         assert [loaded.choose(user) for _ in range(3)] == decisions
         assert all(0 < decision.propensity <= 1 for decision in decisions)
+        if (stored := TABLE["stored"](name)) == "no":
+            with pytest.raises(tl.InputError, match="cannot be exported or stored"):
+                agent.export()
+        else:
+            assert agent._state.learner.agent.exportable == (stored == "yes")
 
 
 @pytest.mark.parametrize(("cell", "names"), cells("replay", False).items())

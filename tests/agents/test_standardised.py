@@ -129,3 +129,5 @@ def test_arms_with_no_features_get_an_intercept_each():
 
     study = tl.Study(name="coins", environment=Coins(), agents=["laplace-ts"])
     assert tl.compare(study, runs=8, horizon=200).agents["laplace-ts"].regret.mean() < 15  # of 60
+    with pytest.raises(tl.InputError, match="adds no intercept"):
+        tl.compare(study, model=tl.GLM(per_arm=True), runs=8, horizon=200)

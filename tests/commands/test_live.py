@@ -7,7 +7,7 @@ from scipy import stats
 
 from tests.click_logs import SAVED_PRIOR
 from thompsonlab.agents.thompson import Thompson
-from thompsonlab.commands.backtest import USUAL_AGENTS
+from thompsonlab.commands.backtest import DEFAULT_AGENTS
 from thompsonlab.commands.live import live
 from thompsonlab.errors import InputError
 from thompsonlab.models.items.item_prior import ItemPrior
@@ -20,7 +20,7 @@ from thompsonlab.samplers.generative.shared_effect import SharedEffect
 from thompsonlab.serving.agent import LiveAgent
 
 
-@pytest.mark.parametrize("name", USUAL_AGENTS)
+@pytest.mark.parametrize("name", DEFAULT_AGENTS)
 def test_whatever_a_backtest_recommends_goes_live_with_its_tuned_settings(name):
     items = pd.DataFrame({"section": ["amazing", "boring"], "length": 20})
     tuned = {"horizon-aware": 0.5, "uniform-ts-tuned": 0.1, "ps-ar-mixture-tuned": 0.35}

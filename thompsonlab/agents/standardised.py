@@ -27,7 +27,7 @@ SURPRISE = 4  # a value so many times as far out as any before calls for new uni
 WARM_UP = 20  # steps of a Markov chain that has started again
 
 
-class Evidence(NamedTuple):
+class DataSoFar(NamedTuple):
     """What the units are learned from: the moments of the first rows, and those rows.
 
     Attributes:
@@ -57,7 +57,7 @@ class StandardisedState(NamedTuple):
 
     inner: State
     units: Units
-    evidence: Evidence
+    evidence: DataSoFar
     reaches: Array
     trials: Array
     seed: Array
@@ -127,7 +127,7 @@ class Standardised(Agent):
         raw, blocks = uncrossed_size(spec), spec.arms if self._per_arm else 1
         moments = RunningMoments.none(raw), RunningMoments.none(blocks), jnp.zeros(())
         rows = jnp.zeros((KEPT_ROWS, 4 + raw)).at[:, 4:].set(jnp.nan)  # as a missing feature is
-        evidence = Evidence(*moments, rows, jnp.int32(0), jnp.full(blocks, KEPT_ROWS, jnp.int32))
+        evidence = DataSoFar(*moments, rows, jnp.int32(0), jnp.full(blocks, KEPT_ROWS, jnp.int32))
         seed = jax.random.bits(key, (2,), "uint32")
         spec = dataclasses.replace(spec, features=spec.features + (not spec.context))
         units, reaches, trials = self._units(evidence, spec)
@@ -217,13 +217,13 @@ class Standardised(Agent):
     def _linear(self) -> bool:
         return self._noise_sd is not None
 
-    def _units(self, evidence: Evidence, spec: Spec) -> tuple[Units, Array, Array]:
+    def _units(self, evidence: DataSoFar, spec: Spec) -> tuple[Units, Array, Array]:
         """The units that the evidence gives, and their reaches and trials."""
         quasi = QuasiFamily.of("real") if self._linear else QuasiFamily.around(self._family)
         units = Units.of(quasi, self._noise_sd, *evidence[:3])
         return units, _reaches(evidence, units, self._linear), evidence.rewards.weight.sum()
 
-    def _measured(self, evidence: Evidence, raw: Feedback) -> Evidence:
+    def _measured(self, evidence: DataSoFar, raw: Feedback) -> DataSoFar:
         """The evidence with these rows in its moments."""
         features, (scatter, observations) = raw.features, raw.spread()
         columns = jnp.broadcast_to(jnp.arange(features.shape[1]), features.shape)
@@ -235,7 +235,7 @@ class Standardised(Agent):
             observations=evidence.observations + observations.sum(),
         )
 
-    def _kept(self, evidence: Evidence, raw: Feedback) -> Evidence:
+    def _kept(self, evidence: DataSoFar, raw: Feedback) -> DataSoFar:
         """The evidence with as many of these rows as there is room for."""
         real = raw.trials > 0
         places = jnp.where(real, evidence.size + real.cumsum() - 1, KEPT_ROWS).astype(jnp.int32)
@@ -352,7 +352,7 @@ def _key(seed: Array) -> Array:
     return jax.random.wrap_key_data(seed, impl=SPLITMIX)
 
 
-def _reaches(evidence: Evidence, units: Units, linear: bool) -> Array:
+def _reaches(evidence: DataSoFar, units: Units, linear: bool) -> Array:
     def reach(moments: RunningMoments, centre: Array) -> Array:
         return jnp.maximum(moments.high - centre, centre - moments.low).clip(0)
 

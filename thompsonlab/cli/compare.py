@@ -95,10 +95,9 @@ def list_names() -> None:
     """Which studies, agents and samplers exist?"""
     from thompsonlab.commands.catalogue import catalogue
 
-    for kind, rows in catalogue().groupby("kind", sort=False):
-        table = rich.table.Table(
-            rich.table.Column(str(kind), no_wrap=True), "", "settings", box=None
-        )
+    for (kind, group), rows in catalogue().groupby(["kind", "group"], sort=False):
+        title = f"{kind} ({group})" if group else str(kind)
+        table = rich.table.Table(rich.table.Column(title, no_wrap=True), "", "settings", box=None)
         for row in rows.itertuples():
             table.add_row(row.name, row.about, row.settings)
         rich.print(table, "")

@@ -6,6 +6,7 @@ import pandas as pd
 
 from thompsonlab.evaluation.quality import pymc_sampler
 from thompsonlab.models.outcomes import OUTCOMES
+from thompsonlab.registry.groups import grouped
 from thompsonlab.registry.models import FAMILIES
 from thompsonlab.registry.names import AGENTS, SAMPLERS
 from thompsonlab.studies.names import STUDIES
@@ -15,8 +16,11 @@ from thompsonlab.studies.problems import PROBLEMS
 def catalogue() -> pd.DataFrame:
     """A row for each name: its kind, what it is, and its options or settings.
 
+    The recommended agents come first.
+
     Returns:
-        A table with the columns kind, name, about and settings.
+        A table with the columns kind, name, about, settings, and for an agent its group:
+        recommended, method, baseline or deliberately wrong.
 
     Examples:
         >>> names = tl.catalogue()
@@ -27,14 +31,15 @@ def catalogue() -> pd.DataFrame:
     def first_line(thing: object) -> str:
         return (inspect.getdoc(thing) or "").partition("\n")[0]
 
-    rows = [
+    agents = [
+        ("agent", name, AGENTS[name].about, ", ".join(AGENTS[name].defaults()), group)
+        for group, names in grouped(AGENTS).items()
+        for name in names
+    ]
+    others = [
         *(
             ("study", name, first_line(build), ", ".join(inspect.signature(build).parameters))
             for name, build in STUDIES.items()
-        ),
-        *(
-            ("agent", name, recipe.about, ", ".join(recipe.defaults()))
-            for name, recipe in AGENTS.items()
         ),
         *(("sampler", name, first_line(sampler), "") for name, sampler in SAMPLERS.items()),
         ("sampler", "pymc", pymc_sampler.ABOUT, ""),
@@ -44,4 +49,5 @@ def catalogue() -> pd.DataFrame:
         ),
         *(("problem to audit", name, first_line(build), "") for name, build in PROBLEMS.items()),
     ]
-    return pd.DataFrame(rows, columns=["kind", "name", "about", "settings"])
+    rows = [*agents, *((*row, "") for row in others)]
+    return pd.DataFrame(rows, columns=["kind", "name", "about", "settings", "group"])

@@ -13,6 +13,7 @@ from thompsonlab.agents.standardised import Standardised
 from thompsonlab.agents.ucb import UCB
 from thompsonlab.errors import InputError, look_up, require_range
 from thompsonlab.models.base import Model
+from thompsonlab.models.regression.glm import GLM
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.recipe import Recipe
 
@@ -39,12 +40,18 @@ class Entry:
     def build(self, problem: BanditProblem, settings: Mapping[str, Any]) -> AnyAgent:
         """The agent with these settings. Every command makes its agents here."""
         agent = self.recipe.build(problem, **settings)
-        if self.name is None:
+        if self.name is None or not isinstance(agent, Agent):
             return agent
-        if not (problem.autoscale and isinstance(agent, Agent)) or settings.get("noise_sd"):
-            return agent  # a noise_sd is in the data's own units
-        unbounded = isinstance(agent, UCB) and problem.spec.outcome in ("real", "count")
-        return Standardised(agent) if unbounded or rests_on(agent, problem.model) else agent
+        on_model, spec = rests_on(agent, problem.model), problem.spec
+        if problem.autoscale and not settings.get("noise_sd"):  # which is in the data's own units
+            unbounded = isinstance(agent, UCB) and spec.outcome in ("real", "count")
+            return Standardised(agent) if on_model or unbounded else agent
+        if on_model and isinstance(problem.model, GLM) and not spec.features:
+            raise InputError(
+                "A stated regression adds no intercept, and these arms have no features; give each "
+                "the feature 1, or state no model."
+            )
+        return agent
 
 
 def rests_on(agent: Any, model: Model) -> bool:

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from thompsonlab import ConjugateLinear, Gaussian, GaussianPrior, Standardised
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.commands.compare import compare
 from thompsonlab.models.rates.beta_bernoulli import BetaBernoulli
@@ -52,3 +53,14 @@ def test_ps_ar_and_explicit_samplers_are_audited_in_one_comparison():
     assert excess["oracle-ts"] < 2 < 5 < min(excess["one outcome"], excess["one guess"])
     assert [name for name in agents if quality[name]["reference"] == "true prior"] == ["one guess"]
     assert "For one guess, the model has no exact posterior" in result.report().html()
+
+
+@pytest.mark.thorough
+def test_a_standardised_agent_is_audited_in_its_own_units():
+    prior = GaussianPrior(mean=5.0)  # which standard units replace
+    agents = {"exact": Standardised(Thompson(ConjugateLinear(GLM(Gaussian(), prior))))}
+    agents["certain"] = Standardised(Thompson(Certain(GLM())))
+    result = compare("samplers", agents=agents, runs=2, horizon=8, arms=5, features=2)
+    quality = result.summary()["sample_quality"]
+    assert quality["exact"]["total_variation"] < 2 * quality["exact"]["noise_floor"]
+    assert quality["certain"]["total_variation"] > 5 * quality["certain"]["noise_floor"]

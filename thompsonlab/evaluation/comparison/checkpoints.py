@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.agents.base import Agent
+from thompsonlab.agents.standardised import Standardised, standard_arms, standard_rows
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.comparison import checkpoints_report as pages
 from thompsonlab.evaluation.comparison.checkpoints_report import Quality
@@ -61,7 +62,7 @@ def measure(agent: Any, study: Study, plan: Plan, key: Array) -> Quality:
     sampler = agent.posterior if isinstance(agent, Agent) else None
     if sampler is None:
         raise InputError("It does not draw from a posterior.")
-    own = _exact_model(sampler)
+    own = _exact_model(agent.agent.posterior if isinstance(agent, Standardised) else sampler)
     if (model := _exact_model(study.problem().oracle) if own is None else own) is None:
         raise InputError("Its model has no exact posterior to compare with.")
     recording, plan = in_full_precision((_Recording(agent), plan))
@@ -72,9 +73,10 @@ def measure(agent: Any, study: Study, plan: Plan, key: Array) -> Quality:
         state = simulation.advance(recording, plan, state, first, last)
         for run in range(runs):
             keys = jax.random.split(jax.random.fold_in(jax.random.fold_in(key, run), last))
-            shares, *data = _choices(recording, plan, state, *map(np.asarray, (run, last)), keys[0])
+            at = np.asarray(run), np.asarray(last)
+            shares, *data = _choices(recording, model, plan, state, *at, keys[0])
             with jax.enable_x64():
-                exact, ess = _exact_choices(*in_full_precision((model, *data, keys[1])))
+                exact, ess = _exact_choices(*in_full_precision((*data, keys[1])))
             noise = math.sqrt(1 / TRIES + 1 / ess)
             found[run, place] = total_variation(np.asarray(shares), exact, noise)[:2]
     if np.isnan(found).all():
@@ -108,9 +110,15 @@ class _Recording(Agent):
 
 @program
 def _choices(
-    recording: _Recording, plan: Plan, runs: simulation.Run, number: Any, step: Any, key: Array
-) -> tuple[Array, Arms, Spec, Feedback]:
-    """One run's choice probabilities on the coming rounds' arms, those arms, and its data."""
+    recording: _Recording,
+    model: Any,
+    plan: Plan,
+    runs: simulation.Run,
+    number: Any,
+    step: Any,
+    key: Array,
+) -> tuple[Array, Any, Arms, Spec, Feedback]:
+    """One run's choice probabilities on the coming arms, and what `_exact_choices` takes."""
     run, sampler = jax.tree.map(lambda part: part[number], runs), recording.agent.posterior
     assert sampler is not None
     rounds = step * plan.batch + jnp.arange(SLATES)
@@ -123,7 +131,14 @@ def _choices(
 
     means = jax.lax.map(decide, jax.random.split(key, TRIES), batch_size=25)
     shares = jax.vmap(shares_won, (1, 0))(means, slates.available)
-    return shares, slates, plan.environment.spec(run.task, plan.horizon), run.state[1].rows()
+    state, rows = run.state[0], run.state[1].rows()
+    if isinstance(
+        agent := recording.agent, Standardised
+    ):  # its posterior is that of standard units, and their prior
+        slates = jax.vmap(standard_arms, (None, 0))(state, slates)
+        model = getattr(agent.under(state.units, state.spec).posterior, "model", model)
+        return shares, model, slates, state.spec, standard_rows(state, rows)
+    return shares, model, slates, plan.environment.spec(run.task, plan.horizon), rows
 
 
 def _exact_choices(

@@ -87,7 +87,7 @@ AGENTS = {
     "gp-ts": Recipe(_gp_ts, "Thompson sampling from a Gaussian process on raw features.", SCALES),
     "neural-linear-ts": Recipe(
         _neural_linear_ts,
-        "Thompson sampling on the last layer of a network that it trains.",
+        "Thompson sampling on the last layer of a network that learns the features as it plays.",
         SCALES,
     ),
     "neural-langevin-ts": Recipe(

@@ -177,7 +177,7 @@ AGENTS = {
     ),
     "neural-linear": Recipe(
         _neural_linear,
-        "Thompson sampling from a Gaussian around a predicted rate.",
+        "A Gaussian around each arm's rate, as a network trained on past arms predicts it.",
         SCALES,
         needs="prior",
     ),

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from thompsonlab.models.base import Feedback
-from thompsonlab.models.elementwise import largest_in_batch, put, ratio
+from thompsonlab.models.elementwise import largest_in_batch, put
 
 T = TypeVar("T")
 
@@ -59,14 +59,6 @@ class FirstRows(NamedTuple):
         """Once a refit has been made. The last is made when the room is full."""
         due = jnp.minimum(jnp.ceil(GROWTH * self.size).astype(jnp.int32), len(self.trials))
         return self._replace(due=jnp.maximum(due, self.size + 1))
-
-    def units(self) -> tuple[Array, Array]:
-        """The mean and the sd of a trial's reward. The sd is 0 until two have differed."""
-        first = ratio(self.rewards[0], self.trials[0])
-        gaps = jnp.where(self.trials > 0, ratio(self.rewards, self.trials) - first, 0)
-        mean, largest = ratio(self.trials @ gaps, self.trials.sum()), jnp.abs(gaps).max()
-        squares = self.trials @ ratio(gaps - mean, largest) ** 2
-        return first + mean, largest * jnp.sqrt(ratio(squares, self.size - 1))
 
     def spread_evenly(self, count: int) -> Array:
         """The places of so many rows, from the first to the last."""

@@ -10,8 +10,10 @@ from jax import Array
 
 from thompsonlab.models.base import Arms, Feedback, Spec, uncrossed, uncrossed_size
 from thompsonlab.models.elementwise import ratio
+from thompsonlab.models.regression.autoscaling import UNKNOWN_SPREAD
 from thompsonlab.models.regression.quantiles import Quantiles
 from thompsonlab.samplers.nonlinear.first_rows import FirstRows
+from thompsonlab.samplers.nonlinear.reward_scales import RewardScales
 
 Weights = tuple[Array, Array, Array]  # of two hidden layers and the heads; biases come last
 
@@ -64,8 +66,9 @@ class RewardNetwork(eqx.Module):
 
     def rescaled(self) -> Self:
         """With the scales of its rows, after which the next refit is not yet due."""
-        (zero, unit), rows = self.rows.units(), self.rows.refitted()
-        quantiles, unit = Quantiles.of(rows.features, rows.size), jnp.where(unit > 0, unit, 1)
+        (zero, unit, _), rows = RewardScales.of(self.rows), self.rows.refitted()
+        quantiles = Quantiles.of(rows.features, rows.size)
+        unit = jnp.where(unit == UNKNOWN_SPREAD, 1, unit)
         return dataclasses.replace(self, rows=rows, quantiles=quantiles, zero=zero, unit=unit)
 
     def hidden(self, weights: Weights, features: Array) -> Array:
