@@ -6,19 +6,9 @@ from typing import Annotated
 import typer
 
 import thompsonlab
-from thompsonlab.cli.common import (
-    Header,
-    Out,
-    Positive,
-    PriorSd,
-    Reward,
-    Seed,
-    Trials,
-    comma_list,
-    folder,
-    given,
-    show,
-)
+from thompsonlab.cli import flags
+from thompsonlab.cli.common import comma_list, folder, given, show
+from thompsonlab.cli.flags import option
 
 
 def audit(
@@ -29,50 +19,35 @@ def audit(
             "well-behaved, rare-clicks, separation, correlated, wide, two-peaked or funnel."
         ),
     ],
-    reward: Reward = None,
-    trials: Trials = None,
-    positive: Positive = None,
+    reward: flags.Reward = None,
+    trials: flags.Trials = None,
+    positive: flags.Positive = None,
     features: Annotated[
-        str | None,
-        typer.Option(help="Feature columns, separated by commas.", show_default="all others"),
+        str | None, option("Feature columns, separated by commas.", "all others")
     ] = None,
-    names: Header = None,
+    names: flags.Header = None,
     family: Annotated[
-        str | None,
-        typer.Option(
-            help="bernoulli, probit, poisson, gaussian or categorical.", show_default="bernoulli"
-        ),
+        str | None, option("bernoulli, probit, poisson, gaussian or categorical.", "bernoulli")
     ] = None,
-    prior_sd: PriorSd = None,
+    prior_sd: flags.PriorSd = None,
     standardize: Annotated[
-        bool | None,
-        typer.Option(help="Give numeric features mean 0 and sd 1.", show_default="standardize"),
+        bool | None, option("Give numeric features mean 0 and sd 1.", "standardize")
     ] = None,
-    basis: Annotated[
-        str | None,
-        typer.Option(help="linear, or gp for a Gaussian process.", show_default="linear"),
-    ] = None,
+    basis: Annotated[str | None, option("linear, or gp for a Gaussian process.", "linear")] = None,
     samplers: Annotated[
-        str | None,
-        typer.Option(help="Names from `list`, separated by commas.", show_default="those that fit"),
+        str | None, option("Names from `list`, separated by commas.", "those that fit")
     ] = None,
     draws: Annotated[
-        Path | None, typer.Option(help="Your own draws to judge: a NetCDF file, or a table.")
+        Path | None, option("Your own draws to judge: a NetCDF file, or a table.")
     ] = None,
     reference: Annotated[
-        Path | None, typer.Option(help="Your own draws to take for the truth, in the same forms.")
+        Path | None, option("Your own draws to take for the truth, in the same forms.")
     ] = None,
-    calibrate: Annotated[
-        bool | None, typer.Option(help="Add simulation-based calibration.")
-    ] = None,
-    chains: Annotated[
-        int | None, typer.Option(help="Chains for each sampler.", show_default="4")
-    ] = None,
-    length: Annotated[
-        int | None, typer.Option(help="Draws from each chain, at first.", show_default="1000")
-    ] = None,
-    seed: Seed = None,
-    out: Out = None,
+    calibrate: Annotated[bool | None, option("Add simulation-based calibration.")] = None,
+    chains: Annotated[int | None, option("Chains for each sampler.", "4")] = None,
+    length: Annotated[int | None, option("Draws from each chain, at first.", "1000")] = None,
+    seed: flags.Seed = None,
+    out: flags.Out = None,
 ) -> None:
     """Which sampler can I trust on this posterior, and what does it cost?"""
     out = folder(out, "audit", table)

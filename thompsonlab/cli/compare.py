@@ -8,27 +8,9 @@ import rich.table
 import typer
 
 import thompsonlab
-from thompsonlab.cli.common import (
-    Agents,
-    Family,
-    Header,
-    Horizon,
-    Out,
-    Positive,
-    PriorSd,
-    Reward,
-    Runs,
-    Scheduler,
-    Seed,
-    Trials,
-    Values,
-    Workers,
-    comma_list,
-    folder,
-    given,
-    share_option,
-    show,
-)
+from thompsonlab.cli import flags
+from thompsonlab.cli.common import comma_list, folder, given, show
+from thompsonlab.cli.flags import option, share_option
 
 
 def compare(
@@ -36,52 +18,46 @@ def compare(
         str,
         typer.Argument(help="A name from `list`, a TOML study file, or a result's settings.json."),
     ],
-    data: Annotated[Path | None, typer.Option(help="A CSV, Parquet or JSON Lines table.")] = None,
-    reward: Reward = None,
-    positive: Positive = None,
-    trials: Trials = None,
+    data: Annotated[Path | None, option("A CSV, Parquet or JSON Lines table.")] = None,
+    reward: flags.Reward = None,
+    positive: flags.Positive = None,
+    trials: flags.Trials = None,
     features: Annotated[
         str | None,
-        typer.Option(
-            help="Feature columns, separated by commas; or how many, in a synthetic study.",
-            show_default="all others",
+        option(
+            "Feature columns, separated by commas; or how many, in a synthetic study.", "all others"
         ),
     ] = None,
-    names: Header = None,
-    values: Values = None,
+    names: flags.Header = None,
+    values: flags.Values = None,
     scenarios: Annotated[
-        str | None, typer.Option(help="For robustness: some of its scenarios, with commas.")
+        str | None, option("For robustness: some of its scenarios, with commas.")
     ] = None,
-    family: Family = None,
-    agents: Agents = None,
-    runs: Runs = None,
-    horizon: Horizon = None,
-    batch: Annotated[int | None, typer.Option(help="Decisions between an agent's updates.")] = None,
-    prior_sd: PriorSd = None,
-    tune: Annotated[
-        bool | None, typer.Option(help="Tune each agent first, on separate seeds.")
-    ] = None,
+    family: flags.Family = None,
+    agents: flags.Agents = None,
+    runs: flags.Runs = None,
+    horizon: flags.Horizon = None,
+    batch: Annotated[int | None, option("Decisions between an agent's updates.")] = None,
+    prior_sd: flags.PriorSd = None,
+    tune: Annotated[bool | None, option("Tune each agent first, on separate seeds.")] = None,
     audit: Annotated[
-        bool | None,
-        typer.Option(help="Also measure each agent's sampler against the exact posterior."),
+        bool | None, option("Also measure each agent's sampler against the exact posterior.")
     ] = None,
-    delay: Annotated[float | None, typer.Option(help="Mean trials until a reward comes.")] = None,
+    delay: Annotated[float | None, option("Mean trials until a reward comes.")] = None,
     window: Annotated[
-        float | None,
-        typer.Option(help="Trials that an agent waits for a reward.", show_default="three delays"),
+        float | None, option("Trials that an agent waits for a reward.", "three delays")
     ] = None,
     cycle: Annotated[
         float | None, share_option("How far all rewards fall in a cycle.", "0")
     ] = None,
     cycle_length: Annotated[
-        float | None,
-        typer.Option(help="A cycle's trials.", show_default="a quarter of the horizon"),
+        float | None, option("A cycle's trials.", "a quarter of the horizon")
     ] = None,
     drift: Annotated[float | None, share_option("How far each arm drifts by itself.", "0")] = None,
-    seed: Seed = None,
-    out: Out = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
+    seed: flags.Seed = None,
+    out: flags.Out = None,
+    workers: flags.Workers = None,
+    scheduler: flags.Scheduler = None,
 ) -> None:
     """Which agent loses least?"""
     out = folder(out, "compare", study)

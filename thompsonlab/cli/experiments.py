@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 import thompsonlab
-from thompsonlab.cli.common import Name, Out, Seed, column, folder, given, share_option, show
+from thompsonlab.cli import flags
+from thompsonlab.cli.common import folder, given, show
+from thompsonlab.cli.flags import column, option, share_option
 
 Margin = Annotated[float | None, share_option("A lift too small to matter, such as 2%.", "0")]
 Alpha = Annotated[float | None, share_option("The error rate: the chance of a false winner.", "5%")]
@@ -20,12 +22,11 @@ def analyze(
             help="A row for each day and variant, or visitor; a store; or settings.json."
         ),
     ],
-    control: Annotated[str | None, typer.Option(help="The arm to measure lifts against.")] = None,
+    control: Annotated[str | None, option("The arm to measure lifts against.")] = None,
     margin: Margin = None,
     alpha: Alpha = None,
     method: Annotated[
-        str | None,
-        typer.Option(help="The next split: top-two, thompson or even.", show_default="top-two"),
+        str | None, option("The next split: top-two, thompson or even.", "top-two")
     ] = None,
     floor: Floor = None,
     guardrails: Annotated[
@@ -34,11 +35,9 @@ def analyze(
             "--guardrail", help="A column and the change it may suffer, as in refunds=10%."
         ),
     ] = None,
-    split: Annotated[
-        str | None, typer.Option(help="The planned shares, as in A=0.9,B=0.1.")
-    ] = None,
+    split: Annotated[str | None, option("The planned shares, as in A=0.9,B=0.1.")] = None,
     prior: Annotated[
-        Path | None, typer.Option(help="A table of past experiments, or a learned prior's folder.")
+        Path | None, option("A table of past experiments, or a learned prior's folder.")
     ] = None,
     arm: Annotated[str | None, column("The variant.")] = None,
     time: Annotated[str | None, column("The date or time of the visit.")] = None,
@@ -52,9 +51,9 @@ def analyze(
         str | None, column("The probability with which the arm was shown.")
     ] = None,
     converted_at: Annotated[str | None, column("When the visitor converted.")] = None,
-    name: Name = None,
-    seed: Seed = None,
-    out: Out = None,
+    name: flags.Name = None,
+    seed: flags.Seed = None,
+    out: flags.Out = None,
 ) -> None:
     """Who is winning, by how much, may I stop, and how do I split tomorrow?"""
     out = folder(out, "analyze", experiment)
@@ -65,32 +64,22 @@ def plan(
     settings: Annotated[
         Path | None, typer.Argument(help="A plan's settings.json, to repeat.")
     ] = None,
-    rate: Annotated[
-        str | None, typer.Option(help="The control's conversion rate, such as 3%.")
-    ] = None,
-    lifts: Annotated[str | None, typer.Option(help="Each variant's lift, as in 0,5%,10%.")] = None,
-    visitors: Annotated[int | None, typer.Option(help="Visitors a day, over all the arms.")] = None,
-    order_value: Annotated[
-        float | None, typer.Option(help="An order's mean, to plan for revenue.")
-    ] = None,
-    order_spread: Annotated[
-        float | None, typer.Option(help="An order's sd over its mean.", show_default="1")
-    ] = None,
-    delay: Annotated[float | None, typer.Option(help="Mean days until a conversion.")] = None,
+    rate: Annotated[str | None, option("The control's conversion rate, such as 3%.")] = None,
+    lifts: Annotated[str | None, option("Each variant's lift, as in 0,5%,10%.")] = None,
+    visitors: Annotated[int | None, option("Visitors a day, over all the arms.")] = None,
+    order_value: Annotated[float | None, option("An order's mean, to plan for revenue.")] = None,
+    order_spread: Annotated[float | None, option("An order's sd over its mean.", "1")] = None,
+    delay: Annotated[float | None, option("Mean days until a conversion.")] = None,
     cycle: Annotated[float | None, share_option("How far rates swing in a week.", "0")] = None,
     trend: Annotated[float | None, share_option("How far rates change in 30 days.", "0")] = None,
-    days: Annotated[
-        int | None, typer.Option(help="Days before giving up.", show_default="90")
-    ] = None,
+    days: Annotated[int | None, option("Days before giving up.", "90")] = None,
     margin: Margin = None,
     alpha: Alpha = None,
     floor: Floor = None,
-    methods: Annotated[str | None, typer.Option(help="Some of even, thompson and top-two.")] = None,
-    runs: Annotated[
-        int | None, typer.Option(help="Simulated experiments.", show_default="500")
-    ] = None,
-    seed: Seed = None,
-    out: Out = None,
+    methods: Annotated[str | None, option("Some of even, thompson and top-two.")] = None,
+    runs: Annotated[int | None, option("Simulated experiments.", "500")] = None,
+    seed: flags.Seed = None,
+    out: flags.Out = None,
 ) -> None:
     """How much traffic will this experiment need, and what will it cost?"""
     if (settings is None) == (rate is None) or not (settings or (lifts and visitors)):

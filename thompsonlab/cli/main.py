@@ -8,44 +8,37 @@ from typing import Annotated
 
 import typer
 
-from thompsonlab.cli.allocate import allocate
-from thompsonlab.cli.audit import audit
-from thompsonlab.cli.backtest import backtest
-from thompsonlab.cli.compare import compare, list_names
-from thompsonlab.cli.demo import demo
-from thompsonlab.cli.experiments import analyze, plan
-from thompsonlab.cli.pretrain import pretrain
-from thompsonlab.cli.replay import replay
-from thompsonlab.cli.status import status
+from thompsonlab.cli import audit, clicks, compare, experiments, flags, traffic
 from thompsonlab.errors import InputError, StoreError
 
 COLLECT_EVERY = 200_000  # new objects; imports and tracing make millions, and few are garbage
+PLUGIN = typer.Option(
+    help="A Python file to run first, which registers your own parts.", exists=True, dir_okay=False
+)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(compare)
-app.command()(audit)
-app.command()(pretrain)
-app.command()(backtest)
-app.command()(allocate)
-app.command()(replay)
-app.command()(analyze)
-app.command()(plan)
-app.command()(status)
-app.command("list")(list_names)
-app.command()(demo)
+app.command()(compare.compare)
+app.command()(audit.audit)
+app.command()(clicks.pretrain)
+app.command()(clicks.backtest)
+app.command()(clicks.allocate)
+app.command()(traffic.replay)
+app.command()(experiments.analyze)
+app.command()(experiments.plan)
+app.command()(traffic.status)
+app.command("list")(compare.list_names)
+
+
+@app.command()
+def demo(seed: flags.Seed = None, out: flags.Out = None) -> None:
+    """Run three small studies, and write one page that links their reports."""
+    from thompsonlab.commands.demo import demo
+
+    print(f"\nOpen {demo(out or Path('thompsonlab-results/demo'), seed=seed or 0)}")
 
 
 @app.callback()
-def _start(
-    plugin: Annotated[
-        list[Path] | None,
-        typer.Option(
-            help="A Python file to run first, which registers your own parts.",
-            exists=True,
-            dir_okay=False,
-        ),
-    ] = None,
-) -> None:
+def _start(plugin: Annotated[list[Path] | None, PLUGIN] = None) -> None:
     """Thompson sampling you can check."""
     for path in plugin or ():
         runpy.run_path(str(path), run_name=path.stem)

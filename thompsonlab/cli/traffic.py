@@ -1,0 +1,69 @@
+"""The commands that read a live agent's traffic: `replay` and `status`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import thompsonlab
+from thompsonlab.cli import flags
+from thompsonlab.cli.common import folder, given, show
+from thompsonlab.cli.flags import option
+
+
+def replay(
+    events: Annotated[
+        str, typer.Argument(help="A table with a row for each decision, a store, or settings.json.")
+    ],
+    agents: Annotated[
+        str | None, option("Agents' names, always:ARM or column:NAME, separated by commas.")
+    ] = None,
+    arm: Annotated[str | None, option("The column of arms shown.")] = None,
+    reward: Annotated[str | None, option("The column of rewards.")] = None,
+    propensity: Annotated[
+        str | None, option("The column of each shown arm's probability, or uniform.")
+    ] = None,
+    time: Annotated[str | None, option("The column that orders the events.")] = None,
+    eligible: Annotated[
+        str | None, option("The column of JSON lists of the arms on offer.")
+    ] = None,
+    features: Annotated[
+        str | None,
+        option(
+            "Columns known before each decision, separated by commas, or none.",
+            "context* and user_feature*",
+        ),
+    ] = None,
+    items: Annotated[Path | None, option("A table of the arms' features.")] = None,
+    prior: Annotated[Path | None, option("The folder of a learned prior.")] = None,
+    variants: Annotated[
+        bool | None, option("With --prior: the arms are variants of one story.")
+    ] = None,
+    past: Annotated[
+        Path | None, option("With --prior: a log of past items to train networks on.")
+    ] = None,
+    outcome: Annotated[
+        str | None, option("binary, unit, count, real or category.", "what fits")
+    ] = None,
+    family: flags.Family = None,
+    values: flags.Values = None,
+    runs: Annotated[
+        int | None, option("Passes through the log for a learning agent.", "10")
+    ] = None,
+    name: flags.Name = None,
+    seed: flags.Seed = None,
+    out: flags.Out = None,
+) -> None:
+    """What would each agent have earned on my logged traffic?"""
+    out = folder(out, "replay", events)
+    show(thompsonlab.replay(**given(locals())), out)
+
+
+def status(
+    store: Annotated[str, typer.Argument(help="An SQLite file, or a PostgreSQL URL.")],
+    name: flags.Name = None,
+    out: flags.Out = None,
+) -> None:
+    """How is my live agent doing?"""
+    out = folder(out, "status", store)
+    show(thompsonlab.status(**given(locals())), out)
