@@ -1,5 +1,7 @@
 """The variants of a click log that can be compared with one another."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -26,11 +28,17 @@ def contests(log: ClickLog) -> np.ndarray:
     return pd.MultiIndex.from_arrays([log.stories, log["within"]]).factorize()[0]
 
 
+def variants_of(log: ClickLog) -> tuple[np.ndarray, Any]:
+    """Each item's contest, and the items grouped by the variant that they show."""
+    texts = np.where(log["text"] == "", np.arange(len(log)).astype(str), normalised_texts(log))
+    contest = contests(log)
+    return contest, log.items.groupby([contest, texts, *(log.features[n] for n in log.features)])
+
+
 def contrasts(log: ClickLog) -> pd.DataFrame:
     """The `contest`, first `row` and pooled counts of each text that was tested against another."""
-    items = log.items.assign(
-        contest=contests(log), text=normalised_texts(log), row=np.arange(len(log))
-    )
+    texts, rows = normalised_texts(log), np.arange(len(log))
+    items = log.items.assign(contest=contests(log), text=texts, row=rows)
     sums = {"row": "first", "clicks": "sum", "impressions": "sum"}
     pooled = items[~unrandomised(log)].groupby(["contest", "text"], as_index=False).agg(sums)
     return pooled[pooled["contest"].duplicated(keep=False)].reset_index(drop=True)

@@ -10,8 +10,7 @@ import pandas as pd
 from jax import Array
 
 from thompsonlab.data.click_log import ClickLog
-from thompsonlab.data.periods import normalised_texts
-from thompsonlab.data.variants import contests
+from thompsonlab.data.variants import variants_of
 from thompsonlab.environments.base import Environment, Round
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms, Spec
@@ -69,9 +68,8 @@ class LoggedSlates(Slates):
             return (clicks - (1 - self.replaced) * clicked, shown - (1 - self.replaced)), clicked
 
         keys = jax.random.split(jax.random.fold_in(key, 1), self.rounds * self.trials)
-        _, clicked = jax.lax.scan(
-            draw, (jnp.round(shown * jnp.asarray(self.rates)[slate]), shown), keys
-        )
+        clicks = jnp.round(shown * jnp.asarray(self.rates)[slate])
+        _, clicked = jax.lax.scan(draw, (clicks, shown), keys)
         return slate, clicked.reshape(self.rounds, self.trials, -1).sum(1, dtype=shown.dtype)
 
     def spec(self, task: Any, horizon: int) -> Spec:
@@ -107,10 +105,3 @@ def group_slates(log: ClickLog, minimum: float) -> tuple[np.ndarray, np.ndarray]
     for row, slate in zip(padded, slates, strict=True):
         row[: len(slate)] = slate
     return padded, (clicks / impressions).to_numpy()
-
-
-def variants_of(log: ClickLog) -> tuple[np.ndarray, Any]:
-    """Each item's contest, and the items grouped by the variant that they show."""
-    texts = np.where(log["text"] == "", np.arange(len(log)).astype(str), normalised_texts(log))
-    contest = contests(log)
-    return contest, log.items.groupby([contest, texts, *(log.features[n] for n in log.features)])

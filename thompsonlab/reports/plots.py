@@ -5,12 +5,10 @@ import functools
 import io
 import itertools
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from thompsonlab.registry.names import AGENTS, SAMPLERS
 from thompsonlab.reports.page import ReportFigure
@@ -25,6 +23,7 @@ COLOURS = (
     *("#8c564b", "#cc79a7", "#7f7f7f", "#9aa500", "#222222"),
 )
 DASHES = "-", (0, (5, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (1.2, 1.2))
+GUIDE: Any = {"color": "#555555", "linewidth": 0.8}  # a thin line to read the others against
 STYLE: Any = {
     "axes.grid": True,
     "axes.axisbelow": True,
@@ -59,13 +58,21 @@ class Canvas:
     figure: "matplotlib.figure.Figure"
     axes: "Axes"
 
-    def curve(
-        self, label: str, x: np.ndarray, y: np.ndarray, error: np.ndarray, **style: Any
-    ) -> None:
+    def curve(self, label: str, x: Any, y: Any, error: Any = 0, **style: Any) -> None:
         """A line with a band of ± `error`."""
         (line,) = self.axes.plot(x, y, linewidth=1.8, **style)
         line.set_label(" " + shortened(label))  # a legend would skip a label that starts with "_"
-        self.axes.fill_between(x, y - error, y + error, color=line.get_color(), alpha=0.13, lw=0)
+        self.band(x, y - error, y + error, line.get_color())
+
+    def band(self, x: Any, low: Any, high: Any, colour: Any) -> None:
+        """The pale interval around a line."""
+        self.axes.fill_between(x, low, high, color=colour, alpha=0.13, lw=0)
+
+    def label_rows(self, labels: Sequence[str], **font: Any) -> None:
+        """Put a label on each of the rows 0, 1 and so on, the first on top."""
+        self.axes.set_yticks(range(len(labels)), labels, **font)
+        self.axes.set_ylim(len(labels) - 0.4, -0.6)
+        self.axes.grid(axis="y", visible=False)
 
     def finish(self, name: str, caption: str) -> ReportFigure:
         """Add a legend of the first panel's labels below the figure, and make the picture."""
@@ -76,9 +83,8 @@ class Canvas:
         handles, labels = self.axes.get_legend_handles_labels()
         if handles:
             columns = 3 if max(map(len, labels)) < 16 else 2
-            self.figure.set_figheight(
-                self.figure.get_figheight() + 0.2 * -(-len(labels) // columns)
-            )
+            rows = -(-len(labels) // columns)
+            self.figure.set_figheight(self.figure.get_figheight() + 0.2 * rows)
             style: Any = {"frameon": False, "fontsize": 9, "handlelength": 2.8, "columnspacing": 1}
             self.figure.legend(handles, labels, loc="outside lower center", ncols=columns, **style)
         # Without pyplot, Jupyter would show the figure as a line of text.

@@ -14,7 +14,7 @@ from thompsonlab.evaluation.simulation.plan import LEVELS
 from thompsonlab.models.items.ensemble import Ensemble, train_ensemble
 from thompsonlab.models.sequence.training import Trained
 from thompsonlab.reports.page import ReportTable, Section
-from thompsonlab.reports.plots import canvas, styles
+from thompsonlab.reports.plots import GUIDE, canvas, styles
 from thompsonlab.studies.learning_study import LearningStudy
 
 
@@ -46,10 +46,9 @@ def appendix(study: LearningStudy, agents: Mapping[str, Scored], tuned: Trained 
     with canvas("stated level", "coverage") as plot:
         for name, style in styles(measured).items():
             plot.curve(name, np.array(LEVELS), measured[name][0], np.zeros(1), marker=".", **style)
-        plot.axes.plot(LEVELS, LEVELS, color="#555555", linewidth=0.8)
-        figure = plot.finish(
-            "headline-coverage", "Before any outcome. A calibrated model stays on the thin line."
-        )
+        plot.axes.plot(LEVELS, LEVELS, **GUIDE)
+        caption = "Before any outcome. A calibrated model stays on the thin line."
+        figure = plot.finish("headline-coverage", caption)
     at = LEVELS.index(0.95)
     rows = {name: {"coverage": c[at], "width": w[at]} for name, (c, w) in measured.items()}
     table = pd.DataFrame(rows).T.rename_axis("model").reset_index()

@@ -15,7 +15,7 @@ from thompsonlab.evaluation.simulation import pools
 from thompsonlab.evaluation.simulation.plan import LEVELS
 from thompsonlab.evaluation.statistics import standard_error
 from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed
-from thompsonlab.reports.plots import canvas, styles
+from thompsonlab.reports.plots import GUIDE, canvas, styles
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.studies.learning_study import LearningStudy
 
@@ -58,9 +58,8 @@ def training(study: LearningStudy) -> list[Section]:
             plot.curve(name, above.index.to_numpy(), above.to_numpy(), np.zeros(len(above)))
         plot.axes.set_yscale("symlog", linthresh=0.01)
         plot.axes.set_ylim(bottom=0)
-        figure = plot.finish(
-            "training", "On validation arms. A network is kept where its curve touches zero."
-        )
+        caption = "On validation arms. A network is kept where its curve touches zero."
+        figure = plot.finish("training", caption)
     history = (
         f"The history has {study.past_arms:,} training and {study.validation_arms:,} validation "
         f"arms of {study.outcomes:,} outcomes each. Networks see only those outcomes, never an "
@@ -141,7 +140,7 @@ def _lines(
                 agent, x, runs[agent].mean(0), standard_error(runs[agent]), marker=".", **style
             )
         if ideal is not None:
-            plot.axes.plot(x, ideal, color="#555555", linewidth=0.8)
+            plot.axes.plot(x, ideal, **GUIDE)
             caption += " A calibrated model stays on the thin line."
         return plot.finish(name, caption)
 

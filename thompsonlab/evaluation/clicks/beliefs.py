@@ -99,10 +99,8 @@ def horizon_shares(
     posterior variance but leaves its mean alone, as the clicks are not yet known.
     """
     mean, noise = belief.mean, belief.mean * (1 - belief.mean)
-    pseudo_counts, allocated = (
-        noise / (belief.draws.var(0, dtype=float) + 1e-30),
-        np.zeros(len(mean)),
-    )
+    pseudo_counts = noise / (belief.draws.var(0, dtype=float) + 1e-30)
+    allocated = np.zeros(len(mean))
     for _ in range(SLICES):
         scores = index(mean, noise / (pseudo_counts + allocated), horizon - allocated.sum(), scale)
         allocated[scores.argmax()] += batch / SLICES

@@ -27,12 +27,10 @@ def regret_floor(belief: SharedEffect, plan: Plan, runs: int, seed: int) -> Diff
     runs = min(runs, max(MOST_CELLS // (plan.rounds * plan.spec.arms), FEWEST_RUNS))
     priors, offered = jax.device_get(_priors(belief, plan, np.arange(runs)))
     rng, trials = np.random.default_rng(seed), plan.environment.trials
-    pairs = [
-        relaxed_rewards(
-            BetaMixture(*(part[run][offered[run]] for part in priors)), plan.rounds, trials, rng
-        )
-        for run in range(runs)
-    ]
+    pairs = []
+    for run in range(runs):
+        prior = BetaMixture(*(part[run][offered[run]] for part in priors))
+        pairs.append(relaxed_rewards(prior, plan.rounds, trials, rng))
     return paired_difference(*np.transpose(pairs))
 
 
@@ -67,13 +65,10 @@ def _priors(
 
     def one(run: Array) -> tuple[BetaMixture, Array]:
         task, spec = plan.task(run)
-        point = choose(
-            jax.random.fold_in(plan.agent_key, run), jnp.asarray(effect_grid(belief.points)[1])
-        )
-        parts = (
-            p.reshape(len(p), belief.points, -1)[:, point]
-            for p in belief.priors(attributes_of(spec))
-        )
+        key = jax.random.fold_in(plan.agent_key, run)
+        point = choose(key, jnp.asarray(effect_grid(belief.points)[1]))
+        priors = belief.priors(attributes_of(spec))
+        parts = (part.reshape(len(part), belief.points, -1)[:, point] for part in priors)
         return BetaMixture(*parts), plan.round(run, task, jnp.zeros((), int)).arms.available
 
     return jax.vmap(one)(jnp.asarray(runs))

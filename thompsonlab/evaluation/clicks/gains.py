@@ -42,14 +42,12 @@ class Gains:
         plain = "ps-ar-mixture-no-text" if self.prior.reads_text else "ps-ar-mixture"
         thompson = "ps-ar-story" if "ps-ar-story" in self.test.agents else "ps-ar-mixture"
         explore_less = ("ps-ar-mixture-tuned", "horizon-aware", "gittins")
+        least_regret = next((name for name in self.validation.agents if name in explore_less), "")
         steps = {
             "history": (plain, "uniform-ts"),
             "text": ("ps-ar-mixture", "ps-ar-mixture-no-text"),
             "story": ("ps-ar-story", "ps-ar-mixture"),
-            "exploring_less": (
-                next((n for n in self.validation.agents if n in explore_less), ""),
-                thompson,
-            ),
+            "exploring_less": (least_regret, thompson),
         }
         return {name: gain for name, pair in steps.items() if (gain := self.gain(*pair))}
 

@@ -92,12 +92,8 @@ class HeldOut:
         }
         text = self.gain(NO_TEXT)._asdict() if NO_TEXT in self.scores else None
         pairs = {level: scored._asdict() for level, scored in self.pairs.items()}
-        return {
-            "items": len(self.items),
-            "priors": priors,
-            "loss_below_no_text": text,
-            "pairs": pairs,
-        }
+        count = len(self.items)
+        return {"items": count, "priors": priors, "loss_below_no_text": text, "pairs": pairs}
 
 
 def hold_out(fit: Fit, later: ClickLog) -> HeldOut:
@@ -113,12 +109,10 @@ def hold_out(fit: Fit, later: ClickLog) -> HeldOut:
     counts = Counts(*jax.device_put([np.asarray(part, float) for part in (clicks, impressions)]))
     attributes = prior.attributes(later)
     items = keys, attributes, prior.drift.error(later["time"]), counts
-    scores = {
-        name: _scored(
-            later, generator, *(np.asarray(part, float) for part in _predict(head, items))
-        )
-        for name, head in heads.items()
-    }
+    scores = {}
+    for name, head in heads.items():
+        predictions = (np.asarray(part, float) for part in _predict(head, items))
+        scores[name] = _scored(later, generator, *predictions)
     # Under the uniform prior, every number of clicks is equally likely.
     draws = generator.integers(impressions.astype(int)[:, None] + 1, size=(len(later), DRAWS))
     loss = -scipy.special.betaln(clicks + 1, impressions - clicks + 1)
@@ -144,9 +138,8 @@ def _subsample(log: ClickLog, generator: np.random.Generator, items: int, most: 
     log = log.take(np.sort(generator.permutation(len(log))[:items]))
     many = log["impressions"] > most
     # A sample without replacement, except from counts too large for NumPy's hypergeometric.
-    hits, misses = (
-        np.round(n).astype(int) for n in (log["clicks"], log["impressions"] - log["clicks"])
-    )
+    hits = np.round(log["clicks"]).astype(int)
+    misses = np.round(log["impressions"] - log["clicks"]).astype(int)
     finite = many & (log["impressions"] < 1e9)
     clicks = np.where(many, generator.binomial(most, log.rates), hits)
     clicks[finite] = generator.hypergeometric(hits[finite], misses[finite], most)

@@ -43,9 +43,9 @@ def make_slates(name: str, items: ClickLog, slate: int, groups: bool, seed: int)
             slates, rates = group_slates(items, min_impressions)
             if len(slates) >= FEWEST_CHOICES:
                 break
-        elif len(eligible := np.flatnonzero(items["impressions"] >= min_impressions)) >= min(
-            FEWEST_CHOICES * slate, len(items)
-        ):
+            continue
+        eligible = np.flatnonzero(items["impressions"] >= min_impressions)
+        if len(eligible) >= min(FEWEST_CHOICES * slate, len(items)):
             slates = random_slates(eligible, min(slate, max(2, len(eligible) // 2)), seed)
             rates = items.rates
             break
@@ -53,10 +53,11 @@ def make_slates(name: str, items: ClickLog, slate: int, groups: bool, seed: int)
         raise InputError(
             f"No group of the {name} period has two variants; name --group, or drop --own-groups."
         )
-    relaxed = [f"items with as few as {min_impressions:,} impressions"] * (
-        min_impressions < THRESHOLDS[0]
-    )
-    relaxed += [f"slates of {slates.shape[1]}"] * (not groups and slates.shape[1] < slate)
+    relaxed = []
+    if min_impressions < THRESHOLDS[0]:
+        relaxed.append(f"items with as few as {min_impressions:,} impressions")
+    if not groups and slates.shape[1] < slate:
+        relaxed.append(f"slates of {slates.shape[1]}")
     notice = f"The {name} period is small, so it plays {' in '.join(relaxed)}."
     return PeriodSlates(items, slates, rates, min_impressions, notice if relaxed else None)
 

@@ -11,7 +11,7 @@ from thompsonlab.evaluation.statistics import Difference
 from thompsonlab.models.items.prior_fitting import Fit
 from thompsonlab.models.items.wording import words
 from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed, number
-from thompsonlab.reports.plots import canvas, shortened
+from thompsonlab.reports.plots import GUIDE, canvas, shortened
 
 FEW_STORIES = 30
 FEWEST_USES, WORDS_SHOWN = 10, 8
@@ -148,7 +148,7 @@ def _calibration(held_out: HeldOut) -> ReportFigure:
     with canvas("predicted click rate (%)", "logged click rate (%)") as plot:
         plot.axes.plot(x, y, "o")
         ends = [0, 1.1 * max(x.max(), y.max())]
-        plot.axes.plot(ends, ends, color="#555555", linewidth=0.8)
+        plot.axes.plot(ends, ends, **GUIDE)
         return plot.finish(
             "calibration",
             "Held-out items in tenths, by prediction. Rising dots mean that the prior ranks "
@@ -161,26 +161,22 @@ def _coverage(held_out: HeldOut) -> ReportFigure:
     with canvas("the interval's level", "share of logged rates inside") as plot:
         for name, scored in held_out.scores.items():
             inside = (abs(scored.rank - 0.5)[:, None] < levels / 2).mean(0)
-            plot.curve(name, levels, inside, 0 * inside)
-        plot.axes.plot([0, 1], [0, 1], color="#555555", linewidth=0.8)
-        return plot.finish(
-            "prior-coverage", "A calibrated prior follows the diagonal. Below it is overconfident."
-        )
+            plot.curve(name, levels, inside)
+        plot.axes.plot([0, 1], [0, 1], **GUIDE)
+        caption = "A calibrated prior follows the diagonal. Below it is overconfident."
+        return plot.finish("prior-coverage", caption)
 
 
 def _level(fit: Fit) -> ReportFigure:
-    times, rates = (
-        np.array(fit.prior.drift.times),
-        100 * scipy.special.expit(fit.prior.drift.levels),
-    )
+    times = np.array(fit.prior.drift.times)
+    rates = 100 * scipy.special.expit(fit.prior.drift.levels)
     dated = times[0] > FIRST_DATE and times[-1] < LAST_DATE
     with canvas("time", "mean click rate (%)") as plot:
         plot.axes.plot(pd.to_datetime(times, unit="D") if dated else times, rates)
         plot.axes.set_ylim(bottom=0)
         plot.axes.tick_params(axis="x", labelrotation=30)
-        return plot.finish(
-            "level", "The general click rate, smoothed. The prior starts from its last value."
-        )
+        caption = "The general click rate, smoothed. The prior starts from its last value."
+        return plot.finish("level", caption)
 
 
 def _training(fit: Fit) -> ReportFigure:
@@ -188,9 +184,8 @@ def _training(fit: Fit) -> ReportFigure:
     with canvas("epoch", "change in loss (nats an item)") as plot:
         plot.axes.plot(curve - curve[0])
         plot.axes.plot(fit.trained.epoch, curve[fit.trained.epoch] - curve[0], "o")
-        return plot.finish(
-            "training", "The head's loss on items kept out of training. The dot is the epoch kept."
-        )
+        caption = "The head's loss on items kept out of training. The dot is the epoch kept."
+        return plot.finish("training", caption)
 
 
 def _examples(held_out: HeldOut) -> list[ReportTable]:

@@ -7,13 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from thompsonlab.environments.slates import (
-    LoggedSlates,
-    Slates,
-    group_slates,
-    random_slates,
-    variants_of,
-)
+from thompsonlab.data.variants import variants_of
+from thompsonlab.environments.slates import LoggedSlates, Slates, group_slates, random_slates
 from thompsonlab.evaluation.clicks.period_study import FEWEST_CHOICES, PeriodSlates, PeriodStudy
 from thompsonlab.evaluation.comparison.result import Comparison
 from thompsonlab.evaluation.comparison.scoring import score
@@ -54,12 +49,9 @@ class Recount:
 
     def summary(self) -> dict[str, Any]:
         """The `recount` entry of `summary.json`."""
-        agents = {
-            name: {
-                key: part._asdict() if key != "clicks" else part for key, part in measures.items()
-            }
-            for name, measures in self.figures().items()
-        }
+        agents = self.figures()
+        for measures in agents.values():
+            measures |= {key: measures[key]._asdict() for key in ("gain_counted", "gain_simulated")}
         return {"horizon": self.horizon, "baseline": self.baseline, "agents": agents}
 
 
@@ -77,9 +69,8 @@ def recounted(
     shown = items["impressions"]
     if study.groups:
         shown = variants_of(items)[1]["impressions"].transform("sum").to_numpy()
-    quartile = np.quantile(
-        shown[np.unique(period.slates[period.slates >= 0])], 0.25, method="lower"
-    )
+    in_slates = np.unique(period.slates[period.slates >= 0])
+    quartile = np.quantile(shown[in_slates], 0.25, method="lower")
     rounds = int(min(quartile, study.horizon, LONGEST)) // slates.trials
     horizon, size = rounds * slates.trials, period.slates.shape[1]
     enough = np.flatnonzero(shown >= horizon)
@@ -90,19 +81,14 @@ def recounted(
     )
     if len(eligible_slates) < FEWEST_CHOICES:
         return None
-    tables = (
-        slates.attributes,
-        slates.rates,
-        eligible_slates,
-        np.pad(shown, (0, len(slates.rates) - len(shown))),
-    )
+    padded = np.pad(shown, (0, len(slates.rates) - len(shown)))
+    tables = slates.attributes, slates.rates, eligible_slates, padded
     played, results = {name: entries[name] for name in (recommended, baseline)}, []
     for replaced in (0.0, 1.0):
         logged = LoggedSlates(*tables, replaced, rounds, trials=slates.trials)
         replayed = dataclasses.replace(study, environment=logged, horizon=horizon, checkpoints=())
         results.append(score(replayed, played, 1, {}, runner))
-    return (
-        None
-        if results[0].failures or results[1].failures
-        else Recount(results[0], results[1], recommended, baseline)
-    )
+    counted, simulated = results
+    if counted.failures or simulated.failures:
+        return None
+    return Recount(counted, simulated, recommended, baseline)

@@ -20,12 +20,7 @@ from thompsonlab.serving.agent import USUAL_HORIZON, LiveAgent
 Splitter = Callable[[Belief, np.ndarray], np.ndarray]  # to the shares of the items in these rows
 
 # These agents' shares come straight from the posterior draws that `allocate` reports.
-FROM_POSTERIOR_DRAWS = (
-    "ps-ar-mixture",
-    "ps-ar-mixture-tuned",
-    "ps-ar-story",
-    "ps-ar-mixture-no-text",
-)
+FROM_DRAWS = "ps-ar-mixture", "ps-ar-mixture-tuned", "ps-ar-story", "ps-ar-mixture-no-text"
 
 
 def chosen_agent(name: str | None, prior: ItemPrior) -> str | None:
@@ -55,17 +50,15 @@ def splitter(
             _without_common_factor(belief), horizon, batch, rounds, gittins_index
         )
     planned = horizon or USUAL_HORIZON
-    problem = dataclasses.replace(
-        traffic_problem(Spec(len(items), 1, planned, planned, context=1)),
-        learned=LearnedPrior(prior, items["time"]),
-    )
+    problem = traffic_problem(Spec(len(items), 1, planned, planned, context=1))
+    problem = dataclasses.replace(problem, learned=LearnedPrior(prior, items["time"]))
     agent, settings = named_agent(str(name), name, problem)
     if not isinstance(agent, Agent):
         raise InputError(f"{name} is a plain class, which gives no shares; subclass Agent.")
     if agent.needs_horizon != (horizon is not None):
         remedy = "needs the impressions left; give" if horizon is None else "has no use for"
         raise InputError(f"{name} {remedy} --horizon.")
-    if name in FROM_POSTERIOR_DRAWS:
+    if name in FROM_DRAWS:
         scale = settings["scale"]
         return lambda belief, _: probability_best(scale * belief.draws + (1 - scale) * belief.mean)
     attributes = prior.attributes(items)

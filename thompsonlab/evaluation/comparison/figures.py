@@ -6,7 +6,7 @@ from thompsonlab.evaluation.comparison.ranking import Ranking
 from thompsonlab.evaluation.simulation.plan import LEVELS
 from thompsonlab.evaluation.statistics import standard_error
 from thompsonlab.reports.page import ReportFigure, listed
-from thompsonlab.reports.plots import Canvas, canvas, shortened, styles
+from thompsonlab.reports.plots import GUIDE, Canvas, canvas, shortened, styles
 
 FEWEST_TRIALS = 30  # behind a point of the reliability plot
 OFF_SCALE = 2.5  # an agent with this many times the median regret would flatten the others
@@ -22,9 +22,8 @@ def regret(result: Ranking) -> ReportFigure:
             plot.curve(name, trials, runs.mean(0), standard_error(runs), **style)
         top = 1.15 * result.agents[shown[-1]].regret.mean()
         plot.axes.set(xlim=(0, result.study.horizon), ylim=(0, top or 1))
-        return plot.finish(
-            "regret", f"Mean regret, with one standard error. Lower is better.{note}"
-        )
+        caption = f"Mean regret, with one standard error. Lower is better.{note}"
+        return plot.finish("regret", caption)
 
 
 def differences(result: Ranking) -> ReportFigure:
@@ -36,10 +35,9 @@ def differences(result: Ranking) -> ReportFigure:
             gap = result.figures(shown[row])["regret_over_best"]
             plot.axes.plot([gap["low"], gap["high"]], [row, row], color=colour, linewidth=2)
             plot.axes.plot(gap["mean"], row, "o", color=colour)
-        plot.axes.axvline(0, color="#555555", linewidth=0.8)
-        return plot.finish(
-            "differences", f"Paired differences on the same tasks, with 95% intervals.{note}"
-        )
+        plot.axes.axvline(0, **GUIDE)
+        caption = f"Paired differences on the same tasks, with 95% intervals.{note}"
+        return plot.finish("differences", caption)
 
 
 def spread(result: Ranking) -> ReportFigure:
@@ -59,9 +57,8 @@ def spread(result: Ranking) -> ReportFigure:
                 medianprops={"color": "black"},
                 flierprops={"marker": ".", "markersize": 3, "markeredgecolor": colour},
             )
-        return plot.finish(
-            "spread", f"Boxes hold half the runs; dots are the best and worst tenth.{note}"
-        )
+        caption = f"Boxes hold half the runs; dots are the best and worst tenth.{note}"
+        return plot.finish("spread", caption)
 
 
 def cost(result: Ranking) -> ReportFigure:
@@ -72,19 +69,17 @@ def cost(result: Ranking) -> ReportFigure:
         plot.axes.barh(range(len(names)), times, height=0.6, color=_rows(plot, result, names))
         decades = np.floor(np.log10(min(times) / 1.5)), np.ceil(np.log10(max(times)))
         plot.axes.set(xscale="log", xlim=np.power(10, decades))
-        return plot.finish(
-            "cost", "The cost of deciding and learning, with many runs side by side."
-        )
+        caption = "The cost of deciding and learning, with many runs side by side."
+        return plot.finish("cost", caption)
 
 
 def coverage(result: Ranking) -> ReportFigure:
     """Coverage of 90% intervals as data accrue."""
     with canvas("trials seen", "share of 90% intervals that hold the truth") as plot:
         _by_checkpoint(plot, result, "coverage")
-        plot.axes.axhline(0.9, color="#555555", linewidth=0.8)
-        return plot.finish(
-            "coverage", "A calibrated agent stays on the line at 0.9. Below it is overconfident."
-        )
+        plot.axes.axhline(0.9, **GUIDE)
+        caption = "A calibrated agent stays on the line at 0.9. Below it is overconfident."
+        return plot.finish("coverage", caption)
 
 
 def width(result: Ranking) -> ReportFigure:
@@ -92,15 +87,14 @@ def width(result: Ranking) -> ReportFigure:
     with canvas("trials seen", f"width ({result.study.unit} a trial)") as plot:
         _by_checkpoint(plot, result, "width")
         plot.axes.set_ylim(bottom=0)
-        return plot.finish(
-            "width", "Mean width of 90% intervals. Narrow is good only where they also cover."
-        )
+        caption = "Mean width of 90% intervals. Narrow is good only where they also cover."
+        return plot.finish("width", caption)
 
 
 def reliability(result: Ranking) -> ReportFigure:
     """How often the chosen arm paid, against the rate that was predicted for it."""
     with canvas("predicted rate, before the reward was seen", "share that paid") as plot:
-        plot.axes.plot([0, 1], [0, 1], color="#555555", linewidth=0.8)
+        plot.axes.plot([0, 1], [0, 1], **GUIDE)
         for name, style in styles(result.agents).items():
             if "predictions" in (curves := result.agents[name].played.curves):
                 bins = curves["predictions"].sum(0)
@@ -136,9 +130,7 @@ def _on_scale(result: Ranking) -> tuple[list[str], str]:
 
 def _rows(plot: Canvas, result: Ranking, names: list[str]) -> list[str]:
     """Give each name a row, the first on top, and return their colours."""
-    plot.axes.set_yticks(range(len(names)), [shortened(name, 26) for name in names])
-    plot.axes.set_ylim(len(names) - 0.4, -0.6)
-    plot.axes.grid(axis="y", visible=False)
+    plot.label_rows([shortened(name, 26) for name in names])
     by_name = styles(result.agents)
     return [by_name[name]["color"] for name in names]
 

@@ -22,13 +22,11 @@ NO_BOUND = (
 def section(result: Ranking) -> Section:
     """Each agent's fitted exponent, and the bound on exact Thompson sampling if it applies."""
     trials, bound = result.study.plan().trials_at_points, regret_bound(result.study.plan())
-    exponents = pd.DataFrame(
-        [
-            (name, *growth_exponent(trials, agent.played.curves["regret"]))
-            for name, agent in result.agents.items()
-        ],
-        columns=["agent", "growth exponent", "± se"],
-    )
+    rows = [
+        (name, *growth_exponent(trials, agent.played.curves["regret"]))
+        for name, agent in result.agents.items()
+    ]
+    exponents = pd.DataFrame(rows, columns=["agent", "growth exponent", "± se"])
     caption = (
         "The slope of log mean regret on log trials, over the last three quarters of the horizon. "
         "At 1 an agent has stopped improving, and 0.5 is growth like a square root. It describes "
@@ -67,8 +65,7 @@ def _figure(result: Ranking, bound: RegretBound | None) -> ReportFigure:
             mean = np.where(runs.mean(0) > 0, runs.mean(0), np.nan)
             plot.curve(name, trials, mean, np.minimum(standard_error(runs), mean / 2), **style)
         if bound is not None:
-            plot.curve("bound", trials, bound.at(trials), 0 * trials, color="black", linestyle=":")
+            plot.curve("bound", trials, bound.at(trials), color="black", linestyle=":")
         plot.axes.set(xscale="log", yscale="log", xlim=(trials[0], trials[-1]))
-        return plot.finish(
-            "growth", "Mean regret on logarithmic axes, where a power is a straight line."
-        )
+        caption = "Mean regret on logarithmic axes, where a power is a straight line."
+        return plot.finish("growth", caption)

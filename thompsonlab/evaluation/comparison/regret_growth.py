@@ -37,9 +37,9 @@ def growth_exponent(trials: np.ndarray, regret: np.ndarray) -> Exponent:
         return Exponent(np.nan, np.nan)
     centred = np.log(trials[late]) - np.log(trials[late]).mean()
     weights = centred / (centred @ centred)
-    # Points of one curve are far from independent, so the error comes from each run's pull.
-    pulls = regret[:, late] / mean @ weights
-    return Exponent(float(np.log(mean) @ weights), float(standard_error(pulls)))
+    # Points of one curve are far from independent, so the error comes from each run's influence.
+    influences = regret[:, late] / mean @ weights
+    return Exponent(float(np.log(mean) @ weights), float(standard_error(influences)))
 
 
 @dataclass(frozen=True)

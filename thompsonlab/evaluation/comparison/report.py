@@ -46,10 +46,8 @@ def finding(result: Ranking) -> list[str]:
 
 def picks(result: Ranking) -> list[str]:
     """The agent that `auto` picked."""
-    picks_by_agent = {name: agent.picked for name, agent in result.agents.items()}
-    return [
-        f"{name} picked {spelled(picked)}." for name, picked in picks_by_agent.items() if picked
-    ]
+    agents = result.agents.items()
+    return [f"{name} picked {spelled(agent.picked)}." for name, agent in agents if agent.picked]
 
 
 def stand_in_warning(result: Ranking) -> list[str]:
@@ -82,31 +80,27 @@ def ranking(result: Ranking) -> pd.DataFrame:
         summary = result.figures(name)
         gap, coverage = summary["regret_over_best"], summary.get("coverage", {})
         interval = f"{number(gap['mean'])} ({number(gap['low'])} to {number(gap['high'])})"
-        rows.append(
-            {
-                "agent": name,
-                "regret": summary["regret"],
-                "± se": summary["regret_se"],
-                "over the leader": interval if rows else "–",
-                "worst tenth": summary["regret_worst_tenth"],
-                "reward": f"{number(summary['reward'])} ± {number(summary['reward_se'])}",
-                "50% coverage": coverage.get("0.5", np.nan),
-                "90% coverage": coverage.get("0.9", np.nan),
-                "log loss": summary.get("log_loss", np.nan),
-                "calibration error": summary.get("calibration_error", np.nan),
-                "µs a decision": 1e6 * summary["seconds_per_decision"],
-            }
-        )
+        row = {
+            "agent": name,
+            "regret": summary["regret"],
+            "± se": summary["regret_se"],
+            "over the leader": interval if rows else "–",
+            "worst tenth": summary["regret_worst_tenth"],
+            "reward": f"{number(summary['reward'])} ± {number(summary['reward_se'])}",
+            "50% coverage": coverage.get("0.5", np.nan),
+            "90% coverage": coverage.get("0.9", np.nan),
+            "log loss": summary.get("log_loss", np.nan),
+            "calibration error": summary.get("calibration_error", np.nan),
+            "µs a decision": 1e6 * summary["seconds_per_decision"],
+        }
+        rows.append(row)
     return pd.DataFrame(rows).drop(columns=COVERAGE if has_predictions(result) else PREDICTIVE)
 
 
 def sections(result: Ranking, appendix: Appendix) -> list[Section]:
     """The figures, the tables, what the study adds, and the method."""
-    when = (
-        "before any outcome"
-        if result.study.headline_coverage == "first"
-        else "at the last checkpoint"
-    )
+    first = result.study.headline_coverage == "first"
+    when = "before any outcome" if first else "at the last checkpoint"
     caption = (
         f"Regret and reward are in {result.study.unit}. “Over the leader” is the paired difference "
         f"in regret with its 95% interval. "
@@ -117,22 +111,15 @@ def sections(result: Ranking, appendix: Appendix) -> list[Section]:
         if has_predictions(result)
         else f"Coverage is {when}."
     )
-    regret = [
-        figures.regret(result),
-        figures.differences(result),
-        figures.spread(result),
-        figures.cost(result),
-    ]
-    parts = [Section("Regret", figures=regret)]
+    plots = figures.regret, figures.differences, figures.spread, figures.cost
+    parts = [Section("Regret", figures=[plot(result) for plot in plots])]
     if has_predictions(result):
         parts.append(Section("Predictions", figures=[figures.reliability(result)]))
     if has_coverage(result):
-        parts.append(
-            Section("Credible intervals", figures=[figures.coverage(result), figures.width(result)])
-        )
-    parts.append(
-        Section("Ranking", tables=[ReportTable(ranking(result), caption), *_tuning(result)])
-    )
+        intervals = [figures.coverage(result), figures.width(result)]
+        parts.append(Section("Credible intervals", figures=intervals))
+    tables = [ReportTable(ranking(result), caption), *_tuning(result)]
+    parts.append(Section("Ranking", tables=tables))
     return [*parts, growth.section(result), *appendix.sections, _method(result)]
 
 
@@ -174,9 +161,8 @@ def _method(result: Ranking) -> Section:
     agents = pd.DataFrame(
         {
             "agent": name,
-            "what it does": f"{agent.about} Here: {spelled(agent.picked)}."
-            if agent.picked
-            else agent.about,
+            "what it does": agent.about
+            + (f" Here: {spelled(agent.picked)}." if agent.picked else ""),
             "settings": format_settings(agent.settings),
             "seconds compiling": agent.played.compile_seconds,
         }

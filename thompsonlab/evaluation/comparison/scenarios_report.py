@@ -42,26 +42,20 @@ def scenarios_appendix(results: Mapping[str, Ranking]) -> Appendix:
     if not results:
         return Appendix()
     table = scenario_table(results)
-    measured, ranks = "90% coverage" in table, win_loss_table(results)
-    verdicts = [
-        _coverage_sentence(str(name), rows, [*results])
-        for name, rows in table.groupby("agent")
-        if measured
-    ]
-    finding = verdicts or _leader(ranks, len(results))
+    ranks = win_loss_table(results)
+    if "90% coverage" in table:
+        by_agent = table.groupby("agent")
+        finding = [_coverage_sentence(str(name), rows, [*results]) for name, rows in by_agent]
+    else:
+        finding = _leader(ranks, len(results))
     about = pd.DataFrame(
         {"scenario": name, "what it is": each.study.about} for name, each in results.items()
     )
-    section = Section(
-        "Every scenario",
-        [f"The sections below this one are of “{next(iter(results))}” alone."],
-        [_figure(table, each) for each in ("90% coverage", "regret") if each in table],
-        [
-            ReportTable(ranks, WIN_LOSS_CAPTION),
-            ReportTable(table, "Regret is in each scenario's own unit."),
-            ReportTable(about),
-        ],
-    )
+    note = f"The sections below this one are of “{next(iter(results))}” alone."
+    figures = [_figure(table, each) for each in ("90% coverage", "regret") if each in table]
+    scores = ReportTable(table, "Regret is in each scenario's own unit.")
+    tables = [ReportTable(ranks, WIN_LOSS_CAPTION), scores, ReportTable(about)]
+    section = Section("Every scenario", [note], figures, tables)
     summary = {scenario: _summary(result) for scenario, result in results.items()}
     records = ranks.set_index("agent").to_dict("index")
     return Appendix(finding, [section], {"scenarios": summary, "standings": records})
@@ -76,17 +70,10 @@ def win_loss_table(results: Mapping[str, Ranking]) -> pd.DataFrame:
         behind = {name for name, regret in others if paired_difference(regret, best, level).low > 0}
         for rank, name in enumerate(result.agents, 1):
             won, lost = name == leader and 0 < len(behind) == len(others), name in behind
-            rows.append(
-                {
-                    "agent": name,
-                    "wins": won,
-                    "ties": not won and not lost,
-                    "losses": lost,
-                    "mean_rank": rank,
-                }
-            )
+            rows.append((name, won, not won and not lost, lost, rank))
+    table = pd.DataFrame(rows, columns=["agent", "wins", "ties", "losses", "mean_rank"])
     totals = dict.fromkeys(("wins", "ties", "losses"), "sum") | {"mean_rank": "mean"}
-    return pd.DataFrame(rows).groupby("agent").agg(totals).sort_values("mean_rank").reset_index()
+    return table.groupby("agent").agg(totals).sort_values("mean_rank").reset_index()
 
 
 def _leader(ranks: pd.DataFrame, count: int) -> list[str]:
@@ -99,9 +86,7 @@ def _leader(ranks: pd.DataFrame, count: int) -> list[str]:
 
 def _summary(result: Ranking) -> dict[str, Any]:
     figures = {name: result.figures(name) for name in result.agents}
-    agents = {
-        name: {k: summary[k] for k in KEYS if k in summary} for name, summary in figures.items()
-    }
+    agents = {name: {k: own[k] for k in KEYS if k in own} for name, own in figures.items()}
     return {"horizon": result.study.horizon, "agents": agents, "failures": dict(result.failures)}
 
 

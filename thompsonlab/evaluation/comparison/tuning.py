@@ -18,29 +18,18 @@ def tune(
     plan = study.plan("tuning")
 
     def play(places: Mapping[str, Sequence[int]], runs: int, stage: str) -> dict[str, np.ndarray]:
-        titles = {
-            label: {
-                f"{label}, {stage} {place + 1} of {len(jobs[label])}": place for place in candidates
-            }
+        def title(label: str, place: int) -> str:
+            return f"{label}, {stage} {place + 1} of {len(jobs[label])}"
+
+        pairs = [(label, place) for label in places for place in places[label]]
+        played = runner.play({title(k, at): Job(jobs[k][at].agent, plan, runs) for k, at in pairs})
+        return {
+            label: np.array([_regrets(played[title(label, place)], runs) for place in candidates])
             for label, candidates in places.items()
         }
-        played = runner.play(
-            {
-                title: Job(jobs[label][place].agent, plan, runs)
-                for label, candidates in titles.items()
-                for title, place in candidates.items()
-            }
-        )
-        return {
-            label: np.array([_regrets(played[title], runs) for title in candidates])
-            for label, candidates in titles.items()
-        }
 
-    first = play(
-        {k: range(len(candidates)) for k, candidates in jobs.items() if len(candidates) > 1},
-        runs,
-        "tuning",
-    )
+    choices = {label: range(len(jobs[label])) for label in jobs if len(jobs[label]) > 1}
+    first = play(choices, runs, "tuning")
     means = {label: first[label].mean(1) if label in first else np.zeros(0) for label in jobs}
     chosen = {label: int(each.argmin()) if len(each) else 0 for label, each in means.items()}
     best = {label: means[label].argsort(kind="stable")[:2].tolist() for label in first}

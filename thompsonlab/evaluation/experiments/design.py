@@ -61,10 +61,8 @@ class Design:
             return rng.gamma(orders / variance, variance), orders * (1 + variance)
         owner = np.repeat(np.arange(orders.size), orders.ravel())
         values = rng.lognormal(-np.log1p(variance) / 2, np.sqrt(np.log1p(variance)), len(owner))
-        first, second = (
-            np.bincount(owner, values**n, orders.size).reshape(orders.shape) for n in (1, 2)
-        )
-        return first, second
+        totals, squares = (np.bincount(owner, values**power, orders.size) for power in (1, 2))
+        return totals.reshape(orders.shape), squares.reshape(orders.shape)
 
 
 class Outcomes(NamedTuple):
@@ -109,33 +107,21 @@ def simulate(
         totals, squares = design.order_totals(rng, orders)
 
         # Each sum is linear in the totals, so late conversions add to it as new periods do.
-        ratios = 1.0, 1 + rule.margin
         added = [today, totals.sum(0), squares.sum(0), *Derivatives.of(1.0 * visitors, totals)]
-        added += Evidence.of(
-            (visitors, totals), (visitors[..., :1], totals[..., :1]), 1 + design.lifts
-        )
-        added += [
-            part for r in dict.fromkeys(ratios) for part in Evidence.of_pairs(visitors, totals, r)
-        ]
+        control = visitors[..., :1], totals[..., :1]
+        added += Evidence.of((visitors, totals), control, 1 + design.lifts)
+        for ratio in dict.fromkeys((1.0, 1 + rule.margin)):
+            added += Evidence.of_pairs(visitors, totals, ratio)
         sums = [old + new for old, new in zip(sums, added, strict=True)] if day else added
-        dispersion, at_truth, equal, beyond = (
-            from_squares(*sums[:3]),
-            sums[5:9],
-            sums[9:13],
-            sums[-4:],
-        )
-        boundary_ratio = Evidence(*at_truth).boundary_ratio(
-            dispersion, dispersion[:, :1], rule.alpha_per_comparison(arms)
-        )
+        dispersion, at_truth = from_squares(*sums[:3]), Evidence(*sums[5:9])
+        equal, beyond = Evidence(*sums[9:13]), Evidence(*sums[-4:])
+        alpha = rule.alpha_per_comparison(arms)
+        boundary_ratio = at_truth.boundary_ratio(dispersion, dispersion[:, :1], alpha)
         ended.covered[running] &= (np.abs(boundary_ratio) < 1).all(1)
-        winner, stop = rule.verdict(
-            Evidence(*equal), Evidence(*beyond), dispersion, everyone, everyone
-        )
-        ended.days[running[stop]], ended.stopped[running[stop]], ended.winner[running] = (
-            day + 1,
-            True,
-            winner,
-        )
+        winner, stop = rule.verdict(equal, beyond, dispersion, everyone, everyone)
+        ended.days[running[stop]] = day + 1
+        ended.stopped[running[stop]] = True
+        ended.winner[running] = winner
         running, visitors, waiting = running[~stop], visitors[:, ~stop], waiting[:, ~stop]
         sums, split = [part[~stop] for part in sums], split[~stop]
         if not len(running):

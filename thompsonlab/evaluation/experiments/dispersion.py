@@ -32,18 +32,15 @@ def dispersions(metric: Metric, visitors: np.ndarray) -> np.ndarray:
         orders = metric.orders
         value = totals.sum(0) / np.maximum(orders.sum(0), 1)
         chi_square, dof = _chi_square(totals, value * orders, value**2 * orders)
-        order_variance = _upper_limit(
-            chi_square + ORDER_PRIOR_DOF * ORDER_VARIANCE, dof - len(value) + ORDER_PRIOR_DOF
-        )
-        return from_squares(
-            visitors.sum(0), totals.sum(0), orders.sum(0) * value**2 * (1 + order_variance)
-        )
+        chi_square += ORDER_PRIOR_DOF * ORDER_VARIANCE
+        order_variance = _upper_limit(chi_square, dof - len(value) + ORDER_PRIOR_DOF)
+        squares = orders.sum(0) * value**2 * (1 + order_variance)
+        return from_squares(visitors.sum(0), totals.sum(0), squares)
     levels, effects = levels_and_effects(visitors, totals)
     expected = levels[:, None] * effects * visitors
     chi_square, dof = _chi_square(totals, expected, expected)
-    return np.full(
-        len(effects), _upper_limit(chi_square, dof - (levels > 0).sum() - len(effects) + 1)
-    )
+    parameters = (levels > 0).sum() + len(effects) - 1
+    return np.full(len(effects), _upper_limit(chi_square, dof - parameters))
 
 
 def levels_and_effects(visitors: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

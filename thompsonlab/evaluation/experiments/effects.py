@@ -51,9 +51,8 @@ class Effects(NamedTuple):
         """The Laplace approximation, from (periods, arms)."""
         mean = np.zeros(visitors.shape[1])
         for _ in range(30):
-            found = Derivatives.of(visitors * np.exp(mean), totals).step(
-                np.asarray(dispersion), sd, mean
-            )
+            derivatives = Derivatives.of(visitors * np.exp(mean), totals)
+            found = derivatives.step(np.asarray(dispersion), sd, mean)
             mean = mean + (found.mean - mean) / max(1, np.abs(found.mean - mean).max())
         return found
 
@@ -86,9 +85,8 @@ def between_variant_sd(
     experiments: np.ndarray, visitors: np.ndarray, conversions: np.ndarray
 ) -> float:
     """The sd of variants' log effects in past experiments, by DerSimonian and Laird's moments."""
-    all_visitors, total = (
-        np.bincount(experiments, part)[experiments] for part in (visitors, conversions)
-    )
+    all_visitors = np.bincount(experiments, visitors)[experiments]
+    total = np.bincount(experiments, conversions)[experiments]
     valid = (visitors > 0) & (total > 0) & (total < all_visitors)
     share, rate = visitors[valid] / all_visitors[valid], total[valid] / all_visitors[valid]
     expected = visitors[valid] * rate

@@ -12,6 +12,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+Sums = tuple[np.ndarray, np.ndarray]  # an arm's visitors and its totals, periods first
+
 TYPICAL_LIFT = 0.15  # the sd of the mixture over log lifts; any would be valid
 MAX_LOG_RATIO, BISECTIONS = 8.0, 12
 
@@ -31,12 +33,7 @@ class Evidence(NamedTuple):
     second: np.ndarray
 
     @classmethod
-    def of(
-        cls,
-        one: tuple[np.ndarray, np.ndarray],
-        other: tuple[np.ndarray, np.ndarray],
-        ratio: np.ndarray | float,
-    ) -> Self:
+    def of(cls, one: Sums, other: Sums, ratio: np.ndarray | float) -> Self:
         """From each arm's visitors and totals, summed over the first axis, the periods."""
         (n, y), (m, x) = one, other
         both = np.maximum(n + m, 1e-300)
@@ -48,10 +45,9 @@ class Evidence(NamedTuple):
     @classmethod
     def of_pairs(cls, visitors: np.ndarray, totals: np.ndarray, ratio: np.ndarray | float) -> Self:
         """(..., arms, arms) Each arm against each, from (periods, ..., arms)."""
-        rows, columns = (
-            tuple(np.expand_dims(p, axis) for p in (visitors, totals)) for axis in (-1, -2)
-        )
-        return cls.of(rows, columns, ratio)  # type: ignore[arg-type]
+        rows = visitors[..., None], totals[..., None]
+        columns = visitors[..., None, :], totals[..., None, :]
+        return cls.of(rows, columns, ratio)
 
     def boundary_ratio(self, first: np.ndarray, second: np.ndarray, alpha: float) -> np.ndarray:
         """The score over its boundary, given both dispersions. Beyond ±1 the test rejects."""
@@ -68,10 +64,7 @@ def squared_bound(information: np.ndarray, alpha: float) -> np.ndarray:
 
 
 def lift_interval(
-    one: tuple[np.ndarray, np.ndarray],
-    other: tuple[np.ndarray, np.ndarray],
-    dispersions: tuple[np.ndarray, np.ndarray],
-    alpha: float,
+    one: Sums, other: Sums, dispersions: tuple[np.ndarray, np.ndarray], alpha: float
 ) -> np.ndarray:
     """(3, ...) The lift and its interval's ends. The lift is NaN if no shared period paid."""
     directions = np.reshape([0.0, 1.0, -1.0], (3, *[1] * (one[0].ndim - 1)))

@@ -10,7 +10,7 @@ import pandas as pd
 from thompsonlab.evaluation.experiments.design import Design, Outcomes
 from thompsonlab.evaluation.experiments.stopping import NO_WINNER
 from thompsonlab.reports.page import Report, ReportFigure, ReportTable, Section, number
-from thompsonlab.reports.plots import canvas, styles
+from thompsonlab.reports.plots import GUIDE, canvas, styles
 from thompsonlab.reports.result import Result
 
 ENOUGH_POWER = 0.8
@@ -42,9 +42,7 @@ class ExperimentPlan(Result):
         return pd.DataFrame(
             {
                 "split": method,
-                "median days": _days(
-                    (measures := self._figures(method))["days_median"], self.design.days
-                ),
+                "median days": _days(measures["days_median"], self.design.days),
                 "days for 80% power": _days(measures["days_for_80_power"], self.design.days),
                 "mean visitors": round(measures["visitors"]),
                 "power": f"{measures['power']:.0%}",
@@ -52,22 +50,15 @@ class ExperimentPlan(Result):
                 "if none differs": f"{measures['false_winners_if_equal']:.1%}",
                 f"{self._unit} lost": measures["reward_lost"],
             }
-            for method in self.endings
+            for method, measures in self.summary()["methods"].items()
         )
 
     def finding(self) -> list[str]:
         figures, days = self.summary()["methods"], self.design.days
-        quickest = min(
-            figures,
-            key=lambda method: (
-                figures[method]["days_for_80_power"] or np.inf,
-                -figures[method]["power"],
-            ),
-        )
-        cheapest, measures = (
-            min(figures, key=lambda method: figures[method]["reward_lost"]),
-            figures[quickest],
-        )
+        days_needed = {name: own["days_for_80_power"] or np.inf for name, own in figures.items()}
+        quickest = min(figures, key=lambda method: (days_needed[method], -figures[method]["power"]))
+        cheapest = min(figures, key=lambda method: figures[method]["reward_lost"])
+        measures = figures[quickest]
         if (needed := measures["days_for_80_power"]) is None:
             first = (
                 f"This design is too weak: at best, with a split by {quickest}, "
@@ -105,11 +96,7 @@ class ExperimentPlan(Result):
             "all."
         )
         sections = [
-            Section(
-                "Time to a verdict",
-                figures=[self._power()],
-                tables=[ReportTable(self.table(), caption)],
-            ),
+            Section("Time to a verdict", [], [self._power()], [ReportTable(self.table(), caption)]),
             Section("Method and assumptions", [method]),
         ]
         return Report("The experiment, planned", self.finding(), sections)
@@ -123,9 +110,8 @@ class ExperimentPlan(Result):
         means, margin = 1 + lifts, self.settings["margin"]
         true = (means * (1 + margin) >= means.max()) & (means > 1)
         true[0] = (lifts[1:] < 0).all()
-        return outcomes.stopped & np.where(
-            outcomes.winner == NO_WINNER, lifts.max() < margin, true[outcomes.winner]
-        )
+        right = np.where(outcomes.winner == NO_WINNER, lifts.max() < margin, true[outcomes.winner])
+        return outcomes.stopped & right
 
     def _false_winners(self, outcomes: Outcomes, lifts: np.ndarray) -> float:
         return float(((outcomes.winner != NO_WINNER) & ~self._correct(outcomes, lifts)).mean())
@@ -137,10 +123,9 @@ class ExperimentPlan(Result):
     def _figures(self, method: str) -> dict[str, Any]:
         outcomes, lifts = self.endings[method], self.design.lifts
         power, stopped = self._power_by_day(outcomes), outcomes.stopped.mean()
+        median = int(np.quantile(outcomes.days, 0.5, method="lower"))
         return {
-            "days_median": int(np.quantile(outcomes.days, 0.5, method="lower"))
-            if stopped > 0.5
-            else None,
+            "days_median": median if stopped > 0.5 else None,
             "days_for_80_power": int(np.argmax(power >= ENOUGH_POWER)) or None,
             "visitors": float(outcomes.days.mean() * self.design.visitors),
             "power": float(power[-1]),
@@ -156,7 +141,7 @@ class ExperimentPlan(Result):
                 power = self._power_by_day(self.endings[method])
                 error = np.sqrt(power * (1 - power).clip(0) / self.settings["runs"])
                 plot.curve(method, np.arange(len(power)), 100 * power, 100 * error, **style)
-            plot.axes.axhline(100 * ENOUGH_POWER, color="#555555", linewidth=0.8)
+            plot.axes.axhline(100 * ENOUGH_POWER, **GUIDE)
             plot.axes.set(xlim=(0, self.design.days), ylim=(0, 102))
             return plot.finish("power", "Power as the days pass, with one standard error.")
 

@@ -51,18 +51,12 @@ class Readout:
     def arms(self) -> pd.DataFrame:
         """A row for each arm: its counts, mean, lift with its interval, and tomorrow's share."""
         visitors, totals = self.experiment.visitors, self.experiment.metric.totals
-        draws = self._effects(self.prior_sd or VAGUE_SD).draws(
-            np.random.default_rng(self.settings["seed"]), DRAWS
-        )
+        rng = np.random.default_rng(self.settings["seed"])
+        draws = self._effects(self.prior_sd or VAGUE_SD).draws(rng, DRAWS)
         safe = np.where(self._guardrail_masks[0], draws, -np.inf)
-        columns = {
-            "visitors": visitors.sum(0).astype(int),
-            "total": totals.sum(0),
-            "mean": self._means,
-        }
-        columns |= dict(
-            zip(("lift", "low", "high"), self.lifts(self.experiment.metric), strict=True)
-        )
+        lift, low, high = self.lifts(self.experiment.metric)
+        columns = {"visitors": visitors.sum(0).astype(int), "total": totals.sum(0)}
+        columns |= {"mean": self._means, "lift": lift, "low": low, "high": high}
         if self.prior_sd is not None:
             columns["shrunk_lift"] = np.expm1(draws.mean(0) - draws[:, self.rule.control].mean())
         columns["probability_best"] = effects.probability_best(draws)
@@ -117,23 +111,21 @@ class Readout:
         """(3, arms) Each arm's lift over the control and its interval, after `periods`."""
         metric = Metric(metric.name, *(None if p is None else p[:periods] for p in metric[1:]))  # type: ignore[arg-type]
         visitors, control = self.experiment.visitors[:periods], [self.rule.control]
-        dispersion, alpha = (
-            dispersions(metric, visitors),
-            self.rule.alpha_per_comparison(visitors.shape[1]),
+        dispersion = dispersions(metric, visitors)
+        alpha = self.rule.alpha_per_comparison(visitors.shape[1])
+        each, baseline = (
+            (visitors, metric.totals),
+            (visitors[:, control], metric.totals[:, control]),
         )
-        other = visitors[:, control], metric.totals[:, control]
-        lifts = lift_interval(
-            (visitors, metric.totals), other, (dispersion, dispersion[control]), alpha
-        )
+        lifts = lift_interval(each, baseline, (dispersion, dispersion[control]), alpha)
         lifts[:, control] = 0
         return lifts
 
     def history(self) -> tuple[np.ndarray, np.ndarray]:
         """The indices of up to 30 periods, and the lifts after each: (periods, 3, arms)."""
         count = len(self.experiment.times)
-        periods = np.unique(
-            np.linspace(0, count - 1, min(count, HISTORY_POINTS)).round().astype(int)
-        )
+        evenly = np.linspace(0, count - 1, min(count, HISTORY_POINTS))
+        periods = np.unique(evenly.round().astype(int))
         return periods, np.array([self.lifts(self.experiment.metric, end + 1) for end in periods])
 
     @functools.cached_property
@@ -149,9 +141,8 @@ class Readout:
 
     @functools.cached_property
     def _verdict(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._apply_rule(
-            self.experiment.visitors, self.experiment.metric.totals, self._guardrail_masks[1]
-        )
+        visitors, totals = self.experiment.visitors, self.experiment.metric.totals
+        return self._apply_rule(visitors, totals, self._guardrail_masks[1])
 
     @functools.cached_property
     def _means(self) -> np.ndarray:

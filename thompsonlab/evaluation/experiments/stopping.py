@@ -47,19 +47,10 @@ class Rule(NamedTuple):
         arms, control = dispersions.shape[-1], self.control
         given = dispersions[..., None], dispersions[..., None, :], self.alpha_per_comparison(arms)
         ignored = np.eye(arms, dtype=bool) | ~allowed[:, None]
-        behind = (
-            equal.boundary_ratio(*given) <= -1
-        ) | ignored  # the row's arm, behind the column's
+        behind = (equal.boundary_ratio(*given) <= -1) | ignored  # the row's arm, to the column's
         within_margin = (beyond.boundary_ratio(*given) <= -1) | behind
-        winners = proven & np.where(
-            np.arange(arms) == control,
-            behind.all(-2),
-            behind[..., control, :] & within_margin.all(-2),
-        )
-        lead = np.where(
-            winners,
-            equal.score[..., control] / np.maximum(equal.slope[..., control], 1e-300),
-            -np.inf,
-        )
-        winner = np.where(winners.any(-1), lead.argmax(-1), NO_WINNER)
+        variant_wins = behind[..., control, :] & within_margin.all(-2)
+        winners = proven & np.where(np.arange(arms) == control, behind.all(-2), variant_wins)
+        lead = equal.score[..., control] / np.maximum(equal.slope[..., control], 1e-300)
+        winner = np.where(winners.any(-1), np.where(winners, lead, -np.inf).argmax(-1), NO_WINNER)
         return winner, winners.any(-1) | within_margin[..., control].all(-1)

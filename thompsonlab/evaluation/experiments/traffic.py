@@ -24,10 +24,8 @@ def sample_ratio_mismatch(experiment: Experiment, planned: np.ndarray | None) ->
         return [message] if parts else []
     what = "the planned split"
     if planned is None:
-        planned, what = (
-            np.full(len(arms), 1 / len(arms)),
-            "an even split (give --split for another)",
-        )
+        planned = np.full(len(arms), 1 / len(arms))
+        what = "an even split (give --split for another)"
         by_period = experiment.visitors / np.maximum(experiment.visitors.sum(1, keepdims=True), 1)
         steady = _p_value(experiment.visitors, seen / seen.sum()) > FALSE_ALARM
         if not steady and np.abs(by_period.mean(0) / planned - 1).max() > NEARLY_EVEN:
@@ -53,9 +51,8 @@ def excess_weights(
     limit = -scipy.special.ndtri(FALSE_ALARM / len(weights))
     excess = weights - opportunities
     clear = excess > limit * np.sqrt(np.maximum(squares - 2 * weights + opportunities, 0))
-    return np.where(
-        clear & (excess > 0.01 * opportunities), excess / np.maximum(opportunities, 1), 0
-    )
+    large = excess > 0.01 * opportunities
+    return np.where(clear & large, excess / np.maximum(opportunities, 1), 0)
 
 
 def _p_value(visitors: np.ndarray, shares: np.ndarray, dof: int | None = None) -> float:

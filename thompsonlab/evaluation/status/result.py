@@ -30,40 +30,18 @@ class Status(Result):
     _command = "status"
 
     def summary(self) -> dict[str, Any]:
-        return {
-            "agents": {
-                name: {
-                    "decisions": int(activity.arms["decisions"].sum()),
-                    "waiting": int(activity.arms["waiting"].sum()),
-                    "unlearned": activity.unlearned,
-                    "lag_seconds": activity.lag,
-                    "learning": activity.learning,
-                    "arms": activity.arms.to_dict("index"),
-                    "warnings": _warnings(activity),
-                }
-                for name, activity in self.agents.items()
-            }
-        }
+        return {"agents": {name: _summary(activity) for name, activity in self.agents.items()}}
 
     def table(self) -> pd.DataFrame:
-        tables = pd.concat(
-            {name: _table(activity) for name, activity in self.agents.items()}, names=["agent"]
-        )
-        return tables.reset_index(0, drop=len(self.agents) == 1)
+        tables = {name: _table(activity) for name, activity in self.agents.items()}
+        return pd.concat(tables, names=["agent"]).reset_index(0, drop=len(tables) == 1)
 
     def finding(self) -> list[str]:
-        return [
-            sentence
-            for name, activity in self.agents.items()
-            for sentence in _finding(name, activity)
-        ]
+        return [text for name, agent in self.agents.items() for text in _finding(name, agent)]
 
     def warnings(self) -> list[str]:
-        return [
-            f"{name}: {each}"
-            for name, activity in self.agents.items()
-            for each in _warnings(activity)
-        ]
+        agents = self.agents.items()
+        return [f"{name}: {text}" for name, activity in agents for text in _warnings(activity)]
 
     def report(self) -> Report:
         caption = (
@@ -85,6 +63,18 @@ class Status(Result):
         )
         sections.append(Section("Method", [method]))
         return Report("The live agents", self.finding(), sections, self.warnings())
+
+
+def _summary(activity: Activity) -> dict[str, Any]:
+    return {
+        "decisions": int(activity.arms["decisions"].sum()),
+        "waiting": int(activity.arms["waiting"].sum()),
+        "unlearned": activity.unlearned,
+        "lag_seconds": activity.lag,
+        "learning": activity.learning,
+        "arms": activity.arms.to_dict("index"),
+        "warnings": _warnings(activity),
+    }
 
 
 def _table(activity: Activity) -> pd.DataFrame:
@@ -116,11 +106,9 @@ def _finding(name: str, activity: Activity) -> list[str]:
 def _warnings(activity: Activity) -> list[str]:
     found = [f"Since {utc(time):%Y-%m-%d %H:%M} UTC: {text}" for time, text in activity.warnings]
     if activity.unlearned and activity.lag > MAX_LAG:
-        cause = (
-            "its learner is slow or failing"
-            if activity.learning
-            else "no process is using the agent"
-        )
+        cause = "no process is using the agent"
+        if activity.learning:
+            cause = "its learner is slow or failing"
         found.append(
             f"{activity.unlearned:,} events have waited up to {activity.lag:,.0f} s to be "
             f"learned: {cause}."
