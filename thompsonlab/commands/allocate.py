@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from thompsonlab.commands.keywords import as_share, log_columns
-from thompsonlab.commands.repeating import repeatable, stored
+from thompsonlab.commands.repeating import repeatable, saved, stored
 from thompsonlab.data.table import Source
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.clicks import beliefs
@@ -102,17 +102,12 @@ def allocate(
         losses[rows] = 10_000 * beliefs.stopping_loss(group)
     low, high = equal_tailed(belief.draws, (level,))[:, 0].astype(float)
     named = [key for key, column in items.columns.labels().items() if column]
-    table = items.items[[*named, "impressions", "clicks"]].astype(
-        {"impressions": int, "clicks": int}
-    )
+    table = items.items[named].join(items.items[["impressions", "clicks"]].astype(int))
     table = table.assign(expected_rate=belief.mean, low=low, high=high)
     table = table.assign(probability_best=best, share=share, stopping_loss=losses)
     settings |= {"agent": agent, "level": level, "per_group": per_group, "horizon": horizon}
     settings |= {"floor": floor, "batch": batch, "seed": seed, **items.columns.as_arguments()}
-    result = Allocation(table, contests, items, prior, settings)
-    if out is not None:
-        result.save(out)
-    return result
+    return saved(Allocation(table, contests, items, prior, settings), out)
 
 
 def _beta_parameters(prior: Any) -> tuple[float, float] | None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.commands.keywords import column_arguments, shares_by_name
-from thompsonlab.commands.repeating import repeatable, stored
+from thompsonlab.commands.repeating import repeatable, saved, stored
 from thompsonlab.commands.stored_log import table_or_log
 from thompsonlab.data.experiment import USUAL_NAMES, read_experiment, read_past_experiments
 from thompsonlab.data.table import Source, is_path
@@ -82,31 +82,13 @@ def analyze(
     require_range("floor", floor, 0, 1 / len(table.arms))
     places = {arm: place for place, arm in enumerate(table.arms)}
     control = _default_control(table.arms) if control is None else str(control)
-    rule, shares = (
-        Rule(look_up("arm", control, places), margin, alpha),
-        shares_by_name("split", split),
-    )
+    rule = Rule(look_up("arm", control, places), margin, alpha)
+    shares = shares_by_name("split", split)
     settings = stored(experiment=experiment, prior=prior)
-    settings |= {
-        "control": control,
-        "margin": margin,
-        "alpha": alpha,
-        "method": method,
-        "floor": floor,
-    }
-    settings |= {
-        "guardrails": tolerances,
-        "split": shares or None,
-        "name": name,
-        "seed": seed,
-        **given,
-    }
-    result = Analysis(
-        table, rule, tolerances, _prior_sd(prior), _planned(shares, table.arms), settings
-    )
-    if out is not None:
-        result.save(out)
-    return result
+    settings.update(control=control, margin=margin, alpha=alpha, method=method, floor=floor)
+    settings.update(guardrails=tolerances, split=shares or None, name=name, seed=seed, **given)
+    prior_sd, planned = _prior_sd(prior), _planned(shares, table.arms)
+    return saved(Analysis(table, rule, tolerances, prior_sd, planned, settings), out)
 
 
 def _default_control(arms: Sequence[str]) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from thompsonlab.commands.keywords import log_columns
 from thompsonlab.commands.pretrain import TEST_SHARE
-from thompsonlab.commands.repeating import repeatable, stored
+from thompsonlab.commands.repeating import repeatable, saved, stored
 from thompsonlab.data.periods import open_log, split_by_time
 from thompsonlab.data.table import Source
 from thompsonlab.errors import InputError, require_range
@@ -115,11 +115,8 @@ def backtest(
         study = period_study(fit, slates[0], runs=validation_runs, checkpoints=(), **shape)
         validation = score(study, entries, validation_runs, {}, runner, RUNOFF * validation_runs)
         chosen = {name: dict(agent.settings) for name, agent in validation.agents.items()}
-        tuned = {
-            n: dataclasses.replace(e, candidates=[chosen[n]])
-            for n, e in entries.items()
-            if n in chosen
-        }
+        finished = [name for name in entries if name in chosen]
+        tuned = {n: dataclasses.replace(entries[n], candidates=[chosen[n]]) for n in finished}
         notice("Step 2 of 3: playing the test period.")
         fit = Fit(learner, items.take(np.concatenate(periods[:2])))
         checkpoints = 0, horizon // 10, horizon
@@ -140,9 +137,7 @@ def backtest(
     result = Backtest(
         recommended, prior, test, validation, held_out, fit, slates, settings, floor, recount
     )
-    if out is not None:
-        result.save(out)
-    return result
+    return saved(result, out)
 
 
 def _check_shape(runs: int, horizon: int, batch: int, slate: int, seed: int) -> None:

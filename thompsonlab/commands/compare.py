@@ -8,13 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from thompsonlab.commands.repeating import read_settings
+from thompsonlab.commands.repeating import read_settings, saved
 from thompsonlab.data.layout import with_names
 from thompsonlab.data.table import is_path
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.evaluation.comparison.result import Comparison
 from thompsonlab.evaluation.comparison.scoring import score, score_suite
-from thompsonlab.evaluation.comparison.study import Study
+from thompsonlab.evaluation.comparison.study import OVER_TIME, Study
 from thompsonlab.evaluation.simulation.runner import Runner
 from thompsonlab.models.regression.gaussian_prior import GaussianPrior
 from thompsonlab.models.regression.glm import GLM
@@ -25,6 +25,10 @@ from thompsonlab.reports.result import output_folder
 from thompsonlab.studies.names import STUDIES
 
 GENERIC_AGENTS = "dense-nuts-ts", "laplace-ts", "random"  # for a model that is not a regression
+IN_STUDY_FILES = (
+    *("agents", "prior", "family", "tune", "tuning_runs"),
+    *("runs", "horizon", "batch", "seed", "audit", *OVER_TIME),
+)
 
 
 def compare(
@@ -92,23 +96,7 @@ def compare(
         >>> list(result.agents)
         ['linear-ts', 'random']
     """
-    given = {
-        "agents": agents,
-        "prior": prior,
-        "family": family,
-        "tune": tune,
-        "tuning_runs": tuning_runs,
-        "runs": runs,
-        "horizon": horizon,
-        "batch": batch,
-        "seed": seed,
-        "audit": audit,
-        "delay": delay,
-        "window": window,
-        "cycle": cycle,
-        "cycle_length": cycle_length,
-        "drift": drift,
-    }
+    given = {name: value for name, value in locals().items() if name in IN_STUDY_FILES}
     chosen: dict[str, Any] = {"study": study, "options": {}}
     if not isinstance(study, Study) and Path(study).suffix.lower() in (".toml", ".json"):
         from thompsonlab.studies.study_file import read_study_file  # which loads pydantic
@@ -145,10 +133,7 @@ def compare(
     tuning_runs = chosen.get("tuning_runs", -(-built.runs // 2))
     with Runner(workers, scheduler, out) as runner:
         scoring = score_suite if built.scenarios() else score
-        result = scoring(built, entries, tuning_runs, settings, runner)
-    if out is not None:
-        result.save(out)
-    return result
+        return saved(scoring(built, entries, tuning_runs, settings, runner), out)
 
 
 def _with_names(names: Any = None, **options: Any) -> dict[str, Any]:

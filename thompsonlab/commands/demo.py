@@ -60,7 +60,6 @@ def front_page(results: Mapping[str, Result]) -> Report:
     for name, result in results.items():
         figures = [figure for section in result._report.sections for figure in section.figures]
         finding = " ".join(result.finding())
-        sections.append(
-            Section(QUESTIONS[name], [finding], figures[:2], link=f"{name}/report.html")
-        )
+        link = f"{name}/report.html"
+        sections.append(Section(QUESTIONS[name], [finding], figures[:2], link=link))
     return Report("thompsonlab: Thompson sampling that you can check", [ABOUT], sections)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from thompsonlab.commands.keywords import as_share
-from thompsonlab.commands.repeating import repeatable
+from thompsonlab.commands.repeating import repeatable, saved
 from thompsonlab.errors import InputError, look_up, require_positive, require_range
 from thompsonlab.evaluation.experiments.design import Design, Outcomes, simulate
 from thompsonlab.evaluation.experiments.effects import METHODS
@@ -102,23 +102,10 @@ def plan(
         for each in (design, dataclasses.replace(design, lifts=0 * design.lifts)):
             outcomes: dict[str, Outcomes] = {}
             for method in chosen:
-                outcomes[method] = simulate(
-                    each, method, rule, floor, int(runs), np.random.default_rng(seed)
-                )
+                rng = np.random.default_rng(seed)
+                outcomes[method] = simulate(each, method, rule, floor, int(runs), rng)
                 advance(1)
             scenarios.append(outcomes)
-    settings = vars(design) | {
-        "lifts": true_lifts,
-        "margin": margin,
-        "alpha": alpha,
-        "floor": floor,
-    }
-    result = ExperimentPlan(
-        design,
-        scenarios[0],
-        scenarios[1],
-        settings | {"methods": chosen, "runs": runs, "seed": seed},
-    )
-    if out is not None:
-        result.save(out)
-    return result
+    settings = dict(vars(design), lifts=true_lifts, margin=margin, alpha=alpha, floor=floor)
+    settings.update(methods=chosen, runs=runs, seed=seed)
+    return saved(ExperimentPlan(design, scenarios[0], scenarios[1], settings), out)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from thompsonlab.commands.keywords import log_columns
-from thompsonlab.commands.repeating import repeatable, stored
+from thompsonlab.commands.repeating import repeatable, saved, stored
 from thompsonlab.data.periods import open_log, split_by_time
 from thompsonlab.data.table import Source
 from thompsonlab.evaluation.clicks.held_out import hold_out
@@ -74,7 +74,4 @@ def pretrain(
     settings = {**stored(log=log), **options, **items.columns.as_arguments()}
     notice("Learning the prior from the whole log.")
     fit = Fit(learner, items)
-    result = Pretraining(fit.with_story, fit, held_out, settings)
-    if out is not None:
-        result.save(out)
-    return result
+    return saved(Pretraining(fit.with_story, fit, held_out, settings), out)

@@ -8,13 +8,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from thompsonlab.data.migration import migrate_settings
+from thompsonlab.data.migration import migrate_settings, require_format
 from thompsonlab.data.table import recorded_source
 from thompsonlab.errors import InputError
-from thompsonlab.reports.result import SETTINGS_FORMAT, Settings
+from thompsonlab.reports.result import SETTINGS_FORMAT, Result, Settings
 
 P = ParamSpec("P")
 T = TypeVar("T")
+R = TypeVar("R", bound=Result)
 
 MAX_SETTINGS_BYTES = 10_000_000  # a larger JSON file is a table
 
@@ -25,6 +26,13 @@ def stored(**given: Any) -> Settings:
     settings = Settings(dict.fromkeys(given) | paths)
     settings.not_stored = tuple(n for n, v in given.items() if v is not None and n not in paths)
     return settings
+
+
+def saved(result: R, out: str | Path | None) -> R:
+    """The result, after saving it if a folder was given."""
+    if out is not None:
+        result.save(out)
+    return result
 
 
 def repeatable(command: Callable[P, T]) -> Callable[P, T]:
@@ -60,20 +68,16 @@ def read_settings(given: Any, command: str) -> dict[str, Any] | None:
         return None
     path = Path(given).expanduser()
     try:
-        settings = (
-            json.loads(path.read_bytes()) if path.stat().st_size < MAX_SETTINGS_BYTES else None
-        )
+        if path.stat().st_size >= MAX_SETTINGS_BYTES:
+            return None
+        settings = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         if path.name.lower() == "settings.json":
             raise InputError(f"Cannot read {path} ({error}); give a result's own file.") from error
         return None
     if not (isinstance(settings, dict) and {"format", "versions"} <= settings.keys()):
         return None
-    if (written := settings["format"]) not in range(1, SETTINGS_FORMAT + 1):
-        raise InputError(
-            f"{path} has format {written}, and this version reads {SETTINGS_FORMAT}; upgrade "
-            "thompsonlab."
-        )
+    require_format(path, settings["format"], SETTINGS_FORMAT)
     settings = migrate_settings(settings)
     del settings["format"], settings["versions"]
     if (writer := settings.pop("command", command)) != command:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from thompsonlab.commands.repeating import repeatable, stored
+from thompsonlab.commands.repeating import repeatable, saved, stored
 from thompsonlab.evaluation.status.result import Status
 from thompsonlab.serving.store.activity import activity
 from thompsonlab.serving.store.database import Database
@@ -37,7 +37,4 @@ def status(store: str | Path, *, name: str | None = None, out: str | Path | None
     database.close()
     settings = stored(store=store)
     settings["name"] = name
-    result = Status(agents, settings)
-    if out is not None:
-        result.save(out)
-    return result
+    return saved(Status(agents, settings), out)

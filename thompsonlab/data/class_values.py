@@ -41,9 +41,8 @@ def class_values(classes: Sequence[str], given: Values | None) -> np.ndarray:
 
 
 def _pairs(given: Values) -> list[tuple[str, float]]:
-    pairs: Any = (
-        [part.rsplit("=", 1) for part in given.split(",") if part.strip()]
-        if isinstance(given, str)
-        else given.items()
-    )
+    if isinstance(given, str):
+        pairs: Any = [part.rsplit("=", 1) for part in given.split(",") if part.strip()]
+    else:
+        pairs = given.items()
     return [(str(name).strip().casefold(), float(value)) for name, value in pairs]

@@ -68,14 +68,7 @@ class Columns:
 
     def found_in(self, table: Table) -> Self:
         """Resolve each role to a column of the table, by the given name or a usual one."""
-        named = [getattr(self, role) for role in USUAL_NAMES]
-        taken = {table.find(name) for name in named if name is not None}
-        found = {}
-        for role, usual in USUAL_NAMES.items():
-            free = [name for name in usual if table.find(name) not in taken]
-            given = getattr(self, role)
-            unwanted = given == "none" and table.find(given) is None
-            found[role] = None if unwanted else table.choose(given, free, f"--{role}")
+        found = table.roles({role: getattr(self, role) for role in USUAL_NAMES}, USUAL_NAMES)
         if not (self.arm or found["arm"]) and (found["trials"] or not found["text"]):
             found["arm"] = table.find("id")  # otherwise it may name the impression
         if self.features is None:
@@ -142,9 +135,8 @@ def read_history(source: Source, columns: Columns) -> ClickLog:
     """Read past items, leaving out any that were never shown."""
     with open_table(source) as table:
         columns = columns.found_in(table)
-        columns = replace(
-            columns, reward=table.require(columns.reward or "clicks", flag="--reward")
-        )
+        reward = table.require(columns.reward or "clicks", flag="--reward")
+        columns = replace(columns, reward=reward)
         coded = filter(None, map(table.find, USUAL_FEATURES))  # categories, even if numeric
         log = read_items(table, columns, dict.fromkeys(coded, "category"))
     log = log.take(log["impressions"] > 0)
@@ -162,9 +154,8 @@ def read_items(table: Table, columns: Columns, kinds: dict[str, Kind]) -> ClickL
     `columns` has been found in the table. Without clicks, every item has no impressions yet.
     """
     clicks, impressions = _counts(table, columns)
-    cells = {
-        key: table.sql(name, "text") if name else "''" for key, name in columns.labels().items()
-    }
+    labels = columns.labels()
+    cells = {key: table.sql(name, "text") if name else "''" for key, name in labels.items()}
     time = table.sql(columns.time, "time") if columns.time else "NULL::DOUBLE"
     features, categories = [], []
     for name in columns.features or ():

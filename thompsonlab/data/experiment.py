@@ -17,14 +17,8 @@ USUAL_NAMES = {
     "time": ("date", "day", "time", "timestamp", "datetime", "period", "week", "hour"),
     "trials": ("visitors", "users", "trials", "impressions", "sessions", "visits", "exposures"),
     "orders": (
-        "conversions",
-        "orders",
-        "converted",
-        "conversion",
-        "purchases",
-        "clicks",
-        "click",
-        "clicked",
+        *("conversions", "orders", "converted", "conversion", "purchases"),
+        *("clicks", "click", "clicked"),
     ),
     "reward": ("revenue", "reward"),
     "propensity": ("propensity", "propensity_score", "pscore"),
@@ -84,34 +78,27 @@ def read_experiment(
         visitors = table.sql(trials, "count") if trials else "1"
         sums = {"visitors": visitors}
         for place, name in enumerate(metrics):
-            sums |= _sums(
-                table, name, place, trials, given.get("sum_of_squares") if place == 0 else None
-            )
+            squares = given.get("sum_of_squares") if place == 0 else None
+            sums |= _sums(table, name, place, trials, squares)
         if (orders := columns["orders"]) and trials:
             sums["orders"] = table.sql(orders, "count")
         if propensity := columns["propensity"]:
             probability = table.sql(propensity, "number")
-            table.refuse(
-                propensity, f"NOT ({probability} > 0 AND {probability} <= 1)", "is not a propensity"
-            )
-            sums |= {
-                "weights": f"{visitors} / {probability}",
-                "weights2": f"{visitors} / {probability} ** 2",
-            }
+            outside = f"NOT ({probability} > 0 AND {probability} <= 1)"
+            table.refuse(propensity, outside, "is not a propensity")
+            sums["weights"] = f"{visitors} / {probability}"
+            sums["weights2"] = f"{visitors} / {probability} ** 2"
         timestamp = table.sql(time, "time") if time else "rowid" if propensity else "0"
         latest = timestamp
         if (late := columns["converted_at"]) and time and not trials:
             when = table.sql(late, "time", missing=True)
             table.refuse(late, f"{when} < {timestamp}", f"is before {time!r}; correct the row")
-            sums["delays"], latest = (
-                f"coalesce({when} - {timestamp}, 0)",
-                f"greatest({when}, {timestamp})",
-            )
+            latest = f"greatest({when}, {timestamp})"
+            sums["delays"] = f"coalesce({when} - {timestamp}, 0)"
             sums["timed"] = f"({when} IS NOT NULL)::INT"
         dated = bool(time) and _is_dated(table, str(time), timestamp)
-        first, last, now = table.query(
-            f"SELECT min({timestamp}), max({timestamp}), max({latest}) FROM cells"
-        ).iloc[0]
+        span = f"SELECT min({timestamp}), max({timestamp}), max({latest}) FROM cells"
+        first, last, now = table.query(span).iloc[0]
         step = max(1 / 24 if dated else 0, (last - first) / MOST_PERIODS) or 1
         frame = table.query(
             f"""SELECT floor(({timestamp} - {first}) / {step} + 1e-6) AS period,
@@ -166,14 +153,7 @@ def read_past_experiments(source: Source) -> pd.DataFrame:
 
 
 def _columns(table: Table, given: Mapping[str, str]) -> dict[str, str | None]:
-    named = {table.find(name) for name in given.values()}
-    found = {}
-    for role, usual in USUAL_NAMES.items():
-        free = [name for name in usual if table.find(name) not in named]
-        unwanted = given.get(role) == "none" and table.find("none") is None
-        found[role] = (
-            None if unwanted else table.choose(given.get(role), free, f"--{role.replace('_', '-')}")
-        )
+    found = table.roles(given, USUAL_NAMES)
     found["arm"] = found["arm"] or table.require(*USUAL_NAMES["arm"], flag="--arm")
     if found["reward"] is None:
         found["reward"] = found["orders"] or table.require(*USUAL_NAMES["orders"], flag="--reward")
@@ -188,11 +168,10 @@ def _sums(
     value = table.sql(name, table.reward_kind(name), missing=trials is None)
     sums = {f"totals{place}": f"coalesce({value}, 0)"}
     usual = [f"{name} {ending}" for ending in ("squares", "squared", "sum of squares", "sq")]
+    usual += ["sum of squares"] * (place == 0)
     if trials is None:
         sums[f"squares{place}"] = f"coalesce({value}, 0)::DOUBLE ** 2"
-    elif column := table.choose(
-        squares, usual + ["sum of squares"] * (place == 0), "--sum-of-squares"
-    ):
+    elif column := table.choose(squares, usual, "--sum-of-squares"):
         sums[f"squares{place}"] = table.sql(column, "number")
     elif table.find(*USUAL_NAMES["orders"]) == name:
         over = f"{value} > {table.sql(trials, 'count')}"
@@ -216,9 +195,8 @@ def _metric(
 def _is_dated(table: Table, column: str, timestamp: str) -> bool:
     """Whether its times were read as dates, and not as the numbers that they are."""
     cell = f"try_cast({table.sql(column, 'text')} AS DOUBLE)"
-    return not table.query(
-        f"SELECT bool_and({cell} IS NOT DISTINCT FROM {timestamp}) FROM cells"
-    ).iloc[0, 0]
+    as_written = f"SELECT bool_and({cell} IS NOT DISTINCT FROM {timestamp}) FROM cells"
+    return not table.query(as_written).iloc[0, 0]
 
 
 def _merge_periods(frame: pd.DataFrame, fewest: int) -> pd.Series:

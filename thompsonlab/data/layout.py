@@ -65,10 +65,8 @@ def with_names(source: Any, names: str | Sequence[str] | None) -> Any:
     """The source, read under these names if any are given. They replace a header, if it has one."""
     if names is None:
         return source
-    if (
-        not isinstance(source, str | os.PathLike)
-        or not (path := Path(source).expanduser()).is_file()
-    ):
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    if path is None or not path.is_file():
         raise InputError("names is for the columns of a text file; give the path of one.")
     listed = [str(name).strip() for name in (names.split(",") if isinstance(names, str) else names)]
     try:
@@ -163,11 +161,10 @@ def _header_position(rows: list[list[str]]) -> int | None:
         return None
     typical = counts[len(counts) // 2]
     for position, row in enumerate(rows):
-        is_note = (
-            row[:1] != [] and row[0].startswith(("# ", "sep=")) and _count_filled(row) < typical
-        )
+        filled = _count_filled(row)
+        is_note = bool(row) and row[0].startswith(("# ", "sep=")) and filled < typical
         # A saved index has no name, so a header may have one cell fewer than the rows.
         has_index = len(row) > 2 and not row[0].strip()
-        if _count_filled(row) + has_index >= min(typical, max(3, typical * 3 // 4)) and not is_note:
+        if filled + has_index >= min(typical, max(3, typical * 3 // 4)) and not is_note:
             return position
     return None

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import duckdb
 import numpy as np
@@ -17,12 +17,15 @@ import pandas as pd
 from thompsonlab.data.layout import SPACES, Layout, find_layout, is_gzip, open_text
 from thompsonlab.errors import InputError
 
+Database: TypeAlias = duckdb.DuckDBPyConnection
+
 MAX_FILE_BYTES = 100 * 2**30
 MAX_COLUMNS = 2_000
 MAX_ROW_BYTES = 2_000_000
+_SCAN_ERRORS = duckdb.InvalidInputException, duckdb.IOException
 
 
-def load_frame(database: duckdb.DuckDBPyConnection, frame: pd.DataFrame) -> tuple[str, ...]:
+def load_frame(database: Database, frame: pd.DataFrame) -> tuple[str, ...]:
     """Copy a DataFrame into the table `cells`, and return its column names."""
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"A table is a path or a DataFrame, and not a {type(frame).__name__}.")
@@ -60,9 +63,7 @@ def _plain(value: object) -> object:
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
 
 
-def load_file(
-    database: duckdb.DuckDBPyConnection, path: Path, layout: Layout | None
-) -> tuple[tuple[str, ...], str]:
+def load_file(database: Database, path: Path, layout: Layout | None) -> tuple[tuple[str, ...], str]:
     """Copy a file into the table `cells`, and return its column names and its separator."""
     parts = _parquet_parts(path) if path.is_dir() else []
     if path.is_dir() and not parts:
@@ -91,19 +92,12 @@ def load_file(
             return layout.names, ","
         try:
             _load_regular(database, path, pattern, layout)
-        except (duckdb.InvalidInputException, duckdb.IOException):
+        except _SCAN_ERRORS:
             _load_irregular(database, path, layout)
         return layout.names, layout.separator
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8.") from error
-    except (
-        duckdb.InvalidInputException,
-        duckdb.IOException,
-        duckdb.BinderException,
-        OSError,
-        EOFError,
-        zlib.error,
-    ) as error:
+    except (*_SCAN_ERRORS, duckdb.BinderException, OSError, EOFError, zlib.error) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{path} cannot be read ({cause}); save or copy it again.") from error
 
@@ -124,26 +118,23 @@ def _json_source(path: Path) -> str:
         compression = '{compression}')"""
 
 
-def _load_typed(database: duckdb.DuckDBPyConnection, source: str, paths: Any) -> tuple[str, ...]:
+def _load_typed(database: Database, source: str, paths: Any) -> tuple[str, ...]:
     """Load Parquet or JSON. Lists and records become JSON."""
-    names, types, *_ = zip(
-        *database.execute(f"DESCRIBE FROM {source}", [paths]).fetchall(), strict=True
-    )
-    cells = [
-        f"#{place} ->> '$'"
-        if kind == "JSON"
-        else f"to_json(#{place})"
-        if kind.endswith(("]", ")")) and not kind.startswith(("DECIMAL", "ENUM"))
-        else f"#{place}"
-        for place, kind in enumerate(types, 1)
-    ]
+    described = database.execute(f"DESCRIBE FROM {source}", [paths]).fetchall()
+    names, types, *_ = zip(*described, strict=True)
+    cells = [_typed_cell(f"#{place}", kind) for place, kind in enumerate(types, 1)]
     _copy(database, f"(SELECT {', '.join(cells)} FROM {source})", len(names), [paths])
     return tuple("" if name.startswith("__index_level_") else name.strip() for name in names)
 
 
-def _load_regular(
-    database: duckdb.DuckDBPyConnection, path: Path, pattern: str, layout: Layout
-) -> None:
+def _typed_cell(cell: str, kind: str) -> str:
+    if kind == "JSON":
+        return f"{cell} ->> '$'"
+    nested = kind.endswith(("]", ")")) and not kind.startswith(("DECIMAL", "ENUM"))
+    return f"to_json({cell})" if nested else cell
+
+
+def _load_regular(database: Database, path: Path, pattern: str, layout: Layout) -> None:
     """DuckDB's strict, parallel scanner. Its lenient modes drop rows after an open quote."""
     width = len(layout.names)
     columns = {f"c{i}": "VARCHAR" for i in range(width)}
@@ -185,14 +176,14 @@ def _irregular_rows(path: Path, layout: Layout) -> Iterator[list[str]]:
             ) from error
 
 
-def _load_irregular(database: duckdb.DuckDBPyConnection, path: Path, layout: Layout) -> None:
+def _load_irregular(database: Database, path: Path, layout: Layout) -> None:
     width, rows = len(layout.names), _irregular_rows(path, layout)
     while chunk := list(islice(rows, 500_000 // width)):
         database.register("frame", pd.DataFrame(chunk, dtype=object))
         _copy(database, "frame", width, [])
 
 
-def _copy(database: duckdb.DuckDBPyConnection, source: str, width: int, values: list[Any]) -> None:
+def _copy(database: Database, source: str, width: int, values: list[Any]) -> None:
     """Every cell becomes trimmed text, or NULL if blank, so that all sources are checked alike."""
     if width > MAX_COLUMNS:
         raise InputError(f"The table is over the limit of {MAX_COLUMNS:,} columns; drop some.")

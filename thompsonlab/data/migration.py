@@ -7,6 +7,7 @@ wording. Format 3 of both gave each kind of column one name.
 from collections.abc import Mapping
 from typing import Any
 
+from thompsonlab.errors import InputError
 from thompsonlab.runtime.keys import PHILOX
 
 TABLE_NAMES = {"label": "reward", "columns": "features"}
@@ -17,6 +18,14 @@ NEW_NAMES = {
     **dict.fromkeys(("pretrain", "backtest", "allocate"), CLICK_LOG_NAMES),
 }
 FIRST_ARGUMENTS = {"study": "compare", "problem": "audit", "today": "allocate", "events": "replay"}
+
+
+def require_format(what: object, written: object, newest: int) -> None:
+    """Refuse a file whose format this version does not know."""
+    if written not in range(1, newest + 1):
+        raise InputError(
+            f"{what} has format {written}, and this version reads {newest}; upgrade thompsonlab."
+        )
 
 
 def migrate_settings(settings: Mapping[str, Any]) -> dict[str, Any]:

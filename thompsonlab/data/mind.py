@@ -48,9 +48,8 @@ def read_mind(folder: Path, min_impressions: int = 1) -> ClickLog:
             f"behaviors.tsv shows {len(unknown):,} article(s) that news.tsv lacks, such as "
             f"{unknown['item'].iloc[0]!r}, in {share:.1%} of its impressions"
         )
-        if (
-            most := int(unknown["impressions"].max())
-        ) >= min_impressions and share > MAX_UNKNOWN_SHARE:
+        most = int(unknown["impressions"].max())
+        if most >= min_impressions and share > MAX_UNKNOWN_SHARE:
             raise InputError(
                 f"{found}; use one split's files, or drop them with --min-impressions {most + 1}."
             )

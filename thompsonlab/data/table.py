@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeGuard
@@ -140,6 +140,22 @@ class Table:
         """The column that the user named, which must exist, or else one with a usual name."""
         return self.find(*usual) if given is None else self.require(given, flag=flag)
 
+    def roles(
+        self, given: Mapping[str, str | None], usual: Mapping[str, Sequence[str]]
+    ) -> dict[str, str | None]:
+        """Each role's column: the one given, or one with a usual name that was not given.
+
+        "none" leaves a role empty, unless a column is called that.
+        """
+        taken = {self.find(name) for name in given.values() if name is not None}
+        found = {}
+        for role, names in usual.items():
+            free = [name for name in names if self.find(name) not in taken]
+            unwanted = given.get(role) == "none" and self.find("none") is None
+            flag = f"--{role.replace('_', '-')}"
+            found[role] = None if unwanted else self.choose(given.get(role), free, flag)
+        return found
+
     def values(self, column: str, kind: Kind, remedy: str = _REMEDY) -> np.ndarray:
         """A checked column: strings for "text" (may be empty) and "category", else float64.
 
@@ -197,9 +213,8 @@ class Table:
             if complete := [r for r, count in zip(parsers, failures, strict=True) if not count]:
                 for other in complete[1:]:
                     form = "2024-01-31" if kind == "time" else "1234.5 or 1234"
-                    self.refuse(
-                        column, f"{complete[0]} != {other}", f"is ambiguous; write like {form}"
-                    )
+                    problem = f"is ambiguous; write like {form}"
+                    self.refuse(column, f"{complete[0]} != {other}", problem)
                 return complete[0]
             if min(failures) < fewest:
                 fewest, best = min(zip(failures, parsers, strict=True))

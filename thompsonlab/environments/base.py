@@ -85,6 +85,13 @@ class Environment(eqx.Module):
         return Round(arms, means, clicked.sum(0, dtype=means.dtype))
 
 
+class OneTask(Environment):
+    """An environment in which every run has the same task, so that none is drawn."""
+
+    def init(self, key: Array) -> tuple[()]:
+        return ()
+
+
 def _rounded_up(rows: int) -> int:
     """Round a capacity up, so that runs of a similar length share their compiled programs.
 

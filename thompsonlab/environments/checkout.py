@@ -33,7 +33,6 @@ class Checkout(Environment):
         bought = binomial(buy_key, jnp.asarray(self.trials), rates)
         if not self.revenue:
             return Round(arms, rates, bought)
-        sizes = jnp.exp(
-            ORDER_SIZE_SD * jax.random.normal(size_key, rates.shape) - ORDER_SIZE_SD**2 / 2
-        )
+        noise = jax.random.normal(size_key, rates.shape)
+        sizes = jnp.exp(ORDER_SIZE_SD * noise - ORDER_SIZE_SD**2 / 2)
         return Round(arms, rates * orders, bought * orders * sizes)

@@ -5,13 +5,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from thompsonlab.environments.base import Environment, Round, all_available
+from thompsonlab.environments.base import Environment, OneTask, Round, all_available
 from thompsonlab.models.base import Spec
 
 SAFE, USUAL, JACKPOT, NOISE = 1.2, 1.0, 50.0, 0.01
 
 
-class Wheel(Environment):
+class Wheel(OneTask):
     """The wheel of Riquelme, Tucker and Snoek (2018). A user is a point of the unit disc.
 
     Arm 0 pays 1.2 and the other four 1, but beyond `radius` the arm of the user's quadrant pays 50.
@@ -19,18 +19,14 @@ class Wheel(Environment):
 
     radius: float
 
-    def init(self, key: Array) -> tuple[()]:
-        return ()
-
     def spec(self, task: tuple[()], horizon: int) -> Spec:
         return self.spec_of(horizon, 5, 3, outcome="real", context=3)
 
     def round(self, key: Array, task: tuple[()]) -> Round:
         user_key, noise_key = jax.random.split(key)
         area, angle = jax.random.uniform(user_key, (2,))
-        user = jnp.sqrt(area) * jnp.array(
-            [jnp.cos(2 * jnp.pi * angle), jnp.sin(2 * jnp.pi * angle)]
-        )
+        radians = 2 * jnp.pi * angle
+        user = jnp.sqrt(area) * jnp.array([jnp.cos(radians), jnp.sin(radians)])
         pays_jackpot = (jnp.arange(4) == jnp.floor(4 * angle)) & (area > self.radius**2)
         means = jnp.append(SAFE, jnp.where(pays_jackpot, JACKPOT, USUAL))
         arms = all_available(jnp.tile(jnp.append(user, 1), (5, 1)))

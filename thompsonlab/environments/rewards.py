@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from thompsonlab.environments.base import Environment, Round, all_available
+from thompsonlab.environments.base import Environment, OneTask, Round, all_available
 from thompsonlab.environments.logistic import NewArms
 from thompsonlab.models.base import Feedback, Model, Spec
 from thompsonlab.models.outcomes import Outcome
@@ -40,7 +40,7 @@ class ModelArms(Environment):
         return Round(arms, self.model.mean_reward(task, arms), rewards)
 
 
-class MixtureArms(Environment):
+class MixtureArms(OneTask):
     """Fixed arms that pay c · (x₁ + x₂) plus unit noise, for a user's context x ~ U(0, 1)².
 
     Attributes:
@@ -50,9 +50,6 @@ class MixtureArms(Environment):
 
     shares: Array | np.ndarray
     intercept: bool = eqx.field(static=True, default=False)
-
-    def init(self, key: Array) -> tuple[()]:
-        return ()
 
     def spec(self, task: tuple[()], horizon: int) -> Spec:
         return self.spec_of(horizon, len(self.shares), 2 + self.intercept, outcome="real")
@@ -67,7 +64,7 @@ class MixtureArms(Environment):
         return Round(all_available(jnp.tile(features, (arms, 1))), means, rewards.sum(0))
 
 
-class ValuedRows(Environment):
+class ValuedRows(OneTask):
     """Each round offers random rows of a table, and the chosen row pays its value.
 
     Attributes:
@@ -83,9 +80,6 @@ class ValuedRows(Environment):
     fitted: Array | np.ndarray
     outcome: Outcome = eqx.field(static=True)
     arms: int = eqx.field(static=True, default=20)
-
-    def init(self, key: Array) -> tuple[()]:
-        return ()
 
     def spec(self, task: tuple[()], horizon: int) -> Spec:
         features = self.features.shape[1]

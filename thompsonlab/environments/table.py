@@ -6,11 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from thompsonlab.environments.base import Environment, Round, all_available
+from thompsonlab.environments.base import OneTask, Round, all_available
 from thompsonlab.models.base import Spec
 
 
-class RandomRows(Environment):
+class RandomRows(OneTask):
     """Each round offers random rows of a table, and the chosen row pays its label.
 
     Attributes:
@@ -30,9 +30,6 @@ class RandomRows(Environment):
     def knows_means(self) -> bool:
         return False
 
-    def init(self, key: Array) -> tuple[()]:
-        return ()
-
     def spec(self, task: tuple[()], horizon: int) -> Spec:
         return self.spec_of(horizon, self.arms, self.features.shape[1], fixed_arms=False)
 
@@ -45,7 +42,7 @@ class RandomRows(Environment):
         return self.clicks(click_key, all_available(features), rates)._replace(truth=fitted)
 
 
-class FixedRows(Environment):
+class FixedRows(OneTask):
     """The same arms in every round and run, each paying 1 at its own rate.
 
     Attributes:
@@ -55,9 +52,6 @@ class FixedRows(Environment):
 
     features: Array | np.ndarray
     rates: Array | np.ndarray
-
-    def init(self, key: Array) -> tuple[()]:
-        return ()
 
     def spec(self, task: tuple[()], horizon: int) -> Spec:
         arms, features = self.features.shape

@@ -57,12 +57,11 @@ class Varying(Environment):
     def round_at(self, key: Array, task: Task, number: Array) -> Round:
         arms, means, rewards, truth = self.inner.round_at(key, task[0], number)
         trial, phases = number * self.trials, jnp.arange(len(means)) / len(means)
-        drifted = (
-            1 - self.drift * jnp.sin(jnp.pi * (task[1][0] + phases + trial / self.horizon)) ** 2
-        )
-        level = drifted * (
-            1 - self.cycle * jnp.sin(jnp.pi * (task[1][1] + trial / self.length)) ** 2
-        )
+        drift_start, cycle_start = task[1]
+        drift_dip = jnp.sin(jnp.pi * (drift_start + phases + trial / self.horizon)) ** 2
+        cycle_dip = jnp.sin(jnp.pi * (cycle_start + trial / self.length)) ** 2
+        drifted = 1 - self.drift * drift_dip
+        level = drifted * (1 - self.cycle * cycle_dip)
         if self.outcome in ("binary", "count"):
             rewards = thinned(jax.random.fold_in(key, 2**20), rewards, level, self.outcome)
         else:

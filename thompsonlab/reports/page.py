@@ -1,7 +1,7 @@
 """The parts of a report, and its page. Every text is escaped."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -67,6 +67,11 @@ def number(value: Any) -> str:
     if value == 0 or not 1e-4 <= abs(value) < 1e12:
         return f"{value:.3g}"
     return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"
+
+
+def interval(ends: Iterable[float] | None) -> str:
+    """A mean and its interval, as "1.2 (0.9 to 1.5)"."""
+    return "–" if ends is None else "{} ({} to {})".format(*map(number, ends))
 
 
 def listed(names: Sequence[str]) -> str:

@@ -50,9 +50,7 @@ def classes(
         raise InputError("The classes study needs --data, a table or a folder of tables.")
     folder = Path(data).expanduser() if is_path(data) else None  # type: ignore[arg-type]
     files = sorted(folder.rglob("*")) if folder and folder.is_dir() else []
-    files = [
-        f for f in files if TABLE_SUFFIXES & {*map(str.lower, f.suffixes)} and f.name[0] != "."
-    ]
+    files = [file for file in files if _is_table(file)]
     if not files:
         return _one_table("Your table", data, reward, features)
     stems, tables = [file.name.partition(".")[0] for file in files], {}
@@ -156,6 +154,10 @@ def _one_table(title: str, data: Any, reward: str, features: Sequence[str] | Non
         unit="right answers",
         checkpoints=(),
     )
+
+
+def _is_table(file: Path) -> bool:
+    return file.name[0] != "." and any(suffix.lower() in TABLE_SUFFIXES for suffix in file.suffixes)
 
 
 def _rows(study: Any) -> int:

@@ -98,10 +98,8 @@ def headlines(data: Any = None, encoder: str = PAPER_ENCODER, tuned_items: int =
     categories, source = _categories(log, frozen, known)
     parts = {TUNED: frozen[:, : None if tuned_items else 0], TEXT: frozen, FEATURES: categories}
     items = PastArms.from_counts(log["clicks"], log["impressions"], np.hstack([*parts.values()]))
-    attributes, slates = (
-        np.array(items.attributes[new]),
-        random_slates(np.arange(len(new)), ARMS, 0),
-    )
+    attributes = np.array(items.attributes[new])
+    slates = random_slates(np.arange(len(new)), ARMS, 0)
     study = HeadlineStudy(
         name="headlines",
         about=pages.about(len(log), len(new), encoder, source, min(tuned_items, len(split[0]))),
@@ -117,10 +115,8 @@ def headlines(data: Any = None, encoder: str = PAPER_ENCODER, tuned_items: int =
     )
     if not tuned_items:
         return study
-    head, generator = (
-        study.trainer().trained(TUNED, FlexibleNN, reads=TUNED),
-        np.random.default_rng(0),
-    )
+    head = study.trainer().trained(TUNED, FlexibleNN, reads=TUNED)
+    generator = np.random.default_rng(0)
     sizes = tuned_items, max(tuned_items // 4, 1)
     some = [generator.permutation(rows)[:size] for rows, size in zip(split, sizes, strict=True)]
     reader, tuned = fine_tune(reader, head, items, texts, some, FineTuning())

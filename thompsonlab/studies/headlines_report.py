@@ -45,7 +45,7 @@ def appendix(study: LearningStudy, agents: Mapping[str, Scored], tuned: Trained 
 
     with canvas("stated level", "coverage") as plot:
         for name, style in styles(measured).items():
-            plot.curve(name, np.array(LEVELS), measured[name][0], np.zeros(1), marker=".", **style)
+            plot.curve(name, np.array(LEVELS), measured[name][0], marker=".", **style)
         plot.axes.plot(LEVELS, LEVELS, **GUIDE)
         caption = "Before any outcome. A calibrated model stays on the thin line."
         figure = plot.finish("headline-coverage", caption)
@@ -61,10 +61,7 @@ def appendix(study: LearningStudy, agents: Mapping[str, Scored], tuned: Trained 
         before, after = summary["fine_tuning_loss"] = tuned.curve["validation"].tolist()
         kept = "" if tuned.epoch else ", so the encoder was left as it was"
         words.append(f"Fine-tuning took the held-out loss from {before:.3f} to {after:.3f}{kept}.")
-    section = Section(
-        "Intervals for new headlines", words, [figure], [ReportTable(table, "At 95%.")]
-    )
-    covered = rows["ensemble"]["coverage"]
-    return Appendix(
-        [f"An ensemble's 95% intervals held {covered:.0%} of rates."], [section], summary
-    )
+    tables = [ReportTable(table, "At 95%.")]
+    section = Section("Intervals for new headlines", words, [figure], tables)
+    finding = f"An ensemble's 95% intervals held {rows['ensemble']['coverage']:.0%} of rates."
+    return Appendix([finding], [section], summary)

@@ -53,13 +53,10 @@ class LearningStudy(Study):
     def history(self) -> tuple[Any, Any]:
         """The past arms and the validation arms. Neither is among those that agents play."""
         key, arms = self._key("history"), self.past_arms + self.validation_arms
-        attributes, rewards, contexts = map(
-            np.asarray, sample_sequences(self.environment, key, arms, self.outcomes)
-        )
+        sequences = sample_sequences(self.environment, key, arms, self.outcomes)
+        attributes, rewards, contexts = map(np.asarray, sequences)
         users = list(contexts) if contexts.size else None
-        past = PastArms.from_sequences(
-            list(rewards), attributes, levels=self.levels, contexts=users
-        )
+        past = PastArms.from_sequences([*rewards], attributes, levels=self.levels, contexts=users)
         return past.rows(slice(self.past_arms)), past.rows(slice(self.past_arms, None))
 
     def trainer(self) -> NetworkTrainer:

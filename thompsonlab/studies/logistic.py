@@ -23,23 +23,18 @@ COVERTYPE = "Forest Cover Type (copyright Jock A. Blackard and Colorado State Un
 
 def logistic(arms: int = 20, features: int = 10) -> Study:
     """New arms every round, with shared weights drawn from the prior."""
-    _check_sizes(arms, features)
+    check_sizes(arms, features)
     about = (
         f"Each round offers {arms} new arms with {features} features, the first an intercept. "
         "Clicks follow a logistic regression whose weights are drawn from N(0, I) in each run."
     )
-    return Study(
-        name="logistic",
-        about=about,
-        environment=NewArms(arms, features),
-        model=GLM(),
-        agents=AGENTS,
-    )
+    environment = NewArms(arms, features)
+    return Study(name="logistic", about=about, environment=environment, model=GLM(), agents=AGENTS)
 
 
 def news(arms: int = 3, features: int = 7) -> Study:
     """A few articles with weights of their own, shown to users with binary traits."""
-    _check_sizes(arms, features)
+    check_sizes(arms, features)
     about = (
         f"Each of {arms} articles has its own {features} weights, drawn from N(0, I) in each run. "
         "A user's context is an intercept and rare binary traits, as in Russo and others' "
@@ -116,7 +111,7 @@ def _rows_study(
 ) -> Study:
     from sklearn.linear_model import LogisticRegression
 
-    _check_sizes(arms, len(rows.names))
+    check_sizes(arms, len(rows.names))
     seen = rows.trials > 0
     features, successes, trials = rows.features[seen], rows.rewards[seen], rows.trials[seen]
     whole = LogisticRegression(fit_intercept=False, solver="newton-cholesky").fit(
@@ -124,9 +119,8 @@ def _rows_study(
         np.repeat([1, 0], len(features)),
         sample_weight=np.r_[successes, trials - successes],
     )
-    environment = RandomRows(
-        features, successes / trials, whole.predict_proba(features)[:, 1], arms
-    )
+    fitted = whole.predict_proba(features)[:, 1]
+    environment = RandomRows(features, successes / trials, fitted, arms)
     about += (
         f" Each round offers {arms} of the {len(features):,} rows at random, and regret counts "
         "against the best label among them. No row's true probability is known, so intervals are "
@@ -144,6 +138,7 @@ def _rows_study(
     )
 
 
-def _check_sizes(arms: int, features: int) -> None:
+def check_sizes(arms: int, features: int) -> None:
+    """Refuse more arms or features than a study of a regression can hold."""
     require_range("arms", arms, 1, MOST_ARMS)
     require_range("The number of features", features, 1, MOST_FEATURES)

@@ -25,7 +25,7 @@ from thompsonlab.registry.recipe import with_defaults
 from thompsonlab.runtime.programs import program
 from thompsonlab.samplers.history import History
 from thompsonlab.samplers.newton import fit_posterior
-from thompsonlab.studies.logistic import MOST_ARMS, MOST_FEATURES
+from thompsonlab.studies.logistic import MOST_FEATURES, check_sizes
 
 LINEAR = "linear-ts-unknown-noise"
 AGENTS: dict[Outcome, Lineup] = {
@@ -151,12 +151,7 @@ def _read(
 
 
 def _from_classes(
-    name: str,
-    about: str,
-    rows: Labelled,
-    given: Values | None,
-    correlation: float,
-    arms: int,
+    name: str, about: str, rows: Labelled, given: Values | None, correlation: float, arms: int
 ) -> Study:
     values = class_values(rows.classes, given)
     distinct = np.unique(values)
@@ -175,7 +170,7 @@ def _synthetic(
 ) -> Study:
     given = {} if features is None else {"features": features}
     features = with_defaults("option", {"features": 10}, given)["features"]
-    _check_sizes(model, arms, features)
+    _check_model(model, arms, features)
     offer = f"Each round offers {arms} new arms with {features} features, the first an intercept."
     return _study(name, f"{offer} {about}", ModelArms(model, outcome, arms, features), model)
 
@@ -189,7 +184,7 @@ def _from_rows(
     rows: Labelled,
     values: np.ndarray,
 ) -> Study:
-    _check_sizes(model, arms, len(rows.names))
+    _check_model(model, arms, len(rows.names))
     fitted = np.asarray(_fitted(model, outcome, rows.features, values))
     about += (
         f" Each round offers {arms} of the {len(values):,} rows at random, and regret counts "
@@ -222,8 +217,7 @@ def _fitted(model: GLM, outcome: Outcome, features: np.ndarray, values: np.ndarr
     return model.mean_reward(fit.mode, all_available(jnp.asarray(features)))
 
 
-def _check_sizes(model: GLM, arms: int, features: int) -> None:
-    require_range("arms", arms, 1, MOST_ARMS)
-    require_range("The number of features", features, 1, MOST_FEATURES)
+def _check_model(model: GLM, arms: int, features: int) -> None:
+    check_sizes(arms, features)
     parameters = len(model.family.parameter_names([""] * features))
     require_range("The number of the model's parameters", parameters, 1, MOST_FEATURES)

@@ -36,9 +36,8 @@ class Segments(Environment):
         user_key, click_key = jax.random.split(key)
         segment = jax.random.randint(user_key, (), 0, self.segments)
         features = jnp.append(jax.nn.one_hot(segment, self.segments), 1)
-        return self.clicks(
-            click_key, all_available(jnp.tile(features, (self.arms, 1))), task[segment]
-        )
+        arms = all_available(jnp.tile(features, (self.arms, 1)))
+        return self.clicks(click_key, arms, task[segment])
 
 
 def segments(arms: int = 5, segments: int = 8) -> Study:

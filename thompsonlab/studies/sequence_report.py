@@ -14,8 +14,8 @@ from thompsonlab.evaluation.comparison.study import Appendix
 from thompsonlab.evaluation.simulation import pools
 from thompsonlab.evaluation.simulation.plan import LEVELS
 from thompsonlab.evaluation.statistics import standard_error
-from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed
-from thompsonlab.reports.plots import GUIDE, canvas, styles
+from thompsonlab.reports.page import ReportTable, Section, listed
+from thompsonlab.reports.plots import GUIDE, Canvas, canvas, styles
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.studies.learning_study import LearningStudy
 
@@ -55,7 +55,7 @@ def training(study: LearningStudy) -> list[Section]:
     with canvas("epoch", "loss above its least (nats an arm)") as plot:
         for name, trained in study.training.items():
             above = trained.curve.validation - trained.curve.validation.min()
-            plot.curve(name, above.index.to_numpy(), above.to_numpy(), np.zeros(len(above)))
+            plot.curve(name, above.index.to_numpy(), above.to_numpy())
         plot.axes.set_yscale("symlog", linthresh=0.01)
         plot.axes.set_ylim(bottom=0)
         caption = "On validation arms. A network is kept where its curve touches zero."
@@ -80,34 +80,22 @@ def _coverage(
     covered, widths = ({name: pair[part] for name, pair in measured.items()} for part in (0, 1))
     levels, ninety = np.array(LEVELS), LEVELS.index(0.9)
     before = {name: part[:, 0] for name, part in covered.items()}
-    figures = [
-        _lines(
-            "prior-coverage",
-            before,
-            levels,
-            "stated level",
-            "coverage",
-            "Before any outcome.",
-            levels,
-        ),
-        _lines(
-            "new-arm-coverage",
-            {name: part[..., ninety] for name, part in covered.items()},
-            np.array(seen),
-            "outcomes of the arm",
-            "coverage of 90% intervals",
-            "As each arm's outcomes accrue.",
-            np.full(len(seen), 0.9),
-        ),
-        _lines(
-            "new-arm-width",
-            {name: part[..., ninety] for name, part in widths.items()},
-            np.array(seen),
-            "outcomes of the arm",
-            "width of 90% intervals",
-            "Narrow is good only where intervals also cover.",
-        ),
-    ]
+    covered_90 = {name: part[..., ninety] for name, part in covered.items()}
+    widths_90 = {name: part[..., ninety] for name, part in widths.items()}
+    calibrated = "A calibrated model stays on the thin line."
+    with canvas("stated level", "coverage") as plot:
+        _mean_curves(plot, levels, before)
+        plot.axes.plot(levels, levels, **GUIDE)
+        figures = [plot.finish("prior-coverage", f"Before any outcome. {calibrated}")]
+    with canvas("outcomes of the arm", "coverage of 90% intervals") as plot:
+        _mean_curves(plot, np.array(seen), covered_90)
+        plot.axes.plot(seen, np.full(len(seen), 0.9), **GUIDE)
+        caption = f"As each arm's outcomes accrue. {calibrated}"
+        figures.append(plot.finish("new-arm-coverage", caption))
+    with canvas("outcomes of the arm", "width of 90% intervals") as plot:
+        _mean_curves(plot, np.array(seen), widths_90)
+        caption = "Narrow is good only where intervals also cover."
+        figures.append(plot.finish("new-arm-width", caption))
     summary = {
         name: {
             measure: {
@@ -125,32 +113,16 @@ def _coverage(
     return summary, [Section("Intervals for new arms", [about], figures)]
 
 
-def _lines(
-    name: str,
-    runs: dict[str, np.ndarray],
-    x: np.ndarray,
-    xlabel: str,
-    ylabel: str,
-    caption: str,
-    ideal: np.ndarray | None = None,
-) -> ReportFigure:
-    with canvas(xlabel, ylabel) as plot:
-        for agent, style in styles(runs).items():
-            plot.curve(
-                agent, x, runs[agent].mean(0), standard_error(runs[agent]), marker=".", **style
-            )
-        if ideal is not None:
-            plot.axes.plot(x, ideal, **GUIDE)
-            caption += " A calibrated model stays on the thin line."
-        return plot.finish(name, caption)
+def _mean_curves(plot: Canvas, x: np.ndarray, runs: dict[str, np.ndarray]) -> None:
+    for agent, style in styles(runs).items():
+        plot.curve(agent, x, runs[agent].mean(0), standard_error(runs[agent]), marker=".", **style)
 
 
 def _models(
     study: LearningStudy, agents: Mapping[str, Scored], samplers: dict[str, Any], arms: int
 ) -> dict[str, dict[str, Any]]:
-    new = measures.sample_sequences(
-        study.environment, root_key(study.seed, "new arms"), arms, study.horizon
-    )
+    arms_key = root_key(study.seed, "new arms")
+    new = measures.sample_sequences(study.environment, arms_key, arms, study.horizon)
     key, slate, rows = root_key(study.seed, "orders"), study.plan().spec.arms, {}
     measured = pools.side_by_side(
         lambda each: jax.device_get(measures.losses(each.sequence_model, study.truth, new, key)),
@@ -168,11 +140,10 @@ def _models(
         if excess is not None:
             excess = excess.astype(float)
             bound = study.horizon * measures.regret_bound(slate, study.horizon, excess.mean())
-            blind = (
-                curves["best_arm_reward"].mean() - np.mean(np.asarray(new.rewards)) * study.horizon
-            )
+            random_reward = np.mean(np.asarray(new.rewards)) * study.horizon
+            random_regret = curves["best_arm_reward"].mean() - random_reward
             row["excess_loss"], row["excess_loss_se"] = excess.mean(), float(standard_error(excess))
-            row["bound"], row["vacuous"] = bound, bool(bound >= blind)
+            row["bound"], row["vacuous"] = bound, bool(bound >= random_regret)
     return rows
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import pydantic
 
-from thompsonlab.data.migration import migrate_settings
+from thompsonlab.data.migration import migrate_settings, require_format
 from thompsonlab.errors import InputError
 from thompsonlab.reports.result import SETTINGS_FORMAT
 from thompsonlab.runtime.keys import Generator
@@ -56,15 +56,9 @@ def read_study_file(path: Path) -> dict[str, Any]:
     """The settings that the file gives. A relative `data` path starts at the file's folder."""
     try:
         parsed = PARSERS[path.suffix.lower()](path.read_text(encoding="utf-8-sig"))
-        if (
-            isinstance(parsed, dict)
-            and type(n := parsed.get("format")) is int
-            and n > SETTINGS_FORMAT
-        ):
-            raise InputError(
-                f"{path} has format {n}, and this version reads {SETTINGS_FORMAT}; upgrade "
-                "thompsonlab."
-            )
+        written = parsed.get("format") if isinstance(parsed, dict) else None
+        if type(written) is int and written > 0:  # any other is a mistake, found below
+            require_format(path, written, SETTINGS_FORMAT)
         _StudyFile.model_validate(parsed)  # before the migration, which relies on its shape
         checked = _StudyFile.model_validate(migrate_settings(parsed))
     except InputError:
@@ -77,9 +71,8 @@ def read_study_file(path: Path) -> dict[str, Any]:
         where = ".".join(map(str, first["loc"][:2])).partition("[")[0].removesuffix(".list")
         raise InputError(f"{path}, {where}: {first['msg']}. The keys are {keys}.") from error
     except ValueError as error:
-        raise InputError(
-            f"{path} is not valid {path.suffix[1:].upper()} in UTF-8: {error}."
-        ) from error
+        kind = path.suffix[1:].upper()
+        raise InputError(f"{path} is not valid {kind} in UTF-8: {error}.") from error
     settings = checked.model_dump(exclude_none=True, exclude={"format"})
     if isinstance(data := settings["options"].get("data"), str):
         settings["options"]["data"] = path.parent / Path(data).expanduser()

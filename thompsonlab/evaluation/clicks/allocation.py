@@ -90,7 +90,7 @@ class Allocation(Result):
         ]
 
     def warnings(self) -> list[str]:
-        """Where today's table is not what the prior expects, or the split not the one recommended."""
+        """Where the table is not what the prior expects, or the split not the one recommended."""
         prior, messages = self.prior, []
         clicks, impressions = self.items[["clicks", "impressions"]].sum()
         expected = prior.rate * impressions

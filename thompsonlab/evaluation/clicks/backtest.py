@@ -10,12 +10,19 @@ import pandas as pd
 
 from thompsonlab.evaluation.clicks import prior_report as prior_pages
 from thompsonlab.evaluation.clicks.gains import Gains
-from thompsonlab.evaluation.clicks.prior_report import interval
 from thompsonlab.evaluation.comparison import figures as comparison_figures
 from thompsonlab.evaluation.comparison.report import format_settings, has_coverage
 from thompsonlab.registry.names import AGENTS
 from thompsonlab.reports.netcdf import Variables
-from thompsonlab.reports.page import Report, ReportFigure, ReportTable, Section, listed, number
+from thompsonlab.reports.page import (
+    Report,
+    ReportFigure,
+    ReportTable,
+    Section,
+    interval,
+    listed,
+    number,
+)
 from thompsonlab.reports.plots import canvas
 from thompsonlab.reports.result import Result, output_folder
 

@@ -7,20 +7,14 @@ import scipy
 from thompsonlab.data.click_log import USUAL_NAMES
 from thompsonlab.data.variants import unrandomised
 from thompsonlab.evaluation.clicks.held_out import LEARNED, NO_TEXT, UNIFORM, HeldOut
-from thompsonlab.evaluation.statistics import Difference
 from thompsonlab.models.items.prior_fitting import Fit
 from thompsonlab.models.items.wording import words
-from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed, number
+from thompsonlab.reports.page import ReportFigure, ReportTable, Section, interval, listed
 from thompsonlab.reports.plots import GUIDE, canvas, shortened
 
 FEW_STORIES = 30
 FEWEST_USES, WORDS_SHOWN = 10, 8
 FIRST_DATE, LAST_DATE = 7_000, 25_000  # days since 1970 that are taken for dates on an axis
-
-
-def interval(gain: Difference | None) -> str:
-    """A mean and its interval, as "1.2 (0.9 to 1.5)"."""
-    return "–" if gain is None else "{} ({} to {})".format(*map(number, gain))
 
 
 def finding(held_out: HeldOut) -> list[str]:

@@ -20,6 +20,14 @@ class Ranking:
     settings: Mapping[str, Any]
     failures: Mapping[str, str] = field(default_factory=dict)
 
+    def clearly_behind(self) -> dict[str, float]:
+        """The agents that clearly lost more than the leader, and by how much."""
+        (_, best), *others = ((name, agent.regret) for name, agent in self.agents.items())
+        # The leader was picked from all the agents, so the 5% is shared among their comparisons.
+        level = 1 - 0.05 / max(len(others), 1)
+        gaps = {name: paired_difference(regret, best, level) for name, regret in others}
+        return {name: gap.mean for name, gap in gaps.items() if gap.low > 0}
+
     def figures(self, name: str) -> dict[str, Any]:
         """One agent's entry in the summary."""
         agent, best = self.agents[name], next(iter(self.agents.values()))

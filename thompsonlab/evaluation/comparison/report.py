@@ -11,9 +11,8 @@ from thompsonlab.evaluation.comparison import figures
 from thompsonlab.evaluation.comparison import growth_report as growth
 from thompsonlab.evaluation.comparison.ranking import Ranking
 from thompsonlab.evaluation.comparison.study import Appendix, Study
-from thompsonlab.evaluation.statistics import paired_difference
 from thompsonlab.registry.recipe import spelled
-from thompsonlab.reports.page import ReportTable, Section, listed, number
+from thompsonlab.reports.page import ReportTable, Section, interval, listed, number
 
 COVERAGE, PREDICTIVE = ["50% coverage", "90% coverage"], ["log loss", "calibration error"]
 
@@ -29,17 +28,14 @@ def finding(result: Ranking) -> list[str]:
     lost = f"{lost}, on average over {study.runs:,} runs (standard error {error})."
     if not others:
         return [f"{leader} lost {lost}"]
-    # The leader was picked from all the agents, so the 5% is shared among their comparisons.
-    level = 1 - 0.05 / len(others)
-    gaps = {name: paired_difference(result.agents[name].regret, best, level) for name in others}
-    close = [name for name in others if not gaps[name].low > 0]
-    behind = [name for name in others if name not in close]
+    gaps = result.clearly_behind()
+    close, behind = [name for name in others if name not in gaps], list(gaps)
     sentences = [f"{leader} lost least: {lost}"]
     if close:
         sentences.append(f"These runs cannot separate it from {listed(close)}.")
     if behind:
         who = listed(behind) if len(behind) < 3 else f"The other {len(behind)} agents"
-        margin = f"{'at least ' if behind[1:] else ''}{number(gaps[behind[0]].mean)} {study.unit}"
+        margin = f"{'at least ' if behind[1:] else ''}{number(gaps[behind[0]])} {study.unit}"
         sentences.append(f"{who} clearly lost more, by {margin}.")
     return sentences
 
@@ -79,12 +75,11 @@ def ranking(result: Ranking) -> pd.DataFrame:
     for name in result.agents:
         summary = result.figures(name)
         gap, coverage = summary["regret_over_best"], summary.get("coverage", {})
-        interval = f"{number(gap['mean'])} ({number(gap['low'])} to {number(gap['high'])})"
         row = {
             "agent": name,
             "regret": summary["regret"],
             "± se": summary["regret_se"],
-            "over the leader": interval if rows else "–",
+            "over the leader": interval(gap.values() if rows else None),
             "worst tenth": summary["regret_worst_tenth"],
             "reward": f"{number(summary['reward'])} ± {number(summary['reward_se'])}",
             "50% coverage": coverage.get("0.5", np.nan),

@@ -8,7 +8,6 @@ import pandas as pd
 
 from thompsonlab.evaluation.comparison.ranking import Ranking
 from thompsonlab.evaluation.comparison.study import Appendix
-from thompsonlab.evaluation.statistics import paired_difference
 from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed
 from thompsonlab.reports.plots import canvas, shortened, styles
 
@@ -65,11 +64,9 @@ def win_loss_table(results: Mapping[str, Ranking]) -> pd.DataFrame:
     """Each agent's wins, ties, losses and mean rank over the scenarios, the best first."""
     rows = []
     for result in results.values():
-        (leader, best), *others = ((name, each.regret) for name, each in result.agents.items())
-        level = 1 - 0.05 / max(len(others), 1)
-        behind = {name for name, regret in others if paired_difference(regret, best, level).low > 0}
+        behind = result.clearly_behind()
         for rank, name in enumerate(result.agents, 1):
-            won, lost = name == leader and 0 < len(behind) == len(others), name in behind
+            won, lost = rank == 1 and 0 < len(behind) == len(result.agents) - 1, name in behind
             rows.append((name, won, not won and not lost, lost, rank))
     table = pd.DataFrame(rows, columns=["agent", "wins", "ties", "losses", "mean_rank"])
     totals = dict.fromkeys(("wins", "ties", "losses"), "sum") | {"mean_rank": "mean"}

@@ -20,7 +20,7 @@ def utc(seconds: Any) -> Any:
 def figures(activity: Activity, prefix: str) -> list[ReportFigure]:
     """The plots of traffic, beliefs and waiting decisions, where there is data for them."""
     arms = list(activity.arms.nlargest(MOST_ARMS, "decisions").index)
-    arm_styles = {
+    arm_styles: dict[Any, dict[str, Any]] = {
         arm: style | {"marker": ".", "label": f" {shortened(str(arm))}"}
         for arm, style in zip(arms, styles(map(repr, arms)).values(), strict=True)
     }

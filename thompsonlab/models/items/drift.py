@@ -58,10 +58,8 @@ def fit_drift(log: ClickLog) -> Drift:
 
     def loss(logs: np.ndarray) -> float:
         _, factor = covariances(logs)
-        return (
-            observed @ scipy.linalg.cho_solve(factor, observed) / 2
-            + np.log(np.diag(factor[0])).sum()
-        )
+        quadratic = observed @ scipy.linalg.cho_solve(factor, observed)
+        return quadratic / 2 + np.log(np.diag(factor[0])).sum()
 
     signal, factor = covariances(scipy.optimize.minimize(loss, [-2, -1], bounds=[(-12, 3)] * 2).x)
     levels = flat.levels[0] + signal @ scipy.linalg.cho_solve(factor, observed)
@@ -93,13 +91,9 @@ def _periods(log: ClickLog, overall: float) -> tuple[np.ndarray, np.ndarray, np.
     weights = _weights(log)
     frame = pd.DataFrame({"time": log["time"], "story": log.stories, "weight": weights})
     rank = frame["time"].rank(method="dense")
-    period = frame.assign(rate=weights * log.rates).groupby(
-        np.ceil(rank / rank.max() * MOST_PERIODS)
-    )
+    number = np.ceil(rank / rank.max() * MOST_PERIODS)
+    period = frame.assign(rate=weights * log.rates).groupby(number)
     rates = (period["rate"].sum() + overall / 2) / (period["weight"].sum() + 1 / 2)  # never 0 or 1
     stories = np.minimum(period["story"].nunique(), period["weight"].sum() + 1)
-    return (
-        period["time"].max().to_numpy(),
-        scipy.special.logit(rates.to_numpy()),
-        stories.to_numpy(),
-    )
+    ends = period["time"].max()
+    return ends.to_numpy(), scipy.special.logit(rates.to_numpy()), stories.to_numpy()

@@ -42,9 +42,8 @@ def train_ensemble(
     plan, members = Schedule(**schedule), len(ensemble.members.biases[0])  # type: ignore[arg-type]
     even = np.full(past.arms, 1 / past.arms)
     bootstrap_counts = np.random.default_rng(plan.seed).multinomial(past.arms, even, members).T
-    return minimise(
-        _loss, ensemble, (past, bootstrap_counts), (validation, np.ones((validation.arms, 1))), plan
-    )
+    unweighted = validation, np.ones((validation.arms, 1))
+    return minimise(_loss, ensemble, (past, bootstrap_counts), unweighted, plan)
 
 
 def _loss(ensemble: Ensemble, rows: tuple[PastArms, Array], key: Array) -> Array:

@@ -76,11 +76,8 @@ def fine_tune(
     )
     weights, rest = split_trainable(head)
     head_optimiser = optax.adamw(plan.head_learning_rate)
-    head_state, key, generator = (
-        head_optimiser.init(weights),
-        root_key(seed, "tuning"),
-        np.random.default_rng(seed),
-    )
+    head_state = head_optimiser.init(weights)
+    key, generator = root_key(seed, "tuning"), np.random.default_rng(seed)
 
     def embedded(rows: np.ndarray) -> Any:
         return encoder.pooled([texts[row] for row in rows])[:, POOLINGS.index(encoder.pooling)]
@@ -110,10 +107,8 @@ def fine_tune(
                 encoder_optimiser.step()
                 scheduler.step()
                 updates, head_state = head_optimiser.update(head_gradient, head_state, weights)
-                weights, total = (
-                    optax.apply_updates(weights, updates),
-                    total + float(loss) * len(rows),
-                )
+                weights = optax.apply_updates(weights, updates)
+                total += float(loss) * len(rows)
                 advance(1)
             curve.append((total / len(training), held_out_loss()))
             if curve[-1][1] < curve[best_epoch][1]:

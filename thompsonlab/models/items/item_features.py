@@ -55,7 +55,6 @@ class ItemFeatures:
         for name, (low, high) in self.numbers.items():
             blocks.append((features[name].to_numpy().clip(low, high) - low) / (high - low or 1))
         for name, values in self.categories.items():
-            blocks.append(
-                pd.Index(values).get_indexer(features[name])[:, None] == np.arange(len(values))
-            )
+            codes = pd.Index(values).get_indexer(features[name])
+            blocks.append(codes[:, None] == np.arange(len(values)))
         return np.column_stack(blocks).astype(np.float32)

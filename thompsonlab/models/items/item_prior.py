@@ -14,7 +14,7 @@ import numpy as np
 import scipy
 
 from thompsonlab.data.click_log import USUAL_NAMES, ClickLog, Columns, read_items
-from thompsonlab.data.migration import migrate_prior
+from thompsonlab.data.migration import migrate_prior, require_format
 from thompsonlab.data.table import Source, open_table
 from thompsonlab.errors import InputError
 from thompsonlab.models.items.drift import Drift
@@ -156,11 +156,7 @@ class ItemPrior:
             raise InputError(f"There is no prior in {given}; give a folder that pretrain wrote.")
         try:
             saved = json.loads((found[0] / "prior.json").read_text(encoding="utf-8"))
-            if saved["format"] not in range(1, FORMAT + 1):
-                raise InputError(
-                    f"The prior in {given} has format {saved['format']}, and this version reads "
-                    f"{FORMAT}; upgrade thompsonlab."
-                )
+            require_format(f"The prior in {given}", saved["format"], FORMAT)
             return cls._from(migrate_prior(saved), found[0] / Path(saved["weights"]).name)
         except InputError:
             raise

@@ -108,12 +108,8 @@ class Fit:
         embeddings, scores = embedded(encoder, log), np.zeros((len(log), 0))
         if self.learner.reads_text:
             wording, scores = Wording.fit(log, drift.level(log["time"]), embeddings)
-        blocks = (
-            embeddings,
-            scores[:, : SCORES - 1],
-            scores[:, SCORES - 1 :],
-            features.matrix(log.features),
-        )
+        overall, within_story = scores[:, : SCORES - 1], scores[:, SCORES - 1 :]
+        blocks = embeddings, overall, within_story, features.matrix(log.features)
         self._blocks = [block.shape[1] for block in blocks]
         self._past = at_last_level(log, drift, np.hstack(blocks, dtype=np.float32))
         return wording
@@ -126,9 +122,8 @@ class Fit:
     def _story(self) -> StoryModel | None:
         """Fit the story effect. Its head uses only the text's within-story score."""
         stories, randomised = self.log.stories, ~unrandomised(self.log)
-        if (
-            np.bincount(stories[randomised]) > 1
-        ).sum() < FEWEST_STORIES or self.learner.head == "flexible":
+        with_variants = (np.bincount(stories[randomised]) > 1).sum()
+        if with_variants < FEWEST_STORIES or self.learner.head == "flexible":
             return None
         split = [rows[randomised[rows]] for rows in self._split]
         if not all(map(len, split)):
@@ -136,9 +131,8 @@ class Fit:
         head = HEADS["beta-bernoulli"](self._past.rows(split[0]))
         head = self._masked(head, not self.learner.reads_text, False, True)
         past, held_out = (by_story(self._past.rows(rows), stories[rows]) for rows in split)
-        return train_story(
-            head, past, held_out, schedule_for(past.arms, 100, self.learner.seed, 500)
-        )
+        schedule = schedule_for(past.arms, 100, self.learner.seed, 500)
+        return train_story(head, past, held_out, schedule)
 
     def _masked(self, head: Any, *read: bool) -> Any:
         """A head that uses the embedding and each text score where `read` says so."""
@@ -151,14 +145,9 @@ def reading(head: Any, blocks: Sequence[tuple[int, bool]]) -> Any:
     A block that is read is shrunk to a length of about one. With many inputs at full size, Adam
     overfits them before the Betas' widths have settled.
     """
-    scales = np.concatenate(
-        [np.full(width, read / math.sqrt(width or 1)) for width, read in blocks]
-    )
-    return eqx.tree_at(
-        lambda h: h.standardiser.inverse_sd.value,
-        head,
-        replace_fn=lambda v: jax.device_put(np.asarray(v) * scales),
-    )
+    scales = [np.full(width, read / math.sqrt(width or 1)) for width, read in blocks]
+    scaled = np.asarray(head.standardiser.inverse_sd.value) * np.concatenate(scales)
+    return eqx.tree_at(lambda h: h.standardiser.inverse_sd.value, head, jax.device_put(scaled))
 
 
 def schedule_for(rows: int, batch: int, seed: int, steps: int = 2000) -> Schedule:

@@ -58,10 +58,8 @@ class Wording:
         counts = {term: count for term, count in common if count > 1}
         dense = np.hstack([_shapes(texts)[codes], embeddings])
         sd, width = dense.std(0), embeddings.shape[1]
-        lengths = np.r_[
-            [SHAPE_LENGTH / (len(sd) - width) ** 0.5] * (len(sd) - width),
-            [max(width, 1) ** -0.5] * width,
-        ]
+        shapes = len(sd) - width
+        lengths = np.r_[[SHAPE_LENGTH / shapes**0.5] * shapes, [max(width, 1) ** -0.5] * width]
         rarity = 1 + np.log((1 + len(texts)) / (1 + np.array(list(counts.values()), float)))
         squares = dict(zip(counts, rarity**2, strict=True))
         rarity /= np.sqrt(np.median([sum(squares.get(t, 0) for t in each) for each in found]) or 1)
@@ -105,13 +103,8 @@ def _terms(text: str, letters: bool) -> list[str]:
     tokens = words(text)
     terms = tokens + [" ".join(pair) for pair in itertools.pairwise(tokens)]
     if letters:
-        padded = [f"<{word}>" for word in tokens]
-        terms += [
-            f"#{word[at : at + n]}"
-            for word in padded
-            for n in (3, 4)
-            for at in range(len(word) - n + 1)
-        ]
+        for word in (f"<{token}>" for token in tokens):
+            terms += [f"#{word[at : at + n]}" for n in (3, 4) for at in range(len(word) - n + 1)]
     return list(dict.fromkeys(terms))
 
 
@@ -149,9 +142,8 @@ def _ridge(design: tuple[Any, np.ndarray], table: pd.DataFrame, score: int) -> n
     totals = np.bincount(contest, precision)
 
     def project(values: np.ndarray) -> np.ndarray:
-        residuals = precision * (
-            values - (np.bincount(contest, precision * values) / totals)[contest]
-        )
+        means = np.bincount(contest, precision * values) / totals
+        residuals = precision * (values - means[contest])
         return np.r_[residuals @ sparse, residuals @ dense]
 
     def hessian_product(weights: np.ndarray) -> np.ndarray:

@@ -122,9 +122,8 @@ def generate_literally(
     def extend(position: Array, carried: tuple[Prefix, Array]) -> tuple[Prefix, Array]:
         so_far, total = carried
         so_far = so_far._replace(encoding=prefix.encoding)  # kept out of what the loop copies
-        reward = choose(jax.random.fold_in(key, position), model.logits(so_far)) / (
-            model.levels - 1
-        )
+        level = choose(jax.random.fold_in(key, position), model.logits(so_far))
+        reward = level / (model.levels - 1)
         return model.append(so_far, reward)._replace(encoding=()), total + reward
 
     return jax.lax.fori_loop(0, count, extend, (prefix._replace(encoding=()), jnp.zeros(())))[1]

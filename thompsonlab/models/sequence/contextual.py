@@ -10,13 +10,8 @@ from jax import Array
 
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.models.base import Spec
-from thompsonlab.models.sequence.layers import (
-    Fixed,
-    Perceptron,
-    Standardiser,
-    sample_positions,
-    uniform_weights,
-)
+from thompsonlab.models.sequence import layers
+from thompsonlab.models.sequence.layers import Fixed, Perceptron, Standardiser
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.runtime.keys import root_key
 
@@ -66,9 +61,8 @@ class ContextualNN(eqx.Module):
             raise InputError(
                 "ContextualNN needs past users' contexts; give them to from_sequences."
             )
-        require_range(
-            "The number of a context's features", past.contexts.shape[2], 0, MOST_FEATURES
-        )
+        features = past.contexts.shape[2]
+        require_range("The number of a context's features", features, 0, MOST_FEATURES)
         require_range("depth", depth, 1)
         seen = np.arange(past.contexts.shape[1]) < np.asarray(past.counts.trials)[:, None]
         contexts = np.asarray(past.contexts)[seen]
@@ -76,10 +70,12 @@ class ContextualNN(eqx.Module):
         self.context_standardiser = Standardiser(contexts)
         self.pool = Fixed(jnp.asarray(np.random.default_rng(seed).choice(contexts, POOL)))
         self.anchor = Fixed(jnp.diff(jnp.log(past.tallies.sum(0) + 1)))
-        size, attributes = 1 + self.features, past.attributes.shape[1]
+        size, attributes = 1 + features, past.attributes.shape[1]
         network_key, attribute_key = jax.random.split(root_key(seed, "weights"))
         self.network = Perceptron(network_key, size * (size + 5) // 2 + 2, 1, width, depth)
-        self.attribute_weights = uniform_weights(attribute_key, attributes, (attributes, width))
+        self.attribute_weights = layers.uniform_weights(
+            attribute_key, attributes, (attributes, width)
+        )
         self.settings = (("width", width), ("depth", depth))
 
     @property
@@ -127,7 +123,8 @@ class ContextualNN(eqx.Module):
         order = jnp.argsort(jax.random.uniform(order_key, places.shape) + (places >= seen))[:length]
         contexts = jax.vmap(self.standardised)(arm.contexts[order])
         signs = 2 * arm.outcomes[order] - 1
-        positions, weights = sample_positions(position_key, jnp.minimum(seen, length), POSITIONS)
+        end = jnp.minimum(seen, length)
+        positions, weights = layers.sample_positions(position_key, end, POSITIONS)
         before = (places[:length] < positions[:, None]).astype(float)
         squares = jnp.tensordot(before, contexts[:, None] * contexts[..., None], 1)
         inverse = jnp.linalg.inv(squares + self.blank().inverse)

@@ -100,11 +100,9 @@ class GradedNN(SequenceModel):
             further = binomial(given[0], reached, given[1])
             return further, further
 
-        given = (
-            jax.random.split(count_key, self.levels - 1),
-            jnp.exp(jnp.diff(at_least).clip(max=0)),
-        )
-        return jax.lax.scan(climb, jnp.asarray(count, float), given)[1].mean()
+        keys = jax.random.split(count_key, self.levels - 1)
+        chances = jnp.exp(jnp.diff(at_least).clip(max=0))
+        return jax.lax.scan(climb, jnp.asarray(count, float), (keys, chances))[1].mean()
 
     def loss(self, key: Array, arm: PastArms, length: int) -> Array:
         """The loss of the whole history. Every order has the same, so nothing is resampled."""

@@ -12,6 +12,7 @@ from thompsonlab.errors import InputError
 from thompsonlab.models.rates.beta_mixture import BetaMixture
 from thompsonlab.models.rates.counts import Counts
 from thompsonlab.models.rates.empirical_bayes import fit_beta_mixture
+from thompsonlab.models.sequence import layers
 from thompsonlab.models.sequence.base import Prefix, SequenceModel
 from thompsonlab.models.sequence.batched_generation import (
     ColumnNetwork,
@@ -19,13 +20,7 @@ from thompsonlab.models.sequence.batched_generation import (
     corrected_odds,
     generate_batched,
 )
-from thompsonlab.models.sequence.layers import (
-    Fixed,
-    Perceptron,
-    Standardiser,
-    sample_positions,
-    uniform_weights,
-)
+from thompsonlab.models.sequence.layers import Fixed, Perceptron, Standardiser
 from thompsonlab.models.sequence.mixture import MixtureModel
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.models.variates import binomial
@@ -119,7 +114,7 @@ class FlexibleNN(SequenceModel):
         inputs = past.attributes.shape[1]
         self.network = Perceptron(network_key, inputs, 2 if pseudo_counts else 1, width, depth)
         shape = (REPEATS, 2, len(self.network.biases[0]))
-        self.summary_weights = uniform_weights(summary_key, 2 * REPEATS, shape)
+        self.summary_weights = layers.uniform_weights(summary_key, 2 * REPEATS, shape)
         self.settings = (("width", width), ("depth", depth), ("anchored", anchored))
         self.settings += (("pseudo_counts", pseudo_counts),)
 
@@ -147,11 +142,10 @@ class FlexibleNN(SequenceModel):
         """
         position_key, count_key = jax.random.split(key)
         rate, end = arm.counts.rate(), jnp.ceil(jnp.minimum(arm.counts.trials, length))
-        positions, weights = sample_positions(position_key, end, POSITIONS)
+        positions, weights = layers.sample_positions(position_key, end, POSITIONS)
         encoding, before = self.encode(arm.attributes), binomial(count_key, positions, rate)
-        logits = jax.vmap(lambda counts: self.logits(Prefix(encoding, counts)))(
-            Counts(before, positions)
-        )
+        seen = Counts(before, positions)
+        logits = jax.vmap(lambda counts: self.logits(Prefix(encoding, counts)))(seen)
         return -weights @ jax.nn.log_softmax(logits) @ jnp.stack([1 - rate, rate])
 
 
@@ -159,6 +153,5 @@ def starting_prior(past: PastArms, components: int) -> BetaMixture:
     """The empirical-Bayes prior of an evenly spaced subset of the arms that were played."""
     past.require_clicks()
     played = past.rows(past.tallies.sum(1) > 0)
-    return fit_beta_mixture(
-        played.rows(slice(None, None, -(-played.arms // STARTING_ARMS))), components
-    )
+    subset = played.rows(slice(None, None, -(-played.arms // STARTING_ARMS)))
+    return fit_beta_mixture(subset, components)

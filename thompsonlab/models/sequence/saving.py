@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from thompsonlab.data.migration import require_format
 from thompsonlab.errors import InputError
 from thompsonlab.models.sequence.contextual import ContextualNN
 from thompsonlab.models.sequence.graded import GradedNN
@@ -75,10 +76,7 @@ def read_weights(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         raise InputError(
             f"Cannot read a model from {path} ({error}); give a file that save_model wrote."
         ) from error
-    if written not in (1, FORMAT):
-        raise InputError(
-            f"{path} has format {written}, and this version reads {FORMAT}; upgrade thompsonlab."
-        )
+    require_format(path, written, FORMAT)
     return description, arrays
 
 

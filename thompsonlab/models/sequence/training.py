@@ -126,10 +126,8 @@ def held_out(past: PastArms, seed: int) -> tuple[PastArms, PastArms]:
     """The arms to train on, and a random fifth of them set aside for validation."""
     if past.arms < 2:
         raise InputError("The history has only row 1; training needs at least two past arms.")
-    order, held = (
-        np.random.default_rng(seed).permutation(past.arms),
-        math.ceil(HELD_OUT * past.arms),
-    )
+    order = np.random.default_rng(seed).permutation(past.arms)
+    held = math.ceil(HELD_OUT * past.arms)
     return past.rows(order[held:]), past.rows(order[:held])
 
 

@@ -8,14 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from thompsonlab.errors import InputError, require_range
+from thompsonlab.models.sequence import layers
 from thompsonlab.models.sequence.base import Prefix, SequenceModel
-from thompsonlab.models.sequence.layers import (
-    MOST_DEPTH,
-    Fixed,
-    Perceptron,
-    Standardiser,
-    uniform_weights,
-)
+from thompsonlab.models.sequence.layers import Fixed, Perceptron, Standardiser
 from thompsonlab.models.sequence.past_arms import PastArms, level_shares
 from thompsonlab.runtime.keys import root_key
 
@@ -36,8 +31,8 @@ class Block(eqx.Module):
 
     def __init__(self, key: Array, width: int, heads: int) -> None:
         keys = jax.random.split(key, 3)
-        self.project = uniform_weights(keys[0], width, (width, 3, heads, width // heads))
-        self.merge = uniform_weights(keys[1], width, (width, width))
+        self.project = layers.uniform_weights(keys[0], width, (width, 3, heads, width // heads))
+        self.merge = layers.uniform_weights(keys[1], width, (width, width))
         self.perceptron = Perceptron(keys[2], width, width, 2 * width, 1)
 
     def read(self, tokens: Array) -> tuple[Array, Array]:
@@ -77,14 +72,14 @@ class Transformer(SequenceModel):
     def __init__(
         self, past: PastArms, width: int = 24, depth: int = 2, heads: int = 2, seed: int = 0
     ) -> None:
-        require_range("depth", depth, 1, MOST_DEPTH)
+        require_range("depth", depth, 1, layers.MOST_DEPTH)
         require_range("heads", heads, 1, width)
         if width % heads:
             raise InputError(f"width is {width}; make it a multiple of the {heads} heads.")
         keys = jax.random.split(root_key(seed, "weights"), 3 + depth)
         self.standardiser = Standardiser(past.attributes)
         self.describe = Perceptron(keys[0], past.attributes.shape[1], width, width, 1)
-        self.embedding = uniform_weights(keys[1], 1, (past.levels + 2, width))
+        self.embedding = layers.uniform_weights(keys[1], 1, (past.levels + 2, width))
         self.head = Perceptron(keys[2], width, past.levels, width, 1)
         self.blocks = [Block(key, width, heads) for key in keys[3:]]
         self.anchor = Fixed(jax.nn.log_softmax(jnp.log(past.tallies.sum(0) + 1)))
