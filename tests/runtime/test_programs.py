@@ -2,10 +2,8 @@
 
 import errno
 import os
-import shutil
 import subprocess
 import sys
-import threading
 
 import jax
 import jax.numpy as jnp
@@ -26,8 +24,8 @@ from thompsonlab.studies.sequence import beta_mixture
 JOBS = """
 import sys, jax, thompsonlab as tl
 compiled = []
-jax.monitoring.register_event_duration_secs_listener(
-    lambda event, _, fun_name="": "backend_compile" in event and compiled.append(fun_name)
+jax.monitoring.register_event_listener(
+    lambda event, **_: event.endswith("cache_misses") and compiled.append(event)
 )
 agent = tl.live(["red", "green"], seed=0)
 agent.reward(agent.choose().id, 1)
@@ -47,7 +45,6 @@ def folder(tmp_path, monkeypatch):
     jax.config.update("jax_compilation_cache_dir", None)
     reset_cache()
     monkeypatch.setenv("THOMPSONLAB_CACHE", str(tmp_path))
-    monkeypatch.setattr(executables, "_JAX_CACHE_SERVED", threading.Event())
     monkeypatch.setattr(programs, "_SLOTS", {})
     monkeypatch.setattr(executables, "LOADED", {})
     yield tmp_path / "programs"
@@ -61,16 +58,23 @@ def work(folder, monkeypatch):
     done, key = [], root_key(0, "test")
     for entry in folder.iterdir():
         entry.unlink()
-    for name, owner, step in [("trace", programs, "_traced"), ("compile", executables, "_options")]:
-        real = getattr(owner, step)
-        monkeypatch.setattr(owner, step, lambda *a, n=name, f=real: done.append(n) or f(*a))
+    trace = programs._traced
+    monkeypatch.setattr(programs, "_traced", lambda *a: done.append("trace") or trace(*a))
+
+    def note(event, **_):
+        done.append(event.rpartition("/")[2])
 
     def call(count=3):
         programs.forget_all()
         done.clear()
-        found, right = split(key, count), jax.random.split(key, count)
+        jax.monitoring.register_event_listener(note)
+        try:
+            found = split(key, count)
+        finally:
+            jax.monitoring.unregister_event_listener(note)
+        right = jax.random.split(key, count)
         np.testing.assert_array_equal(*map(jax.random.key_data, (found, right)))
-        return done[-1] if done else "load"
+        return "compile" if "cache_hits" not in done else "trace" if "trace" in done else "load"
 
     return call
 
@@ -86,7 +90,7 @@ def test_a_second_process_compiles_nothing_even_for_another_horizon(tmp_path):
     at_once = [start(8, 40, out) for out in "ab"]
     first, twin = (process.communicate()[0].splitlines() for process in at_once)
     later = start(7, 55, "c").communicate()[0].splitlines()
-    assert "_advance" in first[0] + twin[0]
+    assert "cache_misses" in first[0] + twin[0]
     assert later[0] == "[] set()"
     assert first[1] == twin[1] == later[1]
 
@@ -99,11 +103,11 @@ def test_a_program_is_kept_in_a_private_folder_and_loaded_without_tracing(work, 
 @pytest.mark.parametrize(
     "damage", [lambda b: b"", lambda b: b[:-9], lambda b: b[:99] + bytes([~b[99] & 255]) + b[100:]]
 )
-def test_a_damaged_entry_costs_one_recompile(work, folder, damage):
+def test_a_damaged_entry_is_replaced(work, folder, damage):
     work()
     for entry in folder.iterdir():
         entry.write_bytes(damage(entry.read_bytes()))
-    assert [work(), work()] == ["compile", "load"]
+    assert [work(), work(), work()] == ["compile", "compile", "load"]
 
 
 def test_an_entry_under_another_name_is_not_used(folder):
@@ -150,8 +154,9 @@ def test_the_entries_unused_for_longest_go_at_the_limit(folder, monkeypatch):
     for time, name in enumerate("abc"):
         program_cache.write(name, np.random.default_rng(0).bytes(300_000))
         os.utime(folder / name, (time, time))
-    program_cache.read("a")
-    program_cache.write("d", np.random.default_rng(0).bytes(300_000))
+    os.utime(folder, (0, 0))
+    os.utime(folder / "a")  # as reading it does, at least once a day
+    program_cache.with_jax_cache(lambda: program_cache.write("d", bytes(300_000)))
     assert sorted(entry.name for entry in folder.iterdir()) == ["a", "c", "d"]
 
 
@@ -160,39 +165,19 @@ def test_a_cache_that_the_user_set_up_wins_and_no_setting_changes(work, folder, 
     work()
     assert jax.config.values == before
     kept = sorted(folder.iterdir())
+    jax.jit(lambda x: 3 * x)(1.0)  # the user's own code is not kept with ours
     jax.config.update("jax_compilation_cache_dir", str(tmp_path / "theirs"))
     assert [work(), work(4)] == ["compile", "compile"]
     assert sorted(folder.iterdir()) == kept
 
 
-def test_code_from_jaxs_cache_is_not_saved_again(work, folder, tmp_path):
-    least = jax.config.values["jax_persistent_cache_min_compile_time_secs"]
-    jax.config.update("jax_compilation_cache_dir", str(tmp_path / "theirs"))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    reset_cache()
-    try:
-        work()
-        jax.config.update("jax_compilation_cache_dir", None)  # which JAX does not notice
-        work()
-        shutil.rmtree(folder)
-        assert [work(), work()] == ["compile", "compile"]
-    finally:
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", least)
-
-
 @pytest.mark.parametrize(
-    ("owner", "name", "changed", "cost"),
-    [
-        (executables, "_processor", lambda: "another", "compile"),
-        (executables, "installed_version", lambda _: "99", "compile"),
-        (fingerprint, "installed_version", lambda _: "99", "trace"),
-        (fingerprint, "_IMPORTED_SOURCES", b"edited", "trace"),
-    ],
+    ("name", "changed"), [("_version", lambda _: "99"), ("_IMPORTED_SOURCES", b"edited")]
 )
-def test_the_key_covers_the_processor_and_versions(work, monkeypatch, owner, name, changed, cost):
+def test_an_export_is_not_reused_after_an_upgrade(work, monkeypatch, name, changed):
     work()
-    monkeypatch.setattr(owner, name, changed)
-    assert work() == cost
+    monkeypatch.setattr(fingerprint, name, changed)
+    assert work() != "load"
 
 
 def test_the_key_covers_flags_and_precision(work, monkeypatch):

@@ -17,7 +17,7 @@ from thompsonlab.runtime.traced import Traced
 LIBRARIES = "blackjax", "equinox", "jax", "jaxlib", "numpy", "numpyro", "optax", "scipy"
 KNOWN_CODE = {"builtins", "copyreg", "equinox", "jax", "jaxlib", "numpy", "optax", "thompsonlab"}
 
-installed_version = functools.cache(version)
+_version = functools.cache(version)
 
 
 def fingerprint(*parts: Any) -> str | None:
@@ -25,7 +25,7 @@ def fingerprint(*parts: Any) -> str | None:
 
     None if they hold a user's class or function, whose code could change unseen.
     """
-    versions = [sys.version, *map(installed_version, LIBRARIES)]
+    versions = [sys.version, *map(_version, LIBRARIES)]
     digest = hashlib.sha256(_IMPORTED_SOURCES)
     hasher = _Hasher(SimpleNamespace(write=digest.update))
     hasher.fast = True  # equal values digest alike, whether or not they are the same object

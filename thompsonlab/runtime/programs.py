@@ -1,15 +1,14 @@
 """Functions that are compiled once for each kind of argument, and not once in every process.
 
-Arrays are traced and all else is static, as with `equinox.filter_jit`. A call whose arguments hold
-only this package's code finds its machine code by their digest, with no tracing. One that holds a
-user's class or function is traced, since that code may have been edited, and finds its machine code
-by the traced program's text.
+Arrays are traced and all else is static, as with `equinox.filter_jit`. JAX's persistent cache keeps
+the machine code. A call whose arguments hold only this package's code is exported too, and is found
+again by their digest with no tracing. A user's class or function is always traced, since it may
+have been edited.
 """
 
 import contextlib
 import functools
 import itertools
-import pickle
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -18,8 +17,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import jax
 import numpy as np
 
-from thompsonlab.runtime import executables, program_cache
-from thompsonlab.runtime.executables import Executable, Optimisation
+from thompsonlab.runtime import executables, exports, program_cache
+from thompsonlab.runtime.executables import Optimisation
 from thompsonlab.runtime.fingerprint import fingerprint, sources_are_as_imported
 
 T = TypeVar("T")
@@ -74,7 +73,7 @@ _THIS_THREAD = threading.local()
 
 @contextlib.contextmanager
 def _tracing() -> Iterator[None]:
-    """Take the turn to trace. A thread that has it must not wait for a slot, so it inlines."""
+    """Hold the tracing lock. Its holder must not wait for a slot, so it inlines programs."""
     with _TRACING, jax.disable_jit(False):
         _THIS_THREAD.tracing = True
         try:
@@ -84,7 +83,7 @@ def _tracing() -> Iterator[None]:
 
 
 class CachedFunction(Generic[T]):
-    """A function of pytrees, given by position. It must stand at the top level of its module."""
+    """A function of pytrees, given by position. It must be at its module's top level."""
 
     def __init__(self, function: Callable[..., T], level: Optimisation = "full") -> None:
         self.function, self.level = function, level
@@ -105,24 +104,23 @@ class CachedFunction(Generic[T]):
     def _compiled(self, arrays: list[Any], skeleton: Skeleton, level: Optimisation) -> Compiled:
         settings, device = jax.config.values, _device(arrays)
         if any(settings[name] for name in DEBUGGING):
-            return _traced(self.function, arrays, skeleton, lambda _, jitted: jitted)
+            jitted, _, result = _traced(self.function, arrays, skeleton)
+            return Compiled(jitted, result)
         types = tuple(map(jax.typeof, arrays))
         shapes = tuple((kind.shape, str(kind.dtype), kind.weak_type) for kind in types)
         name = self.function.__module__, self.function.__qualname__
-        call = name, skeleton, shapes, level, str(settings)
-        slot = _SLOTS.setdefault((self, call, device), _Slot())
+        call = name, skeleton, shapes, str([s for s in settings.items() if "cache" not in s[0]])
+        slot = _SLOTS.setdefault((self, call, level, device), _Slot())
         with slot.lock:
             if slot.compiled is None:
-                ours = device is not None and name[0].startswith("thompsonlab.")
-                digest = fingerprint(call, executables.machine(device)) if ours else None
-                slot.users_code = digest is None
-                slot.compiled = _remembered(digest, device) or _traced(
-                    self.function,
-                    arrays,
-                    skeleton,
-                    lambda traced, _: executables.executable(traced.lower(), device, level),
-                    digest,
+                usual = (
+                    device is not None and device.platform == jax.export.default_export_platform()
                 )
+                ours = usual and name[0].startswith("thompsonlab.")
+                digest = fingerprint(call, device.platform) if ours else None
+                slot.users_code = digest is None
+                lowered, result = _lowered(self.function, arrays, skeleton, digest)
+                slot.compiled = Compiled(executables.executable(lowered, device, level), result)
             return slot.compiled
 
 
@@ -163,22 +161,28 @@ def _device(arrays: list[Any]) -> Any:
     return usual if isinstance(usual, jax.Device) else jax.local_devices(backend=usual)[0]
 
 
-def _remembered(digest: str | None, device: Any) -> Compiled | None:
-    """The program that an earlier process traced for the same call."""
-    if digest is None or (entry := program_cache.read(digest)) is None:
-        return None
-    name, outline = pickle.loads(entry)
-    found = executables.stored(name, device)
-    return None if found is None else Compiled(found, taken_apart(outline)[1])
+def _lowered(
+    function: Callable[..., Any], arrays: list[Any], skeleton: Skeleton, digest: str | None
+) -> tuple[jax.stages.Lowered, Skeleton]:
+    """The program and its result's structure: from the export with this digest, or by tracing."""
+    if (entry := program_cache.read(digest) if digest else None) is None:
+        jitted, traced, result = _traced(function, arrays, skeleton)
+        if digest and program_cache.in_use() and sources_are_as_imported():
+            outline = result.filled(itertools.repeat(np.zeros(())))  # a structure does not pickle
+            with _tracing():
+                entry = exports.exported(jitted, arrays, outline)
+        if not (digest and entry):
+            return traced.lower(), result
+        program_cache.write(digest, entry)
+    # Even the first process compiles the export, so that the next finds the same machine code.
+    call, outline = exports.imported(entry)
+    call.__name__ = function.__name__
+    return jax.jit(call, keep_unused=True).lower(*arrays), taken_apart(outline)[1]
 
 
 def _traced(
-    function: Callable[..., Any],
-    arrays: list[Any],
-    skeleton: Skeleton,
-    finish: Callable[[Any, Any], Any],
-    digest: str | None = None,
-) -> Compiled:
+    function: Callable[..., Any], arrays: list[Any], skeleton: Skeleton
+) -> tuple[Any, jax.stages.Traced, Skeleton]:
     results = []
 
     def flat(*given: Any) -> list[Any]:
@@ -189,10 +193,4 @@ def _traced(
     flat.__name__ = function.__name__
     jitted = jax.jit(flat, keep_unused=True)  # so that the text tells which argument is which
     with _tracing():
-        traced = jitted.trace(*arrays)
-    code, result = finish(traced, jitted), results[0]
-    if digest and isinstance(code, Executable) and code.name and sources_are_as_imported():
-        with contextlib.suppress(pickle.PicklingError, AttributeError):
-            outline = result.filled(itertools.repeat(np.zeros(())))  # a structure does not pickle
-            program_cache.write(digest, pickle.dumps((code.name, outline)))
-    return Compiled(code, result)
+        return jitted, jitted.trace(*arrays), results[0]
