@@ -18,7 +18,7 @@ _ONE_AT_A_TIME = threading.Lock()
 
 
 def make_room() -> None:
-    """Drop all compiled programs if half the maps are gone. They come back when needed."""
+    """Drop all compiled programs if half the maps are gone. They are reloaded when needed."""
     if not MOST_MAPS.exists():  # other systems have no such limit
         return
     with _ONE_AT_A_TIME:

@@ -1,4 +1,4 @@
-"""A user's function, known by the arithmetic that it does."""
+"""A user's function, identified by a digest of its lowered program."""
 
 import hashlib
 from collections.abc import Callable
@@ -8,11 +8,11 @@ import jax
 from jax import Array
 from jax.extend.core import jaxprs_in_params
 
-LOOP_TURN = 200
+LOOP_OVERHEAD = 200
 
 
 class Traced:
-    """A function of one array, traced once. Two that do the same arithmetic are equal.
+    """A function of one array, traced once. Two with the same program are equal.
 
     So a program that calls it is found in the cache as one of the package's own is, and any edit to
     the function or to its data makes it another.
@@ -24,7 +24,7 @@ class Traced:
             own that its values do not show.
 
     Attributes:
-        digest: None if its arithmetic cannot be seen, as when it calls back into Python.
+        digest: None if the program's text does not identify it, as when it calls back into Python.
     """
 
     def __init__(
@@ -44,7 +44,7 @@ class Traced:
             self.digest = hashlib.sha256(text.encode()).hexdigest()
 
     def work(self, example: Any) -> float:
-        """Roughly how many numbers one call reads. A loop's every turn counts as some hundreds."""
+        """Roughly how many numbers one call reads. Each loop iteration adds an overhead."""
         return _work(self._jitted.trace(example).jaxpr.jaxpr)
 
     def __call__(self, at: Array) -> Any:
@@ -62,8 +62,8 @@ def _work(program: Any) -> float:
     total = 0.0
     for step in program.eqns:
         if inner := list(jaxprs_in_params(step.params)):
-            turns = step.params.get("length", 1)
-            total += turns * (sum(map(_work, inner)) + LOOP_TURN * (turns > 1))
+            iterations = step.params.get("length", 1)
+            total += iterations * (sum(map(_work, inner)) + LOOP_OVERHEAD * (iterations > 1))
         else:
             total += max((getattr(part.aval, "size", 1) for part in step.invars), default=1) / 4
     return total

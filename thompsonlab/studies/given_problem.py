@@ -1,4 +1,4 @@
-"""From whatever a user gives `audit` to a problem."""
+"""Building the problem from the table, name or model that a user gives `audit`."""
 
 import functools
 import inspect

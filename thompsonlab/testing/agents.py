@@ -61,7 +61,7 @@ def assert_agent_contract(
     )
     features = np.random.default_rng(seed).normal(size=(spec.arms, spec.features))
     arms = Arms(jnp.asarray(features), jnp.ones(spec.arms, bool))
-    _require_steady_state(agent, key, spec, cases["one row"], arms)
+    _require_fixed_state_shapes(agent, key, spec, cases["one row"], arms)
     for place, (case, rows) in enumerate(cases.items()):
         available = (np.arange(spec.arms) != place % spec.arms) | (spec.arms == 1)
         given = agent, key, spec, rows, arms._replace(available=jnp.asarray(available))
@@ -82,7 +82,7 @@ def assert_agent_contract(
         played, stated = map(
             np.asarray, _frequencies(agent, key, spec, cases["one row"], arms, choices)
         )
-        _require_alike(played, stated, false_alarm)
+        _require_stated_probabilities(played, stated, false_alarm)
 
 
 def assert_no_worse(
@@ -123,10 +123,10 @@ def assert_no_worse(
     excess = ours - (1 + margin) * theirs
     error = scipy.stats.sem(excess)
     if excess.mean() > scipy.stats.t.isf(false_alarm, len(excess) - 1) * error:
-        locked = np.median(excess) <= 0
+        heavy_tailed = np.median(excess) <= 0
         cause = (
             "too little exploring, as a few runs lose the most"
-            if locked
+            if heavy_tailed
             else "too much exploring, or a model that misses what the rival's sees"
         )
         raise AssertionError(
@@ -156,7 +156,9 @@ def hard_inputs(spec: Spec) -> dict[str, Feedback]:
     }
 
 
-def _require_steady_state(agent: Agent, key: Array, spec: Spec, rows: Feedback, arms: Arms) -> None:
+def _require_fixed_state_shapes(
+    agent: Agent, key: Array, spec: Spec, rows: Feedback, arms: Arms
+) -> None:
     __tracebackhide__ = True
 
     def states() -> tuple[Any, Any]:
@@ -193,8 +195,10 @@ def _frequencies(
     return jax.vmap(one)(jax.random.split(key, count))
 
 
-def _require_alike(played: np.ndarray, stated: np.ndarray, false_alarm: float) -> None:
-    """By Bernstein's inequality, with the largest variance that such differences can have."""
+def _require_stated_probabilities(
+    played: np.ndarray, stated: np.ndarray, false_alarm: float
+) -> None:
+    """Fail if choices and stated probabilities differ by more than Bernstein's bound allows."""
     __tracebackhide__ = True
     count, arms = played.shape
     log = np.log(2 * arms / false_alarm)

@@ -41,7 +41,7 @@ def assert_geweke(
 
     Args:
         sampler: A `ParameterSampler`, or a name.
-        chains: Independent ones, each from a draw of the prior.
+        chains: Independent chains, each from a draw of the prior.
         rounds: How often each gets new data, and then moves.
         problem, false_alarm, seed, **options: As for `assert_matches_reference`.
 
@@ -61,7 +61,7 @@ def assert_geweke(
             raise InputError("A Geweke test needs a ParameterSampler; use assert_calibrated.")
         keys = jax.random.split(root_key(seed, "Geweke"), chains)
         given = in_full_precision(audited.sampler), posed.model, posed.spec, posed.rows
-        before, after = map(np.asarray, _ends(*given, keys, np.asarray(rounds)))
+        before, after = map(np.asarray, _first_and_last(*given, keys, np.asarray(rounds)))
     _compare(before, after, [*posed.parameter_names, "the log likelihood"], false_alarm)
 
 
@@ -115,7 +115,7 @@ def _check(chains: int, rounds: int, false_alarm: float) -> None:
 
 
 @program
-def _ends(
+def _first_and_last(
     sampler: ParameterSampler, model: Model, spec: Spec, rows: Feedback, keys: Array, rounds: Array
 ) -> tuple[Array, Array]:
     """Each chain's first and last parameters, and its last log likelihood before and after."""
@@ -146,7 +146,7 @@ def _ends(
 def _compare(
     before: np.ndarray, after: np.ndarray, names: Sequence[str], false_alarm: float
 ) -> None:
-    """Paired tests of normal scores, which no heavy tail can upset, and of their squares."""
+    """Paired tests of normal scores, which are robust to heavy tails, and of their squares."""
     __tracebackhide__ = True
     if not np.isfinite(after).all():
         raise AssertionError("Some chains are no longer finite. The likely cause is an overflow.")

@@ -14,7 +14,7 @@ FALSE_ALARM = 1e-3
 
 
 def require_rate(false_alarm: float) -> None:
-    """Refuse what is no rate."""
+    """Refuse a false-alarm rate that is out of range."""
     require_range("false_alarm", false_alarm, 1e-12, 0.5)
 
 

@@ -3,7 +3,7 @@ import pytest
 import xarray as xr
 from scipy import signal, stats
 
-from thompsonlab.evaluation.quality.gaps import _largest_gap
+from thompsonlab.evaluation.quality.gaps import _ks_statistic
 from thompsonlab.evaluation.quality.mixing import least_bulk_ess, mixing
 from thompsonlab.runtime.versions import _arviz
 
@@ -31,4 +31,4 @@ def test_the_diagnostics_are_those_of_arviz(length):
 def test_the_distance_between_distributions_is_scipys():
     rng = np.random.default_rng(0)
     first, second = np.round(rng.normal(size=300), 1), np.round(rng.normal(0.3, size=77), 1)
-    assert _largest_gap(first, second) == pytest.approx(stats.ks_2samp(first, second).statistic)
+    assert _ks_statistic(first, second) == pytest.approx(stats.ks_2samp(first, second).statistic)

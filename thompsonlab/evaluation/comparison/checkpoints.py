@@ -1,4 +1,4 @@
-"""Auditing each agent's sampler on the histories that the agent itself made."""
+"""Auditing each agent's sampler on the data that the agent itself collected."""
 
 import itertools
 import math
@@ -93,7 +93,7 @@ def _exact_model(sampler: Sampler | None) -> Model | MixtureModel | None:
 
 
 class _Recording(Agent):
-    """Plays exactly as another agent does, and keeps the feedback, which that one may not."""
+    """Plays exactly as another agent does, and also keeps every row of feedback."""
 
     agent: Agent
 

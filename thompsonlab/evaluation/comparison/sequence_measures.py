@@ -1,4 +1,4 @@
-"""What a sequence model or a sampler makes of new arms: loss, exchangeability and coverage."""
+"""Measures of a sequence model or a sampler on new arms: loss, exchangeability and coverage."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from thompsonlab.runtime.keys import split
 from thompsonlab.runtime.programs import light_program
 from thompsonlab.samplers.base import Sampler
 
-SIDE_BY_SIDE = 50  # arms measured at once, which bounds the memory used
+ARMS_AT_ONCE = 50  # bounds the memory used
 ORDERS = 8  # in which each arm's outcomes are shown, to measure exchangeability
 
 
@@ -48,7 +48,7 @@ def sample_sequences(environment: Environment, key: Array, arms: int, length: in
 def held_out_loss(model: SequenceModel, arms: Sequences) -> Array:
     """(arms,) The sequence loss of each arm's rewards, in nats."""
 
-    return -jax.lax.map(lambda arm: model.log_probability(*arm), arms[:2], batch_size=SIDE_BY_SIDE)
+    return -jax.lax.map(lambda arm: model.log_probability(*arm), arms[:2], batch_size=ARMS_AT_ONCE)
 
 
 @light_program
@@ -63,7 +63,7 @@ def excess_loss(model: SequenceModel, truth: SequenceModel, arms: Sequences) -> 
         true = truth.predictions(*arm)
         return (jnp.exp(true) * (true - model.predictions(*arm))).sum()
 
-    return jax.lax.map(one_arm, arms[:2], batch_size=SIDE_BY_SIDE)
+    return jax.lax.map(one_arm, arms[:2], batch_size=ARMS_AT_ONCE)
 
 
 @light_program
@@ -79,7 +79,7 @@ def order_sensitivity(model: SequenceModel, arms: Sequences, key: Array) -> Arra
         return jax.vmap(model.log_probability, (None, 0))(attributes, orders).var(ddof=1)
 
     given = jax.random.split(key, len(arms.rewards)), *arms[:2]
-    return jnp.sqrt(jax.lax.map(one_arm, given, batch_size=SIDE_BY_SIDE // ORDERS).mean())
+    return jnp.sqrt(jax.lax.map(one_arm, given, batch_size=ARMS_AT_ONCE // ORDERS).mean())
 
 
 @light_program

@@ -19,7 +19,7 @@ MOST_NUMBERS = 100_000_000  # of a log likelihood: draws times observations
 
 
 def as_arviz(problem: Problem, draws: Draws) -> Any:
-    """Draws that came without their unconstrained parameters give only what was judged of them."""
+    """The draws as ArviZ's groups. Without unconstrained parameters, only judged quantities."""
     groups, naming = {}, problem.naming or _of_model(problem)
     if draws.parameters is None:
         groups["posterior"] = _by_variable(problem, draws.values)
@@ -34,7 +34,9 @@ def as_arviz(problem: Problem, draws: Draws) -> Any:
                 groups["log_likelihood"] = _at_draws(naming.log_likelihood, points)
                 if problem.naming is None:
                     first = groups["log_likelihood"]["reward"][0, 0]
-                    groups["log_likelihood"]["reward"] += _left_out(problem, points[0, 0], first)
+                    groups["log_likelihood"]["reward"] += _normalising_constants(
+                        problem, points[0, 0], first
+                    )
     if draws.statistics:
         statistics = draws.statistics.items()
         groups["sample_stats"] = {
@@ -77,7 +79,9 @@ def _by_variable(problem: Problem, values: np.ndarray) -> dict[str, np.ndarray]:
     return variables
 
 
-def _left_out(problem: Problem, at: np.ndarray, found: np.ndarray) -> np.ndarray | float:
+def _normalising_constants(
+    problem: Problem, at: np.ndarray, found: np.ndarray
+) -> np.ndarray | float:
     """The constant terms that a regression drops, so that families can be compared."""
     if not isinstance(model := problem.model, GLM | Hierarchical):
         return 0.0

@@ -1,4 +1,4 @@
-"""From the samplers that a user names or brings to things that give draws."""
+"""The samplers of an audit, whether named, objects, functions or finished draws."""
 
 import dataclasses
 import functools
@@ -84,7 +84,7 @@ def look_up_samplers(samplers: Samplers) -> dict[str, Any]:
 
 
 def _usual(problem: Problem) -> list[str]:
-    """A regression needs nothing for hard posteriors, and SMC's particles only suit small ones."""
+    """The default samplers. Those for hard posteriors skip a GLM, and SMC skips large ones."""
     left_out = {*ONLY_BY_NAME, "mclmc", "pathfinder", "advi"}
     if isinstance(problem.model, GLM):
         left_out |= {"dense-nuts", "smc"}

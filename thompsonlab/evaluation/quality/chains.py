@@ -26,7 +26,7 @@ from thompsonlab.samplers.history import History
 from thompsonlab.samplers.markov import MarkovSampler
 from thompsonlab.samplers.mcmc.self_tuning import DIVERGED
 
-MOST_GROWTH, MOST_KEPT = 32, 4  # times the first length: how long a chain gets, and stays unthinned
+MOST_GROWTH, MOST_KEPT = 32, 4  # the longest chain, and the longest unthinned, in first lengths
 MOST_WORK = 5e9  # in a chain: gradients or sweeps, times the numbers that each one reads
 PILOT, HOPELESS_RHAT, STALLED_ESS = 40, 1.3, 60
 GIVEN_UP = f"chains given up after {PILOT} steps, which were slow and did not mix"
@@ -36,7 +36,7 @@ OVERHEAD = 5000  # a step over fewer numbers than this takes no less time
 
 
 class Effort(NamedTuple):
-    """How hard to try.
+    """The number and length of the chains.
 
     Attributes:
         chains: Independent chains, run side by side.
@@ -73,7 +73,7 @@ def require_fit(sampler: Sampler, problem: Problem) -> None:
 
 
 class Chains:
-    """A sampler's chains on one problem, compiled. Making them takes all the compiler's time."""
+    """A sampler's chains on one problem. They are compiled when this is constructed."""
 
     def __init__(self, sampler: Sampler, problem: Problem, key: Array, effort: Effort) -> None:
         self.sampler, self.problem, self.effort = in_full_precision(sampler), problem, effort
@@ -120,7 +120,7 @@ def run_chains(sampler: Sampler, problem: Problem, key: Array, effort: Effort) -
 
 
 def sample(chains: Chains) -> Draws:
-    """Warm up, and sample until the draws are worth the effort's ESS or plainly never will be."""
+    """Warm up, then double the chains' length until they reach the wanted ESS or cannot."""
     problem, effort, half = chains.problem, chains.effort, chains.half
     clock, pilot = Stopwatch(), min(PILOT, effort.warm_up, half)
     with clock:
@@ -148,7 +148,7 @@ def sample(chains: Chains) -> Draws:
         if room < 2 or not effort.wanted_ess or not np.isfinite(draws.values).all():
             return draws
         before, ess = ess, mixing(draws.values).least_ess
-        stalled = ess < min(STALLED_ESS, 1.2 * before)  # twice as long, and worth hardly more
+        stalled = ess < min(STALLED_ESS, 1.2 * before)  # doubling hardly raised the ESS
         if stalled or not effort.wanted_ess / (10 * room) < ess < effort.wanted_ess:
             return draws
         if kept[0].shape[1] >= MOST_KEPT * effort.length:
@@ -156,7 +156,7 @@ def sample(chains: Chains) -> Draws:
 
 
 def _hopeless(drawn: np.ndarray, totals: Info, chains: Chains) -> bool:
-    """Whether the first steps were so dear, and mixed so badly, that going on is a waste."""
+    """Whether the pilot steps were so costly, and mixed so badly, that the run should stop."""
     effort, problem = chains.effort, chains.problem
     steps = (effort.warm_up + effort.length) / drawn.shape[1]
     work = steps * np.mean(totals.get("gradients", 0)) * numbers_read(problem)
@@ -248,7 +248,7 @@ def _start(group: _Group, spec: Spec, rows: Feedback) -> State:
     axes = _chain_axes(jax.eval_shape(lambda key: sampler.init(key, spec), keys[0]))
     states = jax.vmap(lambda key: sampler.observe(sampler.init(key, spec), rows), out_axes=axes)
     joined = jax.tree.map(_in_one_chunk, states(keys), is_leaf=_is_history)
-    return jax.tree.map(lambda leaf: jnp.asarray(leaf, leaf.dtype), joined)  # not weak
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, leaf.dtype), joined)  # drops weak types
 
 
 @program
@@ -272,7 +272,7 @@ def _is_history(part: Any) -> bool:
 
 
 def _in_one_chunk(part: Any) -> Any:
-    """Chunks let a growing history skip its spare room. On fixed data they only cost time."""
+    """Merge a history's chunks, which help a growing history but only slow a fixed one."""
     if not _is_history(part) or part.trials.size > ONE_CHUNK:
         return part
     rows = part.rows()
@@ -281,11 +281,11 @@ def _in_one_chunk(part: Any) -> Any:
 
 
 def numbers_read(problem: Problem) -> float:
-    """By one gradient."""
+    """Roughly how many numbers one gradient of the log density reads."""
     own = problem.model.work if isinstance(problem.model, Density) else 0
     return max(OVERHEAD, own, len(problem.rows.trials) * math.prod(problem.shape))
 
 
 def _most_work(problem: Problem) -> float:
-    """A GLM's numbers are read by matrix products, which are far faster than other arithmetic."""
+    """A chain's budget. A GLM's is larger, as matrix products are faster than other work."""
     return MOST_WORK if isinstance(problem.model, GLM) else MOST_WORK / 4

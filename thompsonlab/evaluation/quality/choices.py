@@ -17,7 +17,7 @@ CHOICE_TOLERANCE = 0.05
 
 
 def choice_probabilities(problem: Problem, draws: Draws) -> np.ndarray | None:
-    """(slates, arms) Thompson sampling's, under these draws. None if the problem has no arms."""
+    """(slates, arms) How often each arm is best in these draws. None if there are no arms."""
     if problem.slates is not None:
         if (parameters := draws.values if problem.view is None else draws.parameters) is None:
             return None
@@ -40,7 +40,7 @@ def shares_won(means: Array, available: Array) -> Array:
 def total_variation(
     found: np.ndarray, exact: np.ndarray, noise: float, false_alarm: float = FALSE_ALARM
 ) -> Gap:
-    """The mean over slates: the share of decisions that would have to change to be exact."""
+    """The total variation between two sets of choice probabilities, averaged over slates."""
     error = np.abs(found - exact).sum(-1).mean() / 2
     bound = noise * np.sqrt(np.clip(exact * (1 - exact), 0, None)).sum(-1).mean() / 2
     chance = bound + noise * math.sqrt(math.log(TESTS / false_alarm) / 2)  # McDiarmid's inequality

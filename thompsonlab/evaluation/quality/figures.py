@@ -21,7 +21,7 @@ SHOWN_CHAINS, SHOWN_DRAWS, RANK_BINS = 4, 250, 10
 
 
 def accuracy(result: JudgedSamplers) -> list[ReportFigure]:
-    """How right each sampler is, and how fast."""
+    """Each sampler's error and speed."""
     drawn = _finite_draws(result)
     speed = [_speed(result)] if any(v.ess_per_second > 0 for v in result.verdicts.values()) else []
     if not drawn or result.reference.fault is not None:
@@ -73,14 +73,14 @@ def chains(result: JudgedSamplers) -> list[ReportFigure]:
 
 def calibration(result: JudgedSamplers, ranked: Mapping[str, Ranks]) -> ReportFigure:
     """Each sampler's worst ECDF of ranks, less the uniform one."""
-    looks = styles(result.verdicts)
+    style_of = styles(result.verdicts)
     with canvas("Rank of the truth, as a share", "ECDF minus uniform") as plot:
         some = max(ranked.values(), key=lambda found: len(found.names))
         levels = np.r_[0, some.levels, 1]
         plot.axes.fill_between(levels, *(np.r_[0, e, 1] - levels for e in some.band), color=SHADE)
         for name, found in ranked.items():
             error = np.r_[0, found.ecdf[found.worst], 1] - levels
-            plot.curve(name, levels, error, 0 * error, **looks[name])
+            plot.curve(name, levels, error, 0 * error, **style_of[name])
         return plot.finish(
             "calibration",
             "Each sampler's worst quantity, among the parameters and the log likelihood. An exact "
@@ -94,15 +94,15 @@ def _finite_draws(result: JudgedSamplers) -> dict[str, np.ndarray]:
 
 
 def _errors(result: JudgedSamplers, drawn: dict[str, np.ndarray]) -> ReportFigure:
-    truth, looks = result.reference.draws.pooled, styles(result.verdicts)
+    truth, style_of = result.reference.draws.pooled, styles(result.verdicts)
     mean, sd = truth.mean(0), truth.std(0)
     with canvas("Error of the mean, in sds", panels=(1, 2)) as plot:
         means, sds = plot.figure.axes
         for place, (name, values) in enumerate(drawn.items()):
             heights = place + np.linspace(-0.25, 0.25, len(mean) + 2)[1:-1]
-            look = {"s": 9, "color": looks[name]["color"], "linewidths": 0, "zorder": 3}
-            means.scatter((values.mean(0) - mean) / sd, heights, **look)
-            sds.scatter(values.std(0) / sd - 1, heights, **look)
+            style = {"s": 9, "color": style_of[name]["color"], "linewidths": 0, "zorder": 3}
+            means.scatter((values.mean(0) - mean) / sd, heights, **style)
+            sds.scatter(values.std(0) / sd - 1, heights, **style)
         for panel, tolerance in ((means, MEAN_TOLERANCE), (sds, SD_TOLERANCE)):
             panel.axvspan(-tolerance, tolerance, color=SHADE)
             panel.set_yticks(
@@ -117,7 +117,7 @@ def _marginal(result: JudgedSamplers, drawn: dict[str, np.ndarray]) -> ReportFig
     worst = max(
         (result.verdicts[name].errors["distribution"] for name in drawn), key=lambda g: g.error
     )
-    at, looks = list(result.problem.names).index(worst.where), styles(result.verdicts)
+    at, style_of = list(result.problem.names).index(worst.where), styles(result.verdicts)
     truth = result.reference.draws.pooled[:, at]
     low, high = np.quantile(truth, [0.002, 0.998])
     edges = np.linspace(low - (high - low) / 8, high + (high - low) / 8, 33)
@@ -129,7 +129,7 @@ def _marginal(result: JudgedSamplers, drawn: dict[str, np.ndarray]) -> ReportFig
     with canvas(shortened(worst.where), "Density") as plot:
         plot.axes.fill_between(middles, density(truth), color=SHADE, label="reference")
         for name, values in drawn.items():
-            plot.curve(name, middles, density(values[:, at]), 0 * middles, **looks[name])
+            plot.curve(name, middles, density(values[:, at]), 0 * middles, **style_of[name])
         plot.axes.set_ylim(0, min(plot.axes.get_ylim()[1], 2.5 * density(truth).max()))
         return plot.finish(
             "marginal", "The parameter on which some sampler is furthest from the reference."
@@ -160,9 +160,9 @@ def _choices(result: JudgedSamplers) -> ReportFigure:
 
 
 def _bars(axes: "Axes", result: JudgedSamplers, lengths: dict[str, float]) -> None:
-    looks = styles(result.verdicts)
+    style_of = styles(result.verdicts)
     for place, (name, length) in enumerate(lengths.items()):
-        colour, passed = looks[name]["color"], result.verdicts[name].passed
+        colour, passed = style_of[name]["color"], result.verdicts[name].passed
         axes.barh(place, length, 0.6, color=colour, edgecolor=colour, fill=passed, linewidth=1.4)
     axes.set_yticks(range(len(lengths)), [shortened(name, 20) for name in lengths])
     axes.set_ylim(len(lengths) - 0.5, -0.5)

@@ -13,7 +13,7 @@ import numpy as np
 import scipy
 
 FALSE_ALARM = 0.01  # the most often that exact draws fail
-TESTS = 8  # which share it: the six gaps here, the choices, and R-hat
+TESTS = 8  # Bonferroni divisor: the six errors here, the choices, and R-hat
 MEAN_TOLERANCE = 0.1  # in reference standard deviations
 SD_TOLERANCE = 0.1
 CORRELATION_TOLERANCE = 0.15
@@ -48,45 +48,48 @@ class Noise(NamedTuple):
     false_alarm: float = FALSE_ALARM
 
 
-class Standard:
-    """The reference's draws in two sets of units: each quantity alone, and given those before it.
+class Whitening:
+    """Standardises draws by the reference: marginally, and jointly by its Cholesky factor.
 
     The second shows the narrow directions of a correlated posterior, which no marginal does.
     """
 
     def __init__(self, reference: np.ndarray, names: Sequence[str]) -> None:
         self.names, self.mean, self.sd = list(names), reference.mean(0), reference.std(0)
-        alone = self.alone(reference)
-        correlation = alone.T @ alone / len(alone) + 1e-13 * np.eye(len(names))
+        marginal = self.marginally(reference)
+        correlation = marginal.T @ marginal / len(marginal) + 1e-13 * np.eye(len(names))
         inverse = scipy.linalg.solve_triangular(
             np.linalg.cholesky(correlation), np.eye(len(names)), lower=True
         )
-        left = (alone @ inverse.T).std(0)
+        left = (marginal @ inverse.T).std(0)
         free = left > 0.5  # the last share of a simplex, for one, has no freedom left
         self.projection = (inverse[free] / left[free, None]).T
         self.joint_names = [name for name, kept in zip(names, free, strict=True) if kept]
         self.reference = reference
 
-    def alone(self, values: np.ndarray) -> np.ndarray:
+    def marginally(self, values: np.ndarray) -> np.ndarray:
         """Each quantity in its reference standard deviations."""
         return (values - self.mean) / self.sd
 
     def jointly(self, values: np.ndarray) -> np.ndarray:
-        """What the quantities before it leave unexplained of each, in its standard deviations."""
-        return self.alone(values) @ self.projection
+        """Each quantity's residual given those before it, in standard deviations."""
+        return self.marginally(values) @ self.projection
 
 
-def gaps(values: np.ndarray, standard: Standard, noise: Noise) -> dict[str, Gap]:
-    """The errors of (draws, quantities)."""
-    alone, true_alone = standard.alone(values), standard.alone(standard.reference)
-    joint, true_joint = standard.jointly(values), standard.jointly(standard.reference)
+def gaps(values: np.ndarray, whitening: Whitening, noise: Noise) -> dict[str, Gap]:
+    """The largest error of each kind in (draws, quantities)."""
+    marginal, true_marginal = (
+        whitening.marginally(values),
+        whitening.marginally(whitening.reference),
+    )
+    joint, true_joint = whitening.jointly(values), whitening.jointly(whitening.reference)
     return {
-        "mean": _means(alone, standard.names, noise),
-        "sd": _sds(alone, true_alone, standard.names, noise),
-        "joint_mean": _means(joint, standard.joint_names, noise),
-        "joint_sd": _sds(joint, true_joint, standard.joint_names, noise),
-        "correlation": _correlations(joint, true_joint, standard.joint_names, noise),
-        "distribution": _distributions(alone, true_alone, standard.names, noise),
+        "mean": _means(marginal, whitening.names, noise),
+        "sd": _sds(marginal, true_marginal, whitening.names, noise),
+        "joint_mean": _means(joint, whitening.joint_names, noise),
+        "joint_sd": _sds(joint, true_joint, whitening.joint_names, noise),
+        "correlation": _correlations(joint, true_joint, whitening.joint_names, noise),
+        "distribution": _distributions(marginal, true_marginal, whitening.names, noise),
     }
 
 
@@ -112,7 +115,7 @@ def _correlations(drawn: np.ndarray, true: np.ndarray, names: Sequence[str], noi
 
 def _distributions(drawn: np.ndarray, true: np.ndarray, names: Sequence[str], noise: Noise) -> Gap:
     """The largest Kolmogorov-Smirnov distance, with the Dvoretzky-Kiefer-Wolfowitz bound."""
-    distances = np.array([_largest_gap(*pair) for pair in zip(drawn.T, true.T, strict=True)])
+    distances = np.array([_ks_statistic(*pair) for pair in zip(drawn.T, true.T, strict=True)])
 
     def reached(chance: float) -> float:
         return noise.size * math.sqrt(math.log(2 * len(names) / chance) / 2)
@@ -121,8 +124,8 @@ def _distributions(drawn: np.ndarray, true: np.ndarray, names: Sequence[str], no
     return Gap(float(distances.max()), reached(0.6), limit, names[int(distances.argmax())])
 
 
-def _largest_gap(first: np.ndarray, second: np.ndarray) -> float:
-    """Between two samples' distribution functions. SciPy's would cost a second to import."""
+def _ks_statistic(first: np.ndarray, second: np.ndarray) -> float:
+    """The two-sample Kolmogorov-Smirnov statistic. SciPy's would cost a second to import."""
     samples = np.sort(first), np.sort(second)
     below = [part.searchsorted(np.concatenate(samples), "right") / len(part) for part in samples]
     return np.abs(below[0] - below[1]).max()

@@ -47,6 +47,6 @@ class JudgedSamplers:
 
 
 def mean_and_sd(draws: Draws) -> dict[str, list[float]]:
-    """Of each quantity, as the summary holds them."""
+    """Each quantity's posterior mean and standard deviation, for the summary."""
     with np.errstate(all="ignore"):
         return {"mean": draws.pooled.mean(0).tolist(), "sd": draws.pooled.std(0).tolist()}

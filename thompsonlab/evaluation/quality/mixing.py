@@ -1,6 +1,6 @@
-"""What chains can say of themselves (Vehtari, Gelman, Simpson, Carpenter and Bürkner 2021).
+"""Effective sample size and R-hat (Vehtari, Gelman, Simpson, Carpenter and Bürkner 2021).
 
-The tests hold these to ArviZ's figures. ArviZ itself takes seconds to import, and credits
+The tests check these against ArviZ's figures. ArviZ itself takes seconds to import, and credits
 a constant chain with a full effective sample size.
 """
 
@@ -59,7 +59,7 @@ def ranks(draws: np.ndarray) -> np.ndarray:
 
 
 def _diagnose(draws: np.ndarray) -> tuple[float, ...]:
-    """One quantity's entries, from (chains, draws)."""
+    """One quantity's three effective sample sizes, R-hat and MCSE, from (chains, draws)."""
     halves, sd = _halves(draws), draws.std(ddof=1)
     scores, scaled = _normal_scores(halves), (halves - draws.mean()) / sd
     tail = np.min([_ess(1.0 * (halves <= end)) for end in np.quantile(draws, TAILS)])
@@ -68,7 +68,7 @@ def _diagnose(draws: np.ndarray) -> tuple[float, ...]:
 
 
 def _halves(chains: np.ndarray) -> np.ndarray:
-    """Each chain as two, so that a trend within it shows as disagreement."""
+    """Split each chain in two, so that a trend within it shows as disagreement."""
     length = chains.shape[1] // 2
     return np.concatenate([chains[:, :length], chains[:, -length:]])
 
@@ -78,7 +78,7 @@ def _normal_scores(chains: np.ndarray) -> np.ndarray:
 
 
 def _variances(chains: np.ndarray) -> tuple[float, float]:
-    """The variance within a chain, and the posterior's with the chains' disagreement added."""
+    """The within-chain variance, and the pooled variance, which adds that between chains."""
     return chains.var(1, ddof=1).mean(), chains.var(1).mean() + chains.mean(1).var(ddof=1)
 
 
@@ -88,7 +88,7 @@ def _rhat(chains: np.ndarray) -> float:
 
 
 def _ess(chains: np.ndarray) -> float:
-    """By Geyer's rule: sum pairs of autocorrelations, never rising, while they are positive."""
+    """The effective sample size, by Geyer's initial monotone sequence of autocorrelations."""
     length, (within, whole) = chains.shape[1], _variances(chains)
     if whole == 0:  # as for the indicator of a tail that one value fills
         return chains.size

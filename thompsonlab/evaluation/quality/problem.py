@@ -24,7 +24,7 @@ def require_size(parameters: int) -> None:
 
 
 class Naming(NamedTuple):
-    """Functions of one draw of the parameters, each to arrays by name; and their axes' names."""
+    """For ArviZ: a draw's named variables and log likelihood terms, and their dimensions."""
 
     variables: Callable[[Array], Mapping[str, Array]]
     log_likelihood: Callable[[Array], Mapping[str, Array]]
@@ -69,12 +69,12 @@ class Problem:
 
     @functools.cached_property
     def shape(self) -> tuple[int, ...]:
-        """(blocks, size) Of one draw of the parameters."""
+        """(blocks, size) The shape of one draw of the parameters."""
         return eqx.filter_eval_shape(self.model.prior_centre, self.spec).shape
 
     @property
     def parameter_names(self) -> Sequence[str]:
-        """Those of the quantities, if there is one for each parameter, and otherwise numbers."""
+        """The quantities' names if there is one for each parameter, and otherwise numbers."""
         size = math.prod(self.shape)
         return self.names if len(self.names) == size else [f"parameter {n}" for n in range(size)]
 
@@ -100,7 +100,7 @@ class Problem:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Draws:
-    """What a sampler gave.
+    """A sampler's draws, with their cost and diagnostics.
 
     Attributes:
         values: (chains, draws, quantities)

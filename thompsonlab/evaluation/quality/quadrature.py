@@ -16,7 +16,7 @@ MOST_WORK = 2e9
 def quadrature(
     problem: Problem, fit: Callable[[], Frame], rng: np.random.Generator, count: int
 ) -> np.ndarray | None:
-    """(count, parameters) Independent draws, or None where a grid is too dear or too coarse."""
+    """(count, parameters) Independent draws, or None where a grid is too costly or too coarse."""
     size = math.prod(problem.shape)
     if size not in POINTS or POINTS[size] ** size * len(problem.rows.trials) > MOST_WORK:
         return None
@@ -36,8 +36,8 @@ def quadrature(
         return None
     mass = np.exp(log_mass - log_mass.max())
     mass /= mass.sum()
-    leaks = mass[np.abs(nodes).max(1) > REACH - 0.5].sum() > 1e-6
-    if leaks or not _resolved(np.sinh(nodes), mass, (places % 2 == 0).all(1)):
+    truncated = mass[np.abs(nodes).max(1) > REACH - 0.5].sum() > 1e-6
+    if truncated or not _resolved(np.sinh(nodes), mass, (places % 2 == 0).all(1)):
         return None
     chosen = nodes[rng.choice(len(mass), count, p=mass)]
     return parameters(chosen + spacing * rng.uniform(-0.5, 0.5, chosen.shape))

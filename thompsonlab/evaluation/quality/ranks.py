@@ -53,7 +53,7 @@ class Ranks(NamedTuple):
 
     @property
     def band(self) -> tuple[np.ndarray, np.ndarray]:
-        """An exact sampler's ECDFs all stay within these, but for the false-alarm rate."""
+        """Simultaneous lower and upper limits for an exact sampler's ECDFs."""
         count = len(self.ranks)
         low, high = scipy.stats.binom.interval(
             1 - self.false_alarm / self.ecdf.size, count, self.levels

@@ -1,4 +1,4 @@
-"""The truth to judge against: a closed form, else quadrature, else NUTS runs that check out."""
+"""The reference posterior: a closed form, else quadrature, else NUTS that passes diagnostics."""
 
 import dataclasses
 import functools
@@ -51,7 +51,7 @@ class Reference(NamedTuple):
 
 
 def find_reference(problem: Problem, key: Array, effort: Effort = LONG) -> Reference:
-    """The best reference to be had. If every kind fails its own checks, the last one tried."""
+    """The most exact reference available. If all fail their own checks, the last one tried."""
     count = effort.chains * effort.length
     for kind in CLOSED_FORMS:
         try:
@@ -82,7 +82,7 @@ def find_reference(problem: Problem, key: Array, effort: Effort = LONG) -> Refer
 
 
 def given_reference(draws: Draws) -> Reference:
-    """The user's own, which must be worth 400 independent draws and pass the other checks."""
+    """The user's own draws, which need an ESS of 400 and must pass the other diagnostics."""
     ess, fault = _self_check(draws, LONG._replace(wanted_ess=1200))
     return Reference(draws, min(ess, len(draws.pooled)), "your own draws", fault)
 
@@ -90,7 +90,7 @@ def given_reference(draws: Draws) -> Reference:
 def _nuts_runs(
     problem: Problem, fit: Callable[[], Frame], key: Array, effort: Effort
 ) -> Iterator[Draws]:
-    """Ever more careful runs. A Laplace fit is far faster to start from, but finds one peak."""
+    """Runs at rising target acceptance rates. Only unimodal ones start from a Laplace fit."""
     model = problem.model
     single = isinstance(model, Density) and len(model.peaks) == 1
     if single or isinstance(model, SizedProgram | Hierarchical):

@@ -50,7 +50,7 @@ def finding(result: JudgedSamplers) -> list[str]:
 
 
 def warnings(result: JudgedSamplers) -> list[str]:
-    """Passes that say less than they seem to."""
+    """A warning for each pass that rests on few draws, or that calibration contradicts."""
     passed = {name: verdict for name, verdict in result.verdicts.items() if verdict.passed}
     coarse = [
         f"The draws of {name} are too few to show an error in a mean below "

@@ -76,7 +76,7 @@ class Audit(JudgedSamplers, Result):
         return pages.finding(self)
 
     def warnings(self) -> list[str]:
-        """The passes that say less than they seem to."""
+        """A warning for each pass that rests on few draws, or that calibration contradicts."""
         return pages.warnings(self)
 
     def report(self) -> Report:

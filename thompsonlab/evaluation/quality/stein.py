@@ -9,7 +9,7 @@ POINTS = 400  # few enough to be nearly independent in any chain that passes
 
 
 def stein_discrepancy(problem: Problem, parameters: np.ndarray, typical: np.ndarray) -> Gap:
-    """Of (chains, draws, parameters), in the units that whiten the `typical` draws.
+    """The discrepancy of (chains, draws, parameters), after whitening by the `typical` draws.
 
     It has no natural tolerance and cannot see a missed mode, so it is shown but never judged.
     """

@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from thompsonlab.evaluation.quality.choices import choice_probabilities, total_variation
-from thompsonlab.evaluation.quality.gaps import FALSE_ALARM, TESTS, Gap, Noise, Standard, gaps
+from thompsonlab.evaluation.quality.gaps import FALSE_ALARM, TESTS, Gap, Noise, Whitening, gaps
 from thompsonlab.evaluation.quality.mixing import Mixing, least_bulk_ess, mixing
 from thompsonlab.evaluation.quality.problem import Draws, Problem
 from thompsonlab.evaluation.quality.ranks import Ranks
@@ -18,7 +18,7 @@ from thompsonlab.evaluation.quality.stein import stein_discrepancy
 
 LEAST_ESS = 400
 
-# Each gap's sentence. A joint error is told only if the plain one of its kind has nothing to say.
+# A joint error is reported only if the marginal error of its kind is within its limit.
 _SENTENCES = {
     "mean": "The mean of {where} is {size:.2f} sd too {high}.",
     "sd": "The spread of {where} is {size:.0%} too {wide}.",
@@ -35,7 +35,7 @@ class Verdict:
     """One sampler, judged.
 
     Attributes:
-        reasons: Why it fails, the plainest first. It passes if there are none.
+        reasons: Why it fails, the simplest first. It passes if there are none.
         draws: What it gave, unless it stopped with an error.
         mixing: Its chains' own diagnostics, if its draws are finite.
         errors: The largest of each kind that could be measured: "mean", "sd", "joint_mean",
@@ -79,7 +79,7 @@ class Judge:
         mixed = mixing(draws.values)
         ess, found = min(mixed.least_ess, len(draws.pooled)), {}
         if self.reference.fault is None:
-            joint = self._standard.jointly(draws.values)
+            joint = self._whitening.jointly(draws.values)
             ess = min(ess, least_bulk_ess(joint))
             found = self._gaps(draws, math.sqrt(1 / ess + 1 / self.reference.ess))
         if draws.parameters is not None and not mixed.stuck.any():
@@ -90,18 +90,18 @@ class Judge:
         reasons = of_chains + of_gaps if mixed.stuck.any() else of_gaps + of_chains
         if self.reference.fault is not None:
             reasons.append("There is no trustworthy reference to check it against.")
-        return Verdict(reasons, draws, _credited(mixed, draws), found)
+        return Verdict(reasons, draws, _capped_ess(mixed, draws), found)
 
     @functools.cached_property
-    def _standard(self) -> Standard:
-        return Standard(self.reference.draws.pooled, self.problem.names)
+    def _whitening(self) -> Whitening:
+        return Whitening(self.reference.draws.pooled, self.problem.names)
 
     @functools.cached_property
     def _exact_choices(self) -> np.ndarray | None:
         return choice_probabilities(self.problem, self.reference.draws)
 
     def _gaps(self, draws: Draws, noise: float) -> dict[str, Gap]:
-        found = gaps(draws.pooled, self._standard, Noise(noise, self.false_alarm))
+        found = gaps(draws.pooled, self._whitening, Noise(noise, self.false_alarm))
         choices = choice_probabilities(self.problem, draws)
         if choices is not None and self._exact_choices is not None:
             found["choice"] = total_variation(choices, self._exact_choices, noise, self.false_alarm)
@@ -140,8 +140,8 @@ def _gap_faults(found: Mapping[str, Gap]) -> Iterator[str]:
         yield _SENTENCES[kind].format(where=gap.where, size=abs(gap.error), high=high, wide=wide)
 
 
-def _credited(mixed: Mixing, draws: Draws) -> Mixing:
-    """Picking again and again from a few particles is worth no more than the particles."""
+def _capped_ess(mixed: Mixing, draws: Draws) -> Mixing:
+    """Cap the ESS at the number of distinct draws, for draws resampled from a few particles."""
     distinct = len(np.unique(draws.pooled, axis=0))
     most = distinct if 10 * distinct < len(draws.pooled) else np.inf
     return mixed._replace(

@@ -22,7 +22,7 @@ class ProgramRows(NamedTuple):
 
     @classmethod
     def example(cls, count: int, arms: int, features: int, reward: float = 1.0) -> "ProgramRows":
-        """Rows of every arm in turn. Fewer of them are the first of more."""
+        """Made-up rows of every arm in turn. A shorter example is a prefix of a longer one."""
         numbers = np.random.default_rng(0).uniform(0.1, 0.9, (count, features))
         numbers[:, -1:] = 1
         parts = np.arange(count) % arms, numbers, np.full(count, reward), np.ones(count)
@@ -63,7 +63,7 @@ class Bridge(abc.ABC):
 
     @abc.abstractmethod
     def log_prior(self, flat: Array, rows: ProgramRows) -> Array:
-        """With the Jacobians. The rows are only there for the program to run on."""
+        """The log prior with its Jacobian terms. The rows only let the program run."""
 
     @abc.abstractmethod
     def log_likelihood(self, flat: Array, rows: ProgramRows) -> Array:

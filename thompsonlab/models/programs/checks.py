@@ -1,4 +1,4 @@
-"""Trying a program on made-up rows, to refuse one that would be wrong in silence."""
+"""Trying a program on made-up rows, to refuse one that would silently give wrong answers."""
 
 import jax
 import numpy as np

@@ -15,12 +15,12 @@ from thompsonlab.models.base import Arms, Feedback, Model, Spec
 from thompsonlab.runtime.programs import light_program
 from thompsonlab.runtime.traced import Traced
 
-CLIMBS = 8
+OPTIMISATIONS = 8
 NEGLIGIBLE = 12  # nats below the highest peak
 
 
 class Density(Model):
-    """The whole posterior stands in the prior's place, and rows of feedback add nothing to it.
+    """A model whose `log_prior` is the whole log posterior, and whose likelihood is zero.
 
     Attributes:
         log_density: Of a vector of unconstrained parameters, up to a constant.
@@ -36,7 +36,7 @@ class Density(Model):
 
     @classmethod
     def around(cls, log_density: Callable[[Array], Array], centre: Array | np.ndarray) -> "Density":
-        """Scatter starts within 2 of `centre`, as Stan does, and climb from the best of them."""
+        """Scatter starts within 2 of `centre`, as Stan does, and find modes from the best."""
         traced = Traced(log_density, np.asarray(centre), twice_differentiated=True)
         compiled = _cost.compiled(traced, np.asarray(centre))
 
@@ -52,12 +52,12 @@ class Density(Model):
                 "point; check that the observed values are possible under it."
             )
         starts = tried[np.argsort(costs)[: np.isfinite(costs).sum()]]
-        peaks = _distinct_peaks(cost, starts[:CLIMBS])
+        peaks = _distinct_peaks(cost, starts[:OPTIMISATIONS])
         return cls(traced, jnp.asarray(starts), jnp.asarray(peaks), traced.work(np.asarray(centre)))
 
     @property
     def peak(self) -> Array:
-        """(parameters,) The highest."""
+        """(parameters,) The highest mode."""
         return self.peaks[0]
 
     def prior_centre(self, spec: Spec) -> Array:
@@ -87,15 +87,15 @@ def _cost(log_density: Traced, at: Array) -> tuple[Array, Array]:
 def _distinct_peaks(
     cost: Callable[[np.ndarray], tuple[float, Any]], starts: np.ndarray
 ) -> np.ndarray:
-    """The ends of climbs, the highest first, but for those far lower or with no valley between."""
+    """Distinct local modes, the highest first. Negligible ones are left out."""
     from scipy import optimize
 
     # BFGS learns the whole curvature, which a badly scaled posterior needs, at a cubic cost.
     method = "BFGS" if starts.shape[1] <= 100 else "L-BFGS-B"
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         options = {"jac": True, "method": method, "options": {"maxiter": 500}}
-        climbs = [optimize.minimize(cost, start, **options) for start in starts]
-    ends = sorted((each for each in climbs if np.isfinite(each.fun)), key=lambda each: each.fun)
+        optima = [optimize.minimize(cost, start, **options) for start in starts]
+    ends = sorted((each for each in optima if np.isfinite(each.fun)), key=lambda each: each.fun)
     peaks: list[np.ndarray] = []
     for end in ends:
         between = (

@@ -24,7 +24,7 @@ PRIOR_DRAWS = 128
 
 
 class NumPyroBridge(Bridge):
-    """A site belongs to the rows if its shape follows their number."""
+    """A NumPyro program. A site counts as per-row if its shape changes with the rows' number."""
 
     def __init__(
         self, function: Callable[..., Any], mean: str | None, arms: int, features: int
@@ -123,7 +123,7 @@ class NumPyroBridge(Bridge):
 
 
 def _arguments(function: Callable[..., Any]) -> dict[str, str]:
-    """Each of the function's own names for what it is given."""
+    """From each of the function's parameters to the standard argument that it stands for."""
     parameters = inspect.signature(function).parameters
     own = {name: ALIASES.get(name, name) for name in parameters}
     for name, part in parameters.items():

@@ -53,7 +53,7 @@ def latent(sites: Sites) -> list[str]:
 
 
 def observed(sites: Sites) -> list[str]:
-    """The names of the observed ones, and of factors."""
+    """The names of the observed variables and of factors."""
     return [n for n, site in sites.items() if site["type"] == "sample" and site["is_observed"]]
 
 
@@ -63,7 +63,7 @@ def named(sites: Sites) -> list[str]:
 
 
 def log_probability(site: Any) -> Array:
-    """Element by element."""
+    """A site's log density, element by element, times any scale."""
     density = site["fn"].log_prob(site["value"])
     return density if site["scale"] is None else site["scale"] * density
 

@@ -44,7 +44,7 @@ def _explaining_errors(spec: Spec) -> Iterator[None]:
 
 
 class _Source:
-    """The user's code, and what has been made of it for each number of arms and of features."""
+    """The user's code, with its bridge and model cached for each number of arms and features."""
 
     def __init__(self, code: Any, mean: str | None) -> None:
         self.code, self.mean = code, mean

@@ -19,7 +19,7 @@ PRIOR_DRAWS = 4000  # which stand in for the prior wherever it is drawn from
 
 
 class PyMCBridge(Bridge):
-    """A variable belongs to the rows if it depends on their data."""
+    """A PyMC program. A variable counts as per-row if it depends on the rows' `pm.Data`."""
 
     def __init__(self, model: Any, mean: str | None, arms: int, features: int) -> None:
         super().__init__(arms, features)
