@@ -35,7 +35,8 @@ def rows(study, agents, shape):
     summary = tl.compare(study, agents=list(agents), seed=SEED, **shape).summary()["agents"]
     assert set(summary) == set(agents), "an agent failed"
     for name, found in summary.items():
-        coverage = " / ".join(f"{share:.2f}" for share in (found.get("coverage") or {}).values())
+        shares = found.get("coverage") or {}
+        coverage = " / ".join(f"{shares[level]:.2f}" for level in ("0.5", "0.9") if shares)
         regret = f"{found['regret']:.1f} ± {found['regret_se']:.1f}"
         sizes = f"`{study}`, {shape['runs']} runs of {shape['horizon']}"
         yield f"| `{name}` | {sizes} | {regret} | {coverage or '–'} |\n"
