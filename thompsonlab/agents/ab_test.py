@@ -29,12 +29,10 @@ class ABTest(Agent):
 
     share: float = 0.2
 
+    uses_features = False
+
     def __check_init__(self) -> None:
         require_range("share", self.share, 0, 1)
-
-    @property
-    def uses_features(self) -> bool:
-        return False
 
     @property
     def needs_horizon(self) -> bool:

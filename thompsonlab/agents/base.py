@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from thompsonlab.models.base import Arms, Feedback, Spec, is_current
+from thompsonlab.models.base import Arms, Feedback, Spec, is_current, same_as
 from thompsonlab.models.exported import Export
 from thompsonlab.samplers.base import Info, Sampler, State
 
@@ -58,11 +58,6 @@ class Agent(eqx.Module):
         """Whether it reads `Feedback.scatter`."""
         return self.belief is not None and self.belief.learns_noise
 
-    @property
-    def exportable(self) -> bool:
-        """Whether `export` succeeds even with features, so that a store can serve the agent."""
-        return False
-
     @abc.abstractmethod
     def init(self, key: Array, spec: Spec) -> State:
         """The state before any data. Refuses a problem that the agent does not fit."""
@@ -105,13 +100,8 @@ class SamplerAgent(Agent):
 
     sampler: Sampler
 
-    @property
-    def uses_features(self) -> bool:
-        return self.sampler.uses_features
-
-    @property
-    def uses_attributes(self) -> bool:
-        return self.sampler.uses_attributes
+    uses_features = same_as("sampler.uses_features")
+    uses_attributes = same_as("sampler.uses_attributes")
 
     @property
     def belief(self) -> Sampler:

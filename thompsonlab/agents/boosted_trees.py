@@ -16,12 +16,10 @@ class LeafSums:
     def __init__(self, model: Any, features: np.ndarray, rewards: np.ndarray) -> None:
         trees = [each.tree_ for each in model.fit(features, rewards).estimators_[:, 0]]
         starts = np.cumsum([0, *(tree.node_count for tree in trees)])
-        self.roots, self.depth, self.rate, self.level = (
-            starts[:-1],
-            model.max_depth,
-            model.learning_rate,
-            rewards.mean(),
-        )
+        self.roots = starts[:-1]
+        self.depth = model.max_depth
+        self.rate = model.learning_rate
+        self.level = rewards.mean()
         own = np.arange(starts[-1])
         offsets = np.repeat(self.roots, np.diff(starts))
         children = np.hstack([[tree.children_left, tree.children_right] for tree in trees])
@@ -82,10 +80,8 @@ class BoostedTreeThompson:
 
     def act(self, arms: Arms) -> int:
         """The available arm with the highest draw."""
-        scores, spread = (
-            self.rng.normal(size=len(arms.available)),
-            max(self.high - self.low, 0) or 1,
-        )
+        scores = self.rng.normal(size=len(arms.available))
+        spread = max(self.high - self.low, 0) or 1
         for arm, features in enumerate(np.asarray(arms.features, np.float32)):
             if (block := arm * self.per_arm) in self.fits:
                 mean, sd = self.fits[block].belief(np.append(features, 0))

@@ -25,9 +25,7 @@ class DPT(RandomisedAgent):
 
     network: FlexibleNN
 
-    @property
-    def uses_features(self) -> bool:
-        return False
+    uses_features = False
 
     def init(self, key: Array, spec: Spec) -> Prefix:
         self.network.check(spec)

@@ -28,12 +28,10 @@ class OptimisticGittins(SamplerAgent):
     sampler: SharedEffect
     scale: float = USUAL_ROUND
 
+    needs_horizon = True
+
     def __check_init__(self) -> None:
         require_positive("scale", self.scale)
-
-    @property
-    def needs_horizon(self) -> bool:
-        return True
 
     @property
     def posterior(self) -> SharedEffect:

@@ -42,9 +42,7 @@ class Greedy(SamplerAgent):
 class Random(Agent):
     """Play every available arm with the same probability."""
 
-    @property
-    def uses_features(self) -> bool:
-        return False
+    uses_features = False
 
     def init(self, key: Array, spec: Spec) -> State:
         return ()

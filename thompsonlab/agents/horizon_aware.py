@@ -40,26 +40,20 @@ class HorizonAware(SamplerAgent):
     sampler: SharedEffect
     scale: float = DEFAULT_SCALE
 
+    needs_horizon = True
+
     def __check_init__(self) -> None:
         require_range("scale", self.scale, 0)
-
-    @property
-    def needs_horizon(self) -> bool:
-        return True
 
     @property
     def posterior(self) -> SharedEffect:
         return self.sampler
 
-    @property
-    def exportable(self) -> bool:
-        return self._export_is_current and self.sampler.exportable
-
     def act(self, key: Array, state: Beliefs, arms: Arms) -> tuple[Array, Beliefs]:
         return best_arm(key, _scores(self, state), arms.available), state
 
     def export(self, key: Array, state: Beliefs, spec: Spec, arms: Arms | None) -> Export | None:
-        export = self.sampler.export(key, state, spec, arms) if self.exportable else None
+        export = self.sampler.export(key, state, spec, arms) if self._export_is_current else None
         return export and export._replace(scores=np.asarray(_scores(self, state), float))
 
 

@@ -46,16 +46,10 @@ class LaplaceUCB(Agent):
     model: GLM
     scale: float = 1.0
 
+    needs_horizon = True
+
     def __check_init__(self) -> None:
         require_range("scale", self.scale, 0)
-
-    @property
-    def needs_horizon(self) -> bool:
-        return True
-
-    @property
-    def exportable(self) -> bool:
-        return self._export_is_current and self.model.exportable
 
     def init(self, key: Array, spec: Spec) -> LaplaceUCBState:
         fit = Laplace(self.model).init(key, spec)
@@ -81,6 +75,6 @@ class LaplaceUCB(Agent):
     def export(
         self, key: Array, state: LaplaceUCBState, spec: Spec, arms: Arms | None
     ) -> Export | None:
-        export = Laplace(self.model).closed_form(state.fit) if self.exportable else None
+        export = Laplace(self.model).closed_form(state.fit) if self._export_is_current else None
         level = np.sqrt(np.log(state.horizon / (state.trials + 1)).clip(0))
         return export and export._replace(bonus=float(self.scale * level))

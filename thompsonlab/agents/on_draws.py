@@ -9,7 +9,7 @@ from jax import Array
 
 from thompsonlab.agents.base import SamplerAgent
 from thompsonlab.errors import require_range
-from thompsonlab.models.base import Arms
+from thompsonlab.models.base import Arms, same_as
 from thompsonlab.samplers.base import Sampler, State
 
 
@@ -18,12 +18,10 @@ class OnDraws(SamplerAgent):
 
     draws: int = eqx.field(static=True, default=128)
 
+    needs_horizon = same_as("sampler.needs_horizon")
+
     def __check_init__(self) -> None:
         require_range("draws", self.draws, 2, 100_000)
-
-    @property
-    def needs_horizon(self) -> bool:
-        return self.sampler.needs_horizon
 
     @property
     def posterior(self) -> Sampler:

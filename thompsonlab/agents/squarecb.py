@@ -8,7 +8,7 @@ from jax import Array
 from thompsonlab.agents.base import best_shares
 from thompsonlab.agents.randomised import RandomisedAgent
 from thompsonlab.errors import require_range
-from thompsonlab.models.base import Arms, Feedback, Spec
+from thompsonlab.models.base import Arms, Feedback, Spec, same_as
 from thompsonlab.samplers.base import Info, Sampler, State
 
 
@@ -33,13 +33,11 @@ class SquareCB(RandomisedAgent):
     gamma: float = 100.0
     power: float = 0.5
 
+    uses_features = same_as("sampler.uses_features")
+
     def __check_init__(self) -> None:
         require_range("gamma", self.gamma, 0)
         require_range("power", self.power, 0, 1)
-
-    @property
-    def uses_features(self) -> bool:
-        return self.sampler.uses_features
 
     def init(self, key: Array, spec: Spec) -> Clocked:
         return Clocked(self.sampler.init(key, spec), jnp.zeros(()))

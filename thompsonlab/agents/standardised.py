@@ -11,7 +11,16 @@ from jax import Array
 
 from thompsonlab.agents.base import Agent, shares_of
 from thompsonlab.agents.ucb import UCB
-from thompsonlab.models.base import Arms, Feedback, Model, Spec, parts_of, uncrossed, uncrossed_size
+from thompsonlab.models.base import (
+    Arms,
+    Feedback,
+    Model,
+    Spec,
+    parts_of,
+    same_as,
+    uncrossed,
+    uncrossed_size,
+)
 from thompsonlab.models.elementwise import lane_by_lane, largest_in_batch, ratio
 from thompsonlab.models.exported import Export
 from thompsonlab.models.regression.autoscaling import QuasiFamily
@@ -87,17 +96,11 @@ class Standardised(Agent):
 
     agent: Agent
 
-    @property
-    def uses_features(self) -> bool:
-        return self.agent.uses_features
-
-    @property
-    def uses_attributes(self) -> bool:
-        return self.agent.uses_attributes
-
-    @property
-    def needs_horizon(self) -> bool:
-        return self.agent.needs_horizon
+    uses_features = same_as("agent.uses_features")
+    uses_attributes = same_as("agent.uses_attributes")
+    needs_horizon = same_as("agent.needs_horizon")
+    double_precision = True  # raw numbers may differ only in their last digits
+    takes_missing = True
 
     @property
     def posterior(self) -> Sampler | None:
@@ -108,20 +111,8 @@ class Standardised(Agent):
         return None if self.agent.belief is None else InOwnUnits(self)
 
     @property
-    def double_precision(self) -> bool:
-        return True  # raw numbers may differ only in their last digits
-
-    @property
-    def takes_missing(self) -> bool:
-        return True
-
-    @property
     def learns_noise(self) -> bool:
         return self._linear or self.agent.learns_noise
-
-    @property
-    def exportable(self) -> bool:
-        return self.agent.exportable
 
     def init(self, key: Array, spec: Spec) -> StandardisedState:
         raw, blocks = uncrossed_size(spec), spec.arms if self._per_arm else 1
@@ -161,10 +152,8 @@ class Standardised(Agent):
         state, _ = jax.lax.while_loop(lambda c: largest_in_batch(c[1]), restarted, (state, due))
         if self._linear:
             # Equal rewards are all 0 to the agent, so their unit can be set without a restart.
-            (units, reaches, _), equal = (
-                self._units(state.evidence, state.spec),
-                state.reaches[-1] == 0,
-            )
+            units, reaches, _ = self._units(state.evidence, state.spec)
+            equal = state.reaches[-1] == 0
             state = state._replace(
                 units=state.units._replace(unit=jnp.where(equal, units.unit, state.units.unit)),
                 reaches=state.reaches.at[-1].add(equal * reaches[-1]),
@@ -253,29 +242,12 @@ class InOwnUnits(Sampler):
 
     wrapper: Standardised
 
-    @property
-    def uses_features(self) -> bool:
-        return self._own.uses_features
-
-    @property
-    def side_by_side(self) -> bool:
-        return self._own.side_by_side
-
-    @property
-    def quick_draws(self) -> int:
-        return self._own.quick_draws
-
-    @property
-    def takes_steps(self) -> bool:
-        return self._own.takes_steps
-
-    @property
-    def needs_shuffling(self) -> bool:
-        return True  # so that the first rows of a sorted history stand for all of it
-
-    @property
-    def learns_scale(self) -> bool:
-        return True
+    uses_features = same_as("_own.uses_features")
+    side_by_side = same_as("_own.side_by_side")
+    quick_draws = same_as("_own.quick_draws")
+    takes_steps = same_as("_own.takes_steps")
+    needs_shuffling = True  # so that the first rows of a sorted history stand for all of it
+    learns_scale = True
 
     def init(self, key: Array, spec: Spec) -> StandardisedState:
         return self.wrapper.init(key, spec)

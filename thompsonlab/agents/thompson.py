@@ -5,7 +5,7 @@ from jax import Array
 
 from thompsonlab.agents.base import SamplerAgent, best_arm, best_shares
 from thompsonlab.errors import require_range
-from thompsonlab.models.base import Arms, Spec
+from thompsonlab.models.base import Arms, Spec, same_as
 from thompsonlab.models.exported import Export
 from thompsonlab.samplers.base import Sampler, State
 
@@ -29,20 +29,14 @@ class Thompson(SamplerAgent):
 
     scale: float = 1.0
 
+    needs_horizon = same_as("sampler.needs_horizon")
+
     def __check_init__(self) -> None:
         require_range("scale", self.scale, 0)
 
     @property
-    def needs_horizon(self) -> bool:
-        return self.sampler.needs_horizon
-
-    @property
     def posterior(self) -> Sampler:
         return self.sampler
-
-    @property
-    def exportable(self) -> bool:
-        return self._export_is_current and self.sampler.exportable
 
     def act(self, key: Array, state: State, arms: Arms) -> tuple[Array, State]:
         step_key, draw_key, tie_key = jax.random.split(key, 3)

@@ -20,12 +20,10 @@ class UCB(Agent):
 
     scale: float = 0.5
 
+    uses_features = False
+
     def __check_init__(self) -> None:
         require_range("scale", self.scale, 0)
-
-    @property
-    def uses_features(self) -> bool:
-        return False
 
     def init(self, key: Array, spec: Spec) -> Counts:
         spec.require_fixed_arms("UCB")

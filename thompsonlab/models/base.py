@@ -243,6 +243,11 @@ def is_current(part: object, method: str, *described: str) -> bool:
     return method in vars(latest)
 
 
+def same_as(path: str) -> Any:
+    """A flag that a wrapper takes from one of its parts, as in `same_as("sampler.takes_steps")`."""
+    return property(operator.attrgetter(path), doc="")
+
+
 def with_sized_models(component: T, spec: Spec) -> T:
     """An agent or a sampler, with each of its models sized for the problem."""
 

@@ -13,6 +13,7 @@ from thompsonlab.errors import InputError, look_up
 
 SCALES = {"scale": (0.1, 0.25, 0.5, 0.75, 1.0)}
 
+Builder = Callable[..., AnyAgent]
 Need = Literal[
     "categories",
     "real rewards",
@@ -41,7 +42,7 @@ class Recipe:
         picks: From a problem to the name and settings of the agent that it stands for, if it does.
     """
 
-    build: Callable[..., AnyAgent]
+    build: Builder
     about: str
     grid: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     tuned: bool = False
@@ -56,6 +57,26 @@ class Recipe:
     def resolve(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """All the settings, with these in place of the defaults."""
         return with_defaults("setting", self.defaults(), settings)
+
+
+class Recipes(dict[str, Recipe]):
+    """A family's recipes by name, in the order of their definition."""
+
+    def add(
+        self,
+        name: str,
+        grid: Mapping[str, Sequence[Any]] | None = None,
+        *,
+        tuned: bool = False,
+        needs: Need | None = None,
+    ) -> Callable[[Builder], Builder]:
+        """A decorator that names a builder. Its docstring is the recipe's `about`."""
+
+        def named(build: Builder) -> Builder:
+            self[name] = Recipe(build, build.__doc__ or "", grid or {}, tuned, needs)
+            return build
+
+        return named
 
 
 def with_defaults(

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from thompsonlab.models.base import Arms, Feedback, Model, Spec, is_current
+from thompsonlab.models.base import Arms, Feedback, Model, Spec, is_current, same_as
 from thompsonlab.models.exported import DrawnAhead, Export
 from thompsonlab.models.programs.program import Program, SizedProgram, as_model
 from thompsonlab.models.regression.glm import GLM
@@ -119,11 +119,6 @@ class Sampler(eqx.Module):
         return None
 
     @property
-    def exportable(self) -> bool:
-        """Whether `export` succeeds even if the features change from round to round."""
-        return not self.uses_features or self._has_closed_form
-
-    @property
     def _has_closed_form(self) -> bool:
         own = type(self).closed_form is not Sampler.closed_form
         return own and is_current(self, "closed_form", "draw", "draws", "estimate", "parameters")
@@ -216,17 +211,11 @@ class ParameterSampler(Sampler):
 
     model: Model = eqx.field(converter=as_model)
 
-    @property
-    def uses_features(self) -> bool:
-        return self.model.uses_features
+    uses_features = same_as("model.uses_features")
 
     @property
     def double_precision(self) -> bool:
         return isinstance(self.model, Program | SizedProgram)  # whose scales are not known
-
-    @property
-    def exportable(self) -> bool:
-        return not self.uses_features or self._is_regression
 
     @property
     def _is_regression(self) -> bool:

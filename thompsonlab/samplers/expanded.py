@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from thompsonlab.models.base import Arms, Feedback, Spec
+from thompsonlab.models.base import Arms, Feedback, Spec, same_as
 from thompsonlab.models.sequence.base import attributes_of
 from thompsonlab.samplers.base import Info, Sampler, State
 
@@ -27,9 +27,7 @@ class Expanded(Sampler):
     sampler: Sampler
     expand: Callable[[Array, Array], Array] = eqx.field(static=True)
 
-    @property
-    def takes_steps(self) -> bool:
-        return self.sampler.takes_steps
+    takes_steps = same_as("sampler.takes_steps")
 
     def init(self, key: Array, spec: Spec) -> WithAttributes:
         attributes = attributes_of(spec)

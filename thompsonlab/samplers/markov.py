@@ -38,12 +38,10 @@ class MarkovSampler(ParameterSampler):
 
     steps: int = eqx.field(static=True)
 
+    quick_draws = 8  # each takes passes over all the data
+
     def __check_init__(self) -> None:
         require_range("steps", self.steps, 1, 100_000)
-
-    @property
-    def quick_draws(self) -> int:
-        return 8  # each takes passes over all the data
 
     @abc.abstractmethod
     def transition(self, key: Array, chain: Chain) -> tuple[Chain, Info]:

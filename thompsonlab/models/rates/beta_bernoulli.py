@@ -24,9 +24,7 @@ class BetaBernoulli(Model, MixtureModel):
 
     prior: BetaMixture = eqx.field(default_factory=BetaMixture.of)
 
-    @property
-    def uses_features(self) -> bool:
-        return False
+    uses_features = False
 
     def encode(self, attributes: Array) -> BetaMixture:
         return self.prior

@@ -42,6 +42,8 @@ class Categorical(Family):
     correlation: float = eqx.field(static=True, default=0.5)
     base_rates: tuple[float, ...] = eqx.field(static=True, converter=_numbers, default=())
 
+    one_predictor = False  # even for two categories, as the predictor has a leading axis
+
     def __check_init__(self) -> None:
         require_range("The number of categories", len(self.values), 2, MOST_CATEGORIES)
         require_range("correlation", self.correlation, 0, 0.999)
@@ -55,10 +57,6 @@ class Categorical(Family):
         rates = np.array(self.base_rates)
         if len(rates) not in (0, len(self.values)) or not ((rates > 0) & (rates < np.inf)).all():
             raise InputError(f"base_rates is {self.base_rates}; give each category one above 0.")
-
-    @property
-    def one_predictor(self) -> bool:
-        return False  # even for two categories, as the predictor has a leading axis
 
     def check(self, spec: Spec) -> None:
         if not (spec.outcome == "binary" and {0, 1} <= set(self.values)):

@@ -3,30 +3,22 @@
 from thompsonlab.agents.base import Agent
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.registry.problem import BanditProblem
-from thompsonlab.registry.recipe import SCALES, Recipe
+from thompsonlab.registry.recipe import SCALES, Recipes
 from thompsonlab.samplers.base import Sampler
 from thompsonlab.samplers.streaming.period_effects import PeriodEffects
 from thompsonlab.samplers.streaming.revenue import Revenue
 
+AGENTS = Recipes()
+SAMPLERS: dict[str, type[Sampler]] = {}
 
+
+@AGENTS.add("period-ts", SCALES, needs="fixed arms")
 def _period_ts(problem: BanditProblem, scale: float = 1.0, periods: int = 64) -> Agent:
+    """Thompson sampling that compares arms within periods, and learns how late rewards come."""
     return Thompson(PeriodEffects(periods), scale)
 
 
+@AGENTS.add("revenue-ts", SCALES, needs="orders")
 def _revenue_ts(problem: BanditProblem, scale: float = 1.0, periods: int = 64) -> Agent:
+    """The same for a conversion times a skewed order value."""
     return Thompson(Revenue(PeriodEffects(periods)), scale)
-
-
-AGENTS = {
-    "period-ts": Recipe(
-        _period_ts,
-        "Thompson sampling that compares arms within periods, and learns how late rewards come.",
-        SCALES,
-        needs="fixed arms",
-    ),
-    "revenue-ts": Recipe(
-        _revenue_ts, "The same for a conversion times a skewed order value.", SCALES, needs="orders"
-    ),
-}
-
-SAMPLERS: dict[str, type[Sampler]] = {}

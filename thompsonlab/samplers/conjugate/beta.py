@@ -41,17 +41,12 @@ class ConjugateBeta(Sampler):
 
     model: MixtureModel = eqx.field(default_factory=BetaBernoulli)
 
+    uses_features = False
+    double_precision = True
+
     def __check_init__(self) -> None:
         if not isinstance(self.model, MixtureModel):
             raise InputError("ConjugateBeta needs Beta priors: a BetaBernoulli or a BetaMixtureNN.")
-
-    @property
-    def uses_features(self) -> bool:
-        return False
-
-    @property
-    def double_precision(self) -> bool:
-        return True
 
     @property
     def keeps_totals(self) -> bool:

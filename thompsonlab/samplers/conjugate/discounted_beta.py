@@ -14,12 +14,10 @@ class DiscountedBeta(Sampler):
 
     half_life: float = 200.0
 
+    uses_features = False
+
     def __check_init__(self) -> None:
         require_positive("half_life", self.half_life)
-
-    @property
-    def uses_features(self) -> bool:
-        return False
 
     def init(self, key: Array, spec: Spec) -> Counts:
         spec.require_outcome("A Beta posterior", "binary")

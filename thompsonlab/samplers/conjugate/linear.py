@@ -27,13 +27,11 @@ class ConjugateLinear(ParameterSampler):
 
     model: GLM
 
+    double_precision = True
+
     def __check_init__(self) -> None:
         if not (isinstance(self.model, GLM) and isinstance(self.model.family, Gaussian)):
             raise InputError("ConjugateLinear needs a Gaussian family; use Laplace for others.")
-
-    @property
-    def double_precision(self) -> bool:
-        return True
 
     def init(self, key: Array, spec: Spec) -> LinearState:
         mean = self.model.prior_centre(spec)

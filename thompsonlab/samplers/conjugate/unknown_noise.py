@@ -32,19 +32,14 @@ class ConjugateNoise(ParameterSampler):
 
     model: GLM
 
+    double_precision = True
+    learns_noise = True
+
     def __check_init__(self) -> None:
         if not (isinstance(self.model, GLM) and isinstance(self.model.family, UnknownNoise)):
             raise InputError(
                 "ConjugateNoise needs the UnknownNoise family; use Laplace for others."
             )
-
-    @property
-    def double_precision(self) -> bool:
-        return True
-
-    @property
-    def learns_noise(self) -> bool:
-        return True
 
     def init(self, key: Array, spec: Spec) -> NoiseState:
         weights, family = self._unit_noise().init(key, spec), self.model.family

@@ -53,17 +53,12 @@ class ContextualPSAR(Sampler):
     model: ContextualNN
     users: int | None = eqx.field(static=True, default=None)
 
+    uses_attributes = True
+    quick_draws = 8
+
     def __check_init__(self) -> None:
         if not isinstance(self.model, ContextualNN):
             raise InputError("Contextual PS-AR needs a ContextualNN; use PSAR for other models.")
-
-    @property
-    def uses_attributes(self) -> bool:
-        return True
-
-    @property
-    def quick_draws(self) -> int:
-        return 8
 
     @property
     def needs_horizon(self) -> bool:

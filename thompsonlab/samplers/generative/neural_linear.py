@@ -31,13 +31,11 @@ class NeuralLinear(Sampler):
     prior_sd: float = 1.0
     noise_sd: float = 0.5
 
+    uses_features = False
+
     def __check_init__(self) -> None:
         require_positive("prior_sd", self.prior_sd)
         require_positive("noise_sd", self.noise_sd)
-
-    @property
-    def uses_features(self) -> bool:
-        return False
 
     def init(self, key: Array, spec: Spec) -> Predicted:
         self.model.check(spec)

@@ -47,6 +47,8 @@ class PSAR(Sampler):
     model: SequenceModel
     generated: int | None = eqx.field(static=True, default=None)
 
+    uses_features = False
+
     def __check_init__(self) -> None:
         if not isinstance(self.model, SequenceModel):
             raise InputError(
@@ -56,10 +58,6 @@ class PSAR(Sampler):
             if not isinstance(self.generated, Integral):
                 raise InputError(f"generated is {self.generated!r}; it must be a whole number.")
             require_range("generated", self.generated, 1, MOST_GENERATED)
-
-    @property
-    def uses_features(self) -> bool:
-        return False
 
     @property
     def quick_draws(self) -> int:

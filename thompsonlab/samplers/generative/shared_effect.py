@@ -50,13 +50,11 @@ class SharedEffect(Sampler):
     points: int = eqx.field(static=True, default=DRIFT_POINTS)
     generated: float | None = None
 
+    uses_features = False
+
     def __check_init__(self) -> None:
         require_range("sd", self.sd, 0, 5)
         require_range("points", self.points, 1, 1000)
-
-    @property
-    def uses_features(self) -> bool:
-        return False
 
     def priors(self, attributes: Array) -> BetaMixture:
         """Each arm's prior at every value of the effect, as `Linked.of` takes it once updated."""

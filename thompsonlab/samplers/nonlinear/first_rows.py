@@ -46,10 +46,8 @@ class FirstRows(NamedTuple):
 
     def adding(self, row: Feedback, urgent: Array) -> Self:
         """With this one real row, if there is room. An urgent one makes a refit due."""
-        own, new = (
-            (self.features, self.block, self.rewards, self.trials),
-            (row.features, row.arm, row.rewards, row.trials),
-        )
+        own = self.features, self.block, self.rewards, self.trials
+        new = row.features, row.arm, row.rewards, row.trials
         added = (self.size < len(self.trials)) & (row.trials > 0)
         columns = (put(every, self.size, one, added) for every, one in zip(own, new, strict=True))
         size, due = self.size + added, jnp.where(urgent & added, 0, self.due)

@@ -59,6 +59,10 @@ class GaussianProcess(Sampler):
     length: float = 0.7
     optimism: float = 0.0
 
+    takes_missing = True
+    side_by_side = False
+    cheap_estimate = True
+
     def __check_init__(self) -> None:
         require_range("size", self.size, 8, 4096)
         require_range("rows", self.rows, 1, 1_000_000)
@@ -68,18 +72,6 @@ class GaussianProcess(Sampler):
     @property
     def double_precision(self) -> bool:
         return not self.clicks
-
-    @property
-    def takes_missing(self) -> bool:
-        return True
-
-    @property
-    def side_by_side(self) -> bool:
-        return False
-
-    @property
-    def cheap_estimate(self) -> bool:
-        return True
 
     def init(self, key: Array, spec: Spec) -> ProcessState:
         if self.clicks:
@@ -194,11 +186,9 @@ class GaussianProcess(Sampler):
         return jax.nn.sigmoid(predictor) if self.clicks else zero + unit * predictor
 
     def _taking(self, state: ProcessState, row: Feedback) -> ProcessState:
-        point, mean, root = (
-            state.basis.quantiles(row.features),
-            state.mean[row.arm],
-            state.root[row.arm],
-        )
+        point = state.basis.quantiles(row.features)
+        mean = state.mean[row.arm]
+        root = state.root[row.arm]
         white = state.basis.white(point)
         design = state.basis.scaled(white)
         fitted, loading = state.level + design @ mean, root @ design

@@ -37,23 +37,15 @@ class NeuralLangevin(Sampler):
     learning_rate: float = 0.002
     temperature: float = 0.01
 
+    takes_missing = True
+    side_by_side = False
+    quick_draws = 8
+
     def __check_init__(self) -> None:
         require_range("width", self.width, 1, 2000)
         require_range("steps", self.steps, 1)
         require_range("temperature", self.temperature, 0)
         require_positive("learning_rate", self.learning_rate)
-
-    @property
-    def takes_missing(self) -> bool:
-        return True
-
-    @property
-    def side_by_side(self) -> bool:
-        return False
-
-    @property
-    def quick_draws(self) -> int:
-        return 8
 
     def init(self, key: Array, spec: Spec) -> RewardNetwork:
         room = spec.horizon if spec.repeats else spec.capacity
@@ -89,10 +81,8 @@ class NeuralLangevin(Sampler):
         precision = (state.rows.size + 1) / NOISE_SD**2
 
         def move(number: Array, carried: tuple[Array, Array]) -> tuple[Array, Array]:
-            (weights, moments), (batch_key, noise_key) = (
-                carried,
-                jax.random.split(jax.random.fold_in(key, number)),
-            )
+            weights, moments = carried
+            batch_key, noise_key = jax.random.split(jax.random.fold_in(key, number))
             slope = jax.grad(lambda flat: state.loss(shaped(flat), batch_key, BATCH))(weights)
             slope += weights / precision  # under a prior of N(0, 1)
             moments = MEMORY * moments + (1 - MEMORY) * slope**2

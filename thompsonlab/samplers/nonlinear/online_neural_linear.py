@@ -48,19 +48,14 @@ class OnlineNeuralLinear(Sampler):
     learning_rate: float = 0.003
     noise_sd: float = 0.5
 
+    takes_missing = True
+    side_by_side = False
+
     def __check_init__(self) -> None:
         require_range("width", self.width, 1, 2000)
         require_range("steps", self.steps, 1)
         require_positive("learning_rate", self.learning_rate)
         require_positive("noise_sd", self.noise_sd)
-
-    @property
-    def takes_missing(self) -> bool:
-        return True
-
-    @property
-    def side_by_side(self) -> bool:
-        return False
 
     def init(self, key: Array, spec: Spec) -> LastLayer:
         network = RewardNetwork.start(key, spec, self.per_arm, self.width, ROWS)
@@ -97,10 +92,8 @@ class OnlineNeuralLinear(Sampler):
     def _refitted(self, state: LastLayer) -> LastLayer:
         import optax
 
-        network, adam = (
-            state.network.rescaled(),
-            optax.adamw(self.learning_rate, weight_decay=WEIGHT_DECAY),
-        )
+        network = state.network.rescaled()
+        adam = optax.adamw(self.learning_rate, weight_decay=WEIGHT_DECAY)
         rows, key = network.rows, jax.random.fold_in(jax.random.key(0), network.rows.size)
 
         def train(number: Array, carried: Any) -> Any:
@@ -108,10 +101,8 @@ class OnlineNeuralLinear(Sampler):
             change, moments = adam.update(slopes, carried[1], carried[0])
             return optax.apply_updates(carried[0], change), moments
 
-        start, steps = (
-            (network.weights, adam.init(network.weights)),
-            jnp.minimum(self.steps, 4 * rows.size),
-        )
+        start = network.weights, adam.init(network.weights)
+        steps = jnp.minimum(self.steps, 4 * rows.size)
         weights, fold = jax.lax.fori_loop(0, steps, train, start)[0], rows.by_block()
 
         def add(at: Array, real: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from thompsonlab.models.base import Arms, Feedback, Spec, uncrossed
+from thompsonlab.models.base import Arms, Feedback, Spec, same_as, uncrossed
 from thompsonlab.models.elementwise import only_if
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.samplers.base import Info, ParameterSampler, Sampler, State
@@ -32,17 +32,9 @@ class SampledProcess(Sampler):
     process: GaussianProcess
     sampler: ParameterSampler
 
-    @property
-    def takes_missing(self) -> bool:
-        return True
-
-    @property
-    def side_by_side(self) -> bool:
-        return False
-
-    @property
-    def quick_draws(self) -> int:
-        return self.sampler.quick_draws
+    takes_missing = True
+    side_by_side = False
+    quick_draws = same_as("sampler.quick_draws")
 
     def init(self, key: Array, spec: Spec) -> SampledState:
         spec.require_outcome("This sampler of a Gaussian process", "binary")

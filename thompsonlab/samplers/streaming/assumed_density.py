@@ -30,15 +30,13 @@ class AssumedDensity(ParameterSampler):
 
     model: GLM
 
+    double_precision = True
+
     def __check_init__(self) -> None:
         if not (isinstance(self.model, GLM) and self.model.family.one_predictor):
             raise InputError(
                 "AssumedDensity needs a GLM with one weight for each feature; use Laplace instead."
             )
-
-    @property
-    def double_precision(self) -> bool:
-        return True
 
     def init(self, key: Array, spec: Spec) -> RootGaussian:
         mean = self.model.prior_centre(spec)

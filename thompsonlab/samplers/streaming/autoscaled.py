@@ -92,24 +92,13 @@ class Autoscaled(Sampler):
     per_arm: bool = eqx.field(static=True, default=True)
     rows: int = eqx.field(static=True, default=0)
 
+    double_precision = True
+    learns_noise = True
+    takes_missing = True
+    needs_shuffling = True
+
     def __check_init__(self) -> None:
         require_range("rows", self.rows or FEWEST_ROWS, FEWEST_ROWS, MOST_ROWS)
-
-    @property
-    def double_precision(self) -> bool:
-        return True
-
-    @property
-    def learns_noise(self) -> bool:
-        return True
-
-    @property
-    def takes_missing(self) -> bool:
-        return True
-
-    @property
-    def needs_shuffling(self) -> bool:
-        return True
 
     @property
     def keeps_totals(self) -> bool:
@@ -120,11 +109,9 @@ class Autoscaled(Sampler):
             spec.require_fixed_arms("A model with weights for each arm")
         blocks, quasi = spec.arms if self.per_arm else 1, QuasiFamily.of(spec.outcome)
         user, raw = max(spec.context - 1, 0), uncrossed_size(spec)
-        features, rewards, observed = (
-            RunningMoments.none(raw),
-            RunningMoments.none(blocks),
-            jnp.zeros(blocks),
-        )
+        features = RunningMoments.none(raw)
+        rewards = RunningMoments.none(blocks)
+        observed = jnp.zeros(blocks)
         scales = Scales.of(quasi, features, rewards)
         prior = Normal(*scales.prior(user))
         fits = BlockFit.start(quasi.family, prior, blocks, len(prior.mean), self.rows)

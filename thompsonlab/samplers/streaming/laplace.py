@@ -34,9 +34,7 @@ class StreamingLaplace(ParameterSampler):
 
     diagonal: bool = eqx.field(static=True, default=False)
 
-    @property
-    def double_precision(self) -> bool:
-        return True
+    double_precision = True
 
     def init(self, key: Array, spec: Spec) -> StreamingState:
         mean = self.model.prior_centre(spec)

@@ -72,11 +72,9 @@ class _Fit(NamedTuple):
 
     def slopes(self, arms: Array, periods: Array) -> tuple[Array, Array]:
         """(periods, arms) Each cell's score and Fisher information."""
-        means, maturity, trials = (
-            self.means(arms, periods),
-            self.maturity[:, None],
-            self.table.trials,
-        )
+        means = self.means(arms, periods)
+        maturity = self.maturity[:, None]
+        trials = self.table.trials
         slope = self.unit * maturity * self.quasi.variance(means)  # the links are canonical
         weight = slope / (self.dispersions * self.quasi.variance(maturity * means))
         residuals = jnp.where(trials > 0, self.table.totals - trials * maturity * means, 0)
@@ -136,24 +134,13 @@ class PeriodEffects(Sampler):
 
     periods: int = eqx.field(static=True, default=64)
 
+    uses_features = False
+    double_precision = True
+    learns_noise = True
+    takes_times = True
+
     def __check_init__(self) -> None:
         require_range("periods", self.periods, 1, 1024)
-
-    @property
-    def uses_features(self) -> bool:
-        return False
-
-    @property
-    def double_precision(self) -> bool:
-        return True
-
-    @property
-    def learns_noise(self) -> bool:
-        return True
-
-    @property
-    def takes_times(self) -> bool:
-        return True
 
     def init(self, key: Array, spec: Spec) -> PeriodState:
         spec.require_fixed_arms("A model of periods")

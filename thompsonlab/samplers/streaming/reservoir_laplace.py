@@ -35,6 +35,9 @@ class ReservoirLaplace(ParameterSampler):
     model: GLM
     rows: int = eqx.field(static=True, default=0)
 
+    double_precision = True
+    needs_shuffling = True  # rows that leave the reservoir are summarised at the fit so far
+
     def __check_init__(self) -> None:
         require_range("rows", self.rows or FEWEST_ROWS, FEWEST_ROWS, MOST_ROWS)
         if not self.takes(self.model):
@@ -48,14 +51,6 @@ class ReservoirLaplace(ParameterSampler):
         """Whether the model's rows can be merged and weighted."""
         families = Bernoulli, Poisson, Gaussian, Categorical
         return type(model) is GLM and type(model.family) in families
-
-    @property
-    def double_precision(self) -> bool:
-        return True
-
-    @property
-    def needs_shuffling(self) -> bool:
-        return True  # rows that leave the reservoir are summarised at the fit so far
 
     def init(self, key: Array, spec: Spec) -> BlockFit:
         blocks, size = self.model.prior_centre(spec).shape

@@ -45,25 +45,11 @@ class Revenue(Sampler):
 
     rates: PeriodEffects = eqx.field(default_factory=PeriodEffects)
 
-    @property
-    def uses_features(self) -> bool:
-        return False
-
-    @property
-    def double_precision(self) -> bool:
-        return True
-
-    @property
-    def learns_noise(self) -> bool:
-        return True
-
-    @property
-    def takes_times(self) -> bool:
-        return True
-
-    @property
-    def counts_orders(self) -> bool:
-        return True
+    uses_features = False
+    double_precision = True
+    learns_noise = True
+    takes_times = True
+    counts_orders = True
 
     def init(self, key: Array, spec: Spec) -> RevenueState:
         rates = self.rates.init(key, dataclasses.replace(spec, outcome="binary"))
