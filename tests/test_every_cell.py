@@ -4,6 +4,7 @@ import functools
 import runpy
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +12,7 @@ import pytest
 import thompsonlab as tl
 from tests.click_logs import SAVED_PRIOR
 from thompsonlab.registry.names import AGENTS
+from thompsonlab.serving.learning.learner import precision
 
 TABLE = runpy.run_path(Path(__file__).parents[1] / "docs" / "make_agents.py")
 ARMS = pd.DataFrame({"size": [0.0, 1.0]}, index=["bad", "good"])
@@ -56,6 +58,30 @@ def real_traffic(cell):
     }[cell]
 
 
+@pytest.fixture
+def undrawn_exports(monkeypatch):
+    """Exports hold no real draws, which would be one more program to compile for each agent."""
+
+    def means(sampler, key, state, arms, count):
+        return np.zeros((1, len(arms.available))), np.zeros(len(arms.available))
+
+    def weights(sampler, key, state, features, count):
+        centre = sampler.model.weights(sampler.centre(state), features)
+        return centre[None], centre
+
+    monkeypatch.setattr("thompsonlab.samplers.base._drawn_means", means)
+    monkeypatch.setattr("thompsonlab.samplers.base._drawn_weights", weights)
+
+
+def exports_with_features(learner):
+    """With no arms given, an export must serve any features."""
+    if not learner.agent.uses_features:
+        return True
+    with precision(learner.double):
+        state = jax.device_get(learner.state)
+        return learner.agent.export(jax.random.key(0), state, learner.spec, None) is not None
+
+
 def events():
     rng = np.random.default_rng(1)
     good = rng.random(120) < 0.5
@@ -98,6 +124,7 @@ def test_backtest(cell, names):
 @pytest.mark.parametrize(
     ("cell", "name"), [(c, name) for c, names in cells("live", False).items() for name in names]
 )
+@pytest.mark.usefixtures("undrawn_exports")
 def test_live_learns_and_goes_on_alike_from_its_file(cell, name, tmp_path):
     for arms, options in real_traffic(cell):
         arms = list(ARMS.index) if arms is None else arms
@@ -115,7 +142,8 @@ def test_live_learns_and_goes_on_alike_from_its_file(cell, name, tmp_path):
             with pytest.raises(tl.InputError, match="cannot be exported or stored"):
                 agent.export()
         else:
-            assert agent._state.learner.agent.exportable == (stored == "yes")
+            assert agent.export().arms == agent.arms
+            assert exports_with_features(agent._state.learner) == (stored == "yes")
 
 
 @pytest.mark.parametrize(("cell", "names"), cells("replay", False).items())

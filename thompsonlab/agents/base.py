@@ -102,10 +102,7 @@ class SamplerAgent(Agent):
 
     uses_features = same_as("sampler.uses_features")
     uses_attributes = same_as("sampler.uses_attributes")
-
-    @property
-    def belief(self) -> Sampler:
-        return self.sampler
+    belief = same_as("sampler")
 
     def init(self, key: Array, spec: Spec) -> State:
         return self.sampler.init(key, spec)

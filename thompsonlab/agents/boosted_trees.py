@@ -35,9 +35,8 @@ class LeafSums:
         """The mean reward, and its sd if the leaves' errors were independent."""
         leaves = self._leaves(features)
         counts, means = self.counts[leaves], self.sums[leaves] / self.counts[leaves]
-        variances = np.maximum(self.squares[leaves] / counts - means**2, 0) / np.maximum(
-            counts - 1, 1
-        )
+        spreads = np.maximum(self.squares[leaves] / counts - means**2, 0)
+        variances = spreads / np.maximum(counts - 1, 1)
         return self.level + self.rate * means.sum(), self.rate * math.sqrt(variances.sum())
 
     def add(self, features: np.ndarray, reward: float) -> None:

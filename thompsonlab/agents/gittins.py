@@ -9,7 +9,7 @@ from jax import Array
 
 from thompsonlab.agents.base import SamplerAgent, best_arm
 from thompsonlab.errors import require_positive
-from thompsonlab.models.base import Arms
+from thompsonlab.models.base import Arms, same_as
 from thompsonlab.models.rates.shared_effect import moments
 from thompsonlab.runtime.programs import quick_program
 from thompsonlab.samplers.generative.shared_effect import Beliefs, SharedEffect
@@ -29,13 +29,10 @@ class OptimisticGittins(SamplerAgent):
     scale: float = USUAL_ROUND
 
     needs_horizon = True
+    posterior = same_as("sampler")
 
     def __check_init__(self) -> None:
         require_positive("scale", self.scale)
-
-    @property
-    def posterior(self) -> SharedEffect:
-        return self.sampler
 
     def act(self, key: Array, state: Beliefs, arms: Arms) -> tuple[Array, Beliefs]:
         mean, variance = moments(state.updated, self.sampler.points, own=True)

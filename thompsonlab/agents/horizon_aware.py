@@ -8,7 +8,7 @@ from jax import Array
 
 from thompsonlab.agents.base import SamplerAgent, best_arm
 from thompsonlab.errors import require_range
-from thompsonlab.models.base import Arms, Spec
+from thompsonlab.models.base import Arms, Spec, same_as
 from thompsonlab.models.exported import Export
 from thompsonlab.models.rates.shared_effect import moments
 from thompsonlab.runtime.programs import quick_program
@@ -41,13 +41,10 @@ class HorizonAware(SamplerAgent):
     scale: float = DEFAULT_SCALE
 
     needs_horizon = True
+    posterior = same_as("sampler")
 
     def __check_init__(self) -> None:
         require_range("scale", self.scale, 0)
-
-    @property
-    def posterior(self) -> SharedEffect:
-        return self.sampler
 
     def act(self, key: Array, state: Beliefs, arms: Arms) -> tuple[Array, Beliefs]:
         return best_arm(key, _scores(self, state), arms.available), state

@@ -33,9 +33,8 @@ class InformationDirected(OnDraws):
         drawn = ratio(drawn, jnp.abs(drawn).max())  # any unit gives the same choice
         regret = jnp.where(available, jnp.maximum(-drawn.mean(0), 0), jnp.inf)
         wins, gaps = best.mean(0), drawn - drawn.mean(0)
-        _, kept = jax.lax.top_k(
-            jnp.where(available, wins - 1e-3 * regret, -jnp.inf), min(CANDIDATES, len(wins))
-        )
+        promise = jnp.where(available, wins - 1e-3 * regret, -jnp.inf)
+        _, kept = jax.lax.top_k(promise, min(CANDIDATES, len(wins)))
         information = wins @ ratio(best.T @ gaps[:, kept] / len(drawn), wins[:, None]) ** 2
         share, cost = _mixtures(regret[kept], information)
         first, second = jnp.unravel_index(cost.argmin(), cost.shape)
@@ -48,8 +47,7 @@ class InformationDirected(OnDraws):
 def _mixtures(regret: Array, information: Array) -> tuple[Array, Array]:
     """(arms, arms) The first's best share in each pair, and the pair's information ratio there."""
     more_regret, more_information = regret[:, None] - regret, information[:, None] - information
-    share = jnp.clip(
-        jnp.nan_to_num(regret / more_regret - 2 * information / more_information), 0, 1
-    )
+    unbounded = jnp.nan_to_num(regret / more_regret - 2 * information / more_information)
+    share = jnp.clip(unbounded, 0, 1)
     cost = (regret + share * more_regret) ** 2 / (information + share * more_information)
     return share, jnp.where(jnp.isnan(cost), jnp.inf, cost)

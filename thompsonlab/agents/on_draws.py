@@ -10,7 +10,7 @@ from jax import Array
 from thompsonlab.agents.base import SamplerAgent
 from thompsonlab.errors import require_range
 from thompsonlab.models.base import Arms, same_as
-from thompsonlab.samplers.base import Sampler, State
+from thompsonlab.samplers.base import State
 
 
 class OnDraws(SamplerAgent):
@@ -19,13 +19,10 @@ class OnDraws(SamplerAgent):
     draws: int = eqx.field(static=True, default=128)
 
     needs_horizon = same_as("sampler.needs_horizon")
+    posterior = same_as("sampler")
 
     def __check_init__(self) -> None:
         require_range("draws", self.draws, 2, 100_000)
-
-    @property
-    def posterior(self) -> Sampler:
-        return self.sampler
 
     @abc.abstractmethod
     def shares(self, drawn: Array, available: Array) -> Array:

@@ -7,7 +7,7 @@ from thompsonlab.agents.base import SamplerAgent, best_arm, best_shares
 from thompsonlab.errors import require_range
 from thompsonlab.models.base import Arms, Spec, same_as
 from thompsonlab.models.exported import Export
-from thompsonlab.samplers.base import Sampler, State
+from thompsonlab.samplers.base import State
 
 
 class Thompson(SamplerAgent):
@@ -30,13 +30,10 @@ class Thompson(SamplerAgent):
     scale: float = 1.0
 
     needs_horizon = same_as("sampler.needs_horizon")
+    posterior = same_as("sampler")
 
     def __check_init__(self) -> None:
         require_range("scale", self.scale, 0)
-
-    @property
-    def posterior(self) -> Sampler:
-        return self.sampler
 
     def act(self, key: Array, state: State, arms: Arms) -> tuple[Array, State]:
         step_key, draw_key, tie_key = jax.random.split(key, 3)

@@ -244,7 +244,7 @@ def is_current(part: object, method: str, *described: str) -> bool:
 
 
 def same_as(path: str) -> Any:
-    """A flag that a wrapper takes from one of its parts, as in `same_as("sampler.takes_steps")`."""
+    """A property that reads one of the component's parts, as in `same_as("sampler.steps")`."""
     return property(operator.attrgetter(path), doc="")
 
 
@@ -256,9 +256,8 @@ def with_sized_models(component: T, spec: Spec) -> T:
 
     parts, structure = jax.tree.flatten(component, is_leaf=is_model)
     sized = [part.sized(spec) if is_model(part) else part for part in parts]
-    return (
-        component if all(map(operator.is_, parts, sized)) else jax.tree.unflatten(structure, sized)
-    )
+    unchanged = all(map(operator.is_, parts, sized))
+    return component if unchanged else jax.tree.unflatten(structure, sized)
 
 
 def widest_outcome(model: Model, spec: Spec, stated: str | None = None) -> Spec:

@@ -66,9 +66,8 @@ def only_if(needed: Array, change: Callable[[T], T], value: T) -> T:
 def lane_by_lane(function: Callable[..., T], *arguments: Any) -> T:
     """A call that `vmap` makes for one lane after another. It must take all its arrays."""
     arrays, rest = eqx.partition(arguments, eqx.is_array)
-    return jax.custom_batching.sequential_vmap(lambda own: function(*eqx.combine(own, rest)))(
-        arrays
-    )
+    call = jax.custom_batching.sequential_vmap(lambda own: function(*eqx.combine(own, rest)))
+    return call(arrays)
 
 
 def put(array: Array, place: Array, value: Array, wanted: Array | bool = True) -> Array:

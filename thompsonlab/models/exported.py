@@ -59,8 +59,8 @@ class Regression(NamedTuple):
     Attributes:
         link: A name in `LINKS`, or (2, any) predictors and their means, to interpolate between.
         freedom: (blocks,) The degrees of freedom of Student's t, if the noise's size is unknown.
-        jumps: (2, blocks) For skewed rewards: the size of a rare large one, and the variance of
-            the noise, both in the rewards' unit.
+        outlier_size: (blocks,) For skewed rewards, the size of a rare large one, in their unit.
+        noise_variance: (blocks,) Given with that, and in the same unit squared.
         drawn: Each row of `root` is one posterior draw less the mean, and the noise picks a row.
     """
 
@@ -68,7 +68,8 @@ class Regression(NamedTuple):
     root: np.ndarray
     link: str | np.ndarray
     freedom: np.ndarray = NONE
-    jumps: np.ndarray = NONE
+    outlier_size: np.ndarray = NONE
+    noise_variance: np.ndarray = NONE
     drawn: bool = False
 
     def draws(
@@ -83,9 +84,9 @@ class Regression(NamedTuple):
             widening = np.sqrt(self.freedom / rng.chisquare(self.freedom, (count, len(self.mean))))
             bound = np.inf if self.link == "identity" else np.maximum(1, 1 / sd)
             offsets *= np.minimum(widening, bound)
-        if self.jumps.size:
+        if self.outlier_size.size:
             outliers = rng.standard_exponential((count, len(self.mean)))
-            offsets += self.jumps[0] * np.minimum(sd**2 / self.jumps[1], 1) * outliers
+            offsets += self.outlier_size * np.minimum(sd**2 / self.noise_variance, 1) * outliers
         return self._means(centres + offsets), self._means(centres)
 
     def _means(self, predictor: np.ndarray) -> np.ndarray:
@@ -126,7 +127,8 @@ class Process(NamedTuple):
     Attributes:
         constants: The level, the optimism, the sds of the intercept and the kernel, the linear
             share, the size of a rare large reward, and the longest tail in that size.
-        doubts: (2, blocks) As `ProcessState` has them: `spread` and `trials`. Empty for clicks.
+        spread: (blocks,) Each one's kernel variance over the shared one. Empty for clicks.
+        trials: (blocks,) How many each has had. Empty for clicks.
     """
 
     mean: np.ndarray
@@ -137,12 +139,13 @@ class Process(NamedTuple):
     centres: np.ndarray
     whitening: np.ndarray
     constants: np.ndarray
-    doubts: np.ndarray
+    spread: np.ndarray
+    trials: np.ndarray
 
     def draws(
         self, rng: np.random.Generator, items: np.ndarray, user: np.ndarray, count: int
     ) -> Draws:
-        level, optimism, intercept, amplitude, linear, jump, longest = self.constants.tolist()
+        level, optimism, intercept, amplitude, linear, outlier, longest = self.constants.tolist()
         own = items[:, :-1] if items.shape[1] > 1 else items[:1, :0]
         raw = np.hstack([own, np.broadcast_to(user[:-1], (len(own), len(user) - 1))])
         gaps, widths = raw[..., None] - self.knots[:, :-1], np.diff(self.knots)
@@ -156,15 +159,14 @@ class Process(NamedTuple):
         centres, loadings = _moments(self.mean, self.root, design)
         centres = np.broadcast_to(level + centres.astype(float), len(items))
         offsets, sd = _offsets(rng, loadings, len(self.mean), count)
-        hoped = centres + optimism * sd
-        if not self.doubts.size:
-            means = LINKS["probit"](hoped[:, None] / np.hypot(SDS, sd[:, None])) @ SHARES
+        optimistic = centres + optimism * sd
+        if not self.trials.size:
+            means = LINKS["probit"](optimistic[:, None] / np.hypot(SDS, sd[:, None])) @ SHARES
             return LINKS[self.link](centres + offsets), means
-        spread, trials = self.doubts
-        missed = spread * np.maximum(amplitude**2 - (design[:, 1:] ** 2).sum(1), 0)
+        missed = self.spread * np.maximum(amplitude**2 - (design[:, 1:] ** 2).sum(1), 0)
         drawn = centres + offsets + np.sqrt(missed) * rng.standard_normal((count, len(items)))
-        tails = rng.standard_cauchy((count, len(trials))) / (trials + 1)
-        return drawn + jump * tails.clip(-longest, longest), hoped
+        tails = rng.standard_cauchy((count, len(self.trials))) / (self.trials + 1)
+        return drawn + outlier * tails.clip(-longest, longest), optimistic
 
 
 Belief = Betas | DrawnAhead | Regression | Softmax | Process
@@ -214,7 +216,7 @@ def of_arms(belief: Belief, kept: np.ndarray, count: int) -> Belief:
     if len(belief.mean) != count:  # all arms share one block
         return belief
     own: dict[str, Any] = {"mean": belief.mean[kept], "root": belief.root[kept]}
-    for name in ("freedom", "jumps", "doubts"):
+    for name in ("freedom", "outlier_size", "noise_variance", "spread", "trials"):
         if (part := getattr(belief, name, NONE)).size:
             own[name] = part[..., kept]
     return belief._replace(**own)

@@ -51,10 +51,7 @@ def outcome_of(outcome: str | None, family: str | None, values: object = None) -
 
 
 def default_model(
-    outcome: Outcome,
-    per_arm: bool,
-    family: str | None = None,
-    values: Sequence[float] = (),
+    outcome: Outcome, per_arm: bool, family: str | None = None, values: Sequence[float] = ()
 ) -> GLM:
     """What a named agent believes when it is given no model, in standard units.
 

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from thompsonlab.errors import InputError, look_up
 
 SCALES = {"scale": (0.1, 0.25, 0.5, 0.75, 1.0)}
 
-Builder = Callable[..., AnyAgent]
+Builder = TypeVar("Builder", bound=Callable[..., AnyAgent])
 Need = Literal[
     "categories",
     "real rewards",
@@ -42,7 +42,7 @@ class Recipe:
         picks: From a problem to the name and settings of the agent that it stands for, if it does.
     """
 
-    build: Builder
+    build: Callable[..., AnyAgent]
     about: str
     grid: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     tuned: bool = False

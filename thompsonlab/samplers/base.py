@@ -299,9 +299,8 @@ def _drawn_weights(
     step_key, draw_key = jax.random.split(key)
     state, weights = settled(sampler, step_key, state), sampler.model.weights
     drawn = sampler.parameter_draws(draw_key, state, count)
-    return jax.vmap(lambda at: weights(at, features))(drawn), weights(
-        sampler.centre(state), features
-    )
+    table = jax.vmap(lambda at: weights(at, features))(drawn)
+    return table, weights(sampler.centre(state), features)
 
 
 def still_finite(before: State, after: State) -> Array:

@@ -39,6 +39,12 @@ def draw_gaussian(key: Array, mean: Array, factor: Array) -> Array:
     return mean + _colour_noise(factor, jax.random.normal(key, mean.shape))
 
 
+def drawn_step(key: Array, gradient: Array, precision: Array) -> Array:
+    """The step to a draw of a Gaussian, from a point where its log density has this gradient."""
+    factor = factorise(precision)
+    return colour(factor, whiten(factor, gradient) + jax.random.normal(key, gradient.shape))
+
+
 _colour_noise = jax.custom_batching.custom_vmap(colour)
 
 

@@ -60,9 +60,8 @@ class History(eqx.Module):
         def merge(history: Self, row: Feedback) -> tuple[Self, None]:
             same = (history.columns == row.features.T).all(1) & (history.arm == row.arm)
             same &= history.trials > 0
-            return history._write(
-                jnp.where(same.any(), same.argmax(), history.size)[None], row
-            ), None
+            position = jnp.where(same.any(), same.argmax(), history.size)
+            return history._write(position[None], row), None
 
         return jax.lax.scan(merge, self, jax.tree.map(lambda part: part[:, None], feedback))[0]
 

@@ -86,7 +86,5 @@ class MarkovSampler(ParameterSampler):
 
     def draws(self, key: Array, state: Chain, arms: Arms, count: int) -> Array:
         thinning = THINNING if count > self.quick_draws else 1  # a decision needs no interval
-        _, positions, _ = self.walk(key, state, thinning * count)
-        return jax.vmap(self.model.mean_reward, (0, None))(
-            positions[thinning - 1 :: thinning], arms
-        )
+        positions = self.walk(key, state, thinning * count)[1][thinning - 1 :: thinning]
+        return jax.vmap(self.model.mean_reward, (0, None))(positions, arms)

@@ -20,12 +20,12 @@ class Match(NamedTuple):
     """The slope and minus the curvature of the row's log evidence, in the predictor's mean."""
 
     slope: Array
-    bend: Array
+    curvature: Array
 
     def site(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """The precision, and that times the mean, of a Gaussian that acts as the row does."""
-        left = jnp.maximum(1 - self.bend * variance, 1e-6)
-        return self.bend / left, (self.slope + self.bend * mean) / left
+        left = jnp.maximum(1 - self.curvature * variance, 1e-6)
+        return self.curvature / left, (self.slope + self.curvature * mean) / left
 
 
 def matched(family: Family, mean: Array, variance: Array, rewards: Array, trials: Array) -> Match:
@@ -45,17 +45,18 @@ def matched(family: Family, mean: Array, variance: Array, rewards: Array, trials
     shifts = mode + jnp.sqrt(widths[-1]) * np.sinh(NODES)[:, None]
     likelihood = jax.vmap(family.log_likelihood, (0, None))(mean + shifts, rows)
     likelihood = jnp.nan_to_num(likelihood, nan=-jnp.inf, neginf=-jnp.inf)
-    weights = jax.nn.softmax(
-        likelihood - shifts**2 / (2 * variance) + np.log(np.cosh(NODES))[:, None], 0
-    )
+    log_weights = likelihood - shifts**2 / (2 * variance) + np.log(np.cosh(NODES))[:, None]
+    weights = jax.nn.softmax(log_weights, 0)
     moved = (weights * shifts).sum(0)
     narrowed = 1 - (weights * (shifts - moved) ** 2).sum(0) / variance
     # Where the row changes little, rounding would swamp those differences.
     first, second = family.slopes(mean + moved, rows)
     slight = (variance * second < 1e-2) & (variance < 0.1)
     slope = jnp.where(slight, first, moved / variance)
-    bend = jnp.where(slight, second / (1 + variance * second), ratio(narrowed.clip(0, 1), variance))
-    return Match(*(jnp.where(trials > 0, part, 0) for part in (slope, bend)))
+    curvature = jnp.where(
+        slight, second / (1 + variance * second), ratio(narrowed.clip(0, 1), variance)
+    )
+    return Match(*(jnp.where(trials > 0, part, 0) for part in (slope, curvature)))
 
 
 def conditioned(mean: Array, root: Array, loading: Array, match: Match) -> tuple[Array, Array]:
@@ -65,8 +66,8 @@ def conditioned(mean: Array, root: Array, loading: Array, match: Match) -> tuple
     definite in any precision.
     """
     direction = loading @ root
-    left = jnp.sqrt(jnp.maximum(1 - match.bend * (loading @ loading), 0))
-    shrunk = root - jnp.outer(match.bend / (1 + left) * loading, direction)
+    left = jnp.sqrt(jnp.maximum(1 - match.curvature * (loading @ loading), 0))
+    shrunk = root - jnp.outer(match.curvature / (1 + left) * loading, direction)
     return mean + match.slope * direction, shrunk
 
 

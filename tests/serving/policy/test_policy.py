@@ -65,7 +65,6 @@ def trained(arms=ARMS, **options):
 )
 def test_its_probabilities_and_beliefs_are_the_agents(name, tmp_path):
     agent = trained(**(options := (QUICK | OTHERS)[name]))
-    assert agent._parts.state.learner.agent.exportable
     agent.retire("a")
     agent.export(tmp_path / "policy")
     policy = tl.Policy.load(tmp_path / "policy", seed=0)
@@ -133,9 +132,9 @@ def test_a_subclass_is_not_exported_as_its_parent():
     agent = tl.live(["a", "b"], tl.Thompson(Contrary()))
     agent.record(["a", "b"], [10, 900], trials=1000)
     assert agent.export().probabilities() == pytest.approx({"a": 1, "b": 0})
-    assert not Stubborn(tl.ConjugateBeta()).exportable
-    assert tl.Laplace(tl.GLM()).exportable
-    assert not tl.Laplace(Doubled()).exportable
+    for unknown in (Stubborn(tl.ConjugateBeta()), tl.Thompson(tl.Laplace(Doubled()))):
+        with pytest.raises(tl.InputError, match="needs JAX"):
+            tl.live(["a", "b"], unknown, context=int(unknown.uses_features)).export()
 
 
 def test_what_it_cannot_do_is_refused(tmp_path):

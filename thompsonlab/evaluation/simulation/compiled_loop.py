@@ -69,9 +69,8 @@ class Simulator:
         numbers, step, schedule = np.arange(size), np.asarray(0), RunSchedule.of(plan)
         self._start = functools.partial(start.compiled(agent, plan, numbers), agent, plan)
         given = agent, schedule, self._start(numbers), step
-        self._advance = functools.partial(
-            _advance.compiled(*given, step, level=level), agent, schedule
-        )
+        compiled = _advance.compiled(*given, step, level=level)
+        self._advance = functools.partial(compiled, agent, schedule)
         self._measured = plan.checkpoints if agent.posterior is not None else ()
         if self._measured:
             compiled = _posterior_draws.compiled(*given, plan.draws, level=level)
@@ -108,9 +107,7 @@ class Simulator:
         if intervals:
             curves["coverage"], curves["width"] = np.stack(intervals, axis=2)
         diagnostics = jax.device_get(self.agent.diagnostics(runs.state))
-        counts = {
-            name: int(np.atleast_1d(count)[:real].sum()) for name, count in diagnostics.items()
-        }
+        counts = {name: int(np.atleast_1d(each)[:real].sum()) for name, each in diagnostics.items()}
         return PlayedBlock(curves, counts, began, ended, ended - began - measuring)
 
 

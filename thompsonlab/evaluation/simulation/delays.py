@@ -66,9 +66,8 @@ class Waiting(NamedTuple):
     def arriving(self, key: Array, step: Array, delay: Delay) -> tuple[Self, Feedback]:
         """What is still to come; and this step's visits, with all the rewards that come in it."""
         arrived = delay.within(key, self.rewards, 0)
-        ages = jnp.broadcast_to(
-            ((step - jnp.arange(len(arrived))) % len(arrived))[:, None], arrived.shape
-        )
+        ages = (step - jnp.arange(len(arrived))) % len(arrived)
+        ages = jnp.broadcast_to(ages[:, None], arrived.shape)
         now = jnp.full_like(arrived, step)
         timing = Timing(now - ages, now, (ages > 0) & (arrived != 0))
         rows = Feedback(self.arm, self.features, arrived, self.trials * (ages == 0), timing=timing)

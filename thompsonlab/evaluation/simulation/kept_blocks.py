@@ -23,9 +23,8 @@ class KeptBlocks:
         """Each block's file, by its first run. None for a user's own code, which may change."""
         if self.folder is None:
             return {}
-        digest = fingerprint(
-            job.agent, job.plan, job.size, job.optimisation, jax.config.read("jax_enable_x64")
-        )
+        double = jax.config.read("jax_enable_x64")
+        digest = fingerprint(job.agent, job.plan, job.size, job.optimisation, double)
         paths = {first: self.folder / f"{digest}-{first}.block" for first in job.firsts if digest}
         self.used.update(paths.values())
         return paths

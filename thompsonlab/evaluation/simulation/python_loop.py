@@ -65,12 +65,9 @@ def _play(factory: AgentFactory, plan: Plan, number: int) -> dict[str, np.ndarra
 def _rounds(plan: Plan, run: int, task: Task) -> Iterator[tuple[Round, np.ndarray]]:
     for first in range(0, plan.rounds, ROUNDS_AT_ONCE):
         numbers = first + np.arange(ROUNDS_AT_ONCE)
-        ((features, available), means, rewards, _), heard = jax.device_get(
-            _many_rounds(plan, np.asarray(run), task, numbers)
-        )
-        features, means, rewards, heard = (
-            p.astype(float) for p in (features, means, rewards, heard)
-        )
+        offered, heard = jax.device_get(_many_rounds(plan, np.asarray(run), task, numbers))
+        features, available = offered.arms.features.astype(float), offered.arms.available
+        means, rewards, heard = (p.astype(float) for p in (offered.means, offered.rewards, heard))
         for index in range(min(ROUNDS_AT_ONCE, plan.rounds - first)):
             arms = Arms(features[index], available[index])
             yield Round(arms, means[index], rewards[index]), heard[index]

@@ -1,7 +1,7 @@
 """Playing jobs block by block, here or on workers, and keeping what is finished."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import BrokenExecutor, Executor, Future, as_completed, wait
 from contextlib import ExitStack
 from pathlib import Path
@@ -97,7 +97,7 @@ class Runner:
         blocks = [(work, first) for work in works for first in work.missing()]
         with progress_bar(label, len(blocks)) as advance:
             futures = {
-                _submit(self._pool, work.job.play, first): (work, first) for work, first in blocks
+                _submit(self._pool, work.job, first): (work, first) for work, first in blocks
             }
             for future in as_completed(futures):
                 work, first = futures[future]
@@ -122,11 +122,9 @@ def play(agent: AnyAgent, plan: Plan, runs: int, label: str) -> Played:
     return outcome
 
 
-def _submit(
-    pool: Executor, function: Callable[..., PlayedBlock], first: int
-) -> Future[PlayedBlock]:
+def _submit(pool: Executor, job: Job, first: int) -> Future[PlayedBlock]:
     try:
-        return pool.submit(function, first)
+        return pool.submit(job.play, first)
     except BrokenExecutor as error:  # a worker died before this block was handed out
         failed: Future[PlayedBlock] = Future()
         failed.set_exception(error)

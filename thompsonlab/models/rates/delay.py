@@ -45,5 +45,5 @@ class Delays(NamedTuple):
         likelihood = -count * (GRID + np.exp(-GRID)) - jnp.log(shares) @ periods.conversions
         weights = jax.nn.softmax(likelihood - GRID**2 / 2)
         overall = jnp.log((shares @ periods.trials.sum(1)) + 1e-9)
-        doubt = weights @ (overall - weights @ overall) ** 2
-        return jnp.where(self.total > 0, weights @ shares, 1), (self.total > 0) * doubt
+        variance = weights @ (overall - weights @ overall) ** 2
+        return jnp.where(self.total > 0, weights @ shares, 1), (self.total > 0) * variance

@@ -38,9 +38,8 @@ def fit_beta_mixture(past: PastArms, components: int = 1) -> BetaMixture:
             slopes.append(1 + shape * ((shares * own).sum(0) - 2 / total - 1 / (1 + total)))
         return -value, -np.concatenate(slopes)
 
-    rates = np.quantile(
-        (successes + 0.5) / (trials + 1), (np.arange(components) + 0.5) / components
-    )
+    levels = (np.arange(components) + 0.5) / components
+    rates = np.quantile((successes + 0.5) / (trials + 1), levels)
     shapes = 2 * components * np.r_[rates, 1 - rates] / np.tile(np.minimum(rates, 1 - rates), 2)
     start = np.r_[np.zeros(components), np.log(shapes)]
     best = scipy.optimize.minimize(objective, start, jac=True, bounds=[(-20, 25)] * len(start))

@@ -1,6 +1,5 @@
 """Softmax regression: each trial ends in one of several categories, and each has a value."""
 
-import itertools
 from collections.abc import Iterable, Sequence
 
 import equinox as eqx
@@ -88,9 +87,7 @@ class Categorical(Family):
         return Softmax(mean, root, np.array(self.values), offsets, drawn)
 
     def parameter_names(self, features: Sequence[str]) -> list[str]:
-        return [
-            f"{name} → {value:g}" for value, name in itertools.product(self.values[1:], features)
-        ]
+        return [f"{name} → {value:g}" for value in self.values[1:] for name in features]
 
     def joint_prior(self, prior: GaussianPrior) -> "CorrelatedPrior":
         return CorrelatedPrior(prior, len(self.values) - 1, self.correlation)

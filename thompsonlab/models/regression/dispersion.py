@@ -20,13 +20,13 @@ class Dispersion(NamedTuple):
     Attributes:
         values: (blocks,) Each block's.
         freedom: (blocks,) The degrees of freedom behind it.
-        jump: The residuals' third moment over their second. If rewards are mostly zero, this is
-            about the size of the others.
+        outlier_size: A scalar in the rewards' unit: the residuals' third moment over their second.
+            If rewards are mostly zero, this is about the size of the others.
     """
 
     values: Array
     freedom: Array
-    jump: Array
+    outlier_size: Array
 
     @classmethod
     def of(
@@ -55,8 +55,8 @@ class Dispersion(NamedTuple):
         values = jnp.clip(_blended(squares, own, pooled, QUIET_ROWS), values, MOST_RAISE * values)
         values = jnp.maximum(values, 100 * jnp.finfo(values.dtype).eps * total)
         freedom = jnp.minimum(free + POOLED_ROWS, free.sum() + 1)
-        jump = jnp.nan_to_num(ratio(cubes.sum(), squares.sum()), posinf=0, neginf=0)
-        return cls(jnp.where(whole.varied & (total > 0), values, unknown), freedom, jump)
+        outlier_size = jnp.nan_to_num(ratio(cubes.sum(), squares.sum()), posinf=0, neginf=0)
+        return cls(jnp.where(whole.varied & (total > 0), values, unknown), freedom, outlier_size)
 
 
 def _blended(squares: Array, observed: Array, guess: Array, worth: Array | float) -> Array:

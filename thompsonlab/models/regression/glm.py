@@ -105,7 +105,5 @@ def weighted_sums(rows: Feedback, first: Array, second: Array, blocks: int) -> t
     columns = rows.features.T  # products run several times faster along contiguous rows
     member = jax.nn.one_hot(rows.arm, blocks, axis=0) if blocks > 1 else jnp.ones((1, 1))
     scaled = (member * second)[:, None] * columns
-    return (
-        jnp.einsum("bn,in->bi", member * first, columns),
-        jnp.einsum("bin,jn->bij", scaled, columns),
-    )
+    gradient = jnp.einsum("bn,in->bi", member * first, columns)
+    return gradient, jnp.einsum("bin,jn->bij", scaled, columns)

@@ -72,11 +72,10 @@ class InducingBasis(NamedTuple):
         wanted = (residual > SMALLEST_RESIDUAL) & (residual * importance > self.threshold)
         wanted, place, sd = wanted & (self.used < room), self.used, jnp.sqrt(jnp.abs(residual))
         row = (jax.nn.one_hot(place, room) - white @ self.whitening) / sd
-        return self._replace(
-            centres=jnp.where(wanted & (jnp.arange(room) == place), point[:, None], self.centres),
-            whitening=put(self.whitening, place, row, wanted),
-            used=self.used + wanted,
-        ), put(white, place, sd, wanted)
+        centres = jnp.where(wanted & (jnp.arange(room) == place), point[:, None], self.centres)
+        whitening = put(self.whitening, place, row, wanted)
+        basis = self._replace(centres=centres, whitening=whitening, used=self.used + wanted)
+        return basis, put(white, place, sd, wanted)
 
     def chosen(self, points: Array, importance: Array, most: int) -> Self:
         """With up to so many of these rows: each time, the one whose importance is least explained.
@@ -93,12 +92,7 @@ class InducingBasis(NamedTuple):
             pivot = gains(residuals).argmax()
             kernel = jnp.exp(-self.distances(points[pivot], columns))
             row = (kernel - factor[:, pivot] @ factor) / jnp.sqrt(residuals[pivot])
-            return (
-                used + 1,
-                pivots.at[used].set(pivot),
-                put(factor, used, row),
-                residuals - row**2,
-            )
+            return used + 1, pivots.at[used].set(pivot), put(factor, used, row), residuals - row**2
 
         start = jnp.int32(0), jnp.zeros(most, int), jnp.zeros((most, len(points)))
         used, pivots, factor, residuals = jax.lax.while_loop(
@@ -128,8 +122,7 @@ class InducingBasis(NamedTuple):
         def change(column: tuple[Array, ...]) -> Array:
             own, other, centres, relevance = column
             moved = jnp.abs(other[:, None] - centres) - jnp.abs(own[:, None] - centres)
-            return jnp.mean(
-                ((jnp.exp(-distances - relevance * moved) - kernel) @ coefficients.T) ** 2
-            )
+            difference = jnp.exp(-distances - relevance * moved) - kernel
+            return jnp.mean((difference @ coefficients.T) ** 2)
 
         return jax.lax.map(change, (points.T, others.T, self.centres, self.relevance))

@@ -36,8 +36,7 @@ class Quantiles(NamedTuple):
     def __call__(self, features: Array) -> Array:
         """(..., features) A missing value stands in the middle."""
         gaps, widths = features[..., None] - self.knots[:, :-1], jnp.diff(self.knots)
-        passed = jnp.where(
-            widths > 0, jnp.clip(ratio(gaps, widths), 0, 1), (1 + jnp.sign(gaps)) / 2
-        )
+        side = (1 + jnp.sign(gaps)) / 2
+        passed = jnp.where(widths > 0, jnp.clip(ratio(gaps, widths), 0, 1), side)
         size = jnp.clip(ratio(gaps[..., 0], self.knots[:, -1] - self.knots[:, 0]), -1, 2)
         return jnp.nan_to_num((1 - LINEAR_SHARE) * passed.mean(-1) + LINEAR_SHARE * size, nan=0.5)

@@ -38,12 +38,8 @@ def _gp_ts(
     """Thompson sampling from a Gaussian process on raw features."""
     apart, (fewest, most) = per_arm(problem), BASIS_SIZES
     room = math.isqrt(COVARIANCE_CELLS // (problem.spec.arms if apart else 1)) // fewest * fewest
-    process = GaussianProcess(
-        problem.spec.outcome == "binary",
-        apart,
-        size or min(max(room, fewest), most),
-        optimism=optimism,
-    )
+    size = size or min(max(room, fewest), most)
+    process = GaussianProcess(problem.spec.outcome == "binary", apart, size, optimism=optimism)
     others = {"assumed-density": None, "laplace": Laplace(GLM()), "pg-gibbs": PGGibbs(GLM(), 5)}
     inner = look_up("sampler", sampler, others)
     if optimism and inner is not None:

@@ -146,12 +146,9 @@ def _squarecb(problem: BanditProblem, gamma: float = 1000.0, power: float = 0.25
 @AGENTS.add("dpt", needs="past arms")
 def _dpt(problem: BanditProblem) -> Agent:
     """Samples from a network trained to name the best arm."""
-    network, arms = functools.partial(FlexibleNN, anchored=False), problem.spec.arms
-    return DPT(
-        click_network(
-            problem, "dpt", network, None, train_dpt, arms=arms, horizon=problem.spec.horizon
-        )
-    )
+    network = functools.partial(FlexibleNN, anchored=False)
+    slates: dict[str, Any] = {"arms": problem.spec.arms, "horizon": problem.spec.horizon}
+    return DPT(click_network(problem, "dpt", network, None, train_dpt, **slates))
 
 
 @AGENTS.add("sequence-greedy", needs="prior")

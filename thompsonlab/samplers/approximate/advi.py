@@ -63,9 +63,8 @@ class ADVI(ParameterSampler):
             return log_posterior(self.model, state.history, state.frame.parameters(white))
 
         def climb(number: Array, fit: tuple[Any, ...]) -> tuple[Any, ...]:
-            rate = jnp.interp(
-                state.due - number, jnp.array([0, self.iterations]), jnp.array(LEARNING_RATES)
-            )
+            left = state.due - number
+            rate = jnp.interp(left, jnp.array([0, self.iterations]), jnp.array(LEARNING_RATES))
             given = jax.random.fold_in(key, number), fullrank_vi.FRVIState(*fit), log_density
             after, _ = fullrank_vi.step(*given, _adam(rate), ELBO_DRAWS)
             finite = jnp.array([jnp.isfinite(part).all() for part in jax.tree.leaves(after)]).all()

@@ -9,7 +9,7 @@ import scipy
 from jax import Array
 
 from thompsonlab.errors import InputError
-from thompsonlab.models.base import Arms, Feedback, Spec
+from thompsonlab.models.base import Arms, Feedback, Spec, same_as
 from thompsonlab.models.exported import Betas, Export
 from thompsonlab.models.rates.beta_bernoulli import BetaBernoulli
 from thompsonlab.models.rates.beta_mixture import BetaMixture
@@ -43,6 +43,7 @@ class ConjugateBeta(Sampler):
 
     uses_features = False
     double_precision = True
+    sequence_model = same_as("model")
 
     def __check_init__(self) -> None:
         if not isinstance(self.model, MixtureModel):
@@ -52,10 +53,6 @@ class ConjugateBeta(Sampler):
     def keeps_totals(self) -> bool:
         model = self.model
         return isinstance(model, BetaBernoulli) and bool((np.array(model.prior[1:]) == 1).all())
-
-    @property
-    def sequence_model(self) -> MixtureModel:
-        return self.model
 
     def init(self, key: Array, spec: Spec) -> Rates:
         self.model.check(spec)

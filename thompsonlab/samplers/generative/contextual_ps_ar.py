@@ -78,10 +78,9 @@ class ContextualPSAR(Sampler):
         def read(table: UserTable, row: Feedback) -> tuple[UserTable, None]:
             context, place = self.model.standardised(row.features), table.seen % len(table.played)
             ridge = jax.tree.map(lambda part: part[row.arm], table.ridges)
+            ridge = ridge.added(context, row.rewards)
             ridges = jax.tree.map(
-                lambda all_arms, own: all_arms.at[row.arm].set(own),
-                table.ridges,
-                ridge.added(context, row.rewards),
+                lambda every, own: every.at[row.arm].set(own), table.ridges, ridge
             )
             written = table._replace(
                 ridges=ridges,
@@ -108,9 +107,8 @@ class ContextualPSAR(Sampler):
                 # The ridge has read the known outcomes already, and a context of 0 changes nothing.
                 return ridge.added(context * ~known, generated), jnp.where(known, click, generated)
 
-            return jax.lax.scan(fill, ridge, (contexts, state.played == arm, state.clicks, noise))[
-                1
-            ]
+            users = contexts, state.played == arm, state.clicks, noise
+            return jax.lax.scan(fill, ridge, users)[1]
 
         arms = jnp.arange(len(state.encodings))
         noise = jax.random.logistic(click_key, (len(arms), len(contexts)))

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from thompsonlab.errors import InputError, require_range
-from thompsonlab.models.base import Arms, Feedback, Spec
+from thompsonlab.models.base import Arms, Feedback, Spec, same_as
 from thompsonlab.models.sequence.base import Prefix, SequenceModel, attributes_of
 from thompsonlab.models.sequence.mixture import MixtureModel
 from thompsonlab.models.variates import binomial
@@ -48,6 +48,7 @@ class PSAR(Sampler):
     generated: int | None = eqx.field(static=True, default=None)
 
     uses_features = False
+    sequence_model = same_as("model")
 
     def __check_init__(self) -> None:
         if not isinstance(self.model, SequenceModel):
@@ -66,10 +67,6 @@ class PSAR(Sampler):
     @property
     def needs_horizon(self) -> bool:
         return self.generated is None
-
-    @property
-    def sequence_model(self) -> SequenceModel | None:
-        return self.model
 
     def init(self, key: Array, spec: Spec) -> OutcomeTable:
         self.model.check(spec)
@@ -122,11 +119,8 @@ class IndependentDraws(PSAR):
 
     generated: int = eqx.field(static=True, default=500)
 
-    @property
-    def sequence_model(self) -> None:
-        return None  # these draws are not from its posterior
+    sequence_model = None  # these draws are not from its posterior
 
     def draw(self, key: Array, state: OutcomeTable, arms: Arms) -> Array:
-        return (
-            binomial(key, jnp.asarray(self.generated), self.estimate(state, arms)) / self.generated
-        )
+        clicks = binomial(key, jnp.asarray(self.generated), self.estimate(state, arms))
+        return clicks / self.generated

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from thompsonlab.errors import require_range
-from thompsonlab.models.base import Arms, Feedback, Spec
+from thompsonlab.models.base import Arms, Feedback, Spec, same_as
 from thompsonlab.models.rates.beta_bernoulli import BetaBernoulli
 from thompsonlab.models.rates.beta_mixture import BetaMixture
 from thompsonlab.models.rates.counts import Counts
@@ -51,6 +51,7 @@ class SharedEffect(Sampler):
     generated: float | None = None
 
     uses_features = False
+    sequence_model = same_as("model")
 
     def __check_init__(self) -> None:
         require_range("sd", self.sd, 0, 5)
@@ -60,10 +61,6 @@ class SharedEffect(Sampler):
         """Each arm's prior at every value of the effect, as `Linked.of` takes it once updated."""
         own = jax.vmap(self.model.encode)(attributes)
         return flattened(given_effect(own, self.sd, self.points))
-
-    @property
-    def sequence_model(self) -> MixtureModel:
-        return self.model
 
     def init(self, key: Array, spec: Spec) -> Beliefs:
         self.model.check(spec)

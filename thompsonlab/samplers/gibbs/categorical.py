@@ -12,7 +12,7 @@ from thompsonlab.models.base import Feedback
 from thompsonlab.models.regression.categorical import Categorical
 from thompsonlab.models.regression.glm import GLM, weighted_sums
 from thompsonlab.samplers.base import Info
-from thompsonlab.samplers.gaussian import colour, factorise, whiten
+from thompsonlab.samplers.gaussian import drawn_step
 from thompsonlab.samplers.gibbs.logistic import SOURCES
 from thompsonlab.samplers.markov import Chain, MarkovSampler
 
@@ -76,7 +76,5 @@ class CategoricalPGGibbs(MarkovSampler):
         prior_gradient, prior_precision = self.model.prior_curvature(position)
         gradient += prior_gradient.reshape(blocks, sets, features)[:, own]
         precision += prior_precision.reshape(blocks, sets, features, sets, features)[:, own, :, own]
-        factor = factorise(precision)
-        white = whiten(factor, gradient) + jax.random.normal(noise_key, gradient.shape)
-        weights = position.reshape(blocks, sets, features).at[:, own].add(colour(factor, white))
-        return weights.reshape(position.shape)
+        step = drawn_step(noise_key, gradient, precision)
+        return position.reshape(blocks, sets, features).at[:, own].add(step).reshape(position.shape)

@@ -62,6 +62,5 @@ def _series(rng: np.random.Generator, h: Floats, z: Floats) -> Floats:
     head, rest = rates[:, :SERIES_TERMS], rates[:, SERIES_TERMS:]
     z = np.maximum(z, 1e-6)
     mean, variance = np.tanh(z / 2) / (2 * z) - (1 / head).sum(1), (rest**-2).sum(1)
-    return rng.gamma(h[:, None], 1 / head).sum(1) + rng.gamma(
-        h * mean**2 / variance, variance / mean
-    )
+    leading = rng.gamma(h[:, None], 1 / head).sum(1)
+    return leading + rng.gamma(h * mean**2 / variance, variance / mean)

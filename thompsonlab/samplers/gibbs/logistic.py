@@ -11,7 +11,7 @@ from thompsonlab.models.base import Feedback
 from thompsonlab.models.regression.families import Bernoulli
 from thompsonlab.models.regression.glm import GLM, weighted_sums
 from thompsonlab.samplers.base import Info
-from thompsonlab.samplers.gaussian import colour, factorise, whiten
+from thompsonlab.samplers.gaussian import drawn_step
 from thompsonlab.samplers.gibbs.exact_polya_gamma import exact_polya_gamma
 from thompsonlab.samplers.gibbs.polya_gamma import polya_gamma
 from thompsonlab.samplers.markov import Chain, MarkovSampler
@@ -56,11 +56,8 @@ class PGGibbs(MarkovSampler):
         # The conditional mean is found as a step from the present weights, to keep its digits.
         gradient, precision = chain.history.total(augment)
         prior_gradient, prior_precision = self.model.prior_curvature(weights)
-        factor = factorise(precision + prior_precision)
-        white = whiten(factor, gradient + prior_gradient) + jax.random.normal(
-            noise_key, weights.shape
-        )
-        return chain._replace(position=weights + colour(factor, white)), {}
+        step = drawn_step(noise_key, gradient + prior_gradient, precision + prior_precision)
+        return chain._replace(position=weights + step), {}
 
     def latent(self, key: Array, rows: Feedback, logits: Array) -> Array:
         """Each row's ω."""

@@ -37,9 +37,8 @@ class MixtureGibbs(MarkovSampler):
         def products(index: Array, rows: Feedback) -> Array:
             """Σ z zᵀ for each component of each block, with z = (x, y − x·prior mean, 1)."""
             odds = self.log_odds(chain.position, rows)
-            group = model.block(rows) * components + _pick(
-                jax.random.fold_in(assign_key, index), odds
-            )
+            picked = _pick(jax.random.fold_in(assign_key, index), odds)
+            group = model.block(rows) * components + picked
             columns = rows.features.T
             z = jnp.vstack([columns, rows.rewards - prior_mean @ columns, rows.trials])
             member = jax.nn.one_hot(group, blocks * components, axis=0)
@@ -49,13 +48,9 @@ class MixtureGibbs(MarkovSampler):
         factor = factorise(sums[:, :-2, :-2] + model.prior.precision(size - 1))
         white, counts = whiten(factor, sums[:, :-2, -2]), sums[:, -1, -1]
         unexplained = jnp.maximum(sums[:, -2, -2] - (white**2).sum(-1), 0)
-        regressions = draw_normal_inverse_gamma(
-            own_key,
-            prior_mean + colour(factor, white),
-            factor,
-            model.family.shape + counts / 2,
-            model.family.scale + unexplained / 2,
-        )
+        mean = prior_mean + colour(factor, white)
+        shape, scale = model.family.shape + counts / 2, model.family.scale + unexplained / 2
+        regressions = draw_normal_inverse_gamma(own_key, mean, factor, shape, scale)
         sticks = model.sample_sticks(stick_key, counts.reshape(blocks, components))
         return chain._replace(position=model.join(regressions, sticks)), {}
 

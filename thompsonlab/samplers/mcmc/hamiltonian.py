@@ -26,19 +26,16 @@ class Moments(NamedTuple):
         """A position's spread over its gradient's size: for independent Gaussians, the variance."""
         tiny = jnp.finfo(self.variance.dtype).tiny
         # On a long, even slope the gradient is large but never varies, so its mean must count.
-        return jnp.sqrt(self.variance[0] + tiny) / jnp.sqrt(
-            self.variance[1] + self.mean[1] ** 2 + tiny
-        )
+        gradient_size = jnp.sqrt(self.variance[1] + self.mean[1] ** 2 + tiny)
+        return jnp.sqrt(self.variance[0] + tiny) / gradient_size
 
     def including(self, point: Array, weight: Array) -> "Moments":
         """The moments with this weight on a new point, unless it overflows."""
         gap = point - self.mean
         variance = (1 - weight) * (self.variance + weight * gap**2)
         finite = jnp.isfinite(variance).all(0)
-        return Moments(
-            jnp.where(finite, self.mean + weight * gap, self.mean),
-            jnp.where(finite, variance, self.variance),
-        )
+        mean = jnp.where(finite, self.mean + weight * gap, self.mean)
+        return Moments(mean, jnp.where(finite, variance, self.variance))
 
 
 class Hamiltonian(SelfTuningSampler):

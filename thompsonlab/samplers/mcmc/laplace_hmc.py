@@ -63,9 +63,8 @@ class LaplaceHMC(SelfTuningSampler):
         history, frame = History.empty(spec), Frame.of_prior(self.model, spec)
         white = frame.start(key, self.model, spec)
         orbit = Orbit(frame, self._point(frame, history, white), jnp.ones(()))
-        return Chain(
-            history, frame.parameters(white), frame.origin, Tuning.start(LONGEST_STEP, orbit)
-        )
+        kernel = Tuning.start(LONGEST_STEP, orbit)
+        return Chain(history, frame.parameters(white), frame.origin, kernel)
 
     def observe(self, state: Chain, feedback: Feedback) -> Chain:
         # The chain keeps its white coordinates, which carries it along with the posterior.
@@ -89,9 +88,8 @@ class LaplaceHMC(SelfTuningSampler):
         # A posterior much wider than its fit takes longer to cross.
         duration = QUARTER_TURN * jnp.sqrt(jnp.maximum(spread, 1))
         step_size = jnp.exp(kernel.log_step)
-        leapfrog_steps = jnp.minimum(jnp.ceil(duration / step_size), MOST_LEAPFROG_STEPS).astype(
-            int
-        )
+        needed = jnp.ceil(duration / step_size)
+        leapfrog_steps = jnp.minimum(needed, MOST_LEAPFROG_STEPS).astype(int)
         angle = jnp.minimum(duration / leapfrog_steps, step_size) * (0.85 + 0.3 * jitter)
         cosine, sine = jnp.cos(angle), jnp.sin(angle)
 
@@ -103,9 +101,8 @@ class LaplaceHMC(SelfTuningSampler):
             force = frame.gradient(self.model, history, white) + white
             return white, speed + tamed(angle / 2 * force), force
 
-        white, speed, force = jax.lax.fori_loop(
-            0, leapfrog_steps, leapfrog, (point.white, momentum, point.force)
-        )
+        start = point.white, momentum, point.force
+        white, speed, force = jax.lax.fori_loop(0, leapfrog_steps, leapfrog, start)
         proposal = Point(white, self._value(frame, history, white), force)
         gain = proposal.value - point.value + (jnp.sum(momentum**2) - jnp.sum(speed**2)) / 2
         acceptance = jnp.exp(jnp.minimum(gain, 0))
@@ -114,10 +111,8 @@ class LaplaceHMC(SelfTuningSampler):
         weight = (kernel.age < self.tuning) * 2 / (kernel.age + 8)
         spread += weight * (jnp.sum(point.white**2) / max(white.size, 1) - spread)
         kernel = self._tuned(kernel, acceptance, eagerness=0.8)
-        kernel = kernel._replace(
-            log_step=jnp.minimum(kernel.log_step, math.log(LONGEST_STEP)),
-            own=Orbit(frame, point, spread),
-        )
+        log_step = jnp.minimum(kernel.log_step, math.log(LONGEST_STEP))
+        kernel = kernel._replace(log_step=log_step, own=Orbit(frame, point, spread))
         # A chain at a NaN cannot move, and an agent must not act on it as if all were well.
         position = frame.parameters(point.white) + 0 * point.value
         info = {"diverged": jnp.isnan(gain), "gradients": leapfrog_steps + 1}

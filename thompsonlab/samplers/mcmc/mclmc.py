@@ -48,10 +48,9 @@ class MCLMC(SelfTuningSampler):
     def observe(self, state: Chain, feedback: Feedback) -> Chain:
         chain, (old, white) = super().observe(state, feedback), state.kernel.own
         frame = old.refit(self.model, chain.history)
-        centre, kernel = chain.centre + frame.origin - old.origin, chain.kernel
-        return Chain(
-            chain.history, frame.parameters(white), centre, kernel._replace(own=(frame, white))
-        )
+        centre = chain.centre + frame.origin - old.origin
+        kernel = chain.kernel._replace(own=(frame, white))
+        return Chain(chain.history, frame.parameters(white), centre, kernel)
 
     def placed(self, chain: Chain, position: Array) -> Chain:
         frame, _ = chain.kernel.own
@@ -78,10 +77,8 @@ class MCLMC(SelfTuningSampler):
             return state, carried[1] + jnp.where(info.nonans, info.energy_change**2, jnp.inf)
 
         # The dynamics need more than one dimension, so two standard normal ones are added.
-        start = jnp.append(jax.random.normal(spare_key, (2,)), white)
-        state, squares = jax.lax.fori_loop(
-            0, count, move, (mclmc.init(start, start_key), jnp.zeros(()))
-        )
+        start = mclmc.init(jnp.append(jax.random.normal(spare_key, (2,)), white), start_key)
+        state, squares = jax.lax.fori_loop(0, count, move, (start, jnp.zeros(())))
         finite = jnp.isfinite(squares)
         white = jnp.where(finite, state.position[2:].reshape(white.shape), white)
         accuracy = self.acceptance ** (squares / (count * size * self.energy_variance))

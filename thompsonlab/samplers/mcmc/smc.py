@@ -100,11 +100,10 @@ class SMC(ParameterSampler):
 
         particles = only_if(uneven(state.particles), tempered, state.particles)
         weights = jax.nn.log_softmax(particles.log_weights + particles.pending)
-        return state._replace(
-            weighed=_counts(state.history),
-            particles=particles._replace(log_weights=weights, pending=jnp.zeros_like(weights)),
-            failures=state.failures + uneven(particles),
-        ), {}
+        failures = state.failures + uneven(particles)
+        particles = particles._replace(log_weights=weights, pending=jnp.zeros_like(weights))
+        state = state._replace(weighed=_counts(state.history), particles=particles)
+        return state._replace(failures=failures), {}
 
     def parameters(self, key: Array, state: Population) -> Array:
         weights = _weights(state.particles)
@@ -177,9 +176,8 @@ class SMC(ParameterSampler):
                 LEAPFROG_STEPS,
             )
             moved, info = hmc.step(move_key, hmc.init(zero))
-            return jnp.where(
-                info.is_accepted, frame.parameters(moved.position), position
-            ), info.acceptance_rate
+            after = jnp.where(info.is_accepted, frame.parameters(moved.position), position)
+            return after, info.acceptance_rate
 
         def sweep(carried: tuple[Array, Array], key: Array) -> tuple[tuple[Array, Array], None]:
             keys = jax.random.split(key, self.particles)

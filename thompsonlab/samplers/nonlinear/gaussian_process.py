@@ -81,9 +81,8 @@ class GaussianProcess(Sampler):
         blocks, features = spec.arms if self.per_arm else 1, uncrossed_size(spec)
         rows, zero = FirstRows.empty(self.rows, features, blocks), jnp.zeros(())
         intercept, amplitude = zero + jnp.array(CLICKS_PRIOR if self.clicks else REAL_PRIOR)
-        basis = InducingBasis.empty(
-            Quantiles.none(features), jnp.ones(features), intercept, amplitude, self.size
-        )
+        quantiles, relevance = Quantiles.none(features), jnp.ones(features)
+        basis = InducingBasis.empty(quantiles, relevance, intercept, amplitude, self.size)
         return ProcessState(
             rows=rows,
             basis=basis,
@@ -103,7 +102,7 @@ class GaussianProcess(Sampler):
         rows = feedback.cleaned()
         block = rows.arm.astype(jnp.int32) * self.per_arm
         rows = Feedback(block, uncrossed(rows.features, state.context), rows.rewards, rows.trials)
-        return row_by_row(state, rows, self._taking, self._refitted)
+        return row_by_row(state, rows, self._taking, lambda now: refitted(now, self.length))
 
     def draw(self, key: Array, state: ProcessState, arms: Arms) -> Array:
         return self.draws(key, state, arms, 1)[0]
@@ -139,13 +138,19 @@ class GaussianProcess(Sampler):
 
     def closed_form(self, state: ProcessState) -> Export | None:
         quantiles, relevance, intercept, amplitude, centres, whitening, *_ = state.basis
-        scales = intercept, np.sqrt(amplitude), LINEAR_SHARE, state.scales.jump, LONGEST_TAIL
+        scales = (
+            intercept,
+            np.sqrt(amplitude),
+            LINEAR_SHARE,
+            state.scales.outlier_size,
+            LONGEST_TAIL,
+        )
         constants = np.array([state.level, self.optimism, *scales])
         weights = np.asarray(state.mean), np.asarray(state.root)
         basis = map(np.asarray, (quantiles.knots, relevance, centres, whitening, constants))
         link = "logit" if self.clicks else "identity"
-        by_block = NONE if self.clicks else np.array([state.spread, state.trials])
-        belief = Process._make([*weights, link, *basis, by_block])
+        by_block = (NONE, NONE) if self.clicks else np.array([state.spread, state.trials])
+        belief = Process._make([*weights, link, *basis, *by_block])
         return Export(belief, (), float(state.scales.zero), float(state.scales.unit))
 
     def design(self, state: ProcessState, arms: Arms) -> Array:
@@ -162,11 +167,10 @@ class GaussianProcess(Sampler):
             loadings = (state.root.reshape(-1, self.size) @ design).reshape(-1, self.size)
         else:
             design = self.design(state, arms)
-            loadings = (
-                jnp.einsum("aji,ai->aj", state.root, design)
-                if self.per_arm
-                else design @ state.root[0].T
-            )
+            if self.per_arm:
+                loadings = jnp.einsum("aji,ai->aj", state.root, design)
+            else:
+                loadings = design @ state.root[0].T
         missed = jnp.maximum(state.basis.amplitude - (design[..., 1:] ** 2).sum(-1), 0)
         unexplained = missed * state.spread * (not self.clicks)
         return state.level + (design * state.mean).sum(1), loadings, unexplained
@@ -212,6 +216,3 @@ class GaussianProcess(Sampler):
             root=put(state.root, row.arm, root),
             sites=put(state.sites, state.rows.size, site, state.rows.size < len(state.sites)),
         )
-
-    def _refitted(self, state: ProcessState) -> ProcessState:
-        return refitted(state, self.length)

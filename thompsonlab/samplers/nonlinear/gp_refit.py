@@ -65,9 +65,8 @@ class ProcessState(eqx.Module):
         if self.clicks:
             return matched(Bernoulli(), mean, variance, rewards, trials)
         total = self.noise[block] + trials * variance
-        return Match(
-            trials * (self.scales.standard(rewards, trials) - mean) / total, trials / total
-        )
+        residual = self.scales.standard(rewards, trials) - mean
+        return Match(trials * residual / total, trials / total)
 
     def importance(self, block: Array, information: Array) -> Array:
         """What rows are worth to the basis. A flat, quiet arm is precise, but needs none of it."""
@@ -81,12 +80,11 @@ def refitted(state: ProcessState, length: Array | float) -> ProcessState:
     relevance = _relevance(state, quantiles) / length
     importance = state.importance(rows.block, state.sites[:, 0] + state.sites[:, 2])
     state = _relevelled(state) if state.clicks else _rescaled(state)
-    basis = InducingBasis.empty(
-        quantiles, relevance, state.basis.intercept, state.basis.amplitude, size
-    )
+    intercept, amplitude = state.basis.intercept, state.basis.amplitude
+    basis = InducingBasis.empty(quantiles, relevance, intercept, amplitude, size)
     importance = (importance + 1e-6) * (rows.trials > 0)
-    luck = np.random.default_rng(0).exponential(size=len(importance))
-    _, picked = jax.lax.top_k(importance / luck, min(2 * size, len(importance)))
+    exponentials = np.random.default_rng(0).exponential(size=len(importance))
+    _, picked = jax.lax.top_k(importance / exponentials, min(2 * size, len(importance)))
     basis = basis.chosen(quantiles(rows.features[picked]), importance[picked], int(FILLED * size))
     return _propagated(dataclasses.replace(state, basis=basis, rows=rows.refitted()))
 
@@ -103,9 +101,8 @@ def _relevance(state: ProcessState, quantiles: Quantiles) -> Array:
     own = ratio(effects, effects.sum()) * apart.sum()
     padding = 4 / PROBES
     relevance = ((own + padding) / (apart + padding)) ** RELEVANCE_POWER
-    relevance = (1 - LEAST_RELEVANCE) * ratio(
-        relevance * apart.sum(), relevance @ apart
-    ) + LEAST_RELEVANCE
+    relevance = ratio(relevance * apart.sum(), relevance @ apart)
+    relevance = (1 - LEAST_RELEVANCE) * relevance + LEAST_RELEVANCE
     return relevance / jnp.maximum(relevance @ apart, 0.1)
 
 
@@ -144,9 +141,8 @@ def _with_normal_sites(state: ProcessState) -> ProcessState:
     rows = state.rows
     precisions = rows.trials / state.noise[rows.block]
     shifts = precisions * state.scales.standard(rows.rewards, rows.trials)
-    return dataclasses.replace(
-        state, sites=state.sites.at[:, :2].set(jnp.stack([precisions, shifts], 1))
-    )
+    sites = state.sites.at[:, :2].set(jnp.stack([precisions, shifts], 1))
+    return dataclasses.replace(state, sites=sites)
 
 
 def _propagated(state: ProcessState) -> ProcessState:
@@ -157,16 +153,14 @@ def _propagated(state: ProcessState) -> ProcessState:
         chunk = jax.lax.dynamic_slice_in_dim(rows.features, number * CHUNK, CHUNK)
         return jax.lax.dynamic_update_slice_in_dim(design, state.basis(chunk), number * CHUNK, 0)
 
-    design = jax.lax.fori_loop(
-        0, -(-rows.size // CHUNK), expand, jnp.zeros((len(rows.trials), size))
-    )
+    chunks = -(-rows.size // CHUNK)
+    design = jax.lax.fori_loop(0, chunks, expand, jnp.zeros((len(rows.trials), size)))
 
     def fit(block: Array, sites: Array) -> tuple[Array, Array]:
         def add(at: Array, real: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
             (precisions, shifts), part = real * sites[at, :2].T, design[at]
-            return sums[0] + (precisions * part.T) @ part, sums[1] + (
-                shifts - precisions * state.level
-            ) @ part
+            centred = shifts - precisions * state.level
+            return sums[0] + (precisions * part.T) @ part, sums[1] + centred @ part
 
         prior = jnp.diag(jnp.full(size, 1 / state.spread[block]).at[0].set(1))
         return solved(*fold(block, add, (prior, jnp.zeros(size))))
@@ -197,12 +191,10 @@ def _propagated(state: ProcessState) -> ProcessState:
         """A block has two, so that the fit is compiled once. Only the first refines its sites."""
         block = number // 2
         mean, root = fit(block, now.sites)
-        now = jax.lax.fori_loop(
-            0, 1 - number % 2, lambda _, now: refine(block, now, mean, root), now
-        )
-        return dataclasses.replace(
-            now, mean=put(now.mean, block, mean), root=put(now.root, block, root)
-        )
+        times = 1 - number % 2
+        now = jax.lax.fori_loop(0, times, lambda _, now: refine(block, now, mean, root), now)
+        means, roots = put(now.mean, block, mean), put(now.root, block, root)
+        return dataclasses.replace(now, mean=means, root=roots)
 
     return jax.lax.fori_loop(0, 2 * len(state.mean), sweep, state)
 

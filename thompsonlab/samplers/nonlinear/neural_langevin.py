@@ -87,9 +87,8 @@ class NeuralLangevin(Sampler):
             slope += weights / precision  # under a prior of N(0, 1)
             moments = MEMORY * moments + (1 - MEMORY) * slope**2
             step = self.learning_rate / (jnp.sqrt(moments) + 1e-3)
-            noise = jnp.sqrt(2 * self.temperature * step / precision) * jax.random.normal(
-                noise_key, step.shape
-            )
+            noise_sd = jnp.sqrt(2 * self.temperature * step / precision)
+            noise = noise_sd * jax.random.normal(noise_key, step.shape)
             return weights - step * slope + noise, moments
 
         return tuple(map(shaped, jax.lax.fori_loop(0, self.steps, move, (weights, moments))))

@@ -74,20 +74,18 @@ class OnlineNeuralLinear(Sampler):
 
     def _rewards(self, state: LastLayer, heads: Array, arms: Arms) -> Array:
         network = state.network
-        return network.zero + network.unit * (network.on_offer(network.weights, arms) * heads).sum(
-            1
-        )
+        outputs = (network.on_offer(network.weights, arms) * heads).sum(1)
+        return network.zero + network.unit * outputs
 
     def _taking(self, state: LastLayer, row: Feedback) -> LastLayer:
         network, mean, root = state.network, state.mean[row.arm], state.root[row.arm]
         hidden = network.hidden(network.weights, row.features)
         loading, gap = root @ hidden, network.standard(row.rewards, row.trials) - hidden @ mean
-        bend = row.trials / (self.noise_sd**2 + row.trials * loading @ loading)
-        mean, root = conditioned(mean, root, loading, Match(bend * gap, bend))
+        curvature = row.trials / (self.noise_sd**2 + row.trials * loading @ loading)
+        mean, root = conditioned(mean, root, loading, Match(curvature * gap, curvature))
         network = dataclasses.replace(network, rows=network.rows.adding(row, jnp.zeros((), bool)))
-        return LastLayer(
-            network, state.mean.at[row.arm].set(mean), state.root.at[row.arm].set(root)
-        )
+        means, roots = state.mean.at[row.arm].set(mean), state.root.at[row.arm].set(root)
+        return LastLayer(network, means, roots)
 
     def _refitted(self, state: LastLayer) -> LastLayer:
         import optax
@@ -108,9 +106,8 @@ class OnlineNeuralLinear(Sampler):
         def add(at: Array, real: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
             hidden = network.hidden(weights, rows.features[at])
             weighted = real * rows.trials[at] / self.noise_sd**2 * hidden.T
-            return sums[0] + weighted @ hidden, sums[1] + weighted @ network.standard(
-                rows.rewards[at], rows.trials[at]
-            )
+            targets = network.standard(rows.rewards[at], rows.trials[at])
+            return sums[0] + weighted @ hidden, sums[1] + weighted @ targets
 
         def posterior(head: Array) -> tuple[Array, Array]:
             return solved(*fold(head, add, (jnp.eye(self.width + 1), jnp.zeros(self.width + 1))))

@@ -41,22 +41,14 @@ class RewardNetwork(eqx.Module):
         if per_arm:
             spec.require_fixed_arms("A network with a head for each arm")
         features, heads = uncrossed_size(spec), spec.arms if per_arm else 1
+        shapes = (width, features + 1), (width, width + 1), (heads, width + 1)
         first, second, last = (
             jax.random.normal(jax.random.fold_in(key, layer), shape) * (2 / shape[1]) ** 0.5
-            for layer, shape in enumerate(
-                [(width, features + 1), (width, width + 1), (heads, width + 1)]
-            )
+            for layer, shape in enumerate(shapes)
         )
-        data = FirstRows.empty(room, features, heads), Quantiles.none(features)
-        return cls(
-            *data,
-            (first, second, last / 4),
-            None,
-            jnp.zeros(()),
-            jnp.ones(()),
-            spec.context,
-            per_arm,
-        )
+        rows, quantiles = FirstRows.empty(room, features, heads), Quantiles.none(features)
+        weights, zero, unit = (first, second, last / 4), jnp.zeros(()), jnp.ones(())
+        return cls(rows, quantiles, weights, None, zero, unit, spec.context, per_arm)
 
     def own(self, feedback: Feedback) -> Feedback:
         """The rows with raw features, and with heads for arms."""

@@ -10,20 +10,20 @@ from thompsonlab.models.elementwise import ratio
 from thompsonlab.models.regression.autoscaling import UNKNOWN_SPREAD
 from thompsonlab.samplers.nonlinear.first_rows import SURPRISE, FirstRows
 
-LONGEST_TAIL = 8  # in jumps
+LONGEST_TAIL = 8  # in multiples of `outlier_size`
 
 
 class RewardScales(NamedTuple):
     """A reward is `zero` + `unit` times the predictor. Each arm that was tried counts alike.
 
     Attributes:
-        jump: In that unit, the third absolute moment over the second. It is 1.6 for normal
-            rewards. If most are zero, it is about the size of the others.
+        outlier_size: A scalar in that unit: the third absolute moment over the second. It is 1.6
+            for normal rewards. If most are zero, it is about the size of the others.
     """
 
     zero: Array
     unit: Array
-    jump: Array
+    outlier_size: Array
 
     @classmethod
     def none(cls, clicks: bool) -> Self:
@@ -52,7 +52,7 @@ class RewardScales(NamedTuple):
 
     def outgrown(self, rewards: Array, trials: Array) -> Array:
         """Whether a row lies so far out that they must be learned again at once."""
-        far = jnp.abs(self.standard(rewards, trials)) > jnp.maximum(SURPRISE, 2 * self.jump)
+        far = jnp.abs(self.standard(rewards, trials)) > jnp.maximum(SURPRISE, 2 * self.outlier_size)
         return far | (self.unit == UNKNOWN_SPREAD) & (rewards != trials * self.zero)
 
     def unseen(self, key: Array, trials: Array, count: int) -> Array:
@@ -62,4 +62,6 @@ class RewardScales(NamedTuple):
         dropped for good. Draws come in mirrored pairs, which leave their mean where it was.
         """
         tails = jax.random.cauchy(key, (-(-count // 2), len(trials))) / (trials + 1)
-        return self.jump * jnp.vstack([tails, -tails])[:count].clip(-LONGEST_TAIL, LONGEST_TAIL)
+        return self.outlier_size * jnp.vstack([tails, -tails])[:count].clip(
+            -LONGEST_TAIL, LONGEST_TAIL
+        )

@@ -71,9 +71,8 @@ class SampledProcess(Sampler):
         return self._inner(state.process).draw(key, state.inner, self._on_basis(state, arms))
 
     def draws(self, key: Array, state: SampledState, arms: Arms, count: int) -> Array:
-        return self._inner(state.process).draws(
-            key, state.inner, self._on_basis(state, arms), count
-        )
+        sampler = self._inner(state.process)
+        return sampler.draws(key, state.inner, self._on_basis(state, arms), count)
 
     def estimate(self, state: SampledState, arms: Arms) -> Array:
         return self._inner(state.process).estimate(state.inner, self._on_basis(state, arms))

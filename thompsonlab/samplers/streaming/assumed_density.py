@@ -40,9 +40,8 @@ class AssumedDensity(ParameterSampler):
 
     def init(self, key: Array, spec: Spec) -> RootGaussian:
         mean = self.model.prior_centre(spec)
-        return RootGaussian(
-            mean, covariance_root(factorise(self.model.prior_curvature(mean)[1])).mT
-        )
+        _, precision = self.model.prior_curvature(mean)
+        return RootGaussian(mean, covariance_root(factorise(precision)).mT)
 
     def observe(self, state: RootGaussian, feedback: Feedback) -> RootGaussian:
         def one(state: RootGaussian, row: Feedback) -> tuple[RootGaussian, None]:
@@ -50,11 +49,10 @@ class AssumedDensity(ParameterSampler):
             mean, root = state.mean[block], state.root[block]
             loading = root @ row.features
             given = row.features @ mean, loading @ loading, row.rewards, row.trials
-            slope, bend = matched(self.model.family, *(part[None] for part in given))
-            mean, root = conditioned(mean, root, loading, Match(slope[0], bend[0]))
-            return RootGaussian(
-                state.mean.at[block].set(mean), state.root.at[block].set(root)
-            ), None
+            slope, curvature = matched(self.model.family, *(part[None] for part in given))
+            mean, root = conditioned(mean, root, loading, Match(slope[0], curvature[0]))
+            means, roots = state.mean.at[block].set(mean), state.root.at[block].set(root)
+            return RootGaussian(means, roots), None
 
         return jax.lax.scan(one, state, feedback.cleaned())[0]
 

@@ -24,7 +24,7 @@ from thompsonlab.samplers.streaming.reservoir_fit import BlockFit, Fitter, Norma
 from thompsonlab.samplers.streaming.reservoir_laplace import FEWEST_ROWS, MOST_ROWS
 
 MOST_ROUNDS = 8  # of fitting the weights and the noise in turn, in one update
-JUMP_SHARE = 0.5  # of one more rare large reward, as Jeffreys's prior adds half an event
+OUTLIER_SHARE = 0.5  # of one more rare large reward, as Jeffreys's prior adds half an event
 
 
 class AutoscaledState(eqx.Module):
@@ -33,7 +33,7 @@ class AutoscaledState(eqx.Module):
     Attributes:
         origins, zero: The first value of each raw feature, and the first reward. NaN until then.
         features, rewards: The moments of each raw feature, and of each block's rewards.
-        looks: (blocks,) How many independent observations of the noise each block has had.
+        observations: (blocks,) The number of independent observations of each block's noise.
         scales, prior, dispersion: What the fits were made under.
         prior_root: As `BlockFit.root`, for the blocks that have no data.
         context: As in `Spec`.
@@ -44,17 +44,13 @@ class AutoscaledState(eqx.Module):
     zero: Array
     features: RunningMoments
     rewards: RunningMoments
-    looks: Array
+    observations: Array
     scales: Scales
     prior: Normal
     prior_root: Array
     dispersion: Dispersion
     outcome: Outcome = eqx.field(static=True)
     context: int = eqx.field(static=True)
-
-    def raw(self, features: Array) -> Array:
-        """(rows, any) The arm's numbers and then the user's, without their products or ones."""
-        return uncrossed(features, self.context)
 
     def design(self, raw: Array) -> Array:
         """(rows, parameters) A missing number stands at its origin."""
@@ -66,8 +62,11 @@ class AutoscaledState(eqx.Module):
 
     def predictor(self, design: Array) -> Array:
         """(arms,) At the mode."""
-        modes = jnp.where(self.looks[:, None] > 0, self.fits.mode, self.prior.mean)
+        modes = jnp.where(self.observations[:, None] > 0, self.fits.mode, self.prior.mean)
         return (design * modes).sum(-1)
+
+
+Fitting = tuple[AutoscaledState, Array, Array]  # the state, the blocks to refit, and the round
 
 
 class Autoscaled(Sampler):
@@ -121,22 +120,20 @@ class Autoscaled(Sampler):
         return AutoscaledState(fits, origins, zero, *learned, spec.outcome, spec.context)
 
     def observe(self, state: AutoscaledState, feedback: Feedback) -> AutoscaledState:
-        fitted = state.looks
+        fitted = state.observations
         state, rows = self._measured(state, feedback.cleaned())
         quasi = QuasiFamily.of(state.outcome)
 
-        def fit(
-            carried: tuple[AutoscaledState, Array, Array],
-        ) -> tuple[AutoscaledState, Array, Array]:
+        def fit(carried: Fitting) -> Fitting:
             state, stale, number = carried
             variance = None if state.outcome == "binary" else quasi.variance
             fitter = Fitter(quasi.family, state.prior, state.dispersion.values, variance)
             arriving = dataclasses.replace(rows, trials=rows.trials * (number == 0))
             fits = fitter.absorbed(state.fits, arriving, stale)
             state = dataclasses.replace(state, fits=fits)
-            return *_renoised(state, state.looks, stale.any() | (number == 0)), number + 1
+            return *_renoised(state, state.observations, stale.any() | (number == 0)), number + 1
 
-        def unsettled(carried: tuple[AutoscaledState, Array, Array]) -> Array:
+        def unsettled(carried: Fitting) -> Array:
             _, stale, number = carried
             return (number == 0) | (number < MOST_ROUNDS) & largest_in_batch(stale.any())
 
@@ -147,11 +144,12 @@ class Autoscaled(Sampler):
 
     def draws(self, key: Array, state: AutoscaledState, arms: Arms, count: int) -> Array:
         """Draws come in mirrored pairs, so that heavy tails do not throw their mean about."""
-        normal_key, noise_key, jump_key = jax.random.split(key, 3)
-        design, pairs = state.design(state.raw(arms.features)), -(-count // 2)
-        quasi, (dispersions, freedom, jump) = QuasiFamily.of(state.outcome), state.dispersion
+        normal_key, noise_key, outlier_key = jax.random.split(key, 3)
+        design, pairs = state.design(uncrossed(arms.features, state.context)), -(-count // 2)
+        quasi = QuasiFamily.of(state.outcome)
+        dispersions, freedom, outlier_size = state.dispersion
         fitted = (design[:, None] @ state.fits.root)[:, 0]
-        loadings = jnp.where(state.looks[:, None] > 0, fitted, design @ state.prior_root)
+        loadings = jnp.where(state.observations[:, None] > 0, fitted, design @ state.prior_root)
         sd = jnp.linalg.norm(loadings, axis=-1)
         if self.per_arm:
             noise, widening = polar_student(normal_key, freedom, (pairs, len(sd)))
@@ -167,13 +165,14 @@ class Autoscaled(Sampler):
         if not quasi.linear:
             return quasi.family.mean(jnp.minimum(drawn, LARGEST_LOG))
         # The mean of skewed rewards has a skewed posterior: a rare large reward may be due.
-        outliers = jax.random.exponential(jump_key, (count, len(freedom)), jnp.float32)
+        outliers = jax.random.exponential(outlier_key, (count, len(freedom)), jnp.float32)
         leverage = jnp.minimum(sd**2 / dispersions, 1)
-        return jnp.nan_to_num(state.zero) + (drawn + JUMP_SHARE * jump * leverage * outliers)
+        drawn += OUTLIER_SHARE * outlier_size * leverage * outliers
+        return jnp.nan_to_num(state.zero) + drawn
 
     def estimate(self, state: AutoscaledState, arms: Arms) -> Array:
         quasi = QuasiFamily.of(state.outcome)
-        predictor = state.predictor(state.design(state.raw(arms.features)))
+        predictor = state.predictor(state.design(uncrossed(arms.features, state.context)))
         if quasi.linear:
             return jnp.nan_to_num(state.zero) + predictor
         return quasi.family.mean(jnp.minimum(predictor, LARGEST_LOG))
@@ -196,24 +195,27 @@ class Autoscaled(Sampler):
     def totals(self, state: AutoscaledState) -> Totals:
         trials, mean, squares, *_ = map(np.asarray, state.rewards)
         rewards = trials * (mean + np.nan_to_num(state.zero))
-        return Totals(rewards, trials, np.where(np.asarray(state.looks) == trials, squares, -1.0))
+        known = np.asarray(state.observations) == trials
+        return Totals(rewards, trials, np.where(known, squares, -1.0))
 
     def closed_form(self, state: AutoscaledState) -> Export | None:
-        seen, (noise, freedom, jump) = state.looks[:, None] > 0, state.dispersion
+        seen = state.observations[:, None] > 0
+        noise, freedom, outlier_size = state.dispersion
         quasi = QuasiFamily.of(state.outcome)
         belief = Regression(
             np.where(seen, state.fits.mode, state.prior.mean),
             np.where(seen[..., None], state.fits.root, state.prior_root).mT,
             {"binary": "logit", "unit": "logit", "count": "log"}.get(state.outcome, "identity"),
             NONE if state.outcome == "binary" else np.asarray(freedom),
-            np.array([np.full(len(noise), JUMP_SHARE * jump), noise]) if quasi.linear else NONE,
+            np.full(len(noise), OUTLIER_SHARE * outlier_size) if quasi.linear else NONE,
+            np.asarray(noise) if quasi.linear else NONE,
         )
         units = np.array([state.origins, state.features.high > state.features.low])
         return Export(belief, (units,), float(np.nan_to_num(state.zero)))
 
     def _measured(self, state: AutoscaledState, rows: Feedback) -> tuple[AutoscaledState, Feedback]:
         """The state with the rows in its moments, and the rows as the fits take them."""
-        raw, means = state.raw(rows.features), ratio(rows.rewards, rows.trials)
+        raw, means = uncrossed(rows.features, state.context), ratio(rows.rewards, rows.trials)
         weights = rows.trials[:, None] * ~jnp.isnan(raw)
         origins, zero = _first(state.origins, raw, weights), _first(state.zero, means, rows.trials)
         means = jnp.nan_to_num(means - zero)
@@ -225,7 +227,7 @@ class Autoscaled(Sampler):
             zero=zero,
             features=state.features.adding(columns, jnp.nan_to_num(raw - origins), weights),
             rewards=state.rewards.adding(block, means, rows.trials, scatter),
-            looks=state.looks.at[block].add(observed),
+            observations=state.observations.at[block].add(observed),
         )
         shifted = block, state.design(raw), means * rows.trials, rows.trials
         return state, Feedback(*shifted, scatter=rows.scatter)
@@ -240,7 +242,7 @@ def _first(known: Array, values: Array, weights: Array) -> Array:
 def _rescaled(state: AutoscaledState, fitted: Array) -> tuple[AutoscaledState, Array]:
     """The state with a new prior if its scales have moved, and the blocks to fit again."""
     scales = Scales.of(QuasiFamily.of(state.outcome), state.features, state.rewards)
-    moved, seen = scales.differs(state.scales), state.looks > 0
+    moved, seen = scales.differs(state.scales), state.observations > 0
 
     def renewed(_: object) -> tuple[Scales, Normal, Array]:
         prior = Normal(*scales.prior(max(state.context - 1, 0)))
@@ -257,9 +259,9 @@ def _renoised(
 ) -> tuple[AutoscaledState, Array]:
     """The state with the noise that its residuals show, and the blocks to fit again."""
     if state.outcome == "binary":
-        return state, jnp.zeros(len(state.looks), bool)
+        return state, jnp.zeros(len(state.observations), bool)
     quasi, old = QuasiFamily.of(state.outcome), state.dispersion.values
-    new = Dispersion.of(quasi, state.rewards, state.looks, state.fits.residuals, fitted)
+    new = Dispersion.of(quasi, state.rewards, state.observations, state.fits.residuals, fitted)
     moved = active & (jnp.abs(new.values - old) > TOLERANCE * new.values)
     dispersion = new._replace(values=jnp.where(moved, new.values, old))
-    return dataclasses.replace(state, dispersion=dispersion), moved & (state.looks > 0)
+    return dataclasses.replace(state, dispersion=dispersion), moved & (state.observations > 0)

@@ -52,9 +52,8 @@ class StreamingLaplace(ParameterSampler):
 
         fit = newton(expand, state.mean)
         precision = state.precision + self._kept(self.model.curvature(fit.mode, rows)[1])
-        return StreamingState(
-            fit.mode, concave(self.model, precision), state.failures + ~fit.converged
-        )
+        failures = state.failures + ~fit.converged
+        return StreamingState(fit.mode, concave(self.model, precision), failures)
 
     def parameters(self, key: Array, state: StreamingState) -> Array:
         return draw_gaussian(key, state.mean, factorise(state.precision))

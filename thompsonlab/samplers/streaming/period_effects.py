@@ -32,12 +32,18 @@ UNVISITED = "late rewards beyond the visits of their time, which were left out"
 
 
 class PeriodState(eqx.Module):
-    """`arms` and `periods` are the fitted effects, and `looks` is as in `Feedback.spread`."""
+    """The counts by period, and the effects fitted to them.
+
+    Attributes:
+        observations: (arms,) The number of independent observations of each arm's noise.
+        arms, periods: The fitted effects, in prior sds of a period's effect.
+        unvisited, changing: The counts that `diagnostics` reports.
+    """
 
     table: Periods
     delays: Delays
     rewards: RunningMoments
-    looks: Array
+    observations: Array
     arms: Array
     periods: Array
     unvisited: Array
@@ -62,7 +68,9 @@ class _Fit(NamedTuple):
         quasi = QuasiFamily.of(state.outcome)
         scales = Scales.of(quasi, RunningMoments.none(0), state.rewards)
         unit = scales.effect_sd / PRIOR_SD
-        noise = jnp.ones_like(state.looks) if state.outcome == "binary" else _noise(quasi, state)
+        noise = (
+            jnp.ones_like(state.observations) if state.outcome == "binary" else _noise(quasi, state)
+        )
         late = state.delays.maturity(state.table)
         return cls(quasi, state.table, scales.level, unit, scales.level_sd / unit, noise, *late)
 
@@ -212,9 +220,8 @@ def _counted(state: PeriodState, feedback: Feedback) -> PeriodState:
     table = jax.lax.while_loop(lambda carried: carried[1].any(), visit, (table, real))[0]
     table = table.adding(table.place(visited), arm, 0 * arrived, arrived, late * paid)
     bounded = state.outcome in ("binary", "unit")
-    totals = (
-        jnp.minimum(table.totals, table.trials) if bounded else table.totals * (table.trials > 0)
-    )
+    totals, trials = table.totals, table.trials
+    totals = jnp.minimum(totals, trials) if bounded else totals * (trials > 0)
     beyond = (jnp.abs(totals - table.totals) > 1e-3).sum(dtype=jnp.int32)
     waited = jnp.where(late & jnp.isfinite(delays.now), paid * (delays.now - visited), 0).sum()
     scatter, observed = rows.spread()
@@ -225,7 +232,7 @@ def _counted(state: PeriodState, feedback: Feedback) -> PeriodState:
         unvisited=state.unvisited + beyond,
         delays=delays._replace(total=delays.total + waited),
         rewards=_with_late(rewards, arm, arrived),
-        looks=state.looks.at[arm].add(observed),
+        observations=state.observations.at[arm].add(observed),
     )
 
 
@@ -265,9 +272,9 @@ def _timed(
 def _noise(quasi: QuasiFamily, state: PeriodState) -> Array:
     """(arms,) Dispersions. None is under that of all arms, as a large reward may yet be due."""
     rewards, whole = state.rewards, state.rewards.pooled()
-    free, usual = jnp.maximum(state.looks - 1, 0), quasi.variance(whole.mean)
+    free, usual = jnp.maximum(state.observations - 1, 0), quasi.variance(whole.mean)
     sizes = free * quasi.variance(rewards.mean)
-    guess = ratio(whole.squares, state.looks.sum() - 1)
+    guess = ratio(whole.squares, state.observations.sum() - 1)
     pooled = (rewards.squares.sum() + guess) / (sizes.sum() + usual)
     pooled = jnp.maximum(pooled, 1e-5 * guess / usual) * (1 + FEW_ROWS / (1 + free.sum()))
     unknown = UNKNOWN_SPREAD**2 if quasi.linear else 1

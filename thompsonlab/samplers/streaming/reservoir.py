@@ -17,14 +17,14 @@ class Reservoir(NamedTuple):
         columns: (features, rows) The features, transposed.
         means: Each row's mean reward.
         trials: The trials that the row holds.
-        looks: How many independent observations of the noise it gives.
+        observations: (rows,) The number of independent observations of the noise in each.
         scatter, cubes: Sums of the second and third powers of its rewards' distances from its mean.
     """
 
     columns: Array
     means: Array
     trials: Array
-    looks: Array
+    observations: Array
     scatter: Array
     cubes: Array
 
@@ -60,8 +60,8 @@ class Reservoir(NamedTuple):
 
     def powers(self, centres: Array) -> tuple[Array, Array]:
         """Each row's `scatter` and `cubes`, measured from these centres instead."""
-        # A total of n trials that gives one look strays n times as far as its mean does.
-        gap, size = self.means - centres, ratio(self.trials, self.looks)
+        # A total of n trials, seen only as a total, deviates n times as far as its mean does.
+        gap, size = self.means - centres, ratio(self.trials, self.observations)
         squares = self.trials * gap**2
         return self.scatter + squares, self.cubes + size * gap * (3 * self.scatter + squares)
 
@@ -78,7 +78,7 @@ class Reservoir(NamedTuple):
 
         trials, start = summed(rows.trials), rows.means[first]
         means = start + ratio(summed(rows.trials * (rows.means - start[group])), trials)
-        sums = map(summed, (rows.looks, *rows.powers(means[group])))
+        sums = map(summed, (rows.observations, *rows.powers(means[group])))
         real = trials > 0
         return type(self)(real * rows.columns[:, first], real * means, trials, *sums)
 

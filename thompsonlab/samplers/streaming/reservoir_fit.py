@@ -162,9 +162,8 @@ class Fitter(NamedTuple):
 
     def _log_likelihoods(self, rows: Reservoir, at: Array) -> Array:
         predictor = self.family.predictor(at[None], rows.columns.T)
-        if (
-            getattr(self.family, "logistic", False) and at.dtype == np.float64
-        ):  # a third of the work
+        logistic = getattr(self.family, "logistic", False)
+        if logistic and at.dtype == np.float64:  # the plain formula is a third of the work
             return rows.trials * (rows.means * predictor - jax.nn.softplus(predictor))
         return rows.trials * self.family.log_likelihood(predictor, rows.singly())
 

@@ -22,11 +22,16 @@ NEGATIVE = "rewards below 0, which count as no order"
 
 
 class RevenueState(NamedTuple):
-    """The conversions, each arm's order values and observations of them, and negative rewards."""
+    """The model of the order rates, and the moments of each arm's order values.
+
+    Attributes:
+        observations: (arms,) The number of independent observations of an order's value.
+        negative: How many rewards were below 0.
+    """
 
     rates: PeriodState
     values: RunningMoments
-    looks: Array
+    observations: Array
     negative: Array
 
 
@@ -72,7 +77,7 @@ class Revenue(Sampler):
         return RevenueState(
             self.rates.observe(state.rates, clicks),
             state.values.adding(arm, ratio(totals, orders), orders, within),
-            state.looks.at[arm].add(jnp.where(known, orders, orders > 0)),
+            state.observations.at[arm].add(jnp.where(known, orders, orders > 0)),
             state.negative + (totals < 0).sum(dtype=jnp.int32),
         )
 
@@ -101,16 +106,16 @@ def _order_values(state: RevenueState) -> tuple[Array, Array, Array]:
     """The inverse-Gamma shape and centre of each arm's mean order, and its shared part's sd."""
     orders, means = state.values.weight, state.values.mean
     level = jnp.where(orders.sum() > 0, state.values.pooled().mean, 1)
-    strays, free = ratio(state.values.squares, means**2).sum(), (state.looks - 1).clip(0).sum()
-    variance = jnp.maximum((strays + ORDER_ROWS * ORDER_VARIANCE) / (free + ORDER_ROWS), 1e-4)
+    squares, free = (
+        ratio(state.values.squares, means**2).sum(),
+        (state.observations - 1).clip(0).sum(),
+    )
+    variance = jnp.maximum((squares + ORDER_ROWS * ORDER_VARIANCE) / (free + ORDER_ROWS), 1e-4)
     weight = orders / variance
     gaps = jnp.log(jnp.where(orders > 0, means / level, 1))
-    trust = weight / (weight + 10)
-    between = ratio((trust * (gaps**2 - ratio(1, weight))).sum(), trust.sum())
-    worth = 1 / jnp.clip(between, LEAST_GAP**2, 0.5)
-    shape = worth + weight
-    return (
-        shape,
-        (worth * level + weight * means) / shape,
-        worth / shape / jnp.sqrt(1 + weight.sum()),
-    )
+    reliability = weight / (weight + 10)
+    between = ratio((reliability * (gaps**2 - ratio(1, weight))).sum(), reliability.sum())
+    prior_shape = 1 / jnp.clip(between, LEAST_GAP**2, 0.5)
+    shape = prior_shape + weight
+    centre = (prior_shape * level + weight * means) / shape
+    return shape, centre, prior_shape / shape / jnp.sqrt(1 + weight.sum())

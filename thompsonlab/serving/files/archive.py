@@ -13,7 +13,7 @@ from thompsonlab.runtime.tensor_file import Arrays, packed, unpacked
 
 Kind = Literal["live agent", "policy"]
 
-FORMATS: dict[Kind, int] = {"live agent": 3, "policy": 2}
+FORMATS: dict[Kind, int] = {"live agent": 3, "policy": 3}
 LARGEST = 2**33  # bytes; no state is as large
 
 

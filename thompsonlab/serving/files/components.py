@@ -73,9 +73,8 @@ def rebuilt(description: Any, arrays: dict[str, np.ndarray], program: Any = None
                     f"it holds a {name}, which is unknown here; register it if it is yours, "
                     "or else upgrade thompsonlab."
                 )
-            return _made(
-                kind, {field: rebuilt(part, arrays, program) for field, part in fields.items()}
-            )
+            values = {field: rebuilt(part, arrays, program) for field, part in fields.items()}
+            return _made(kind, values)
     return description
 
 

@@ -1,5 +1,6 @@
 """Opening a live agent's file of an earlier format."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -12,6 +13,18 @@ from thompsonlab.models.regression.gaussian_prior import GaussianPrior
 from thompsonlab.runtime.tensor_file import Arrays, by_path
 from thompsonlab.serving.learning.feedback_rows import FEATURES, SCATTER, UNKNOWN_SCATTER
 from thompsonlab.serving.learning.learner import Learner, precision
+
+# The fields of states that formats 1 and 2 stored under other names.
+EARLIER_NAMES = {"observations": "looks", "outlier_size": "jump"}
+
+
+def rename_state(arrays: Arrays, paths: Iterable[str]) -> None:
+    """Move to these paths the arrays that the file holds under their earlier names."""
+    for path in paths:
+        parent, _, field = path.rpartition(".")
+        earlier = f"{parent}.{EARLIER_NAMES.get(field, field)}"
+        if path not in arrays and earlier in arrays:
+            arrays[path] = arrays.pop(earlier)
 
 
 def from_format_1(body: Any, arrays: Arrays) -> None:
@@ -51,7 +64,9 @@ def standardised(agent: Agent, spec: Spec, forgets: bool, body: Any, arrays: Arr
         ends = np.where(seen, level - reach, np.inf), np.where(seen, level + reach, -np.inf)
         rewards = evidence.rewards._make([seen * trials, seen * level, 0 * seen, *ends])
         evidence = evidence._replace(rewards=rewards, observations=trials, size=KEPT_ROWS)
-    inner = [arrays[path] for path in by_path(state.inner, "state.")]
+    paths = by_path(state.inner, "state.")
+    rename_state(arrays, paths)
+    inner = [arrays[path] for path in paths]
     saved = state._replace(
         inner=jax.tree.unflatten(jax.tree.structure(state.inner), inner),
         units=units,

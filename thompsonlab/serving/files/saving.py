@@ -21,13 +21,11 @@ from thompsonlab.runtime.tensor_file import Arrays, by_path
 from thompsonlab.serving.decision_log import DecisionLog
 from thompsonlab.serving.files import components
 from thompsonlab.serving.files.archive import archived, opened
-from thompsonlab.serving.files.migrations import from_format_1, standardised
+from thompsonlab.serving.files.migrations import from_format_1, rename_state, standardised
 from thompsonlab.serving.files.stored_decisions import restored_decisions, stored_decisions
 from thompsonlab.serving.inputs.clock import Clock
 from thompsonlab.serving.inputs.priors import PriorDescriber
-from thompsonlab.serving.learning.feedback_rows import (
-    FeedbackRows,
-)
+from thompsonlab.serving.learning.feedback_rows import FeedbackRows
 from thompsonlab.serving.learning.learner import Learner, precision
 from thompsonlab.serving.learning.options import Describe, Options
 from thompsonlab.serving.learning.slots import ArmSlots
@@ -131,6 +129,7 @@ def _learner(path: object, agent: Agent, spec: Spec, body: Any, arrays: Arrays) 
     learner = Learner.start(agent, spec, stored["seed"], body["double"], forgets)
     learner, rows = learner._replace(**stored), arrays.get("ledger")
     blank = named_state(learner.state)
+    rename_state(arrays, blank)
     found = {name: array.shape for name, array in arrays.items() if name.startswith("state.")}
     if found == {name: leaf.shape for name, leaf in blank.items()}:
         with precision(learner.double):

@@ -22,7 +22,7 @@ class Frozen:
         context, means: How a context is read, and what stands in for a missing number, if any does.
         units: (steps, 2, any) The centres and widths that the arm's and then the user's numbers go
             through in turn.
-        line: The `zero` and `unit` of `Export`.
+        zero, unit: A reward is `zero + unit * ` the belief's draw.
         scale, explore, draws: As for `Thompson` and `LiveAgent`.
         bonus, scores: As for `Export`.
         about: What a store's workers need to know of the agent, as JSON.
@@ -34,7 +34,8 @@ class Frozen:
     means: np.ndarray
     units: np.ndarray
     belief: Belief
-    line: list[float]
+    zero: float
+    unit: float
     scale: float
     explore: float
     draws: int
@@ -69,9 +70,8 @@ class Frozen:
 
     def to_bytes(self) -> bytes:
         """A safetensors file."""
-        parts = vars(self) | {
-            f"belief.{name}": part for name, part in self.belief._asdict().items()
-        }
+        belief = {f"belief.{name}": part for name, part in self.belief._asdict().items()}
+        parts = vars(self) | belief
         parts |= {"belief": type(self.belief).__name__, "context": dataclasses.asdict(self.context)}
         # Options that are off are left out, so that workers of an older version can read the rest.
         parts = {name: p for name, p in parts.items() if p is not None and p is not False}
@@ -81,15 +81,26 @@ class Frozen:
     @classmethod
     def from_bytes(cls, data: bytes, name: object) -> Self:
         """`name` is for messages."""
-        _, body, arrays = opened("policy", data, name)
+        written, body, arrays = opened("policy", data, name)
         parts = body | arrays
         try:
+            if written < 3:
+                _from_format_2(parts)
             kind: Any = BELIEFS[parts["belief"]]
             own = [name for name in parts if name.startswith("belief.")]
             belief = kind(**{name.removeprefix("belief."): parts.pop(name) for name in own})
             return cls(**parts | {"belief": belief, "context": Features(**parts["context"])})
-        except (KeyError, TypeError) as error:
+        except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{name} is damaged ({error!r}); export it again.") from error
+
+
+def _from_format_2(parts: dict[str, Any]) -> None:
+    """It stored pairs of quantities under one name."""
+    parts["zero"], parts["unit"] = parts.pop("line")
+    pairs = {"jumps": ("outlier_size", "noise_variance"), "doubts": ("spread", "trials")}
+    for old, (first, second) in pairs.items():
+        if (both := parts.pop(f"belief.{old}", None)) is not None:
+            parts[f"belief.{first}"], parts[f"belief.{second}"] = both.reshape(2, -1)
 
 
 def _standard(values: np.ndarray, centres: np.ndarray, widths: np.ndarray) -> np.ndarray:

@@ -128,9 +128,9 @@ class Chooser:
 
     def drawn(self, offer: Offer, context: np.ndarray, draws: int) -> np.ndarray:
         """(draws, arms) Mean rewards. The same beliefs always give the same draws."""
-        rng, (zero, unit) = np.random.default_rng(0), self.frozen.line
+        rng = np.random.default_rng(0)
         drawn = self.frozen.drawn(rng, offer.items, context, self._affordable(draws))[0]
-        return zero + unit * drawn[:, offer.slots]
+        return self.frozen.zero + self.frozen.unit * drawn[:, offer.slots]
 
     def _start(self, forked: bool) -> None:
         self._process, seed = os.getpid(), self.seed

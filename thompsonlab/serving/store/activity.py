@@ -49,7 +49,7 @@ def activity(database: Database, agent: Any) -> Activity:
         latest = beliefs[beliefs["time"] == beliefs["time"].max()].set_index("arm")[BELIEFS]
     else:
         drawn = frozen.drawn(np.random.default_rng(0), frozen.items, np.zeros(0), DRAWS)[0]
-        latest = beliefs_table(frozen.line[0] + frozen.line[1] * drawn, frozen.arms, 0.9)
+        latest = beliefs_table(frozen.zero + frozen.unit * drawn, frozen.arms, 0.9)
     traffic = _traffic(database, agent.id)
     ids = pd.Index(list(dict.fromkeys([*frozen.arms, *traffic["arm"]])), dtype=object, name="arm")
     arms = traffic.groupby("arm", sort=False)[COUNTS].sum().reindex(ids, fill_value=0)

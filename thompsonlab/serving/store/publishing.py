@@ -107,5 +107,5 @@ class Publisher:
         drawn = [
             frozen.drawn(np.random.default_rng(0), frozen.items, u, NOTED_DRAWS)[0] for u in users
         ]
-        table = beliefs_table(frozen.line[0] + frozen.line[1] * np.mean(drawn, 0), frozen.arms, 0.9)
+        table = beliefs_table(frozen.zero + frozen.unit * np.mean(drawn, 0), frozen.arms, 0.9)
         return list(table.nlargest(NOTED_ARMS, "mean").itertuples(name=None))
