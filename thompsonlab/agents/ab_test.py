@@ -48,7 +48,7 @@ class ABTest(Agent):
         testing = state.left > 0
         averages = state.rewards / jnp.maximum(state.trials, 1)
         arm = best_arm(key, jnp.where(testing, -state.turns, averages), arms.available)
-        # The winner stands, even of a tie, unless a new arm with no trials has taken its place.
+        # The winner is final, even after a tie, unless a new arm with no trials took its slot.
         decided = (state.winner >= 0) & (state.trials[state.winner] > 0)
         arm = jnp.where(decided & arms.available[state.winner], state.winner, arm)
         # It is the best of all the arms that were tried, whether or not it is on offer now.
@@ -59,7 +59,7 @@ class ABTest(Agent):
     def probabilities(
         self, key: Array, state: Tally, arms: Arms, draws: int
     ) -> tuple[Array, Tally]:
-        """Live, the test draws lots instead of taking turns, so its log can judge any policy."""
+        """Live, the test picks at random, not in turn, so its log can judge any policy."""
         arm, after = self.act(key, state, arms)
         open_to = jnp.where(state.left > 0, arms.available, jnp.arange(len(state.turns)) == arm)
         return open_to / open_to.sum(), after

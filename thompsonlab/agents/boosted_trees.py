@@ -7,7 +7,7 @@ import numpy as np
 
 from thompsonlab.models.base import Arms, Feedback, Spec
 
-FEWEST_ROWS = 4  # before which an arm is simply tried
+FEWEST_ROWS = 4  # an arm with fewer rows has no trees, and is played first
 
 
 class LeafSums:
@@ -40,7 +40,7 @@ class LeafSums:
         return self.level + self.rate * means.sum(), self.rate * math.sqrt(variances.sum())
 
     def add(self, features: np.ndarray, reward: float) -> None:
-        """Give each tree's leaf what the trees before it leave of this reward."""
+        """Add to each tree's leaf this reward's residual after the trees before it."""
         leaves = self._leaves(features)
         steps = self.rate * self.sums[leaves] / self.counts[leaves]
         residuals = reward - self.level - (steps.cumsum() - steps)

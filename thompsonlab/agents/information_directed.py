@@ -12,9 +12,9 @@ CANDIDATES = 16  # arms among which the best pair is sought
 
 
 class InformationDirected(OnDraws):
-    """Play the mixture of two arms with the least squared regret for what it tells of the best arm.
+    """Play the mixture of two arms with the lowest ratio of squared regret to information.
 
-    What an arm tells is the variance of its mean, given which arm is best.
+    An arm's information is how much its expected reward varies with which arm is best.
 
     Attributes:
         sampler: Where the draws come from.

@@ -59,9 +59,10 @@ class StandardisedState(NamedTuple):
     """The inner agent's state, the units that it is in, and all that makes it again in others.
 
     Attributes:
-        reaches: How far each raw feature, and last the reward, had strayed when the units were set.
+        reaches: (raw features + 1,) The largest distance of each raw feature, and last of the
+            reward, from its centre when the units were set.
         trials: How many trials the units were learned from.
-        seed, spec: What the inner agent starts from. The seed is the words of a key.
+        seed, spec: What the inner agent starts from. The seed is a key's raw data.
     """
 
     inner: State
@@ -207,7 +208,7 @@ class Standardised(Agent):
         return self._noise_sd is not None
 
     def _units(self, evidence: DataSoFar, spec: Spec) -> tuple[Units, Array, Array]:
-        """The units that the evidence gives, and their reaches and trials."""
+        """The units that the data so far give, and the state's `reaches` and `trials` for them."""
         quasi = QuasiFamily.of("real") if self._linear else QuasiFamily.around(self._family)
         units = Units.of(quasi, self._noise_sd, *evidence[:3])
         return units, _reaches(evidence, units, self._linear), evidence.rewards.weight.sum()
@@ -246,7 +247,7 @@ class InOwnUnits(Sampler):
     side_by_side = same_as("_own.side_by_side")
     quick_draws = same_as("_own.quick_draws")
     takes_steps = same_as("_own.takes_steps")
-    needs_shuffling = True  # so that the first rows of a sorted history stand for all of it
+    needs_shuffling = True  # so that the first rows of a sorted history represent all of it
     learns_scale = True
 
     def init(self, key: Array, spec: Spec) -> StandardisedState:

@@ -238,7 +238,10 @@ def parts_of(component: object, kind: type) -> list[Any]:
 
 
 def is_current(part: object, method: str, *described: str) -> bool:
-    """Whether no subclass has overridden what this method describes, without overriding it too."""
+    """Whether `method` was defined no earlier in the class hierarchy than all of `described`.
+
+    If a subclass overrides `draw` alone, its parent's `closed_form` no longer describes it.
+    """
     latest = next(kind for kind in type(part).__mro__ if {method, *described} & {*vars(kind)})
     return method in vars(latest)
 

@@ -39,7 +39,7 @@ class Recipe:
         grid: The values of each setting that tuning tries.
         tuned: It is tuned without being asked, and is refused where nothing can tune it.
         needs: What it cannot work without, for the manual's table of agents and commands.
-        picks: From a problem to the name and settings of the agent that it stands for, if it does.
+        picks: For an alias such as `auto`, gives the name and settings that it picks for a problem.
     """
 
     build: Callable[..., AnyAgent]

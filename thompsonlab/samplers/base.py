@@ -80,7 +80,7 @@ class Sampler(eqx.Module):
 
     @property
     def side_by_side(self) -> bool:
-        """Whether simulated runs gain from moving together. Those with a large state do not."""
+        """Whether simulated runs are faster when vectorised. Those with a large state are not."""
         return True
 
     @property

@@ -90,9 +90,9 @@ class Frame(NamedTuple):
 
 
 def tamed(push: Array) -> Array:
-    """A push in white coordinates, shortened if it would fling a point far out of the posterior.
+    """A gradient step in whitened coordinates, clipped in norm so that it cannot leave the bulk.
 
-    Separated data raise steep walls that a Gaussian frame knows nothing of.
+    With separable data the log posterior can be far steeper than the Laplace fit implies.
     """
     longest = 3 + jnp.sqrt(push.size)
     return push * longest / jnp.maximum(jnp.linalg.norm(push), longest)

@@ -13,7 +13,7 @@ from thompsonlab.models.regression.families import Family, Gaussian
 from thompsonlab.samplers.gaussian import covariance_root, factorise
 
 LONGEST_STEPS = 8, 4, 4, 2, 2, 2, 1, 1, 1, 1  # of Newton's method
-NODES = np.linspace(-3.6, 3.6, 25)  # whose sinh is in sds from the mode, so that a long tail fits
+NODES = np.linspace(-3.6, 3.6, 25)  # quadrature nodes, sinh(node) sds from the mode, for long tails
 
 
 class Match(NamedTuple):

@@ -9,8 +9,8 @@ from thompsonlab.evaluation.simulation.plan import LEVELS
 def equal_tailed(draws: np.ndarray, levels: tuple[float, ...] = LEVELS) -> np.ndarray:
     """(2, levels, ...) The ends of intervals from draws along the first axis.
 
-    The k-th of n sorted draws stands at k / (n + 1), so that exact draws cover at the stated rate
-    however few they are.
+    The k-th of n sorted draws is the quantile k / (n + 1), so that exact draws cover at the stated
+    rate however few they are.
     """
     tails = (1 - np.asarray(levels)) / 2
     return np.quantile(draws, np.stack([tails, 1 - tails]), axis=0, method="weibull")

@@ -48,7 +48,7 @@ class Waiting(NamedTuple):
 
     @classmethod
     def none(cls, steps: int, batch: int, spec: Spec) -> Self:
-        """Padding."""
+        """No rows yet: all are padding."""
         zeros = jnp.zeros((steps, batch))
         return cls(zeros.astype(int), jnp.zeros((steps, batch, spec.features)), zeros, zeros)
 

@@ -30,7 +30,7 @@ class Periods(NamedTuple):
 
     @classmethod
     def none(cls, periods: int, arms: int) -> Self:
-        """With room for so many."""
+        """An empty table with room for this many periods."""
         never, table = jnp.full(periods + 1, jnp.inf), jnp.zeros((periods + 1, arms))
         return cls(never, never, table, table, table.sum(1))
 

@@ -22,7 +22,7 @@ STORY_POINTS = 21
 
 
 def effect_grid(points: int) -> tuple[np.ndarray, np.ndarray]:
-    """Values, and their log probabilities, that stand for a standard normal."""
+    """Values, and their log probabilities, that approximate a standard normal."""
     values = np.linspace(-1, 1, points) * min(3.5, np.sqrt(points - 1))
     return values, -(values**2) / 2 - np.log(np.exp(-(values**2) / 2).sum())
 

@@ -18,7 +18,7 @@ from thompsonlab.models.regression.links import WIDEST_PREDICTOR
 from thompsonlab.models.regression.moments import RunningMoments
 
 PRIOR_SD = 2.0
-UNKNOWN_SPREAD = 1e6  # stands for any size at all, until two rewards have differed
+UNKNOWN_SPREAD = 1e6  # the rewards' sd until two of them have differed
 TOLERANCE = 0.04  # a scale is replaced once it is out by this share
 
 
@@ -79,7 +79,7 @@ class Scales(NamedTuple):
         if quasi.linear:
             sd = jnp.sqrt(ratio(whole.squares, whole.weight))
             unit = jnp.where(whole.varied, sd, UNKNOWN_SPREAD)
-        else:  # with no success yet, or no failure, there is half of one
+        else:  # with no success yet, or no failure, count half of one
             unit, edge = jnp.ones(()), quasi.link(jnp.where(whole.mean > 0, 1 - half, half))
             level = jnp.where(jnp.isfinite(level), level, edge)
         known = (rewards.weight > 0) & jnp.isfinite(own)

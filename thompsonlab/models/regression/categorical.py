@@ -33,7 +33,7 @@ class Categorical(Family):
     Attributes:
         values: What each category pays.
         correlation: Between two categories' weights for the same feature, in the prior. At 0.5 it
-            makes no difference which category comes first. More lets one stand in for another.
+            makes no difference which category comes first. More ties their weights together.
         base_rates: The categories' shares when all weights are 0. By default, equal.
     """
 

@@ -9,9 +9,10 @@ from thompsonlab.models.elementwise import ratio
 from thompsonlab.models.regression.autoscaling import UNKNOWN_SPREAD, QuasiFamily
 from thompsonlab.models.regression.moments import RunningMoments
 
-POOLED_ROWS = 3  # what the noise of all arms is worth to an arm with few rewards
-FADING_ROWS = 30  # with so many of its own, it is worth half of that
-QUIET_ROWS, MOST_RAISE = 300, 2  # its worth to a quieter arm, and the most that it can do
+POOLED_ROWS = 3  # the pooled variance's weight, in rows, in the estimate of an arm with few
+FADING_ROWS = 30  # that weight is halved once the arm has this many rows
+QUIET_ROWS = 300  # its weight for an arm whose own variance is lower
+MOST_RAISE = 2  # the largest factor by which it can raise that arm's variance
 
 
 class Dispersion(NamedTuple):
@@ -51,7 +52,7 @@ class Dispersion(NamedTuple):
         )
         pooled = _blended(squares.sum(), own.sum(), total, (1 + own.sum()) ** -2)
         values = _blended(squares, own, pooled, POOLED_ROWS / (1 + own / FADING_ROWS))
-        # An arm that has met none of a heavy tail seems quieter than it is, and would be dropped.
+        # An arm that has yet to pay a rare large reward has too low a variance, and is dropped.
         values = jnp.clip(_blended(squares, own, pooled, QUIET_ROWS), values, MOST_RAISE * values)
         values = jnp.maximum(values, 100 * jnp.finfo(values.dtype).eps * total)
         freedom = jnp.minimum(free + POOLED_ROWS, free.sum() + 1)

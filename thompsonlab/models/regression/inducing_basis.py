@@ -28,7 +28,7 @@ class InducingBasis(NamedTuple):
         centres: (features, room) The inducing rows.
         whitening: (room, room) The inverse Cholesky factor of their kernel matrix.
         used: How many there are.
-        threshold: What the last one that was chosen had to offer.
+        threshold: The importance times unexplained variance that a new inducing row must exceed.
     """
 
     quantiles: Quantiles
@@ -58,7 +58,7 @@ class InducingBasis(NamedTuple):
         return self.whitening @ kernel if kernel.ndim == 1 else kernel @ self.whitening.T
 
     def scaled(self, white: Array) -> Array:
-        """Those at the kernel's own variance, after the intercept."""
+        """(..., size) The intercept, and then `white` scaled to the kernel's variance."""
         intercept = jnp.full((*white.shape[:-1], 1), self.intercept)
         return jnp.concatenate([intercept, jnp.sqrt(self.amplitude) * white], -1)
 
@@ -67,7 +67,7 @@ class InducingBasis(NamedTuple):
         return (self.relevance[:, None] * jnp.abs(points[..., None] - others)).sum(-2)
 
     def adding(self, point: Array, white: Array, importance: Array) -> tuple[Self, Array]:
-        """With this inducing row if it is worth its room; and the row's functions after that."""
+        """The basis with this inducing row, if it passes the threshold; and `white` in it."""
         residual, room = 1 - white @ white, len(white)
         wanted = (residual > SMALLEST_RESIDUAL) & (residual * importance > self.threshold)
         wanted, place, sd = wanted & (self.used < room), self.used, jnp.sqrt(jnp.abs(residual))

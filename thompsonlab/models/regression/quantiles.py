@@ -34,7 +34,7 @@ class Quantiles(NamedTuple):
         return cls(jnp.where(seen.any(0), knots, 0).T)
 
     def __call__(self, features: Array) -> Array:
-        """(..., features) A missing value stands in the middle."""
+        """(..., features) Values from about 0 to 1. A missing one becomes 0.5."""
         gaps, widths = features[..., None] - self.knots[:, :-1], jnp.diff(self.knots)
         side = (1 + jnp.sign(gaps)) / 2
         passed = jnp.where(widths > 0, jnp.clip(ratio(gaps, widths), 0, 1), side)

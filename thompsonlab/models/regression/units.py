@@ -62,7 +62,7 @@ class Units(NamedTuple):
     def design(self, raw: Array, context: int) -> Array:
         """(rows, weights) Standard features, crossed as `Spec.context` says, and an intercept.
 
-        A missing number stands at its centre. With no width, only the side of the centre counts.
+        A missing number is put at its centre. With no width, only the side of the centre counts.
         """
         gaps = jnp.nan_to_num(raw - self.centres)
         standard = jnp.where(self.widths > 0, ratio(gaps, self.widths), jnp.sign(gaps))

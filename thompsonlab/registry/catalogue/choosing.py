@@ -20,7 +20,7 @@ FOR_CLICKS, FOR_OTHERS = {"scale": 0.1}, {"scale": 0.3, "optimism": 1.0}
 
 
 def picked(problem: BanditProblem) -> dict[str, Any]:
-    """The name and settings that `auto` stands for: gp-ts on features, and else the default."""
+    """The name and settings that `auto` picks: gp-ts on features, and else the default."""
     spec, has_history = problem.spec, problem.learned is not None or problem.trainer is not None
     if isinstance(problem.model, GLM) and uncrossed_size(spec) and not has_history:
         return {"agent": "gp-ts", **(FOR_CLICKS if spec.outcome == "binary" else FOR_OTHERS)}

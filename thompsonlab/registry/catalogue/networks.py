@@ -32,7 +32,7 @@ def click_network(
 ) -> Any:
     """A network for clicks, refused before any training if the rewards are not.
 
-    With no past arms, a learned prior's head stands in if it is of the kind `head`.
+    With no past arms, a learned prior's head is used if it is of the kind `head`.
     """
     problem.spec.require_outcome("A model of clicks", "binary")
     if problem.trainer is None and head is not None:

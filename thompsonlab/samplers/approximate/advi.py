@@ -34,7 +34,7 @@ class ADVI(ParameterSampler):
 
     Attributes:
         model: Any twice differentiable model.
-        iterations: Of a whole fit. New data are followed by as large a share of these as theirs is.
+        iterations: Of a whole fit. New data get iterations in proportion to their share of all.
     """
 
     iterations: int = eqx.field(static=True, default=1000)

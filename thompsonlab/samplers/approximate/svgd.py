@@ -31,7 +31,7 @@ class Swarm(NamedTuple):
 class SVGD(ParameterSampler):
     """Particles that climb the posterior and repel each other. A draw is one of them.
 
-    An approximation: with more than a few parameters the particles huddle too closely. They move
+    An approximation: with more than a few parameters the particles are too close. They move
     in the Laplace fit's frame, which carries them along as data arrive.
 
     Attributes:

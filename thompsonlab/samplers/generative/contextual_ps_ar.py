@@ -104,7 +104,7 @@ class ContextualPSAR(Sampler):
             def fill(ridge: Ridge, user: tuple[Array, ...]) -> tuple[Ridge, Array]:
                 context, known, click, noise = user
                 generated = noise < self.model.logit(encoding, ridge, context)
-                # The ridge has read the known outcomes already, and a context of 0 changes nothing.
+                # The ridge regression holds the known outcomes already; a context of 0 skips them.
                 return ridge.added(context * ~known, generated), jnp.where(known, click, generated)
 
             users = contexts, state.played == arm, state.clicks, noise

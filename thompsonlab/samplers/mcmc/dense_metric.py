@@ -12,7 +12,7 @@ from jax.scipy.linalg import solve_triangular
 
 from thompsonlab.samplers.gaussian import factorise
 
-KEPT, LONGEST_MEMORY = 0.7, 200  # of the draws behind a metric, in making the next
+KEPT, LONGEST_MEMORY = 0.7, 200  # the share of a metric's draws that the next keeps, and their cap
 
 
 class DenseMetric(NamedTuple):
@@ -51,7 +51,7 @@ class DenseMetric(NamedTuple):
         )
 
     def change(self) -> Array:
-        """(blocks, size, size) The axes that balance the sums, in the present coordinates."""
+        """(blocks, size, size) The change of axes that makes the two sums equal."""
         factor = factorise(self.gradients)
         values, vectors = jnp.linalg.eigh(factor.mT @ self.positions @ factor)
         change = solve_triangular(factor, vectors * values[:, None] ** 0.25, lower=True, trans=1)
@@ -59,6 +59,6 @@ class DenseMetric(NamedTuple):
         return jnp.where(usable, change, jnp.eye(change.shape[1]))
 
     def changed(self, change: Array) -> Self:
-        """With those axes."""
+        """The metric after that change of axes, with its sums started again."""
         memory = jnp.minimum(KEPT * (self.memory + self.draws), LONGEST_MEMORY)
         return self.start(self.axes @ change, memory)

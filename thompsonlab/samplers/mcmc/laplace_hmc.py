@@ -94,7 +94,7 @@ class LaplaceHMC(SelfTuningSampler):
         cosine, sine = jnp.cos(angle), jnp.sin(angle)
 
         def leapfrog(_: Array, moving: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            # Tamed kicks still depend on the position alone, so the map stays reversible.
+            # Clipped kicks still depend on the position alone, so the map stays reversible.
             white, speed, force = moving
             speed += tamed(angle / 2 * force)
             white, speed = cosine * white + sine * speed, cosine * speed - sine * white

@@ -41,7 +41,7 @@ class Particles(NamedTuple):
 class Population(NamedTuple):
     """The data, the rewards and trials that the weights already hold, and the particles.
 
-    `cover` is the Gaussian from which they were drawn, for a model that is a bare density.
+    `cover` is the Gaussian proposal that they were drawn from, for a model that is a bare density.
     """
 
     history: History
@@ -120,7 +120,7 @@ class SMC(ParameterSampler):
         return {UNFINISHED: state.failures}
 
     def _tempered(self, key: Array, state: Population) -> Particles:
-        """The particles once what is pending would leave their weights even."""
+        """Temper, resample and move the particles until the rest of `pending` is safe to add."""
         from blackjax.smc.resampling import systematic
 
         history, cover = state.history, state.cover
@@ -128,7 +128,7 @@ class SMC(ParameterSampler):
         before = eqx.tree_at(lambda each: (each.rewards, each.trials), history, counts)
 
         def ends(at: Array) -> Array:
-            """The log densities that it goes from and to."""
+            """The log densities at the start and at the end of the tempering."""
             now = log_posterior(self.model, history, at)
             if cover is not None:
                 return jnp.stack([-jnp.sum(cover.white(at) ** 2) / 2, now])
@@ -209,13 +209,13 @@ def _weights(particles: Particles) -> Array:
 
 
 def _even(log_weights: Array) -> Array:
-    """Whether the particles are worth half as many of equal weight."""
+    """Whether the effective sample size is at least half of the particles."""
     weights = jax.nn.softmax(log_weights)
     return weights @ weights <= 2 / len(weights)
 
 
 def _largest_share(particles: Particles) -> Array:
-    """Of what is pending, the most that leaves the weights even. By bisection of its logarithm."""
+    """The largest share of `pending` that leaves the weights `_even`, by bisection of its log."""
 
     def halve(number: Array, guess: Array) -> Array:
         even = _even(particles.log_weights + jnp.exp(guess) * particles.pending)

@@ -18,7 +18,7 @@ SURPRISE = 5  # a real reward so many sds out calls for a refit at once
 
 
 class FirstRows(NamedTuple):
-    """Up to a fixed number of them, in the order that they came.
+    """The first rows of feedback, up to a fixed number, in the order that they came.
 
     Attributes:
         features: (room, any) Raw.
@@ -63,7 +63,7 @@ class FirstRows(NamedTuple):
         return jnp.arange(count) * self.size // count
 
     def by_block(self) -> Callable[[Array, Callable[[Array, Array, T], T], T], T]:
-        """A fold over chunks of a block's rows, of (their places, which are real, a value)."""
+        """A function that folds `add(places, real, value)` over a block's rows, chunk by chunk."""
         keys = jnp.where(self.trials > 0, self.block, len(self.counts))
         order = jnp.argsort(keys)
         ends = jnp.cumsum(jnp.bincount(keys, length=len(self.counts) + 1))

@@ -22,8 +22,8 @@ from thompsonlab.samplers.nonlinear.first_rows import FirstRows, row_by_row
 from thompsonlab.samplers.nonlinear.gp_refit import ProcessState, refitted
 from thompsonlab.samplers.nonlinear.reward_scales import LONGEST_TAIL, RewardScales
 
-# The intercept's sd, and the amplitude until the data have told theirs. With a wider intercept, a
-# few failures for some users would condemn an arm for all the others.
+# The intercept's sd, and the kernel's variance until it is learned. With a wider intercept, a
+# few failures for some users would rule an arm out for all the others.
 CLICKS_PRIOR, REAL_PRIOR = (0.5, 25.0), (2.0, 1.0)
 
 
@@ -160,7 +160,7 @@ class GaussianProcess(Sampler):
     def _moments(self, state: ProcessState, arms: Arms) -> tuple[Array, Array, Array]:
         """Each arm's predictor, its loadings on the weights' noise, and the variance they miss.
 
-        That is a real reward's at features far from every inducing row. Clicks leave it out.
+        The last is the prior variance that the inducing rows cannot represent. It is 0 for clicks.
         """
         if self.per_arm and state.context == arms.features.shape[1]:  # only the user varies
             design = state.basis(arms.features[0, :-1])
@@ -176,7 +176,7 @@ class GaussianProcess(Sampler):
         return state.level + (design * state.mean).sum(1), loadings, unexplained
 
     def _posterior_mean(self, state: ProcessState, arms: Arms, optimism: float) -> Array:
-        """Not the rate at the mean logit, which would be too sure of an untried arm."""
+        """The expected reward. The rate at the mean logit would be too extreme for a new arm."""
         fitted, loadings, _ = self._moments(state, arms)
         variances = (loadings**2).sum(1)
         fitted += optimism * jnp.sqrt(variances)

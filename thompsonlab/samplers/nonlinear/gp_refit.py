@@ -22,13 +22,13 @@ from thompsonlab.samplers.nonlinear.first_rows import CHUNK, FirstRows
 from thompsonlab.samplers.nonlinear.reward_scales import RewardScales
 
 PROBES = 128  # rows on which each feature's effect is measured
-FILLED = 0.8  # of the basis; the rest is for rows that surprise before the next refit
+FILLED = 0.8  # the share of the basis that a refit fills; later rows may take the rest
 RELEVANCE_POWER = 0.62  # of a feature's squared effect
 LEAST_RELEVANCE = 0.05  # of the usual, so that a feature can still prove itself
 DAMPING = 0.7
-AMPLITUDE_ROWS = 8  # what the last amplitude is worth, for clicks
-SPREAD_ROWS, NOISE_ROWS = 4, 3  # what real rewards' variance is worth to an arm's own figures
-QUIETEST = 1e-6  # noise variance, in units of the rewards' own
+AMPLITUDE_ROWS = 8  # for clicks, the weight of the last amplitude in the next, in rows
+SPREAD_ROWS, NOISE_ROWS = 4, 3  # the pooled variance's weight in an arm's estimates, in rows
+QUIETEST = 1e-6  # the least noise variance, as a share of the rewards' variance
 AMPLITUDES = 1e-3, 1e4  # the least and the most
 
 
@@ -69,7 +69,7 @@ class ProcessState(eqx.Module):
         return Match(trials * residual / total, trials / total)
 
     def importance(self, block: Array, information: Array) -> Array:
-        """What rows are worth to the basis. A flat, quiet arm is precise, but needs none of it."""
+        """Rows' priority as inducing rows. An arm with little noise or variation needs few."""
         return information if self.clicks else information * (self.noise * self.spread)[block]
 
 
@@ -116,7 +116,7 @@ def _evidence(state: ProcessState) -> tuple[Array, Array]:
 
 
 def _relevelled(state: ProcessState) -> ProcessState:
-    """With the clicks' level, and an amplitude that all arms share."""
+    """For clicks: the state with a new mean logit, and a new amplitude that all arms share."""
     squares, fixed = (part.sum() + AMPLITUDE_ROWS for part in _evidence(state))
     amplitude = jnp.clip(state.basis.amplitude * jnp.clip(squares / fixed, 0.5, 2), *AMPLITUDES)
     rate = (state.rows.rewards.sum() + 0.5) / (state.rows.trials.sum() + 1)
@@ -125,9 +125,9 @@ def _relevelled(state: ProcessState) -> ProcessState:
 
 
 def _rescaled(state: ProcessState) -> ProcessState:
-    """With real rewards' scales, and each arm's amplitude, which is drawn towards their variance.
+    """For real rewards: new scales, and each arm's amplitude, shrunk to the rewards' variance.
 
-    Drawn towards its last value or the other arms', that of a seldom tried arm would dwindle away.
+    Shrunk towards its last value or the other arms', that of a seldom tried arm would dwindle away.
     What was learned in a much smaller unit says nothing of the rewards that outgrew it.
     """
     (squares, fixed), scales = _evidence(state), RewardScales.of(state.rows)
@@ -146,7 +146,7 @@ def _with_normal_sites(state: ProcessState) -> ProcessState:
 
 
 def _propagated(state: ProcessState) -> ProcessState:
-    """Each block is fitted to its sites, the sites and the noise to that fit, and it to them."""
+    """One pass of expectation propagation: fit each block, update its sites and noise, refit."""
     rows, fold, size = state.rows, state.rows.by_block(), state.mean.shape[1]
 
     def expand(number: Array, design: Array) -> Array:
@@ -188,7 +188,7 @@ def _propagated(state: ProcessState) -> ProcessState:
         return now if now.clicks else _with_normal_sites(now)
 
     def sweep(number: Array, now: ProcessState) -> ProcessState:
-        """A block has two, so that the fit is compiled once. Only the first refines its sites."""
+        """Each block takes two sweeps, so the fit compiles once. Only the first updates sites."""
         block = number // 2
         mean, root = fit(block, now.sites)
         times = 1 - number % 2

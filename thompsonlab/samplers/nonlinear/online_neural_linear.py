@@ -27,7 +27,7 @@ class LastLayer(NamedTuple):
 
     @property
     def rows(self) -> FirstRows:
-        """The network's."""
+        """The rows that the network is trained on."""
         return self.network.rows
 
 

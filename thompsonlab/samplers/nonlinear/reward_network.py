@@ -71,7 +71,7 @@ class RewardNetwork(eqx.Module):
         return jnp.concatenate([layer, jnp.ones((*layer.shape[:-1], 1))], -1)
 
     def on_offer(self, weights: Weights, arms: Arms) -> Array:
-        """The same for a round's arms."""
+        """(arms, width + 1) `hidden` for a round's arms."""
         return self.hidden(weights, uncrossed(arms.features, self.context))
 
     def standard(self, rewards: Array, trials: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The scales of real rewards, in which a quiet arm that takes most rows cannot hide the others."""
+"""The location and scale of real rewards, with all arms weighted alike, however often played."""
 
 from typing import NamedTuple, Self
 
@@ -51,12 +51,12 @@ class RewardScales(NamedTuple):
         return jnp.where(known, (ratio(rewards, trials) - self.zero) / self.unit, 0)
 
     def outgrown(self, rewards: Array, trials: Array) -> Array:
-        """Whether a row lies so far out that they must be learned again at once."""
+        """Whether a row lies so far out that the scales must be learned again at once."""
         far = jnp.abs(self.standard(rewards, trials)) > jnp.maximum(SURPRISE, 2 * self.outlier_size)
         return far | (self.unit == UNKNOWN_SPREAD) & (rewards != trials * self.zero)
 
     def unseen(self, key: Array, trials: Array, count: int) -> Array:
-        """(count, blocks) What a reward that a block's trials have all missed may add to its mean.
+        """(count, blocks) Draws of what a rare reward, not seen so far, adds to a block's mean.
 
         Such a reward has a chance of about 1 in (trials + 1), and its size is Cauchy. So no arm is
         dropped for good. Draws come in mirrored pairs, which leave their mean where it was.

@@ -53,7 +53,7 @@ class AutoscaledState(eqx.Module):
     context: int = eqx.field(static=True)
 
     def design(self, raw: Array) -> Array:
-        """(rows, parameters) A missing number stands at its origin."""
+        """(rows, parameters) A missing number is put at its origin."""
         gaps = jnp.nan_to_num(raw - self.origins)
         gaps = jnp.where(self.features.varied, gaps, jnp.sign(gaps))  # no scale is known yet
         arm = gaps.shape[1] - max(self.context - 1, 0)

@@ -25,7 +25,7 @@ from thompsonlab.samplers.gaussian import colour, covariance_root, factorise, wh
 
 MOST_ARMS = 200
 MOST_STEPS, SETTLED = 50, 1e-3
-FEW_ROWS = 8  # with so many, the noise's variance is taken for twice what they show
+FEW_ROWS = 8  # the noise's variance is inflated by 1 + FEW_ROWS / (1 + degrees of freedom)
 STRAY, FEWEST_EVENTS = 2.5, 50  # a Brownian bridge passes 2.5 once in 100,000 times
 CHANGING = "arms whose rank has changed over time, which calls for a half_life"
 UNVISITED = "late rewards beyond the visits of their time, which were left out"
@@ -52,7 +52,7 @@ class PeriodState(eqx.Module):
 
 
 class _Fit(NamedTuple):
-    """What a state's fit rests on. Effects are in `unit`s, in which a period's has an sd of 1."""
+    """The data and priors of a fit. Effects are in `unit`s, in which a period's has an sd of 1."""
 
     quasi: QuasiFamily
     table: Periods
@@ -109,7 +109,7 @@ class _Fit(NamedTuple):
         return arms + share * move, periods + share * shift, size
 
     def changing(self, arms: Array, periods: Array) -> Array:
-        """How many arms have residuals that lean one way early, and the other way late."""
+        """How many arms fail a CUSUM test: their residuals change sign from early to late."""
         score, information = self.slopes(arms, periods)
         total = information.sum(0)
         bridge = score.cumsum(0) - ratio(information.cumsum(0), total) * score.sum(0)

@@ -2,7 +2,7 @@
 
 A quadratic would freeze their curvature, which for rare events changes as fast as the rate does.
 So the part of a row's loss that grows like exp(x·w) is set apart. Its sum over the rows is a moment
-generating function, for which that of a few Gaussians, one to a cluster of rows, stands in. Only
+generating function, approximated by that of a few Gaussians, one to a cluster of rows. Only
 what is left is a quadratic. The gradient and curvature are exact where the rows were added.
 """
 
@@ -39,7 +39,7 @@ def exponential_parts(family: Family, predictor: Array, rows: Feedback) -> Array
 
 
 class Remainder(NamedTuple):
-    """It is measured from the point where it was last centred.
+    """The log likelihood of the dropped rows, relative to the point where it was last centred.
 
     Attributes:
         gradient, precision: The quadratic.
@@ -55,7 +55,7 @@ class Remainder(NamedTuple):
 
     @classmethod
     def none(cls, family: Family, features: int) -> Self:
-        """Of no rows."""
+        """The remainder of no rows."""
         count, predictors = signs(family).shape
         size = predictors * features
         each = count, 8 if 1 < features <= 8 else 4 if 1 < features <= 32 else 1
@@ -75,7 +75,7 @@ class Remainder(NamedTuple):
         )
 
     def expanded(self, family: Family, step: Array) -> Expansion:
-        """To second order, after this step."""
+        """Its value, gradient and negative Hessian after this step."""
         gain, there = self.centred(family, step)
         gradient, precision = there._exponentials(family)
         return gain, there.gradient + gradient, there.precision + precision
@@ -109,7 +109,7 @@ class Remainder(NamedTuple):
         return jax.nn.one_hot(distances.argmin(1), clusters, axis=1)
 
     def _exponentials(self, family: Family) -> tuple[Array, Array]:
-        """Their share of the gradient and of the negative Hessian."""
+        """The exponential parts' share of the gradient and of the negative Hessian."""
         gradient, precision = jnp.zeros_like(self.gradient), jnp.zeros_like(self.precision)
         firsts = (self.masses[..., None] * self.means).sum(1)
         seconds = (self.masses[..., None, None] * (self.covariances + _squared(self.means))).sum(1)

@@ -11,7 +11,7 @@ from thompsonlab.models.elementwise import ratio
 
 
 class Reservoir(NamedTuple):
-    """Those in use come first, and the others are zero.
+    """The rows that are kept. Those in use come first, and the others are zero.
 
     Attributes:
         columns: (features, rows) The features, transposed.

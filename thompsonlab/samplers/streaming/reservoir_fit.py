@@ -1,7 +1,7 @@
 """A Laplace fit to a stream of rows, in bounded memory.
 
 The log likelihood is that of a reservoir's rows, plus a remainder for all that have left it. When
-the reservoir is full, equal rows are merged, and the half that tells the most is kept.
+the reservoir is full, equal rows are merged, and the most informative half is kept.
 """
 
 import functools
@@ -40,7 +40,7 @@ class BlockFit(NamedTuple):
 
     Attributes:
         rows: The reservoir.
-        remainder: What stands for the other rows, measured from the mode.
+        remainder: The other rows' log likelihood, centred on the mode.
         mode, root: The posterior is `mode + root @ noise`.
         dropped: Sums of the squares and cubes of the Pearson residuals of the rows that left.
         residuals: The same sums for all rows, and the number of parameters that the data fixed.
@@ -67,7 +67,7 @@ class BlockFit(NamedTuple):
 
     @property
     def summary(self) -> tuple[Array, Array, Array]:
-        """The small arrays that any fault in the many rows reaches."""
+        """The small arrays in which a NaN anywhere in the fit would show."""
         return self.mode, self.root, self.residuals
 
 
@@ -145,7 +145,7 @@ class Fitter(NamedTuple):
         keys = [fit.rows.means] * by_reward + [along.reshape(-1, room).sum(0)]
         merged = fit.rows.merged(jnp.lexsort(keys), by_reward)
 
-        # A row matters as far as its log likelihood bends across the posterior.
+        # Keep the rows whose log likelihood has the most curvature across the posterior.
         points = fit.mode + jnp.vstack([jnp.zeros(size), probes, -probes])
         values = jax.vmap(self._log_likelihoods, (None, 0))(merged, points)
         bends = jnp.clip(jnp.nan_to_num(values[0] - values[1:].mean(0), nan=1e12), 0, 1e12)

@@ -21,7 +21,7 @@ FEWEST_ROWS, MOST_ROWS = 8, 8192
 
 
 class ReservoirLaplace(ParameterSampler):
-    """Refit on the rows that tell the most, and a summary of fixed size for all the others.
+    """Refit on the most informative rows, and a summary of fixed size for all the others.
 
     An approximation of `Laplace`, which it equals while the distinct rows fit half the reservoir.
 

@@ -19,7 +19,7 @@ class Frozen:
 
     Attributes:
         arms, items: The ids, and the arms' side of the features.
-        context, means: How a context is read, and what stands in for a missing number, if any does.
+        context, means: How a context is read, and the values that replace missing numbers, if any.
         units: (steps, 2, any) The centres and widths that the arm's and then the user's numbers go
             through in turn.
         zero, unit: A reward is `zero + unit * ` the belief's draw.
