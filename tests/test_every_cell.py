@@ -11,6 +11,7 @@ import pytest
 
 import thompsonlab as tl
 from tests.click_logs import SAVED_PRIOR
+from tests.serving.decisions import choices
 from thompsonlab.registry.names import AGENTS
 from thompsonlab.serving.learning.learner import precision
 
@@ -136,7 +137,7 @@ def test_live_learns_and_goes_on_alike_from_its_file(cell, name, tmp_path):
         agent.save(tmp_path / "agent")
         loaded = tl.LiveAgent.load(tmp_path / "agent")
         decisions = [agent.choose(user) for _ in range(3)]
-        assert [loaded.choose(user) for _ in range(3)] == decisions
+        assert choices([loaded.choose(user) for _ in range(3)]) == choices(decisions)
         assert all(0 < decision.propensity <= 1 for decision in decisions)
         if (stored := TABLE["stored"](name)) == "no":
             with pytest.raises(tl.InputError, match="cannot be exported or stored"):
