@@ -205,6 +205,12 @@ def test_the_log_of_a_live_agent_replays_from_a_file(tmp_path):
     assert "<b>=a" not in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+def test_a_logged_context_is_a_feature_whatever_its_name():
+    log = pd.DataFrame({"arm": ["a", "b"] * 20, "reward": 1, "propensity": 0.5})
+    events = read_events(log.assign(context_shop_id=range(40)))
+    assert events.users.ravel().tolist() == list(range(40))
+
+
 @pytest.mark.parametrize(("policy", "clicks"), [("random", 46), ("bts", 69)])
 @pytest.mark.everything
 def test_open_bandit_reads_as_it_is_and_ranks_nothing(data_folder, tmp_path, policy, clicks):

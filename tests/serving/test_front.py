@@ -204,6 +204,19 @@ def test_features_and_contexts_are_matched_by_label(make):
     assert agent.beliefs(USER)["low"]["a"] < 0.5
 
 
+def test_odd_contexts_of_decisions_are_counted_and_told_once(make):
+    agent = make(ARMS, context=CONTEXT, half_life=10)
+    with pytest.warns(UserWarning, match="A context") as told:  # noqa: PT031
+        made = agent.choose_top(2, {"age": None, "device": "watch"}, time=0)
+        agent.reward([*made, agent.choose(USER, time=0)], [1, 0, 1])
+        counts = agent.diagnostics()
+    assert sum("declared categories" in str(each.message) for each in told) == 1
+    assert {name: count for name, count in counts.items() if count} == {
+        "contexts whose 'device' was missing or unknown": 1,
+        "contexts with a missing number": 1,
+    }
+
+
 def test_no_stored_event_stops_the_learner(tmp_path):
     """As a worker of an earlier version could write them."""
     with tl.live(["a", "b"], "uniform-ts", store=tmp_path / "shop.db") as agent:

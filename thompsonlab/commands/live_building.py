@@ -75,7 +75,22 @@ def built(
         plain = default in ("uniform-ts", "autoscaled-ts") and problem.spec.features == 1
         options.setdefault("period_effect", plain and agent in (None, "auto"))
     require_used([made], problem, model, family)
+    _require_prior_fits(agent, made, problem)
     return LiveAgent(made, arms, **options)
+
+
+def _require_prior_fits(given: Any, made: Agent, problem: BanditProblem) -> None:
+    """Refuse to drop a learned prior or a context. Baselines that read neither may be named."""
+    if problem.learned is None or isinstance(given, Agent):
+        return
+    if given is None and problem.spec.features > 1 and not made.uses_features:
+        raise InputError(
+            "An agent on a learned prior would ignore the context; leave out one of the two, or "
+            "name ps-ar-mixture to have the context only logged."
+        )
+    recommended = given == problem.learned.prior.recommended
+    if made.uses_features and not made.uses_attributes and not recommended:
+        raise InputError("This agent would ignore the prior; leave out one of the two.")
 
 
 def _spec(arms: pd.DataFrame, as_features: bool, options: Mapping[str, Any]) -> Spec:

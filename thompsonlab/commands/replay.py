@@ -1,6 +1,6 @@
 """What would each agent have earned on my logged traffic?"""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -56,7 +56,7 @@ def replay(
     past: PastArms | Source | None = None,
     outcome: Outcome | None = None,
     family: str | None = None,
-    values: Values | None = None,
+    values: Values | Sequence[float] | None = None,
     name: str | None = None,
     runs: int = 10,
     seed: int = 0,
@@ -76,7 +76,8 @@ def replay(
             past arms, it describes the arms for those instead.
         model, prior, variants, past, family: As for `live`.
         outcome: The kind of reward. By default, the narrowest that fits the log.
-        values: For rewards that are categories, what each pays, as in "click=0.1,buy=1".
+        values: For rewards that are categories, what each pays, as in "click=0.1,buy=1"; or a
+            list of the amounts, as for `live`.
         name: Which agent of a store.
         runs: Passes through the log for each agent that learns.
         seed: The root of all randomness.

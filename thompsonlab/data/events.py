@@ -12,7 +12,7 @@ import pandas as pd
 
 from thompsonlab.data.class_values import Values, class_values
 from thompsonlab.data.decision_features import with_decision_features
-from thompsonlab.data.features import Features
+from thompsonlab.data.features import Features, numbers
 from thompsonlab.data.labelled import design, levels, read_features, standardized
 from thompsonlab.data.repeats import fold_repeats
 from thompsonlab.data.table import Source, Table, notice_near_duplicates, open_table
@@ -92,7 +92,7 @@ def read_events(
     items: Source | None = None,
     picks: Sequence[str] = (),
     categories: bool = False,
-    values: Values | None = None,
+    values: Values | Sequence[float] | None = None,
 ) -> Events:
     """Read a path or a DataFrame. `picks` name columns of arms; `replay` describes the rest."""
     with open_table(source) as table:
@@ -146,11 +146,17 @@ def read_events(
 
 
 def _rewards(
-    table: Table, column: str, categories: bool, values: Values | None
+    table: Table, column: str, categories: bool, values: Values | Sequence[float] | None
 ) -> tuple[np.ndarray, tuple[float, ...]]:
     """Each event's reward, and the distinct values of any categories."""
     if not categories:
         return table.values(column, table.reward_kind(column)), ()
+    if isinstance(values, Sequence | np.ndarray) and not isinstance(
+        values, str
+    ):  # as `live` takes them
+        listed, paid = numbers("values", values).ravel(), table.values(column, "number")
+        table.refuse_where(column, ~np.isin(paid, listed), "is not among the values; add it")
+        return paid, tuple(listed.tolist())
     codes, classes = levels(table, column)
     class_rewards = class_values(classes, values)
     return class_rewards[codes], tuple(np.unique(class_rewards).tolist())

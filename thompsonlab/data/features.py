@@ -100,6 +100,12 @@ class Features:
             raise InputError(f"The columns differ in length ({lengths}); give one value a row.")
         return np.hstack(blocks, dtype=float) if blocks else np.zeros((len(given), 0)), unknown
 
+    def unknown(self, encoded: np.ndarray) -> Counter[str]:
+        """The same counts, from rows that are encoded already."""
+        ends = np.cumsum([len(self._names_of(name)) for name in self.columns], dtype=int)
+        blocks = zip(self.columns.items(), np.split(encoded, ends, axis=1), strict=False)
+        return +Counter({n: int((~b.any(1)).sum()) for (n, levels), b in blocks if levels})
+
     def flagged(self, encoded: np.ndarray, means: np.ndarray | None = None) -> np.ndarray:
         """These rows, followed by their indicators of missingness. `means` fill the gaps first."""
         if means is not None and any_missing(encoded):

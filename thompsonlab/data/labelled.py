@@ -13,6 +13,7 @@ from thompsonlab.errors import InputError, look_up
 
 MAX_CATEGORIES = 500
 MAX_CELLS = 250_000_000
+ID_NAME = r"(?i)(?!context_)(.*[\s_])?id"  # a logged context was declared to be a feature
 
 _OUTCOMES: dict[str, Kind] = {
     "binary": "binary",
@@ -151,7 +152,7 @@ def read_features(
     )
     for column in columns:
         numeric, distinct = frame[column].dtype.kind == "f", frame[column].nunique()
-        named_as_id = re.fullmatch(r"(?i)(.*[\s_])?id", column) and distinct == table.rows
+        named_as_id = re.fullmatch(ID_NAME, column) and distinct == table.rows
         if distinct > max(10, table.rows // 2) and (named_as_id or not numeric):
             raise _identifier_error(table, column, distinct)
         if numeric and standardize:

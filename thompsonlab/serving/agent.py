@@ -303,7 +303,7 @@ class LiveAgent(FrontEnd[LiveState]):
         self._state = state.rewarded(entries, rewards)
         self._decisions.close(entries, rewards, state.clock.now, expiring)
         if entries:
-            self._monitor.watch(self._state.learner)
+            self._monitor.watch(self._state.learner, expiring * len(entries))
 
     def _record(self, state: LiveState, records: Records) -> None:
         self._state = state = state.recorded(records)

@@ -85,14 +85,15 @@ class FrontEnd(ABC, Generic[V]):
         eligible: Any = None,
         features: Any = None,
         time: Any = None,
+        user: None = None,
     ) -> list[Decision]:
         """Choose k different arms, in order. Each propensity is given the arms above it."""
+        if user is not None:
+            raise InputError("A returning user keeps one arm, and not a slate; leave out user.")
 
         def top(schema: InputSchema, clock: Clock) -> Visits:
             visits = _one_visit(schema, clock, context, eligible, features, time, None)
-            require_range("k", k, 1, len(visits.each[0].offer.ids))
-            if k % 1:
-                raise InputError(f"k is {k}; it must be a whole number.")
+            visits.each[0].offer.places(k)
             return visits
 
         return self._decide(k, top)

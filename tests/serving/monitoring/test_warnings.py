@@ -95,3 +95,15 @@ def test_an_odd_user_gets_a_decision_and_is_counted(name):
         "contexts with a missing number": 2,
     }
     assert agent.log()["context_age"].isna().tolist() == [False, True]
+
+
+@pytest.mark.filterwarnings("error")
+def test_reporting_only_clicks_is_not_taken_for_drift(tmp_path):
+    rng, agent = np.random.default_rng(0), tl.live(ARMS, "uniform-ts", explore=1, seed=0)
+    for _ in range(2):
+        clicked = [each for each in agent.choose_many(2000) if rng.random() < 0.3]
+        agent.reward(clicked, [1] * len(clicked))
+        agent.expire()
+        agent.save(tmp_path / "agent")
+        agent = tl.LiveAgent.load(tmp_path / "agent")
+    assert not agent.beliefs().attrs["warnings"]

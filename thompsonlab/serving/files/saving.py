@@ -66,6 +66,7 @@ def saved(parts: Parts) -> bytes:
         "double": learner.double,
         "warnings": monitor.said,
         "counts": monitor.counts,
+        "censored": monitor.censored,
         "problem": dataclasses.asdict(state.options),
         "clock": state.clock._asdict(),
         "slots": list(arm_slots.slots.items()),
@@ -108,7 +109,7 @@ def loaded(
         elif isinstance(describe, PriorDescriber) and describe.stamp not in (body["prior"] or ()):
             raise InputError("it was not made with this prior; pass its own, or none.")
         decisions = restored_decisions(body["journal"], arrays)
-        monitor = Monitor(body["warnings"], body["counts"])
+        monitor = Monitor(body["warnings"], body["counts"], bool(body.get("censored")))
     except InputError as error:
         raise InputError(f"Cannot load {path}: {error}") from error
     except (KeyError, TypeError, ValueError, AttributeError) as error:

@@ -106,6 +106,4 @@ def context_rows(features: Features, given: Any) -> tuple[np.ndarray, Counter[st
 
 def unknown_category(name: str) -> str:
     """The warning about one."""
-    return (
-        f"A context's {name!r} was not one of its declared categories, so it counts as none of them"
-    )
+    return f"A context's {name!r} was not one of its declared categories, so it counts as none."

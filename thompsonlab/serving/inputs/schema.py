@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from thompsonlab.data.features import Features, as_pandas, numbers
-from thompsonlab.errors import InputError
+from thompsonlab.errors import InputError, require_range
 from thompsonlab.models.outcomes import OUTCOMES, Outcome
 from thompsonlab.serving.inputs.contexts import context_rows
 from thompsonlab.serving.inputs.features import ArmId, arm_numbers, listed_arms, rows_by_label
@@ -27,6 +27,13 @@ class Offer(NamedTuple):
     ids: tuple[ArmId, ...]
     slots: np.ndarray
     items: np.ndarray
+
+    def places(self, k: int) -> int:
+        """The length of a top list, which these arms must be able to fill."""
+        require_range("k", k, 1, len(self.ids))
+        if k % 1:
+            raise InputError(f"k is {k}; it must be a whole number.")
+        return int(k)
 
     def without(self, arms: Collection[ArmId]) -> Self:
         """What is left for the next place in a top list."""

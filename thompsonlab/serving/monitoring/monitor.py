@@ -11,17 +11,23 @@ from thompsonlab.samplers.streaming.period_effects import CHANGING
 from thompsonlab.serving.inputs.contexts import unknown_category
 from thompsonlab.serving.learning.feedback_rows import REWARDS, TRIALS
 from thompsonlab.serving.learning.learner import Learner
-from thompsonlab.serving.monitoring.assumptions import contradictions
+from thompsonlab.serving.monitoring.assumptions import FEWEST_ROWS, contradictions
 
 WINDOW = 1024  # the recent rows that a model is checked on
 CHECK_EVERY = 256  # rows, and until then whenever their number has doubled
 
 
 class Monitor:
-    """The warnings by their keys, the counts of odd inputs, and the rows that are to be checked."""
+    """The warnings by their keys, the counts of odd inputs, and the rows that are to be checked.
 
-    def __init__(self, said: Mapping[str, str], counts: Mapping[str, int]) -> None:
-        self.said, self.counts = dict(said), Counter(counts)
+    `censored`: Many decisions have expired at once. So rows arrive sorted by their reward, and the
+    recent ones are no fair sample of the residuals.
+    """
+
+    def __init__(
+        self, said: Mapping[str, str], counts: Mapping[str, int], censored: bool = False
+    ) -> None:
+        self.said, self.counts, self.censored = dict(said), Counter(counts), censored
         self._recent: deque[tuple[np.ndarray, np.ndarray]] = deque()
         self._held = self._seen = self._checked = 0
         self._squares = 0.0
@@ -36,9 +42,7 @@ class Monitor:
         """Take note of the unknown categories and missing numbers in some contexts."""
         for name, count in unknown.items():
             self.counts[f"contexts whose {name!r} was missing or unknown"] += count
-            self.warn(
-                f"unknown {name}", f"{unknown_category(name)}; diagnostics() tells how often."
-            )
+            self.warn(f"unknown {name}", unknown_category(name))
         if any_missing(contexts):
             self.counts["contexts with a missing number"] += int(np.isnan(contexts).any(1).sum())
             how = "is a value of its own" if flagged else "counts as its mean so far"
@@ -47,8 +51,9 @@ class Monitor:
                 f"A context had a missing number, which {how}; diagnostics() tells how often.",
             )
 
-    def watch(self, learner: Learner) -> None:
-        """Look at a learner that has just been updated."""
+    def watch(self, learner: Learner, expired: int = 0) -> None:
+        """Look at a learner that has just been updated, with so many rows by their expiry."""
+        self.censored |= expired >= FEWEST_ROWS
         if learner.failures and "failures" not in self.said:
             found = [f"{name}: {count}" for name, count in learner.diagnostics().items() if count]
             found = [each for each in found if not (learner.forgets and CHANGING in each)]
@@ -71,4 +76,5 @@ class Monitor:
             squares = (rows[:, REWARDS] - rows[:, TRIALS] * fitted) ** 2 / rows[:, TRIALS]
             self._squares, self._checked = self._squares + squares[-fresh:].sum(), self._seen
             for key, message in contradictions(learner, rows, fitted, self._squares / self._seen):
-                self.warn(key, message)
+                if key == "prior" or not self.censored:
+                    self.warn(key, message)

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from thompsonlab.errors import require_range, warn
+from thompsonlab.errors import InputError, require_range, warn
 from thompsonlab.models.exported import Betas, DrawnAhead
 from thompsonlab.serving.decision import Decision, first_id
 from thompsonlab.serving.files.archive import read_archive, write_archive
@@ -64,15 +64,21 @@ class Policy:
         return list(self._frozen.arms)
 
     def choose(
-        self, context: Any = None, *, eligible: Any = None, features: Any = None
+        self, context: Any = None, *, eligible: Any = None, features: Any = None, user: None = None
     ) -> Decision:
-        """As `LiveAgent.choose`."""
-        chooser = self._chooser
-        rows, unknown = chooser.schema.user(context)
-        if unknown:
-            chooser.tell_of(unknown)
-        arm, propensity = chooser.choose(chooser.schema.offer(eligible, features), rows[0])
-        return Decision(next(chooser.ids), arm, propensity)
+        """As `LiveAgent.choose`, but a `user` is refused."""
+        if user is not None:
+            raise InputError("A policy remembers no users; leave out user, or serve from a store.")
+        return self._decision(*self._visit(context, eligible, features))
+
+    def choose_top(
+        self, k: int, context: Any = None, *, eligible: Any = None, features: Any = None
+    ) -> list[Decision]:
+        """As `LiveAgent.choose_top`."""
+        (offer, row), slate = self._visit(context, eligible, features), list[Decision]()
+        for _ in range(offer.places(k)):
+            slate.append(self._decision(offer.without([each.arm for each in slate]), row))
+        return slate
 
     def probabilities(
         self, context: Any = None, *, eligible: Any = None, features: Any = None, draws: int = 2000
@@ -82,6 +88,16 @@ class Policy:
         schema = self._chooser.schema
         offer, row = schema.offer(eligible, features), schema.user(context)[0][0]
         return dict(zip(offer.ids, self._chooser.shares(offer, row, int(draws)), strict=True))
+
+    def _visit(self, context: Any, eligible: Any, features: Any) -> tuple[Offer, np.ndarray]:
+        rows, unknown = self._chooser.schema.user(context)
+        if unknown:
+            self._chooser.tell_of(unknown)
+        return self._chooser.schema.offer(eligible, features), rows[0]
+
+    def _decision(self, offer: Offer, context: np.ndarray) -> Decision:
+        arm, propensity = self._chooser.choose(offer, context)
+        return Decision(next(self._chooser.ids), arm, propensity)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts afresh, as a loaded policy does."""
@@ -105,10 +121,10 @@ class Chooser:
 
     def tell_of(self, unknown: Iterable[str]) -> None:
         """Warn of unknown categories, once for each column."""
-        for name in unknown:
-            if name not in self.said:
-                self.said.add(name)
-                warn(f"{unknown_category(name)}.")
+        for message in map(unknown_category, unknown):
+            if message not in self.said:
+                self.said.add(message)
+                warn(message)
 
     def choose(self, offer: Offer, context: np.ndarray) -> tuple[ArmId, float]:
         """An arm, and its propensity."""

@@ -79,8 +79,10 @@ def _reward(live: LiveAgent, events: Sequence[Any]) -> None:
             clock = clock.read(from_text(event.arguments), any_gap=True)[1]
     state = live._state.at(clock)
     live._state = state.rewarded(entries, np.array([event.reward for event in events]))
-    live._monitor.count({}, np.array([entry.context for entry in entries]), state.seen is None)
-    live._monitor.watch(live._state.learner)
+    if visits := [entry.context for entry in entries if not (entry.above or entry.expired)]:
+        contexts = np.array(visits)
+        live._monitor.count(state.options.context.unknown(contexts), contexts, state.seen is None)
+    live._monitor.watch(live._state.learner, sum(event.kind == "expiry" for event in events))
 
 
 def _call(live: LiveAgent, method: str, arguments: dict[str, Any]) -> None:
