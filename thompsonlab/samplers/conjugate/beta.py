@@ -73,7 +73,8 @@ class ConjugateBeta(Sampler):
     def prior_conflict(self, state: Rates, means: np.ndarray) -> str | None:
         if not isinstance(self.model, BetaBernoulli):  # a learned prior is not the user's to mend
             return None
-        return self.model.prior_conflict(scipy.special.logit(means.clip(0, 1))[:, None])
+        rates = means.astype(float).clip(1e-300, 1 - 1e-16)[:, None]
+        return self.model.prior_conflict(np.log(rates) - np.log1p(-rates))
 
     def totals(self, state: Rates) -> Totals:
         rewards, trials = map(np.asarray, state.counts)
