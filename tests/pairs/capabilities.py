@@ -222,7 +222,7 @@ class Audit(Capability):
         model = s.options.get("model") or models.regression(s)
         given = {"model": model, "features": features, "samplers": ["laplace"], "chains": 2}
         if "outcome" not in s.options:  # clicks add up, and the reference is quick on a few rows
-            rows = log.groupby(["arm", *features])["reward"]
+            rows = log.round({"context_income": -4}).groupby(["arm", *features])["reward"]
             log, given["trials"] = rows.agg(reward="sum", trials="size").reset_index(), "trials"
         summary = tl.audit(log, **given).summary()
         assert not summary["reference"]["fault"]
