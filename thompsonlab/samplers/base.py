@@ -114,6 +114,11 @@ class Sampler(eqx.Module):
         return False
 
     @property
+    def target_model(self) -> Model | SequenceModel | None:
+        """The model whose exact posterior it aims at. By default its field `model`, if any."""
+        return getattr(self, "model", None)
+
+    @property
     def sequence_model(self) -> SequenceModel | None:
         """The model of an arm's outcomes whose posterior it draws from, if it has one."""
         return None

@@ -7,11 +7,14 @@ import pytest
 from thompsonlab import ConjugateLinear, Gaussian, GaussianPrior, Standardised
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.commands.compare import compare
+from thompsonlab.evaluation.comparison.checkpoints import _exact_model
 from thompsonlab.models.rates.beta_bernoulli import BetaBernoulli
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.models.sequence.base import SequenceModel
 from thompsonlab.samplers.approximate.laplace import Laplace
+from thompsonlab.samplers.conjugate.beta import ConjugateBeta
 from thompsonlab.samplers.generative.ps_ar import PSAR
+from thompsonlab.samplers.generative.shared_effect import SharedEffect
 from thompsonlab.studies.sequence import REGRET_ONLY, beta_mixture
 
 
@@ -64,3 +67,12 @@ def test_a_standardised_agent_is_audited_in_its_own_units():
     quality = result.summary()["sample_quality"]
     assert quality["exact"]["total_variation"] < 2 * quality["exact"]["noise_floor"]
     assert quality["certain"]["total_variation"] > 5 * quality["certain"]["noise_floor"]
+
+
+def test_a_sampler_says_which_model_it_is_audited_against():
+    class WithSd(ConjugateBeta):
+        sd: float = 1.0  # as of a proposal, which changes no posterior
+
+    for sampler in (WithSd(), SharedEffect(sd=0.0)):
+        assert _exact_model(sampler) is sampler.model
+    assert _exact_model(SharedEffect(sd=0.5)) is None

@@ -191,6 +191,17 @@ def test_it_goes_live_grows_and_is_loaded_with_its_code(tmp_path):
     )
 
 
+def test_a_live_agent_keeps_the_coordinates_of_a_pymc_model():
+    pm = pytest.importorskip("pymc")
+    with pm.Model(coords={"arms": [0, 1], "part": ["level", "lift"]}) as model:
+        logit = pm.Normal("w", dims="part").sum() + pm.Normal("own", dims="arms")
+        mean = pm.Deterministic("mean", pm.math.sigmoid(logit)[pm.Data("arm", [0, 1])])
+        pm.Bernoulli("click", mean, observed=pm.Data("reward", [0, 1]))
+    posterior = tl.live(["a", "b"], "laplace-ts", model=model).to_arviz(draws=2).posterior
+    assert list(posterior["w"]["part"]) == ["level", "lift"]
+    assert list(posterior["own"]["arms"]) == ["a", "b"]
+
+
 @pytest.mark.thorough
 def test_it_is_audited_and_replayed_on_a_log():
     log = pd.DataFrame({"arm": ["a", "b"] * 150, "propensity": 0.5})

@@ -87,9 +87,8 @@ def measure(agent: Any, study: Study, plan: Plan, key: Array) -> Quality:
 
 def _exact_model(sampler: Sampler | None) -> Model | MixtureModel | None:
     """The model whose posterior the sampler draws from, if that can be computed another way."""
-    model = getattr(sampler, "model", None)
-    adds_shared_effect = getattr(sampler, "sd", 0) > 0  # which its model knows nothing of
-    return model if isinstance(model, Model | MixtureModel) and not adds_shared_effect else None
+    model = None if sampler is None else sampler.target_model
+    return model if isinstance(model, Model | MixtureModel) else None
 
 
 class _Recording(Agent):
@@ -132,11 +131,10 @@ def _choices(
     means = jax.lax.map(decide, jax.random.split(key, TRIES), batch_size=25)
     shares = jax.vmap(shares_won, (1, 0))(means, slates.available)
     state, rows = run.state[0], run.state[1].rows()
-    if isinstance(
-        agent := recording.agent, Standardised
-    ):  # its posterior is that of standard units, and their prior
+    agent = recording.agent
+    if isinstance(agent, Standardised):  # its posterior and its prior are in standard units
         slates = jax.vmap(standard_arms, (None, 0))(state, slates)
-        model = getattr(agent.under(state.units, state.spec).posterior, "model", model)
+        model = _exact_model(agent.under(state.units, state.spec).posterior) or model
         return shares, model, slates, state.spec, standard_rows(state, rows)
     return shares, model, slates, plan.environment.spec(run.task, plan.horizon), rows
 

@@ -57,6 +57,10 @@ class SharedEffect(Sampler):
         require_range("sd", self.sd, 0, 5)
         require_range("points", self.points, 1, 1000)
 
+    @property
+    def target_model(self) -> MixtureModel | None:
+        return None if self.sd > 0 else self.model  # which knows nothing of a shared effect
+
     def priors(self, attributes: Array) -> BetaMixture:
         """Each arm's prior at every value of the effect, as `Linked.of` takes it once updated."""
         own = jax.vmap(self.model.encode)(attributes)

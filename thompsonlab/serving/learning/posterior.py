@@ -24,26 +24,25 @@ def posterior_of(state: LiveState, context: np.ndarray, draws: int) -> Any:
     if sampler is None:
         raise InputError("This agent has no posterior; read its probabilities() instead.")
     offer, draws = state.schema.offer(None, None), state.affordable(draws)
-    ids, (items, user, available) = offer.ids, state.asking(offer, context)
-    turns = learner.turn + np.arange(CHAINS)
+    _, user, available = asked = state.asking(offer, context)
+    turns = range(learner.turn, learner.turn + CHAINS)
     dimensions: dict[str, tuple[str, ...]] = {"mean_reward": ("arm",)}
+    labels = {"arm": list(offer.ids), "arms": list(offer.ids)}
     if isinstance(sampler, ParameterSampler):
         with precision(learner.double):
             given, model = (learner.settings, learner.leaves), sampler.model.sized(learner.spec)
             walk, key = learner.compiled.walk, learner.key
-            chains = [walk(*given, request(key, turn), draws=draws)[0] for turn in turns.tolist()]
+            chains = [walk(*given, request(key, turn), draws=draws)[0] for turn in turns]
             arms = Arms(crossed(offer.items, np.append(user, 1)), np.asarray(available, bool))  # type: ignore[arg-type]
             found = jax.device_get(_variables(model, learner.spec, arms, np.stack(chains)))
         dimensions |= model.dimensions
+        labels = {**getattr(model, "labels", {}), **labels}
     else:
-        each = [learner._replace(turn=turn) for turn in turns.tolist()]
-        found = {
-            "mean_reward": np.stack([e.drawn(items, user, available, draws=draws) for e in each])
-        }
+        chains = [learner._replace(turn=turn).drawn(*asked, draws=draws) for turn in turns]
+        found = {"mean_reward": np.stack(chains)}
     for name, axes in dimensions.items():
         for place in (2 + place for place, axis in enumerate(axes) if axis in ("arm", "arms")):
             found[name] = np.take(found[name], offer.slots, place)
-    labels = {"arm": list(ids), "arms": list(ids)}
     return inference_data({"posterior": draws_dataset(found, dimensions, labels)})
 
 
