@@ -35,14 +35,9 @@ from thompsonlab.serving.inputs.schema import Offer
 from thompsonlab.serving.inputs.tables import arm_table
 from thompsonlab.serving.inputs.visits import Visit, Visits
 from thompsonlab.serving.learning.learner import Learner
-from thompsonlab.serving.learning.options import (
-    Describe,
-    Options,
-    arm_features,
-    first_spec,
-)
+from thompsonlab.serving.learning.options import Describe, Options, arm_features, first_spec
 from thompsonlab.serving.learning.period_effect import require_plain
-from thompsonlab.serving.learning.posterior import posterior_of
+from thompsonlab.serving.learning.posterior import NO_POSTERIOR, posterior_of
 from thompsonlab.serving.learning.slots import ArmSlots
 from thompsonlab.serving.learning.state import LiveState
 from thompsonlab.serving.log_table import log_table
@@ -266,8 +261,8 @@ class LiveAgent(FrontEnd[LiveState]):
             arm, propensity = earlier, 1.0
         else:
             shares, uniform, learner = state.shares(offer, visit.context, state.draws)
-            passed, state = shares.cumsum(), state._replace(learner=learner)
-            place = passed.searchsorted(uniform * passed[-1], "right")
+            cumulative, state = shares.cumsum(), state._replace(learner=learner)
+            place = cumulative.searchsorted(uniform * cumulative[-1], "right")
             arm, propensity = offer.ids[place], min(float(shares[place]), 1.0)
         assert arm is not None
         if visit.user is not None and earlier not in state.schema.slots:
@@ -329,7 +324,7 @@ class LiveAgent(FrontEnd[LiveState]):
 
     def _drawn(self, state: LiveState, offer: Offer, context: np.ndarray, draws: int) -> np.ndarray:
         if state.learner.agent.belief is None:
-            raise InputError("This agent has no posterior; read its probabilities() instead.")
+            raise InputError(NO_POSTERIOR)
         asked, draws = state.asking(offer, context), state.affordable(draws)
         return state.learner.drawn(*asked, draws=draws)[:, offer.slots]
 

@@ -18,11 +18,11 @@ from thompsonlab.data.features import several
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.serving.decision import Decision, LoggedDecision, no_decision
 from thompsonlab.serving.inputs.clock import Clock
-from thompsonlab.serving.inputs.features import ArmId, arm_numbers, require_new, user_id
+from thompsonlab.serving.inputs.features import ArmId, arm_numbers, require_new
 from thompsonlab.serving.inputs.records import Records, checked_records
 from thompsonlab.serving.inputs.schema import InputSchema, Offer
 from thompsonlab.serving.inputs.tables import aligned, arm_table, beliefs_table, with_warnings
-from thompsonlab.serving.inputs.visits import Visit, Visits, many_visits
+from thompsonlab.serving.inputs.visits import Visit, Visits, many_visits, one_visit
 from thompsonlab.serving.policy.frozen import Frozen
 from thompsonlab.serving.policy.policy import MOST_DRAWS, Policy
 
@@ -75,7 +75,7 @@ class FrontEnd(ABC, Generic[V]):
             time: A number or a datetime. An agent with a half-life needs it.
             user: An id. A user who returns gets the same arm again, while it is eligible.
         """
-        return self._decide(1, _one_visit, context, eligible, features, time, user)[0]
+        return self._decide(1, one_visit, context, eligible, features, time, user)[0]
 
     def choose_top(
         self,
@@ -92,7 +92,7 @@ class FrontEnd(ABC, Generic[V]):
             raise InputError("A returning user keeps one arm, and not a slate; leave out user.")
 
         def top(schema: InputSchema, clock: Clock) -> Visits:
-            visits = _one_visit(schema, clock, context, eligible, features, time, None)
+            visits = one_visit(schema, clock, context, eligible, features, time, None)
             visits.each[0].offer.places(k)
             return visits
 
@@ -314,20 +314,6 @@ class FrontEnd(ABC, Generic[V]):
     def _exported(self) -> Frozen: ...
 
 
-def _one_visit(
-    schema: InputSchema,
-    clock: Clock,
-    context: Any,
-    eligible: Any,
-    features: Any,
-    time: Any,
-    user: Any,
-) -> Visits:
-    rows, unknown = schema.user(context)
-    offer, user = schema.offer(eligible, features), None if user is None else user_id(user)
-    return Visits([Visit(offer, rows[0], *clock.read(time), user)], rows, unknown)
-
-
 def _rewards(
     schema: InputSchema, clock: Clock, decision: Any, reward: Any, time: Any
 ) -> tuple[list[int], np.ndarray, float, Clock]:
@@ -336,11 +322,8 @@ def _rewards(
     ids = []
     for each in several(decision):
         number = each.id if isinstance(each, Decision) else each
-        if (
-            type(number) is bool
-            or not isinstance(number, int | np.integer)
-            or not 0 <= number < 2**63
-        ):
+        whole = isinstance(number, int | np.integer) and type(number) is not bool
+        if not (whole and 0 <= number < 2**63):
             raise no_decision(number)
         ids.append(int(number))
     moment, clock = (math.nan, clock) if time is None else clock.read(time)

@@ -59,6 +59,7 @@ def saved(parts: Parts) -> bytes:
         agent = components.described(learner.agent, arrays, "agent")
     except components.Foreign:
         agent = None
+    prior = [describe.folder, describe.stamp] if isinstance(describe, PriorDescriber) else None
     body = {
         "agent": agent,
         "spec": {name: getattr(learner.spec, name) for name in SPEC_FIELDS},
@@ -72,9 +73,7 @@ def saved(parts: Parts) -> bytes:
         "slots": list(arm_slots.slots.items()),
         "retired": list(arm_slots.retired.items()),
         "described": describe is not None,
-        "prior": [describe.folder, describe.stamp]
-        if isinstance(describe, PriorDescriber)
-        else None,
+        "prior": prior,
         "journal": stored_decisions(decisions, arrays),
     }
     return archived("live agent", body, arrays)

@@ -45,11 +45,9 @@ def restored_decisions(stored: Any, arrays: Arrays) -> DecisionLog:
     decisions.count = stored["count"]
     decisions.users.update(stored["users"])
     for row, (number, arm, offer, above) in enumerate(stored["entries"]):
-        scalars = {f: float(arrays[f"journal.{f}"][row]) for f in ("propensity", "time", "reward")}
-        vectors = {f: arrays[f"journal.{f}"][row] for f in ("context", "item")}
-        fields: Any = (
-            scalars | vectors | {"features": own.get(number), "serial": stored["serials"][row]}
-        )
+        fields: Any = {"features": own.get(number), "serial": stored["serials"][row]}
+        fields |= {f: float(arrays[f"journal.{f}"][row]) for f in ("propensity", "time", "reward")}
+        fields |= {f: arrays[f"journal.{f}"][row] for f in ("context", "item")}
         fields |= dict(zip(MARKS, marks.get(number, ()), strict=False))
         entry = LoggedDecision(number, arm, eligible=offers[offer], above=tuple(above), **fields)
         if math.isnan(entry.reward):

@@ -64,10 +64,9 @@ def _checked_squares(sum_of_squares: Any, totals: np.ndarray, trials: np.ndarray
     if len(squares) != len(totals):
         raise InputError(f"sum_of_squares has {len(squares)} values for {len(totals)} rows.")
     least = totals**2 / np.maximum(trials, 1)
-    wrong = (trials > 0) & (squares < (1 - ROUNDING) * least) | (trials <= 1) & (
-        squares > (1 + ROUNDING) * least
-    )
-    for row in np.flatnonzero(wrong)[:1]:
+    too_small = (trials > 0) & (squares < (1 - ROUNDING) * least)
+    too_large = (trials <= 1) & (squares > (1 + ROUNDING) * least)
+    for row in np.flatnonzero(too_small | too_large)[:1]:
         raise InputError(
             f"A sum_of_squares of {squares[row]:g} is impossible for a total of {totals[row]:g} in "
             f"{trials[row]:g} trial(s); square each trial's reward, and then add them up."

@@ -132,11 +132,8 @@ class InputSchema:
             )
         bounded, whole = self.outcome in ("binary", "unit"), self.outcome in ("binary", "count")
         for row, (total, count) in enumerate(zip(totals.tolist(), trials, strict=True)):
-            if (
-                (bounded and total > count)
-                or (whole and total % 1)
-                or (total < 0 and (bounded or whole))
-            ):
+            negative = total < 0 and (bounded or whole)
+            if negative or (bounded and total > count) or (whole and total % 1):
                 raise InputError(
                     f"A reward of {total:g} in {count:g} trial(s) is impossible, as this agent's "
                     f"rewards are {OUTCOMES[self.outcome][0]}; correct it, or make an agent for "
@@ -149,9 +146,8 @@ class InputSchema:
     def _features(self, ids: Sequence[ArmId], given: Any) -> np.ndarray:
         """Labels, of rows or of columns, are matched wherever the features have any."""
         by_arm = isinstance(given, Mapping) or hasattr(given, "columns")
-        if not (
-            by_arm or (isinstance(given, list | tuple) and given and hasattr(given[0], "keys"))
-        ):
+        named_rows = isinstance(given, list | tuple) and given and hasattr(given[0], "keys")
+        if not (by_arm or named_rows):
             return numbers("features", given)
         if self.columns is None:
             raise InputError("This agent has no named features of arms; give rows of numbers.")

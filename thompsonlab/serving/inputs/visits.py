@@ -1,4 +1,4 @@
-"""The arguments of `choose_many`, as one checked visit for each row."""
+"""The arguments of `choose` and `choose_many`, as one checked visit for each decision."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -33,6 +33,21 @@ class Visits(NamedTuple):
     each: list[Visit]
     contexts: np.ndarray
     unknown: Mapping[str, int]
+
+
+def one_visit(
+    schema: InputSchema,
+    clock: Clock,
+    context: Any,
+    eligible: Any,
+    features: Any,
+    time: Any,
+    user: Any,
+) -> Visits:
+    """From the arguments of `choose`."""
+    rows, unknown = schema.user(context)
+    offer, user = schema.offer(eligible, features), None if user is None else user_id(user)
+    return Visits([Visit(offer, rows[0], *clock.read(time), user)], rows, unknown)
 
 
 def many_visits(

@@ -3,7 +3,6 @@
 One live decision is so little arithmetic that taking pytrees apart would cost more than all of it.
 """
 
-import dataclasses
 import functools
 import operator
 import struct
@@ -17,7 +16,7 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.agents.base import Agent, shares_of
-from thompsonlab.models.base import Arms, Feedback, Spec, Timing, crossed, with_sized_models
+from thompsonlab.models.base import Arms, Spec, crossed, with_sized_models
 from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import PHILOX
 from thompsonlab.runtime.programs import (
@@ -28,16 +27,7 @@ from thompsonlab.runtime.programs import (
     taken_apart,
 )
 from thompsonlab.samplers.base import ParameterSampler, State, settled, still_finite
-from thompsonlab.serving.learning.feedback_rows import (
-    FEATURES,
-    KNOWN,
-    ORDERS,
-    REWARDS,
-    SCATTER,
-    SLOT,
-    TRIALS,
-    VISITED,
-)
+from thompsonlab.serving.learning.feedback_rows import as_feedback
 from thompsonlab.serving.learning.packing import Packing
 
 Leaves = list[Array]
@@ -69,7 +59,7 @@ def placed(array: Any) -> Array:
 def initial_state(agent: Agent, key: Array, spec: Spec) -> State:
     """The state before any data."""
     with jax.default_matmul_precision("highest"):
-        return _firm(agent.init(key, spec))
+        return _strongly_typed(agent.init(key, spec))
 
 
 def compile_agent(agent: Agent, key: Array, spec: Spec) -> tuple["CompiledAgent", Leaves, Leaves]:
@@ -137,12 +127,10 @@ def _on_leaves(method: Callable[..., tuple[Array, State]]) -> CachedFunction[Any
 
     @functools.wraps(method)
     def flat(form: _Form, settings: Leaves, leaves: Leaves, arrays: Any, static: Any) -> Any:
-        agent, state = (
-            form.agent.filled(settings),
-            form.state.unflatten(form.packing.unpacked(leaves)),
-        )
+        agent = form.agent.filled(settings)
+        state = form.state.unflatten(form.packing.unpacked(leaves))
         output, after = method(agent, state, form.single, *arrays, **static)
-        before, after = jax.tree.leaves(state), jax.tree.leaves(_firm(after))
+        before, after = jax.tree.leaves(state), jax.tree.leaves(_strongly_typed(after))
         same = all(map(operator.is_, before, after))
         pairs = zip(leaves, leaves if same else form.packing.packed(after), strict=True)
         return output, [None if new is old else new for old, new in pairs]
@@ -170,8 +158,8 @@ def _draw(agent: Agent, state: State, _: bool, *asked: Array, draws: int) -> tup
 @_on_leaves
 def _learn(agent: Agent, state: State, single: bool, rows: Array, arms: int) -> tuple[Array, State]:
     """Whether the state stayed finite, the sum of its diagnostics, and some fitted rewards."""
-    sampler, feedback = agent.belief, _feedback(agent, single, rows)
-    after = _firm(agent.update(state, feedback))
+    sampler, feedback = agent.belief, as_feedback(agent, single, rows)
+    after = _strongly_typed(agent.update(state, feedback))
     failures = sum(jnp.sum(count) for count in agent.diagnostics(after).values())
     if sampler is None:
         return jnp.hstack([still_finite(state, after), failures]), after
@@ -183,23 +171,12 @@ def _learn(agent: Agent, state: State, single: bool, rows: Array, arms: int) -> 
 def _fit(agent: Agent, state: State, single: bool, rows: Array, arms: int) -> tuple[Array, State]:
     """The fitted rewards alone."""
     assert agent.belief is not None
-    return agent.belief.fitted(state, _feedback(agent, single, rows), arms), state
-
-
-def _feedback(agent: Agent, single: bool, rows: Array) -> Feedback:
-    columns = rows[:, SLOT].astype(int), rows[:, FEATURES], rows[:, REWARDS], rows[:, TRIALS]
-    scatter = rows[:, SCATTER] if agent.learns_noise else None
-    feedback = Feedback(*columns, single=single, scatter=scatter)
-    if agent.belief is None or not agent.belief.takes_times:
-        return feedback
-    late = (rows[:, TRIALS] == 0) & (rows[:, REWARDS] != 0)
-    timing = Timing(rows[:, VISITED], rows[:, KNOWN], late)
-    return dataclasses.replace(feedback, orders=rows[:, ORDERS], timing=timing)
+    return agent.belief.fitted(state, as_feedback(agent, single, rows), arms), state
 
 
 @_on_leaves
 def _settle(agent: Agent, state: State, _: bool, words: Array) -> tuple[Array, State]:
-    """Give a chain time to follow much new data."""
+    """Take extra steps of a Markov chain, so that it catches up with a large update."""
     assert agent.belief is not None
     return words, settled(agent.belief, _key(words), state)
 
@@ -219,7 +196,7 @@ def _walk(agent: Agent, state: State, _: bool, words: Array, draws: int) -> tupl
 
 
 def request(key: np.ndarray, turn: int, context: Any = (), available: Any = ()) -> np.ndarray:
-    """What a method is asked, as the words of one array: each further array costs a transfer."""
+    """A call's key, context and available arms in one uint32 array, as each costs a transfer."""
     numbers = f"{len(context) + 1}{'d' if jax.enable_x64.value else 'f'}"
     head = struct.pack(f"=3I{numbers}", *key.tolist(), turn % 2**32, *context, 1)
     return np.frombuffer(head + np.asarray(available, np.uint32).tobytes(), np.uint32)
@@ -237,11 +214,11 @@ def _round(items: Array, words: Array) -> tuple[Array, Arms]:
     return jax.random.split(_key(words)), arms
 
 
-def _firm(state: State) -> State:
+def _strongly_typed(state: State) -> State:
     """No weak types, so that a state from a file compiles as one that never left memory."""
 
-    def firm(leaf: Any) -> Array:
+    def strong(leaf: Any) -> Array:
         leaf = jnp.asarray(leaf)
         return jax.lax.convert_element_type(leaf, leaf.dtype) if leaf.weak_type else leaf
 
-    return jax.tree.map(firm, state)
+    return jax.tree.map(strong, state)

@@ -14,17 +14,12 @@ from thompsonlab.models.base import Spec
 from thompsonlab.runtime.keys import PHILOX, root_key
 from thompsonlab.runtime.programs import forget_users_code
 from thompsonlab.serving.learning import shapes
-from thompsonlab.serving.learning.compiled import (
-    CompiledAgent,
-    Leaves,
-    compile_agent,
-    request,
-)
+from thompsonlab.serving.learning.compiled import CompiledAgent, Leaves, compile_agent, request
 from thompsonlab.serving.learning.feedback_rows import FEATURES, SLOT, TRIALS, FeedbackRows, thinned
 
 FIRST_CAPACITY, GROWTH = 1024, 4
 BATCHES = 1, 32, 1024  # the only sizes of update that are compiled
-LARGE_TRIALS, LARGE_SHARE = 10, 0.1  # an update past both is followed by settling
+LARGE_TRIALS, LARGE_SHARE = 10, 0.1  # after an update past both, a chain takes extra steps
 SHUFFLED = 256  # an update of more rows is shuffled, for a sampler that needs it
 
 
@@ -149,9 +144,8 @@ class Learner(NamedTuple):
         while self.keeps_rows and spec.capacity < len(rows):
             spec = dataclasses.replace(spec, capacity=GROWTH * spec.capacity)
         compiled, settings, leaves = _blank(self.agent, spec, self.seed, self.double)
-        learner = self._replace(spec=spec, trials=0.0)
-        learner = learner._replace(compiled=compiled, settings=settings, leaves=leaves)
-        return learner._replace(feedback=FeedbackRows(rows.copy(), len(rows)))._fed(rows)
+        blank = self._replace(spec=spec, compiled=compiled, settings=settings, leaves=leaves)
+        return blank._replace(trials=0.0, feedback=FeedbackRows(rows.copy(), len(rows)))._fed(rows)
 
     def _asking(
         self, method: Any, items: Any, context: np.ndarray, available: np.ndarray, *, draws: int
@@ -166,9 +160,8 @@ class Learner(NamedTuple):
         added, arms = sum(rows[:, TRIALS].tolist()), self.spec.arms
         with precision(self.double):
             for batch in self._batches(rows):
-                output, leaves = self.compiled.learn(
-                    self.settings, leaves, _padded(batch), arms=arms
-                )
+                padded = _padded(batch)
+                output, leaves = self.compiled.learn(self.settings, leaves, padded, arms=arms)
                 if not output[0]:
                     raise InputError(
                         "This feedback would leave the agent with numbers that are not finite; "
@@ -177,7 +170,7 @@ class Learner(NamedTuple):
                 failures, means = output[1], output[2 : 2 + len(batch)]
                 fitted = [*fitted[-1:], (batch[: len(means)], means)]
             large = added >= max(LARGE_TRIALS, LARGE_SHARE * self.trials)
-            # Where others decide, as in a store, no decision moves a chain along with its data.
+            # A chain steps at each decision. A store's learner makes none, so it must step here.
             doubled = int(self.trials + added).bit_length() > int(self.trials).bit_length()
             idle = doubled and turn < LARGE_SHARE * self.trials - 1
             if (sampler := self.agent.belief) is not None:

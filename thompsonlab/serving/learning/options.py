@@ -87,11 +87,9 @@ def first_spec(
     arm, user = options.items(descriptions[:1]).shape[1], len(options.context.names) + 1
     require_range("The number of features", arm * user, 1, MOST_FEATURES)
     user += len(options.context.flags)
-    refusals = []
+    size, refusals = arm * user, []
     for kind in [outcome] if outcome else WIDEST_FIRST:
-        blank = Spec(
-            0, arm * user, horizon, FIRST_CAPACITY, outcome=kind, single=True, context=user
-        )
+        blank = Spec(0, size, horizon, FIRST_CAPACITY, outcome=kind, single=True, context=user)
         try:
             outline(agent, spec := options.sized(blank, descriptions))
         except InputError as error:

@@ -8,9 +8,8 @@ from thompsonlab.agents.base import Agent
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Spec
-from thompsonlab.samplers.base import Totals
 from thompsonlab.samplers.streaming.period_effects import PeriodEffects
-from thompsonlab.serving.learning import feedback_rows as columns
+from thompsonlab.serving.learning.feedback_rows import rows_of
 from thompsonlab.serving.learning.learner import Learner
 
 
@@ -27,17 +26,9 @@ def with_periods(learner: Learner) -> Learner:
     spec = dataclasses.replace(learner.spec, single=False, attributes=None)
     changed = Learner.start(agent, spec, learner.seed, True, learner.forgets)
     if learner.feedback is None:
-        rows = _rows(learner.agent.sampler.totals(learner.state))
+        rewards, trials, scatter = learner.agent.sampler.totals(learner.state)
+        rows = rows_of(range(len(trials)), np.ones((1, 1)), (rewards, trials, scatter, 1))
+        rows = rows[trials > 0]
     else:
         rows = learner.feedback.rows
     return changed._replace(turn=learner.turn).learning(rows)
-
-
-def _rows(totals: Totals) -> np.ndarray:
-    """A row for each arm that has been tried."""
-    rewards, trials, scatter = totals
-    rows = np.ones((len(trials), columns.FEATURES.start + 1))
-    rows[:, columns.SLOT], rows[:, columns.SCATTER] = range(len(trials)), scatter
-    rows[:, columns.REWARDS], rows[:, columns.TRIALS] = rewards, trials
-    rows[:, [columns.VISITED, columns.KNOWN]] = np.nan
-    return rows[trials > 0]

@@ -16,13 +16,14 @@ from thompsonlab.serving.learning.learner import precision
 from thompsonlab.serving.learning.state import LiveState
 
 CHAINS = 4  # which all go on from the agent's own state
+NO_POSTERIOR = "This agent has no posterior; read its probabilities() instead."
 
 
 def posterior_of(state: LiveState, context: np.ndarray, draws: int) -> Any:
     """So many draws in each chain. A model in standard units gives only its mean rewards."""
     learner, sampler = state.learner, state.learner.agent.belief
     if sampler is None:
-        raise InputError("This agent has no posterior; read its probabilities() instead.")
+        raise InputError(NO_POSTERIOR)
     offer, draws = state.schema.offer(None, None), state.affordable(draws)
     _, user, available = asked = state.asking(offer, context)
     turns = range(learner.turn, learner.turn + CHAINS)

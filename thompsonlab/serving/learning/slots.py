@@ -1,6 +1,5 @@
 """Which of the user's arms sits in which of the agent's slots."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -26,11 +25,6 @@ class ArmSlots:
     slots: dict[ArmId, int]
     retired: dict[ArmId, int]
     descriptions: np.ndarray
-
-    @functools.cached_property
-    def everyone(self) -> tuple[tuple[ArmId, ...], np.ndarray]:
-        """The present arms' ids and slots."""
-        return tuple(self.slots), np.fromiter(self.slots.values(), int, len(self.slots))
 
     def adding(self, ids: Sequence[ArmId], descriptions: np.ndarray) -> tuple[Self, np.ndarray]:
         """The slots with these new arms placed, and for each slot whether it keeps its state."""

@@ -14,24 +14,12 @@ from thompsonlab.models.regression.categorical import Categorical
 from thompsonlab.samplers.streaming.period_effects import MOST_ARMS
 from thompsonlab.serving.decision import LoggedDecision
 from thompsonlab.serving.inputs.clock import Clock
-from thompsonlab.serving.inputs.features import (
-    ArmId,
-)
+from thompsonlab.serving.inputs.features import ArmId
 from thompsonlab.serving.inputs.records import Records
 from thompsonlab.serving.inputs.schema import InputSchema, Offer
 from thompsonlab.serving.learning import shapes
 from thompsonlab.serving.learning.compiled import placed
-from thompsonlab.serving.learning.feedback_rows import (
-    FEATURES,
-    KNOWN,
-    ORDERS,
-    REWARDS,
-    SCATTER,
-    SLOT,
-    TRIALS,
-    UNKNOWN_SCATTER,
-    VISITED,
-)
+from thompsonlab.serving.learning.feedback_rows import TRIALS, UNKNOWN_SCATTER, is_late, rows_of
 from thompsonlab.serving.learning.learner import Learner, precision
 from thompsonlab.serving.learning.options import Options
 from thompsonlab.serving.learning.period_effect import with_periods
@@ -41,7 +29,7 @@ READING_CELLS = 5_000_000  # draws times arms at once
 
 
 class LiveState(NamedTuple):
-    """`items` and `sent` hold the arms' side of the features, on the host and on the device.
+    """`items` and `on_device` hold the arms' side of the features, on the host and on the device.
 
     If the agent takes no missing number, `seen` holds the sum and the count of each of the
     context's numbers so far. `draws` is the number behind a decision.
@@ -52,7 +40,7 @@ class LiveState(NamedTuple):
     learner: Learner
     clock: Clock
     items: np.ndarray
-    sent: Array | np.ndarray
+    on_device: Array | np.ndarray
     seen: np.ndarray | None
     draws: int
     schema: InputSchema
@@ -69,17 +57,17 @@ class LiveState(NamedTuple):
         """The state, with the arms' features worked out and sent to the device."""
         items = options.items(arm_slots.descriptions)
         with precision(learner.double):
-            sent = placed(items)
+            on_device = placed(items)
         draws = options.decision_draws(learner.agent, len(items))
         schema = _schema(options, arm_slots, items, learner)
-        return cls(options, arm_slots, learner, clock, items, sent, seen, draws, schema)
+        return cls(options, arm_slots, learner, clock, items, on_device, seen, draws, schema)
 
     def at(self, clock: Clock) -> Self:
         """The state once its clock has moved on to this one."""
         if clock is self.clock:
             return self
         keep = None if self.clock.now is None else clock.keep(self.clock.now)
-        learner = self._timed()
+        learner = self._with_periods()
         learner = learner if keep is None or keep == 1 else learner.forgetting(keep)
         return self._replace(learner=learner, clock=clock)
 
@@ -92,7 +80,7 @@ class LiveState(NamedTuple):
         """What a compiled method takes: the arms' features, the user's, and the available slots."""
         available = np.zeros(len(self.items), bool)
         available[offer.slots] = True
-        items = self.sent if offer.items is self.items else offer.items
+        items = self.on_device if offer.items is self.items else offer.items
         return items, self.options.context.flagged(context, self.means), available
 
     def affordable(self, draws: int) -> int:
@@ -155,31 +143,26 @@ class LiveState(NamedTuple):
         schema = _schema(self.options, arm_slots, self.items, self.learner)
         return self._replace(arm_slots=arm_slots, schema=schema)
 
-    def _timed(self) -> Learner:
-        """The learner, made period-ts if it is to be."""
+    def _with_periods(self) -> Learner:
+        """The learner, changed to period-ts if `period_effect` asks for that."""
         due = self.options.period_effect and self.schema.takes_late and not self.learner.takes_times
         return with_periods(self.learner) if due else self.learner
 
     def _learning(self, slots: Any, totals: Any, items: Any, contexts: Any, times: Any) -> Self:
-        rows = np.empty((len(slots), FEATURES.start + self.learner.spec.features))
-        rows[:, REWARDS], rows[:, TRIALS], rows[:, SCATTER], rows[:, ORDERS] = totals
-        rows[:, SLOT], rows[:, VISITED] = slots, times
-        rows[:, KNOWN] = math.nan if self.clock.now is None else self.clock.now
         state = self
         if self.seen is not None:
             known = ~np.isnan(contexts)
             added = np.where(known, contexts, 0).sum(0), known.sum(0)
             state = self._replace(seen=np.add(self.seen, added))
-        rows[:, FEATURES] = crossed(
-            items, with_ones(self.options.context.flagged(contexts, state.means))
-        )
+        users = with_ones(self.options.context.flagged(contexts, state.means))
+        now = math.nan if self.clock.now is None else self.clock.now
+        rows = rows_of(slots, np.asarray(crossed(items, users)), totals, times, now)
         keep, real = self.clock.keep(times), rows[:, TRIALS] > 0
         if np.count_nonzero(real) < len(rows):
-            if (late := ~real & (rows[:, REWARDS] != 0)).any():
-                state, real = state._replace(learner=self._timed()), real | late
+            if (late := is_late(rows)).any():
+                state, real = state._replace(learner=self._with_periods()), real | late
             rows, keep = rows[real], None if keep is None else keep[real]
-        learner = state.learner.learning(rows, keep)
-        return state._replace(learner=learner)
+        return state._replace(learner=state.learner.learning(rows, keep))
 
 
 def _schema(options: Options, slots: ArmSlots, items: np.ndarray, learner: Learner) -> InputSchema:

@@ -57,13 +57,9 @@ def contradictions(
         factor = (squares / np.maximum(variances, floor)).sum() / observed
         quiet = factor < QUIETER and not floor and not sampler.learns_scale
         if observed >= FEWEST_ROWS and (factor > NOISIER + 50 / observed or quiet):
-            yield (
-                "noise",
-                (
-                    f"The rewards vary {np.sqrt(factor):.3g} times as much as the model's noise, "
-                    f"so its intervals are too {'wide' if quiet else 'narrow'}; {remedy}"
-                ),
-            )
+            spread = f"The rewards vary {np.sqrt(factor):.3g} times as much as the model's noise"
+            too = "wide" if quiet else "narrow"
+            yield "noise", f"{spread}, so its intervals are too {too}; {remedy}"
     expected = rows[:, TRIALS] * np.maximum(usual_square, 0 if variances is None else variances)
     if not learner.forgets and _strays(rows, residuals, expected):
         yield "fit", STRAYING

@@ -18,7 +18,7 @@ from thompsonlab.serving.policy.frozen import Frozen
 def exported(parts: Parts) -> Frozen:
     """The agent's policy. Refuses one whose choices NumPy cannot make."""
     state, learner = parts.state, parts.state.learner
-    export, (ids, slots) = _export(state), state.arm_slots.everyone
+    export, (ids, slots, _) = _export(state), state.schema.everyone
     about = state.schema.to_json() | {
         "diagnostics": learner.diagnostics() | parts.monitor.counts,
         "clock": state.clock,

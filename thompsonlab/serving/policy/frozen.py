@@ -8,7 +8,7 @@ import numpy as np
 
 from thompsonlab.data.features import Features
 from thompsonlab.errors import InputError
-from thompsonlab.models.exported import BELIEFS, Belief, Draws, upper_bounds
+from thompsonlab.models.exported import BELIEFS, Belief, upper_bounds
 from thompsonlab.serving.files.archive import archived, opened
 from thompsonlab.serving.inputs.features import ArmId
 
@@ -43,11 +43,10 @@ class Frozen:
     bonus: float | None = None
     scores: np.ndarray | None = None
 
-    def drawn(
-        self, rng: np.random.Generator, items: np.ndarray, row: np.ndarray, count: int
-    ) -> Draws:
-        """As a belief's `draws`, for a row that `Features.encoded` gave."""
-        return self.belief.draws(rng, *self._standard(items, row), count)
+    def mean_rewards(self, items: np.ndarray, row: np.ndarray, count: int) -> np.ndarray:
+        """(count, arms) Repeatable posterior draws, for a row that `Features.encoded` gave."""
+        drawn, _ = self.belief.draws(np.random.default_rng(0), *self._standard(items, row), count)
+        return self.zero + self.unit * drawn
 
     def scored(
         self, rng: np.random.Generator, items: np.ndarray, row: np.ndarray, count: int
@@ -57,7 +56,7 @@ class Frozen:
             return self.scores[None]
         if self.bonus is not None:
             return upper_bounds(self.belief, *self._standard(items, row), self.bonus)[None]
-        drawn, centres = self.drawn(rng, items, row, count)
+        drawn, centres = self.belief.draws(rng, *self._standard(items, row), count)
         return drawn if self.scale == 1 else self.scale * drawn + (1 - self.scale) * centres
 
     def _standard(self, items: np.ndarray, row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

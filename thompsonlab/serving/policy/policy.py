@@ -14,9 +14,7 @@ from thompsonlab.models.exported import Betas, DrawnAhead
 from thompsonlab.serving.decision import Decision, first_id
 from thompsonlab.serving.files.archive import read_archive, write_archive
 from thompsonlab.serving.inputs.contexts import unknown_category
-from thompsonlab.serving.inputs.features import (
-    ArmId,
-)
+from thompsonlab.serving.inputs.features import ArmId
 from thompsonlab.serving.inputs.schema import InputSchema, Offer
 from thompsonlab.serving.policy.frozen import Frozen
 
@@ -91,8 +89,7 @@ class Policy:
 
     def _visit(self, context: Any, eligible: Any, features: Any) -> tuple[Offer, np.ndarray]:
         rows, unknown = self._chooser.schema.user(context)
-        if unknown:
-            self._chooser.tell_of(unknown)
+        self._chooser.warn_of(unknown)
         return self._chooser.schema.offer(eligible, features), rows[0]
 
     def _decision(self, offer: Offer, context: np.ndarray) -> Decision:
@@ -114,16 +111,16 @@ class Chooser:
         self.explore = frozen.explore if explore is None else explore
         require_range("explore", self.explore, 0, 1)
         require_range("seed", seed or 0, 0, 2**63 - 1)
-        self.frozen, self.seed, self.said = frozen, seed, set[str]()
+        self.frozen, self.seed, self.warned = frozen, seed, set[str]()
         self.schema = InputSchema.from_json(frozen.context, frozen.arms, frozen.items, frozen.about)
         self._ignores_features = isinstance(frozen.belief, Betas | DrawnAhead)
         self._start(forked=False)
 
-    def tell_of(self, unknown: Iterable[str]) -> None:
+    def warn_of(self, unknown: Iterable[str]) -> None:
         """Warn of unknown categories, once for each column."""
         for message in map(unknown_category, unknown):
-            if message not in self.said:
-                self.said.add(message)
+            if message not in self.warned:
+                self.warned.add(message)
                 warn(message)
 
     def choose(self, offer: Offer, context: np.ndarray) -> tuple[ArmId, float]:
@@ -131,11 +128,11 @@ class Chooser:
         if os.getpid() != self._process:
             self._start(forked=True)
         if self._ignores_features or (offer.items is self.frozen.items and not context.size):
-            shares, passed = self._shared(offer, context)
+            shares, cumulative = self._shared(offer, context)
         else:
             shares = self._wins(self._scores(offer, context, self.frozen.draws), offer)
-            passed = list(itertools.accumulate(shares))
-        place = bisect.bisect_right(passed, self._rng.random() * passed[-1])
+            cumulative = list(itertools.accumulate(shares))
+        place = bisect.bisect_right(cumulative, self._rng.random() * cumulative[-1])
         return offer.ids[place], min(shares[place], 1.0)
 
     def shares(self, offer: Offer, context: np.ndarray, draws: int) -> list[float]:
@@ -144,27 +141,25 @@ class Chooser:
 
     def drawn(self, offer: Offer, context: np.ndarray, draws: int) -> np.ndarray:
         """(draws, arms) Mean rewards. The same beliefs always give the same draws."""
-        rng = np.random.default_rng(0)
-        drawn = self.frozen.drawn(rng, offer.items, context, self._affordable(draws))[0]
-        return self.frozen.zero + self.frozen.unit * drawn[:, offer.slots]
+        drawn = self.frozen.mean_rewards(offer.items, context, self._affordable(draws))
+        return drawn[:, offer.slots]
 
     def _start(self, forked: bool) -> None:
-        self._process, seed = os.getpid(), self.seed
-        self._rng = np.random.default_rng(
-            [seed, self._process] if forked and seed is not None else seed
-        )
-        self.ids, self._left = itertools.count(first_id()), 0
+        self._process = os.getpid()
+        seed = [self.seed, self._process] if forked and self.seed is not None else self.seed
+        self._rng = np.random.default_rng(seed)
+        self.ids, self._uses_left = itertools.count(first_id()), 0
 
     def _affordable(self, draws: int) -> int:
         return max(1, min(draws, 20 * SHARED_CELLS // len(self.frozen.items)))
 
     def _shared(self, offer: Offer, context: np.ndarray) -> tuple[list[float], list[float]]:
-        """The shares and their running sums, from draws that many choices have in common."""
-        if self._left <= 0:
+        """The shares and their cumulative sums, from one set of draws that many choices reuse."""
+        if self._uses_left <= 0:
             count = max(1, min(SHARED_DRAWS, SHARED_CELLS // len(offer.items)))
             self._held: tuple[np.ndarray, dict[Any, Any]] = self._scores(offer, context, count), {}
-            self._left = count
-        self._left -= 1
+            self._uses_left = count
+        self._uses_left -= 1
         scores, known = self._held
         if (found := known.get(offer.ids)) is None:
             shares = self._wins(scores, offer)

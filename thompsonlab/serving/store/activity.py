@@ -48,22 +48,19 @@ def activity(database: Database, agent: Any) -> Activity:
     if frozen.context.columns or not frozen.arms:
         latest = beliefs[beliefs["time"] == beliefs["time"].max()].set_index("arm")[BELIEFS]
     else:
-        drawn = frozen.drawn(np.random.default_rng(0), frozen.items, np.zeros(0), DRAWS)[0]
-        latest = beliefs_table(frozen.zero + frozen.unit * drawn, frozen.arms, 0.9)
+        drawn = frozen.mean_rewards(frozen.items, np.zeros(0), DRAWS)
+        latest = beliefs_table(drawn, frozen.arms, 0.9)
     traffic = _traffic(database, agent.id)
     ids = pd.Index(list(dict.fromkeys([*frozen.arms, *traffic["arm"]])), dtype=object, name="arm")
     arms = traffic.groupby("arm", sort=False)[COUNTS].sum().reindex(ids, fill_value=0)
     arms[BELIEFS] = latest.reindex(ids).to_numpy(float)
     arms["offered"] = ids.isin(frozen.arms)
     new = EVENTS.c.batch.is_(None) | (EVENTS.c.batch > agent.published)
-    behind = sa.select(sa.func.count(), sa.func.min(EVENTS.c.made)).where(
-        EVENTS.c.agent == agent.id, new
-    )
-    unlearned, oldest = database.rows(behind)[0]
+    behind = sa.select(sa.func.count(), sa.func.min(EVENTS.c.made))
+    unlearned, oldest = database.rows(behind.where(EVENTS.c.agent == agent.id, new))[0]
     told = [(note.made, from_text(note.details)) for note in notes if note.kind == "warning"]
-    return Activity(
-        arms, traffic, beliefs, told, unlearned, max(now - (oldest or now), 0), agent.lease > now
-    )
+    lag = max(now - (oldest or now), 0)
+    return Activity(arms, traffic, beliefs, told, unlearned, lag, agent.lease > now)
 
 
 def _traffic(database: Database, agent: int) -> pd.DataFrame:
@@ -75,11 +72,10 @@ def _traffic(database: Database, agent: int) -> pd.DataFrame:
     each = sa.select(stretch, DECISIONS.c.arm, paid.label("paid")).where(own).subquery()
     counts = sa.func.count(), sa.func.count(each.c.paid), sa.func.sum(each.c.paid)
     keys = each.c.stretch, each.c.arm
+    grouped = database.rows(sa.select(*keys, *counts).group_by(*keys).order_by(*keys))
     rows = [
         (first + width * place, from_text(arm), count, count - closed, total or 0.0)
-        for place, arm, count, closed, total in database.rows(
-            sa.select(*keys, *counts).group_by(*keys).order_by(*keys)
-        )
+        for place, arm, count, closed, total in grouped
     ]
     table = pd.DataFrame(rows, columns=["time", "arm", *COUNTS], dtype=object)
     return table.astype({"time": float, "decisions": int, "waiting": int, "reward": float})

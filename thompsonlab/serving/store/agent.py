@@ -96,7 +96,7 @@ class StoredAgent(FrontEnd[Published]):
                 wanted = None if waiting else sealed
             self._worker.poll()
             if wanted is not None and self._worker.published >= wanted:
-                return self._worker.tell_warnings()
+                return self._worker.relay_warnings()
             if wall.monotonic() > deadline:
                 raise self._worker.away or StoreError(
                     f"The learner has not caught up in {timeout:g} s; see its errors on stderr."
@@ -151,10 +151,8 @@ class StoredAgent(FrontEnd[Published]):
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(type(self), explore=self._explore), (
-            self._database.source,
-            self._name,
-        )
+        opening = functools.partial(type(self), explore=self._explore)
+        return opening, (self._database.source, self._name)
 
     def __repr__(self) -> str:
         arms = len(self._worker.policy.schema.slots)
@@ -196,8 +194,7 @@ class StoredAgent(FrontEnd[Published]):
     def _keep(self, view: Published, entries: list[LoggedDecision], visits: Visits) -> None:
         self._last = view
         self._worker.write([decision_row(self._id, entry, view.clock.dates) for entry in entries])
-        if visits.unknown:
-            view.chooser.tell_of(visits.unknown)
+        view.chooser.warn_of(visits.unknown)
 
     def _reward(
         self, view: Published, ids: list[int], rewards: np.ndarray, time: float, clock: Clock
@@ -205,7 +202,7 @@ class StoredAgent(FrontEnd[Published]):
         self._worker.flush()
         self._rewarder.reward(ids, rewards.tolist(), clock.as_given(time), view.schema.takes_late)
         self._last = view if clock is view.clock else view._replace(clock=clock)
-        self._worker.tell_warnings()
+        self._worker.relay_warnings()
 
     def _expire(
         self, view: Published, before: float | None, dates: bool | None, reward: float
@@ -266,9 +263,7 @@ class StoredAgent(FrontEnd[Published]):
             own = sa.select(EVENTS.c.refusal).where(EVENTS.c.number == number)
             refusal = self._database.rows(own)[0].refusal
         except StoreError as error:
-            return warn(
-                f"This {kind} is stored, and has yet to be learned: do not repeat it. {error}"
-            )
+            warn(f"This {kind} is stored, and has yet to be learned: do not repeat it. {error}")
+            return
         if refusal is not None:
             raise InputError(from_text(refusal))
-        return None

@@ -15,12 +15,10 @@ import sqlalchemy as sa
 
 from thompsonlab.data.stores import is_url, without_password
 from thompsonlab.errors import InputError, StoreError, import_extra, look_up
-from thompsonlab.serving.store.schema import AGENTS, METADATA, STORE, VERSION
+from thompsonlab.serving.store.schema import AGENTS, METADATA, STATES, STORE, VERSION
 
-PATIENCE = 5  # seconds for a lock or an answer, after which the store counts as away
-TURN = (
-    0.003  # that SQLite waits for a lock; its own waits grow, so that newcomers pass those in line
-)
+PATIENCE = 5  # seconds for a lock or an answer, after which the store counts as unreachable
+LOCK_WAIT = 0.003  # seconds; SQLite backs off in a longer wait, which lets later callers overtake
 POSTGRESQL = {
     "connect_timeout": 2,
     "tcp_user_timeout": 1000 * PATIENCE,
@@ -56,7 +54,9 @@ class Database:
             poolclass=sa.NullPool,
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
-            connect_args={"timeout": TURN, "check_same_thread": False} if self.path else settings,
+            connect_args={"timeout": LOCK_WAIT, "check_same_thread": False}
+            if self.path
+            else settings,
         )
         self._connection: sa.Connection | None = None
         self._lock, self._compiled = threading.RLock(), dict[Any, Any]()
@@ -129,6 +129,10 @@ class Database:
             raise InputError(f"{self.name} holds {', '.join(agents)}; give one of them as name.")
         return next(iter(agents.values())) if name is None else look_up("agent", name, agents)
 
+    def state(self, agent: int, kind: str) -> Any:
+        """The row of the agent's "base", "snapshot" or "policy"."""
+        return self.rows(STATES.select().where(STATES.c.agent == agent, STATES.c.kind == kind))[0]
+
     def make_tables(self) -> None:
         """Within a transaction, which others that would make them then wait for."""
         with self._connected() as connection:
@@ -172,12 +176,10 @@ def _patiently(call: Callable[..., Any], *arguments: Any) -> Any:
         try:
             return call(*arguments)
         except (sa.exc.OperationalError, sqlite3.OperationalError) as error:
-            busy = getattr(getattr(error, "orig", error), "sqlite_errorname", "").startswith(
-                "SQLITE_BUSY"
-            )
-            if not busy or time.monotonic() > deadline:
+            name = getattr(getattr(error, "orig", error), "sqlite_errorname", "")
+            if not name.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
                 raise
-            time.sleep(TURN / 10)
+            time.sleep(LOCK_WAIT / 10)
 
 
 def _url(source: str | os.PathLike[str]) -> sa.URL:

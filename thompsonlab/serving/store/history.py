@@ -19,24 +19,19 @@ ANSWERED = 3600  # seconds, after which no caller still waits to read a refusal
 
 def stored_policy(database: Database, agent: int) -> Frozen:
     """The latest that has been published."""
-    own = STATES.select().where(STATES.c.agent == agent, STATES.c.kind == "policy")
-    return Frozen.from_bytes(database.rows(own)[0].data, database.name)
+    return Frozen.from_bytes(database.state(agent, "policy").data, database.name)
 
 
 def read_log(database: Database, agent: int) -> pd.DataFrame:
     """All decisions in order, with NaN for no reward yet. Times not given are the store's."""
-    closing = (
-        EVENTS.c.reward,
-        EVENTS.c.step,
-        EVENTS.c.made.label("paid"),
-        EVENTS.c.details.label("at"),
-    )
-    query = sa.select(DECISIONS, *closing).select_from(DECISIONS.outerjoin(EVENTS, OF_DECISION))
-    order = DECISIONS.c.made, DECISIONS.c.id, EVENTS.c.step
-    rows = {
-        r.id: r for r in database.rows(query.where(DECISIONS.c.agent == agent).order_by(*order))
-    }
-    timed, entries, dates, offers = all(r.time is not None for r in rows.values()), [], False, {}  # type: ignore[var-annotated]
+    paid, at = EVENTS.c.made.label("paid"), EVENTS.c.details.label("at")
+    query = sa.select(DECISIONS, EVENTS.c.reward, EVENTS.c.step, paid, at)
+    query = query.select_from(DECISIONS.outerjoin(EVENTS, OF_DECISION))
+    query = query.where(DECISIONS.c.agent == agent)
+    query = query.order_by(DECISIONS.c.made, DECISIONS.c.id, EVENTS.c.step)
+    rows = {row.id: row for row in database.rows(query)}  # a late reward replaces its expiry
+    timed = all(row.time is not None for row in rows.values())
+    entries, dates, offers = [], False, dict[Any, Any]()
     for row in rows.values():
         entry, dates = logged_decision(row)
         converted = math.nan
@@ -56,28 +51,19 @@ def read_log(database: Database, agent: int) -> pd.DataFrame:
 def prune(database: Database, agent: int, before: Any) -> int:
     """Delete the closed decisions that meet an SQL condition, once the base state holds them."""
     states, own = STATES.c.agent == agent, EVENTS.c.agent == agent
-    snapshot = database.rows(STATES.select().where(states, STATES.c.kind == "snapshot"))[0]
+    snapshot = database.state(agent, "snapshot")
     base = STATES.update().where(states, STATES.c.kind == "base", STATES.c.batch <= snapshot.batch)
     database.rows(base.values(batch=snapshot.batch, data=snapshot.data))
     learned = EVENTS.c.batch <= snapshot.batch
     later = sa.exists().where(OF_DECISION, EVENTS.c.batch.is_(None) | ~learned)
-    old = sa.select(DECISIONS.c.id).where(DECISIONS.c.agent == agent, before)
-    ids = [
-        row.id
-        for row in database.rows(
-            old.where(sa.exists().where(OF_DECISION), ~later).order_by(DECISIONS.c.id)
-        )
-    ]
+    own_decision, closed = DECISIONS.c.agent == agent, sa.exists().where(OF_DECISION)
+    old = sa.select(DECISIONS.c.id).where(own_decision, before, closed, ~later)
+    ids = [row.id for row in database.rows(old.order_by(DECISIONS.c.id))]
     for first in range(0, len(ids), AT_ONCE):
         some = ids[first : first + AT_ONCE]
         with database.transaction():
             database.rows(EVENTS.delete().where(own, learned, EVENTS.c.decision.in_(some)))
-            gone = (
-                DECISIONS.c.agent == agent,
-                DECISIONS.c.id.in_(some),
-                ~sa.exists().where(OF_DECISION),
-            )
-            database.rows(DECISIONS.delete().where(*gone))
+            database.rows(DECISIONS.delete().where(own_decision, DECISIONS.c.id.in_(some), ~closed))
             for number, last in {each // BLOCK: each for each in some}.items():
                 block = BLOCKS.c.agent == agent, BLOCKS.c.number == number
                 lower = sa.func.coalesce(BLOCKS.c.pruned, 0) < sa.literal(last, sa.BigInteger)

@@ -15,14 +15,14 @@ from thompsonlab.serving.files.saving import loaded
 from thompsonlab.serving.inputs.contexts import Encoded
 from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.rows import from_text, logged_decision
-from thompsonlab.serving.store.schema import DECISIONS, EVENTS, OF_DECISION, STATES
+from thompsonlab.serving.store.schema import DECISIONS, EVENTS, OF_DECISION
 
 BATCHES_AT_ONCE = 16
 
 
 def restored(database: Database, agent: int, kind: str) -> tuple[LiveAgent, int]:
     """The agent of a stored state, and the last batch in it."""
-    row = database.rows(STATES.select().where(STATES.c.agent == agent, STATES.c.kind == kind))[0]
+    row = database.state(agent, kind)
     return LiveAgent.__new__(LiveAgent)._open(loaded(row.data, database.name)), row.batch
 
 
@@ -30,9 +30,8 @@ def batches(database: Database, agent: int, after: int, last: int) -> Iterator[l
     """The events of each of these batches, with their decisions."""
     own = [EVENTS.c[name] for name in ("number", "kind", "step", "reward", "batch")]
     events = sa.select(*own, EVENTS.c.details.label("arguments"), DECISIONS)
-    events = events.select_from(EVENTS.outerjoin(DECISIONS, OF_DECISION)).where(
-        EVENTS.c.agent == agent
-    )
+    events = events.select_from(EVENTS.outerjoin(DECISIONS, OF_DECISION))
+    events = events.where(EVENTS.c.agent == agent)
     for first in range(after + 1, last + 1, BATCHES_AT_ONCE):
         wanted = EVENTS.c.batch.between(first, min(first + BATCHES_AT_ONCE - 1, last))
         rows = database.rows(events.where(wanted).order_by(EVENTS.c.batch, EVENTS.c.number))
@@ -67,12 +66,10 @@ def _refusal(live: LiveAgent, events: Sequence[Any]) -> str | None:
 
 
 def _reward(live: LiveAgent, events: Sequence[Any]) -> None:
-    decisions, dates = zip(*map(logged_decision, events), strict=True)
-    entries = [
-        e._replace(expired=event.step > 0) for e, event in zip(decisions, events, strict=True)
-    ]
-    clock = live._state.clock
-    for entry, dated, event in zip(entries, dates, events, strict=True):
+    entries, clock = [], live._state.clock
+    for event in events:
+        entry, dated = logged_decision(event)
+        entries.append(entry._replace(expired=event.step > 0))
         if not math.isnan(entry.time):
             clock = clock.moved(entry.time, dated)
         if event.arguments:

@@ -25,9 +25,8 @@ class Lease(NamedTuple):
     def claim(cls, database: Database, agent: int) -> Self | None:
         """A new one, if the last has run out."""
         token, free = secrets.token_hex(8), (AGENTS.c.id == agent) & (AGENTS.c.lease < database.now)
-        taken = (
-            AGENTS.update().where(free).values(learner=token, lease=database.now + FIRST_SECONDS)
-        )
+        until = database.now + FIRST_SECONDS
+        taken = AGENTS.update().where(free).values(learner=token, lease=until)
         return cls(database, agent, token) if database.rows(taken.returning(AGENTS.c.id)) else None
 
     def renew(self, seconds: float = SECONDS, **columns: int) -> bool:
@@ -52,7 +51,6 @@ class Lease(NamedTuple):
             start_new_session=True,
         )
         assert process.stdin is not None
-        process.stdin.write(
-            json.dumps([self.database.source, self.agent, self.token, classes]).encode() + b"\n"
-        )
+        line = json.dumps([self.database.source, self.agent, self.token, classes])
+        process.stdin.write(line.encode() + b"\n")
         return process

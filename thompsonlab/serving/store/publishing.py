@@ -37,9 +37,8 @@ class Publisher:
     def step(self) -> bool:
         """Gives whether this is still the learner."""
         row = self.database.rows(AGENTS.select().where(AGENTS.c.id == self.agent))[0]
-        new = sa.select(EVENTS.c.number).where(
-            EVENTS.c.agent == self.agent, EVENTS.c.batch.is_(None)
-        )
+        own = sa.select(EVENTS.c.number).where(EVENTS.c.agent == self.agent)
+        new = own.where(EVENTS.c.batch.is_(None))
         sealed = row.sealed
         if self.database.rows(new.limit(1)):
             with self.database.transaction():
@@ -55,28 +54,16 @@ class Publisher:
             self.contexts = [*self.contexts, *map(np.array, recent)][-NOTED_USERS:]
         self.learned = sealed
         due = self.snapshot < sealed and time.monotonic() > self.saved_at + SNAPSHOT_SECONDS
-        return (
-            self._publish(due) if due or row.published < sealed else row.learner == self.lease.token
-        )
+        if due or row.published < sealed:
+            return self._publish(due)
+        return row.learner == self.lease.token
 
     def _publish(self, snapshot: bool) -> bool:
         frozen, now = exported(self.live._parts), time.time()
-        files = {"policy": frozen.to_bytes()} | (
-            {"snapshot": saved(self.live._parts)} if snapshot else {}
-        )
-        earlier = sa.select(NOTES.c.details).where(
-            NOTES.c.agent == self.agent, NOTES.c.kind == "warning"
-        )
-        known = (
-            {row.details for row in self.database.rows(earlier)}
-            if frozen.about["warnings"]
-            else set()
-        )
-        notes = [
-            ("warning", text)
-            for text in map(to_text, frozen.about["warnings"])
-            if text not in known
-        ]
+        files = {"policy": frozen.to_bytes()}
+        if snapshot:
+            files["snapshot"] = saved(self.live._parts)
+        notes = [("warning", text) for text in self._new_warnings(frozen)]
         noting = now > self.noted_at + max(NOTE_SECONDS, NOTE_SHARE * (now - self.born))
         if noting and (beliefs := self._beliefs(frozen)):
             notes.append(("beliefs", to_text(beliefs)))
@@ -87,25 +74,28 @@ class Publisher:
                 own = STATES.update().where(STATES.c.agent == self.agent, STATES.c.kind == kind)
                 self.database.rows(own.values(batch=self.learned, data=data))
             for number, why in self.refusals.items():
-                self.database.rows(
-                    EVENTS.update().where(EVENTS.c.number == number).values(refusal=to_text(why))
-                )
+                refused = EVENTS.update().where(EVENTS.c.number == number)
+                self.database.rows(refused.values(refusal=to_text(why)))
             for kind, text in notes:
-                self.database.rows(
-                    NOTES.insert().values(agent=self.agent, made=now, kind=kind, details=text)
-                )
+                note = NOTES.insert().values(agent=self.agent, made=now, kind=kind, details=text)
+                self.database.rows(note)
         self.refusals, self.noted_at = {}, now if noting else self.noted_at
         if snapshot:
             self.snapshot, self.saved_at = self.learned, time.monotonic()
         return True
+
+    def _new_warnings(self, frozen: Frozen) -> list[str]:
+        """Those that the store lacks, as JSON."""
+        texts = [to_text(warning) for warning in frozen.about["warnings"]]
+        earlier = NOTES.select().where(NOTES.c.agent == self.agent, NOTES.c.kind == "warning")
+        known = {row.details for row in self.database.rows(earlier)} if texts else set()
+        return [text for text in texts if text not in known]
 
     def _beliefs(self, frozen: Frozen) -> list[Any]:
         """The best arms' means and intervals, averaged over some recent users."""
         users = self.contexts if frozen.context.columns else [np.zeros(0)]
         if not (users and frozen.arms):
             return []
-        drawn = [
-            frozen.drawn(np.random.default_rng(0), frozen.items, u, NOTED_DRAWS)[0] for u in users
-        ]
-        table = beliefs_table(frozen.zero + frozen.unit * np.mean(drawn, 0), frozen.arms, 0.9)
+        drawn = [frozen.mean_rewards(frozen.items, user, NOTED_DRAWS) for user in users]
+        table = beliefs_table(np.mean(drawn, 0), frozen.arms, 0.9)
         return list(table.nlargest(NOTED_ARMS, "mean").itertuples(name=None))

@@ -48,34 +48,29 @@ class Rewarder:
 
     def expire(self, before: float | None, dates: bool | None, reward: float) -> int:
         """Close the waiting decisions, or those whose time is before this one, and count them."""
-        waiting = DECISIONS.select().where(
-            DECISIONS.c.agent == self._agent, ~sa.exists().where(OF_DECISION)
-        )
+        unrewarded = ~sa.exists().where(OF_DECISION)
+        waiting = DECISIONS.select().where(DECISIONS.c.agent == self._agent, unrewarded)
         if before is not None:
-            for row in self._database.rows(
-                waiting.order_by(DECISIONS.c.time.is_not(None)).limit(1)
-            ):
+            untimed_first = waiting.order_by(DECISIONS.c.time.is_not(None))
+            for row in self._database.rows(untimed_first.limit(1)):
                 if row.time is None:
                     raise InputError(UNTIMED)
                 if logged_decision(row)[1] != dates:  # the learner has yet to see any time
                     raise wrong_kind(bool(dates))
             waiting = waiting.where(DECISIONS.c.time < before)
-        ids = self._database.rows(
-            waiting.with_only_columns(DECISIONS.c.id).order_by(DECISIONS.c.id)
-        )
+        waiting = waiting.with_only_columns(DECISIONS.c.id).order_by(DECISIONS.c.id)
+        ids = [row.id for row in self._database.rows(waiting)]
         closed, kind = 0, "reward" if reward else "expiry"
         for first in range(0, len(ids), AT_ONCE):
             with self._database.transaction():
-                closed += sum(
-                    self._add(row.id, kind, 0, reward, None) for row in ids[first : first + AT_ONCE]
-                )
+                for number in ids[first : first + AT_ONCE]:
+                    closed += self._add(number, kind, 0, reward, None)
         return closed
 
     def _add(self, number: int, kind: str, step: int, reward: float, details: str | None) -> int:
         values = zip(GIVEN, (kind, time.time(), step, reward, details), strict=True)
-        return self._database.changed(
-            self._insert, {f"new_{n}": v for n, v in values} | {"own_id": number}
-        )
+        bound = {f"new_{name}": value for name, value in values}
+        return self._database.changed(self._insert, bound | {"own_id": number})
 
     def _again(self, number: int, reward: float, details: str | None, takes_late: bool) -> None:
         own = EVENTS.select().where(EVENTS.c.agent == self._agent, EVENTS.c.decision == number)
@@ -91,10 +86,8 @@ class Rewarder:
             self._again(number, reward, details, takes_late)
 
     def _unknown(self, number: int) -> Exception:
-        own = BLOCKS.select().where(
-            BLOCKS.c.agent == self._agent, BLOCKS.c.number == number // BLOCK
-        )
-        block = self._database.rows(own)
+        own = BLOCKS.select().where(BLOCKS.c.agent == self._agent)
+        block = self._database.rows(own.where(BLOCKS.c.number == number // BLOCK))
         if block and number <= (block[0].pruned or -1):
             return InputError(f"Decision {number} has been pruned; leave its reward out.")
         if not block and not SPARE_BLOCKS <= number // BLOCK < 2 * SPARE_BLOCKS:

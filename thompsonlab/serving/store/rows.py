@@ -21,9 +21,7 @@ def to_text(value: Any) -> str:
 
 def from_text(text: str) -> Any:
     """What `to_text` was given, as Python's own values."""
-    return json.loads(
-        text, object_hook=lambda each: pd.Timestamp(each[_DATE]) if _DATE in each else each
-    )
+    return json.loads(text, object_hook=lambda d: pd.Timestamp(d[_DATE]) if _DATE in d else d)
 
 
 def _plain(value: Any) -> Any:

@@ -42,9 +42,8 @@ class Users:
         own = {"own_agent": worker.agent, "own_user": to_text(user)}
         while True:  # again only if another process has placed the user meanwhile
             if not (found := worker.database.rows(_FIND, own)):
-                if worker.database.rows(
-                    self._add, {"agent": worker.agent, "user_id": to_text(user), **arm}
-                ):
+                placed = {"agent": worker.agent, "user_id": to_text(user), **arm}
+                if worker.database.rows(self._add, placed):
                     return if_new
                 continue
             if (stored := from_text(found[0].arm)) not in worker.policy.schema.slots:

@@ -24,7 +24,6 @@ from thompsonlab.serving.store.schema import (
     DECISIONS,
     EVENTS,
     SPARE_BLOCKS,
-    STATES,
     STORE,
 )
 
@@ -43,7 +42,7 @@ class Worker:
     away: StoreError | None
     _stop: threading.Event | None
     _id: int
-    _told: set[str]
+    _warned: set[str]
 
     def __init__(self, database: Database, agent: int, explore: float | None) -> None:
         self.database, self.agent, self._explore = database, agent, explore
@@ -55,7 +54,7 @@ class Worker:
         new = sa.exists().where(own, EVENTS.c.batch.is_(None))
         idle = AGENTS.c.lease < database.now
         behind = new | (AGENTS.c.published < AGENTS.c.sealed)
-        self._look = sa.select(AGENTS.c.published, idle & behind).where(AGENTS.c.id == agent)
+        self._progress = sa.select(AGENTS.c.published, idle & behind).where(AGENTS.c.id == agent)
         _WORKERS.add(self)
 
     def ready(self) -> Chooser:
@@ -88,9 +87,11 @@ class Worker:
         except StoreError as error:
             self.away = error
         if self.away is not None:
-            self._tell("away", f"{self.away} Until then, choices come from the last beliefs.")
+            self._warn_once("away", f"{self.away} Until then, choices come from the last beliefs.")
             if len(self._buffer) + len(rows) > BUFFER:
-                self._tell("full", f"Only the last {BUFFER:,} decisions can wait for the store.")
+                self._warn_once(
+                    "full", f"Only the last {BUFFER:,} decisions can wait for the store."
+                )
             self._buffer.extend(rows)
 
     def flush(self) -> None:
@@ -98,22 +99,17 @@ class Worker:
         while self._buffer:
             with self._flushing:
                 rows = [self._buffer.popleft() for _ in range(min(len(self._buffer), 5000))]
+                if not rows:  # another thread has written them
+                    return
+                numbers = {row["id"] // BLOCK for row in rows}
+                blocks = [{"agent": self.agent, "number": number} for number in numbers]
                 try:
                     with self.database.transaction():
-                        blocks = [
-                            {"agent": self.agent, "number": n}
-                            for n in {r["id"] // BLOCK for r in rows}
-                        ]
-                        for statement, values in (
-                            (self.database.insert(BLOCKS), blocks),
-                            (self._insert, rows),
-                        ):
-                            if values:
-                                self.database.rows(statement, values)
+                        self.database.rows(self.database.insert(BLOCKS), blocks)
+                        self.database.rows(self._insert, rows)
                 except StoreError:
-                    self._buffer.extendleft(
-                        reversed(rows[max(0, len(rows) + len(self._buffer) - BUFFER) :])
-                    )
+                    overflow = max(0, len(rows) + len(self._buffer) - BUFFER)
+                    self._buffer.extendleft(reversed(rows[overflow:]))
                     raise
 
     def poll(self) -> None:
@@ -121,7 +117,7 @@ class Worker:
         try:
             self.flush()
             self._reap_learner()
-            published, unattended = self.database.rows(self._look)[0]
+            published, unattended = self.database.rows(self._progress)[0]
             if published > self.published:
                 self._refresh()
             with self._starting:
@@ -131,7 +127,7 @@ class Worker:
             self.away = error
         else:
             self.away = None
-            self._told -= {"away", "full"}
+            self._warned -= {"away", "full"}
 
     def close(self) -> None:
         """Stop the thread and any learner of this process, and write the buffer."""
@@ -149,15 +145,15 @@ class Worker:
         finally:
             self.database.close()
 
-    def tell_warnings(self) -> None:
+    def relay_warnings(self) -> None:
         """Pass on the learner's, each once."""
         for message in self.policy.frozen.about["warnings"]:
-            self._tell(message, message)
+            self._warn_once(message, message)
 
     def _start_learner(self) -> None:
         names = self.policy.frozen.about.get("own_classes", [])
         if (classes := packed_classes(names)) is None:
-            self._tell(
+            self._warn_once(
                 "classes",
                 f"Rewards wait for a process that can learn from them; register {', '.join(names)} "
                 "in this one, or keep one running that has.",
@@ -165,16 +161,15 @@ class Worker:
         elif lease := Lease.claim(self.database, self.agent):
             self._learner, self._lease = lease.start_learner(classes), lease
 
-    def _tell(self, key: str, message: str) -> None:
-        if key not in self._told:
-            self._told.add(key)
+    def _warn_once(self, key: str, message: str) -> None:
+        if key not in self._warned:
+            self._warned.add(key)
             warn(message)
 
     def _refresh(self) -> None:
-        own = STATES.select().where(STATES.c.agent == self.agent, STATES.c.kind == "policy")
-        row = self.database.rows(own)[0]
+        row = self.database.state(self.agent, "policy")
         policy = Chooser(Frozen.from_bytes(row.data, self.database.name), self._explore)
-        policy.said = self._told
+        policy.warned = self._warned
         with self._starting:
             if row.batch > self.published:
                 self.policy, self.published = policy, row.batch
@@ -183,10 +178,8 @@ class Worker:
         try:
             if self.away is None:
                 with self.database.transaction():
-                    taken = (
-                        STORE.update().values(blocks=STORE.c.blocks + 1).returning(STORE.c.blocks)
-                    )
-                    number = self.database.rows(taken)[0].blocks
+                    taken = STORE.update().values(blocks=STORE.c.blocks + 1)
+                    number = self.database.rows(taken.returning(STORE.c.blocks))[0].blocks
                     self.database.rows(BLOCKS.insert().values(agent=self.agent, number=number))
                 return number
         except StoreError as error:
@@ -211,7 +204,7 @@ class Worker:
         self._stop = None
         self._buffer: deque[dict[str, Any]] = deque(maxlen=BUFFER)
         self.away = None
-        self._learner, self._id, self._told = None, 0, set[str]()
+        self._learner, self._id, self._warned = None, 0, set[str]()
 
 
 def _keep_fresh(worker: weakref.ref[Worker], stop: threading.Event) -> None:
