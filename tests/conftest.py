@@ -12,8 +12,8 @@ from thompsonlab.cli.main import COLLECT_EVERY
 from thompsonlab.registry.components import COMPONENTS
 from thompsonlab.registry.models import FAMILIES
 from thompsonlab.registry.names import AGENTS, SAMPLERS
-from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.executables import OPTIONS
+from thompsonlab.runtime.programs import make_room
 
 pytest_plugins = ["tests.resuming"]
 

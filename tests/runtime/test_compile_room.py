@@ -2,15 +2,13 @@ import numpy as np
 import pytest
 
 from thompsonlab.commands.compare import compare
-from thompsonlab.runtime import compile_room
+from thompsonlab.runtime import programs
 
-pytestmark = pytest.mark.skipif(
-    not compile_room.MOST_MAPS.exists(), reason="only Linux limits maps"
-)
+pytestmark = pytest.mark.skipif(not programs.MOST_MAPS.exists(), reason="only Linux limits maps")
 
 
 def maps():
-    return len(compile_room.MAPS.read_bytes().splitlines())
+    return len(programs.MAPS.read_bytes().splitlines())
 
 
 def regrets(arms):
@@ -21,9 +19,9 @@ def regrets(arms):
 @pytest.mark.thorough
 def test_a_comparison_frees_old_programs_only_when_maps_run_short(monkeypatch, tmp_path):
     limit = tmp_path / "limit"
-    monkeypatch.setattr(compile_room, "MOST_MAPS", limit)
+    monkeypatch.setattr(programs, "MOST_MAPS", limit)
     limit.write_text("0")
-    compile_room.make_room()  # so that nothing left by other tests is freed on the way
+    programs.make_room()  # so that nothing left by other tests is freed on the way
     limit.write_text("1000000")
     first, before = regrets(21), maps()
     regrets(22), regrets(23)

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from thompsonlab.runtime.lapack_guard import may_deadlock
+from thompsonlab.runtime.executables import may_deadlock
 
 # Without the guard, this hangs on two processors.
 SIDE_BY_SIDE = """

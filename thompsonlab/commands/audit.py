@@ -28,9 +28,8 @@ from thompsonlab.evaluation.quality.verdict import Judge, Verdict
 from thompsonlab.evaluation.simulation import pools
 from thompsonlab.registry.lineup import blaming
 from thompsonlab.reports.result import output_folder
-from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import root_key
-from thompsonlab.runtime.programs import forget_users_code
+from thompsonlab.runtime.programs import forget_users_code, make_room
 from thompsonlab.runtime.progress import one_line, progress_bar
 from thompsonlab.studies.given_problem import pose
 from thompsonlab.studies.problems import PROBLEMS

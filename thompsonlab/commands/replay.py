@@ -33,9 +33,8 @@ from thompsonlab.registry.models import outcome_of
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.real_traffic import named_agent, require_used, traffic_problem
 from thompsonlab.reports.result import output_folder
-from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import root_key
-from thompsonlab.runtime.programs import forget_users_code
+from thompsonlab.runtime.programs import forget_users_code, make_room
 from thompsonlab.runtime.progress import progress_bar
 from thompsonlab.serving.learning.learner import precision
 

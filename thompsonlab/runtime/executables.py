@@ -2,14 +2,17 @@
 
 import functools
 import hashlib
+import math
 import os
+import re
+import threading
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import jax
 
 from thompsonlab.runtime import program_cache
-from thompsonlab.runtime.lapack_guard import guard, may_deadlock
 
 Optimisation = Literal["full", "light", "none"]
 
@@ -26,6 +29,9 @@ OPTIONS: dict[Optimisation, dict[str, Any]] = {
     "none": _FOR_SMALL_WORK
     | {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1},
 }
+SPLIT_FROM = 100_000  # operations in one call: half of where jaxlib 0.10 starts to split
+
+_TURN = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -41,9 +47,9 @@ class Executable:
     takes_turns: bool
 
     def __call__(self, *arrays: Any) -> list[jax.Array]:
-        with guard(self.takes_turns):
+        with _TURN if self.takes_turns else nullcontext():
             outputs = self.compiled(*arrays)
-            if outputs:
+            if outputs:  # the turn lasts until the work is done
                 outputs[0].block_until_ready()
         return outputs
 
@@ -79,3 +85,21 @@ def _is_known(option: str, value: Any) -> bool:
     except jax.errors.JaxRuntimeError:
         return False
     return True
+
+
+def may_deadlock(program: str) -> bool:
+    """Whether a lowered program's text holds a call that may wait for jaxlib's threads.
+
+    On a CPU, jaxlib splits a large batch of matrix factorisations or solves among its pool of
+    threads, and waits for the parts on a thread of that same pool. When every thread is waiting so,
+    nothing is left to do the work. Programs with such a batch therefore take turns.
+    """
+    if "python_cpu_callback" in program:  # which waits for its arguments to be copied
+        return True
+    for call in re.findall(r"custom_call @lapack_.*", program):
+        for shape in re.findall(r"tensor<((?:\d+x){3,})", call):
+            *batch, rows, columns = map(int, shape.split("x")[:-1])
+            matrices = math.prod(batch)
+            if matrices > 1 and matrices * rows * columns * max(rows, columns) >= SPLIT_FROM:
+                return True
+    return False

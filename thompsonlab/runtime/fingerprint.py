@@ -47,9 +47,8 @@ class _Hasher(pickle.Pickler):
     def reducer_override(self, part: Any) -> Any:
         if isinstance(part, jax.Array):
             is_key = jax.dtypes.issubdtype(part.dtype, jax.dtypes.prng_key)
-            return tuple, (
-                [str(part.dtype), np.asarray(jax.random.key_data(part) if is_key else part)],
-            )
+            values = np.asarray(jax.random.key_data(part) if is_key else part)
+            return tuple, ([str(part.dtype), values],)
         if isinstance(part, Traced):
             if part.digest is None:
                 raise pickle.PicklingError(part)

@@ -8,10 +8,12 @@ have been edited.
 
 import contextlib
 import functools
+import gc
 import itertools
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
@@ -25,6 +27,9 @@ T = TypeVar("T")
 
 ARRAYS = jax.Array, np.ndarray, np.generic
 DEBUGGING = "jax_disable_jit", "jax_debug_nans", "jax_debug_infs"  # which only `jax.jit` honours
+MAPS, MOST_MAPS = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
+
+_MAKING_ROOM = threading.Lock()
 
 
 class Skeleton(NamedTuple):
@@ -113,11 +118,10 @@ class CachedFunction(Generic[T]):
         slot = _SLOTS.setdefault((self, call, level, device), _Slot())
         with slot.lock:
             if slot.compiled is None:
-                usual = (
-                    device is not None and device.platform == jax.export.default_export_platform()
-                )
-                ours = usual and name[0].startswith("thompsonlab.")
-                digest = fingerprint(call, device.platform) if ours else None
+                platform = None if device is None else device.platform
+                exportable = platform == jax.export.default_export_platform()
+                ours = exportable and name[0].startswith("thompsonlab.")
+                digest = fingerprint(call, platform) if ours else None
                 slot.users_code = digest is None
                 lowered, result = _lowered(self.function, arrays, skeleton, digest)
                 slot.compiled = Compiled(executables.executable(lowered, device, level), result)
@@ -194,3 +198,18 @@ def _traced(
     jitted = jax.jit(flat, keep_unused=True)  # so that the text tells which argument is which
     with _tracing():
         return jitted, jitted.trace(*arrays), results[0]
+
+
+def make_room() -> None:
+    """Drop all compiled programs if half of the process's memory maps are in use.
+
+    JAX keeps every program that it has compiled, and each takes hundreds of maps. Linux usually
+    allows 65,530, which about 18 comparisons would use up, and the next is a segfault.
+    """
+    if not MOST_MAPS.exists():  # other systems have no such limit
+        return
+    with _MAKING_ROOM:
+        if 2 * MAPS.read_bytes().count(b"\n") > int(MOST_MAPS.read_bytes()):
+            forget_all()
+            jax.clear_caches()
+            gc.collect()  # some programs are held in cycles

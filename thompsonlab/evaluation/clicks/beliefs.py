@@ -16,9 +16,8 @@ from thompsonlab.models.rates.shared_effect import Linked
 from thompsonlab.models.sequence.base import SequenceModel
 from thompsonlab.models.sequence.mixture import MixtureModel
 from thompsonlab.registry.learned_prior import learned_sampler
-from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import root_key, split
-from thompsonlab.runtime.programs import program
+from thompsonlab.runtime.programs import make_room, program
 from thompsonlab.samplers.generative.shared_effect import SharedEffect
 
 DRAWS = 2000, 100_000  # the fewest and the most

@@ -24,9 +24,8 @@ from thompsonlab.evaluation.simulation import compiled_loop as simulation
 from thompsonlab.evaluation.simulation.plan import Plan
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
 from thompsonlab.models.sequence.mixture import MixtureModel
-from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import root_key
-from thompsonlab.runtime.programs import light_program, program
+from thompsonlab.runtime.programs import light_program, make_room, program
 from thompsonlab.runtime.progress import one_line, progress_bar
 from thompsonlab.samplers.base import Sampler, State
 from thompsonlab.samplers.conjugate.beta import ConjugateBeta

@@ -16,8 +16,8 @@ from thompsonlab.evaluation.simulation.compiled_loop import Simulator, start
 from thompsonlab.evaluation.simulation.plan import Plan, PlayedBlock
 from thompsonlab.evaluation.simulation.python_loop import PythonLoop
 from thompsonlab.models.base import with_sized_models
-from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.executables import Optimisation
+from thompsonlab.runtime.programs import make_room
 
 CACHED_BYTES = 2**20  # of a block that stays in a processor's cache
 BLOCK_RUNS = 16, 128  # fewer runs waste time on overhead; more gain nothing

@@ -109,9 +109,8 @@ class NumPyroBridge(Bridge):
             for site in found.values():
                 site["is_reward"] = site.get("value") is rows.reward
             values = {name: found[name]["value"] for name in sites_of.named(found)}
-            return values | {
-                n: sites_of.log_probability(found[n]) for n in sites_of.observed(found)
-            }
+            observed = sites_of.observed(found)
+            return values | {name: sites_of.log_probability(found[name]) for name in observed}
 
         outline = jax.eval_shape(lambda: shapes(jax.tree.map(jnp.copy, self.example(count))))
         return found, {name: part.shape for name, part in outline.items()}

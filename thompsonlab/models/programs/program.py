@@ -14,8 +14,7 @@ from jax import Array
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
 from thompsonlab.models.outcomes import OUTCOMES, Outcome
-from thompsonlab.models.programs.bridge import Bridge, ProgramRows
-from thompsonlab.models.programs.checks import require_sound
+from thompsonlab.models.programs.bridge import Bridge, ProgramRows, require_sound
 from thompsonlab.models.programs.numpyro_bridge import NumPyroBridge
 from thompsonlab.models.programs.pymc_bridge import PyMCBridge
 from thompsonlab.models.regression.families import require_single_trials
@@ -173,9 +172,8 @@ class SizedProgram(Model):
         if rows.single or self.bridge.takes_trials:
             return jnp.where(real, self.bridge.log_likelihood(flat, given), 0)
         ones = jnp.ones_like(given.reward)
-        no, yes = (
-            self.bridge.log_likelihood(flat, given._replace(reward=r * ones)) for r in (0, 1)
-        )
+        no = self.bridge.log_likelihood(flat, given._replace(reward=0 * ones))
+        yes = self.bridge.log_likelihood(flat, given._replace(reward=ones))
         return jnp.where(real, given.reward * yes + (given.trials - given.reward) * no, 0)
 
     def mean_reward(self, parameters: Array, arms: Arms) -> Array:

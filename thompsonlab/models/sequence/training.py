@@ -16,10 +16,9 @@ from jax import Array
 from thompsonlab.errors import InputError, require_positive, require_range
 from thompsonlab.models.sequence.layers import split_trainable
 from thompsonlab.models.sequence.past_arms import PastArms
-from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.executables import Optimisation
 from thompsonlab.runtime.keys import root_key
-from thompsonlab.runtime.programs import forget_users_code, program, quick_program
+from thompsonlab.runtime.programs import forget_users_code, make_room, program, quick_program
 from thompsonlab.runtime.progress import progress_bar
 
 Network = TypeVar("Network")

@@ -17,11 +17,11 @@ from jax import Array
 
 from thompsonlab.agents.base import Agent, shares_of
 from thompsonlab.models.base import Arms, Spec, crossed, with_sized_models
-from thompsonlab.runtime.compile_room import make_room
 from thompsonlab.runtime.keys import PHILOX
 from thompsonlab.runtime.programs import (
     CachedFunction,
     Skeleton,
+    make_room,
     program,
     quick_program,
     taken_apart,
