@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from thompsonlab.commands.repeating import repeatable, stored
+from thompsonlab.commands.repeating import repeatable, saved, stored
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.quality.audited import (
     AuditedSampler,
@@ -144,9 +144,7 @@ def audit(
         if out is not None:
             output_folder(out)
         result = _judge_all(posed, lineup, settings, truth)
-    if out is not None:
-        result.save(out)
-    return result
+    return saved(result, out)
 
 
 def _judge_all(

@@ -31,23 +31,17 @@ def catalogue() -> pd.DataFrame:
     def first_line(thing: object) -> str:
         return (inspect.getdoc(thing) or "").partition("\n")[0]
 
-    agents = [
+    rows = [
         ("agent", name, AGENTS[name].about, ", ".join(AGENTS[name].defaults()), group)
         for group, names in grouped(AGENTS).items()
         for name in names
     ]
-    others = [
-        *(
-            ("study", name, first_line(build), ", ".join(inspect.signature(build).parameters))
-            for name, build in STUDIES.items()
-        ),
-        *(("sampler", name, first_line(sampler), "") for name, sampler in SAMPLERS.items()),
-        ("sampler", "pymc", pymc_sampler.ABOUT, ""),
-        *(
-            ("family", name, f"For rewards that are {OUTCOMES[each.outcome][0]}.", "")
-            for name, each in FAMILIES.items()
-        ),
-        *(("problem to audit", name, first_line(build), "") for name, build in PROBLEMS.items()),
-    ]
-    rows = [*agents, *((*row, "") for row in others)]
+    for name, build in STUDIES.items():
+        options = ", ".join(inspect.signature(build).parameters)
+        rows.append(("study", name, first_line(build), options, ""))
+    rows += [("sampler", name, first_line(kind), "", "") for name, kind in SAMPLERS.items()]
+    rows.append(("sampler", "pymc", pymc_sampler.ABOUT, "", ""))
+    for name, each in FAMILIES.items():
+        rows.append(("family", name, f"For rewards that are {OUTCOMES[each.outcome][0]}.", "", ""))
+    rows += [("problem to audit", name, first_line(p), "", "") for name, p in PROBLEMS.items()]
     return pd.DataFrame(rows, columns=["kind", "name", "about", "settings", "group"])

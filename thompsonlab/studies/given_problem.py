@@ -64,10 +64,8 @@ def _from_table(
     names: Sequence[str] | None = None,
     basis: str = "linear",
 ) -> Problem:
-    if look_up("basis", basis, {"linear": False, "gp": True}) and (family, prior_sd) != (
-        "bernoulli",
-        1,
-    ):
+    on_process = look_up("basis", basis, {"linear": False, "gp": True})
+    if on_process and (family, prior_sd) != ("bernoulli", 1):
         raise InputError("A Gaussian process learns its own prior, of clicks; drop those options.")
     if reward is None:
         raise InputError("A table needs --reward COLUMN, the column of rewards.")
@@ -86,6 +84,6 @@ def _from_table(
         f"{'standardised ' * standardize}feature(s) and an intercept, in "
         f"{len(table.trials):,} rows."
     )
-    if basis == "gp":
+    if on_process:
         return on_basis(name, about, table)
     return regression(name, about, table, prior_sd, family)

@@ -59,10 +59,8 @@ def simulated(model: Any, arms: int, features: int, rows: int, seed: int) -> Pro
 
 def _posed(model: Model, table: ArmRows, name: str) -> Problem:
     _, design, _, counts = table.columns
-    arms, single = len(table.arms), bool((counts <= 1).all())
-    spec = Spec(
-        arms, design.shape[1], len(design), len(design), single=single, context=design.shape[1]
-    )
+    arms, single, (rows, features) = len(table.arms), bool((counts <= 1).all()), design.shape
+    spec = Spec(arms, features, rows, rows, single=single, context=features)
     if isinstance(model, Program):
         require_size(model.parameter_count(spec))
     model = in_full_precision(model.sized(spec))
@@ -73,10 +71,10 @@ def _posed(model: Model, table: ArmRows, name: str) -> Problem:
     shown = model.bridge.latent if isinstance(model, SizedProgram) else list(every)
     points = centre + rng.uniform(-1, 1, (8, *centre.shape))
     names, view = judged_elements(lambda at: model.variables(at, spec), shown, points)
-    users = np.repeat(design[rng.integers(len(design), size=SLATES), None], arms, axis=1)
+    users = np.repeat(design[rng.integers(rows, size=SLATES), None], arms, axis=1)
     return Problem(
         name=name,
-        about=f"{len(design):,} rows of {arms} arm(s), with {design.shape[1]} feature(s).",
+        about=f"{rows:,} rows of {arms} arm(s), with {features} feature(s).",
         model=model,
         spec=spec,
         rows=Feedback(*jax.device_put(table.columns), single=single),  # type: ignore[misc]

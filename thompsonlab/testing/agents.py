@@ -54,11 +54,8 @@ def assert_agent_contract(
         raise InputError("The contract is that of an Agent; compare a plain class with a rival.")
     forget_users_code()
     spec = spec or Spec(arms=3, features=3, horizon=2 * ROWS, capacity=2 * ROWS, single=True)
-    agent, key, cases = (
-        with_sized_models(agent, spec),
-        root_key(seed, "contract"),
-        hard_inputs(spec),
-    )
+    agent = with_sized_models(agent, spec)
+    key, cases = root_key(seed, "contract"), hard_inputs(spec)
     features = np.random.default_rng(seed).normal(size=(spec.arms, spec.features))
     arms = Arms(jnp.asarray(features), jnp.ones(spec.arms, bool))
     _require_fixed_state_shapes(agent, key, spec, cases["one row"], arms)
@@ -79,10 +76,8 @@ def assert_agent_contract(
                 f"After {case}, one key gave two results; use no other randomness."
             )
     if choices:
-        played, stated = map(
-            np.asarray, _frequencies(agent, key, spec, cases["one row"], arms, choices)
-        )
-        _require_stated_probabilities(played, stated, false_alarm)
+        played, stated = _frequencies(agent, key, spec, cases["one row"], arms, choices)
+        _require_stated_probabilities(np.asarray(played), np.asarray(stated), false_alarm)
 
 
 def assert_no_worse(

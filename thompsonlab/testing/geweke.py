@@ -131,13 +131,11 @@ def _first_and_last(
         return moved, jnp.stack([model.log_likelihood(at, data).sum() for at in (truth, moved)])
 
     def one(key: Array) -> tuple[Array, Array]:
+        def round_of(number: Array, carried: tuple[Array, Array]) -> tuple[Array, Array]:
+            return regenerate(jax.random.fold_in(key, number), carried[0])
+
         first = model.sample_prior(jax.random.fold_in(key, rounds), spec)
-        last, fits = jax.lax.fori_loop(
-            0,
-            rounds,
-            lambda n, at: regenerate(jax.random.fold_in(key, n), at[0]),
-            (first, jnp.zeros(2)),
-        )
+        last, fits = jax.lax.fori_loop(0, rounds, round_of, (first, jnp.zeros(2)))
         return jnp.append(first, fits[0]), jnp.append(last, fits[1])
 
     return jax.vmap(one)(keys)

@@ -154,6 +154,6 @@ def _over_time(measured: Mapping[str, Quality]) -> ReportFigure:
     with canvas("trials", VARIATION) as plot:
         for name, quality in measured.items():
             means = 100 * np.ma.masked_invalid(quality.variation).mean(0).filled(np.nan)
-            plot.curve(name, quality.trials, means, 0 * means, marker=".", **style_of[name])
+            plot.curve(name, quality.trials, means, marker=".", **style_of[name])
         plot.axes.set_ylim(0, None)
         return plot.finish("sampling-error", "Sampling error as the history grows.")

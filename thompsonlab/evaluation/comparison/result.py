@@ -94,16 +94,12 @@ class Comparison(Ranking, Result):
         if self.scenarios:
             return scenario_table(self.scenarios)
         calibration = "log loss" if pages.has_predictions(self) else "90% coverage"
-        return pages.ranking(self)[
-            ["agent", "regret", "± se", "worst tenth", calibration, "µs a decision"]
-        ]
+        columns = ["agent", "regret", "± se", "worst tenth", calibration, "µs a decision"]
+        return pages.ranking(self)[columns]
 
     def finding(self) -> list[str]:
-        return [
-            *([] if self.scenarios else pages.finding(self)),
-            *self.appendix.finding,
-            *pages.picks(self),
-        ]
+        ranking = [] if self.scenarios else pages.finding(self)
+        return [*ranking, *self.appendix.finding, *pages.picks(self)]
 
     def warnings(self) -> list[str]:
         failed = [f"{name} failed, and is left out: {why}" for name, why in self.failures.items()]

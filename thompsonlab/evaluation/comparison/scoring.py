@@ -89,9 +89,8 @@ def score_suite(
             results[name] = score(scenario, fitting, tuning_runs, settings, runner)
     name = max(results, key=lambda name: len(results[name].agents))
     agents = {k: v for each in results.values() for k, v in each.settings["agents"].items()}
-    whole = dataclasses.replace(
-        results[name], settings={**settings, **study.shape(), "agents": agents}
-    )
+    settings = {**settings, **study.shape(), "agents": agents}
+    whole = dataclasses.replace(results[name], settings=settings)
     whole.scenarios = {name: results[name]} | results
     return whole
 

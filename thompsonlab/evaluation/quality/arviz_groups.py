@@ -33,15 +33,11 @@ def as_arviz(problem: Problem, draws: Draws) -> Any:
             elif terms:
                 groups["log_likelihood"] = _at_draws(naming.log_likelihood, points)
                 if problem.naming is None:
-                    first = groups["log_likelihood"]["reward"][0, 0]
-                    groups["log_likelihood"]["reward"] += _normalising_constants(
-                        problem, points[0, 0], first
-                    )
+                    rewards = groups["log_likelihood"]["reward"]
+                    rewards += _normalising_constants(problem, points[0, 0], rewards[0, 0])
     if draws.statistics:
-        statistics = draws.statistics.items()
-        groups["sample_stats"] = {
-            n: part > 0 if n == "diverging" else part for n, part in statistics
-        }
+        named = draws.statistics.items()
+        groups["sample_stats"] = {n: part > 0 if n == "diverging" else part for n, part in named}
     describe = functools.partial(draws_dataset, dimensions=naming.dimensions, labels=problem.labels)
     return inference_data({name: describe(group) for name, group in groups.items()})
 
@@ -60,9 +56,8 @@ def _at_draws(
 ) -> dict[str, Any]:
     mapped = jax.jit(lambda flat: jax.lax.map(function, flat, batch_size=100))
     found = mapped(points.reshape(-1, *points.shape[2:]))
-    return {
-        n: np.array(part).reshape(*points.shape[:2], *part.shape[1:]) for n, part in found.items()
-    }
+    leading = points.shape[:2]
+    return {n: np.array(part).reshape(*leading, *part.shape[1:]) for n, part in found.items()}
 
 
 def _by_variable(problem: Problem, values: np.ndarray) -> dict[str, np.ndarray]:
@@ -79,9 +74,7 @@ def _by_variable(problem: Problem, values: np.ndarray) -> dict[str, np.ndarray]:
     return variables
 
 
-def _normalising_constants(
-    problem: Problem, at: np.ndarray, found: np.ndarray
-) -> np.ndarray | float:
+def _normalising_constants(problem: Problem, at: np.ndarray, found: np.ndarray) -> Any:
     """The constant terms that a regression drops, so that families can be compared."""
     if not isinstance(model := problem.model, GLM | Hierarchical):
         return 0.0

@@ -9,17 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thompsonlab.errors import InputError, look_up
-from thompsonlab.evaluation.quality import pymc_sampler
-from thompsonlab.evaluation.quality.chains import (
-    OVERHEAD,
-    Chains,
-    Effort,
-    Stopwatch,
-    numbers_read,
-    one_step,
-    require_fit,
-    sample,
-)
+from thompsonlab.evaluation.quality import chains, pymc_sampler
+from thompsonlab.evaluation.quality.chains import Chains, Effort, Stopwatch
 from thompsonlab.evaluation.quality.own_draws import read_draws
 from thompsonlab.evaluation.quality.problem import Draws, Problem
 from thompsonlab.models.base import with_sized_models
@@ -88,7 +79,7 @@ def _usual(problem: Problem) -> list[str]:
     left_out = {*ONLY_BY_NAME, "mclmc", "pathfinder", "advi"}
     if isinstance(problem.model, GLM):
         left_out |= {"dense-nuts", "smc"}
-    if isinstance(problem.model, Density) or numbers_read(problem) > OVERHEAD:
+    if isinstance(problem.model, Density) or chains.numbers_read(problem) > chains.OVERHEAD:
         left_out.add("smc")
     return [name for name in SAMPLERS if name not in left_out]
 
@@ -102,17 +93,16 @@ def finished(draws: Any, problem: Problem) -> AuditedSampler:
 def _audited(label: str, given: Any, problem: Problem, seed: int, effort: Effort) -> AuditedSampler:
     if isinstance(given, str):
         stated = pymc_sampler.pymc_model(problem)
-        return AuditedSampler(
-            pymc_sampler.ABOUT, lambda: pymc_sampler.run_pymc(stated, problem, seed, effort)
-        )
+        in_pymc = functools.partial(pymc_sampler.run_pymc, stated, problem, seed, effort)
+        return AuditedSampler(pymc_sampler.ABOUT, in_pymc)
     if isinstance(given, type) and issubclass(given, Sampler):
-        given = one_step(given, problem.model)
+        given = chains.one_step(given, problem.model)
     if isinstance(given, Sampler):
-        require_fit(given := with_sized_models(given, problem.spec), problem)
+        chains.require_fit(given := with_sized_models(given, problem.spec), problem)
         about = (type(given).__doc__ or OWN).strip().partition("\n")[0]
         key = root_key(seed, f"audit of {label}")
         compiled = functools.cache(lambda: Chains(given, problem, key, effort))
-        return AuditedSampler(about, lambda: sample(compiled()), given, compiled)
+        return AuditedSampler(about, lambda: chains.sample(compiled()), given, compiled)
     if not callable(given):
         return finished(given, problem)
 

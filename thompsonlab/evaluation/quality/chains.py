@@ -126,8 +126,8 @@ def sample(chains: Chains) -> Draws:
     with clock:
         states, kept, totals = chains.advance(chains.start(), pilot, 1)
     if pilot == PILOT and _hopeless(kept[0][:, :pilot], totals, chains):
-        kept, steps = jax.tree.map(lambda part: part[:, :pilot], kept), pilot
-        draws = _as_draws(chains, states, kept, totals, steps, clock.seconds)
+        kept = jax.tree.map(lambda part: part[:, :pilot], kept)
+        draws = _as_draws(chains, states, kept, totals, pilot, clock.seconds)
         return dataclasses.replace(draws, diagnostics={GIVEN_UP: effort.chains})
     with clock:
         states = chains.advance(states, effort.warm_up - pilot, 1)[0]
@@ -169,6 +169,7 @@ def _as_draws(
     (drawn, statistics), of_parameters = kept, isinstance(chains.sampler, ParameterSampler)
     counted = [jax.device_get(chains.sampler.diagnostics(each)) for each in states]
     diagnostics = {name: int(sum(np.sum(each[name]) for each in counted)) for name in counted[0]}
+    measured = {STATISTICS[n]: part for n, part in statistics.items() if not np.isnan(part).all()}
     return Draws(
         chains.problem.quantities(drawn) if of_parameters else drawn,
         parameters=drawn if of_parameters else None,
@@ -177,9 +178,7 @@ def _as_draws(
         compile_seconds=chains.compile_seconds,
         thinning=steps // drawn.shape[1],
         diagnostics={name: n for name, n in diagnostics.items() if n and name != DIVERGED},
-        statistics={
-            STATISTICS[n]: part for n, part in statistics.items() if not np.isnan(part).all()
-        },
+        statistics=measured,
         gradients=float(np.sum(totals.get("gradients", np.nan))),
     )
 
@@ -216,13 +215,13 @@ def walk(
         return draw, {name: info[name] for name in STATISTICS if name in info}
 
     def move(index: Array, carried: tuple[State, Any, Info]) -> tuple[State, Any, Info]:
-        state, draw, info = step(jax.random.fold_in(key, index), carried[0])
-        kept = jax.tree.map(
-            lambda every, one: every.at[index // thinning].set(one, mode="drop"),
-            carried[1],
-            to_keep(draw, info),
-        )
-        return state, kept, jax.tree.map(jnp.add, carried[2], info)
+        def put(every: Array, one: Array) -> Array:
+            return every.at[index // thinning].set(one, mode="drop")
+
+        state, kept, totals = carried
+        state, draw, info = step(jax.random.fold_in(key, index), state)
+        kept = jax.tree.map(put, kept, to_keep(draw, info))
+        return state, kept, jax.tree.map(jnp.add, totals, info)
 
     _, draw, info = jax.eval_shape(step, key, state)
     room = jax.tree.map(lambda part: jnp.zeros((size, *part.shape)), to_keep(draw, info))

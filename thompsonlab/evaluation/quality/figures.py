@@ -1,20 +1,15 @@
 """The figures of an audit's report."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from thompsonlab.evaluation.quality import mixing
 from thompsonlab.evaluation.quality.gaps import FALSE_ALARM, MEAN_TOLERANCE, SD_TOLERANCE
-from thompsonlab.evaluation.quality.judged import JudgedSamplers
 from thompsonlab.evaluation.quality.ranks import Ranks
+from thompsonlab.evaluation.quality.verdict import JudgedSamplers
 from thompsonlab.reports.page import ReportFigure
-from thompsonlab.reports.plots import COLOURS, canvas, shortened, styles
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
+from thompsonlab.reports.plots import COLOURS, Canvas, canvas, shortened, styles
 
 SHADE = "#dfe5ec"
 SHOWN_CHAINS, SHOWN_DRAWS, RANK_BINS = 4, 250, 10
@@ -23,16 +18,12 @@ SHOWN_CHAINS, SHOWN_DRAWS, RANK_BINS = 4, 250, 10
 def accuracy(result: JudgedSamplers) -> list[ReportFigure]:
     """Each sampler's error and speed."""
     drawn = _finite_draws(result)
-    speed = [_speed(result)] if any(v.ess_per_second > 0 for v in result.verdicts.values()) else []
+    verdicts = result.verdicts.values()
+    speed = [_speed(result)] if any(verdict.ess_per_second > 0 for verdict in verdicts) else []
     if not drawn or result.reference.fault is not None:
         return speed
-    chosen = any("choice" in verdict.errors for verdict in result.verdicts.values())
-    return [
-        _errors(result, drawn),
-        _marginal(result, drawn),
-        *speed,
-        *([_choices(result)] if chosen else []),
-    ]
+    choices = [_choices(result)] if any("choice" in verdict.errors for verdict in verdicts) else []
+    return [_errors(result, drawn), _marginal(result, drawn), *speed, *choices]
 
 
 def chains(result: JudgedSamplers) -> list[ReportFigure]:
@@ -51,24 +42,16 @@ def chains(result: JudgedSamplers) -> list[ReportFigure]:
             places = mixing.ranks(values[..., at]) / values[..., 0].size
             for chain, colour in enumerate(COLOURS[: min(SHOWN_CHAINS, len(values))]):
                 trace.plot(values[chain, :SHOWN_DRAWS, at], color=colour, linewidth=0.5)
-                rank.stairs(
-                    *np.histogram(places[chain], RANK_BINS, (0, 1), True),
-                    baseline=None,
-                    color=colour,
-                )
+                densities, edges = np.histogram(places[chain], RANK_BINS, (0, 1), True)
+                rank.stairs(densities, edges, baseline=None, color=colour)
             rank.set_ylim(0, max(2, rank.get_ylim()[1]))
             title = f"{shortened(name)}: {shortened(result.problem.names[at])}"
             for panel in (trace, rank):
                 panel.set_title(title, fontsize=9, loc="left", pad=2)
                 panel.tick_params(labelsize=8, labelbottom=name == list(slowest)[-1])
-        return [
-            traces.finish(
-                "traces", "The first draws of each sampler's slowest parameter, a colour a chain."
-            ),
-            ranks.finish(
-                "ranks", "Rank plots of the same parameters. Chains that mix give flat lines at 1."
-            ),
-        ]
+        of_traces = "The first draws of each sampler's slowest parameter, a colour a chain."
+        of_ranks = "Rank plots of the same parameters. Chains that mix give flat lines at 1."
+        return [traces.finish("traces", of_traces), ranks.finish("ranks", of_ranks)]
 
 
 def calibration(result: JudgedSamplers, ranked: Mapping[str, Ranks]) -> ReportFigure:
@@ -80,7 +63,7 @@ def calibration(result: JudgedSamplers, ranked: Mapping[str, Ranks]) -> ReportFi
         plot.axes.fill_between(levels, *(np.r_[0, e, 1] - levels for e in some.band), color=SHADE)
         for name, found in ranked.items():
             error = np.r_[0, found.ecdf[found.worst], 1] - levels
-            plot.curve(name, levels, error, 0 * error, **style_of[name])
+            plot.curve(name, levels, error, **style_of[name])
         return plot.finish(
             "calibration",
             "Each sampler's worst quantity, among the parameters and the log likelihood. An exact "
@@ -105,18 +88,16 @@ def _errors(result: JudgedSamplers, drawn: dict[str, np.ndarray]) -> ReportFigur
             sds.scatter(values.std(0) / sd - 1, heights, **style)
         for panel, tolerance in ((means, MEAN_TOLERANCE), (sds, SD_TOLERANCE)):
             panel.axvspan(-tolerance, tolerance, color=SHADE)
-            panel.set_yticks(
-                range(len(drawn)), [shortened(n, 20) * (panel is means) for n in drawn]
-            )
+            labels = [shortened(name, 20) if panel is means else "" for name in drawn]
+            panel.set_yticks(range(len(drawn)), labels)
             panel.set_ylim(len(drawn) - 0.5, -0.5)
         sds.set_xlabel("Relative error of the sd")
         return plot.finish("errors", "A dot for each parameter. The band is the tolerance.")
 
 
 def _marginal(result: JudgedSamplers, drawn: dict[str, np.ndarray]) -> ReportFigure:
-    worst = max(
-        (result.verdicts[name].errors["distribution"] for name in drawn), key=lambda g: g.error
-    )
+    distances = [result.verdicts[name].errors["distribution"] for name in drawn]
+    worst = max(distances, key=lambda gap: gap.error)
     at, style_of = list(result.problem.names).index(worst.where), styles(result.verdicts)
     truth = result.reference.draws.pooled[:, at]
     low, high = np.quantile(truth, [0.002, 0.998])
@@ -129,40 +110,35 @@ def _marginal(result: JudgedSamplers, drawn: dict[str, np.ndarray]) -> ReportFig
     with canvas(shortened(worst.where), "Density") as plot:
         plot.axes.fill_between(middles, density(truth), color=SHADE, label="reference")
         for name, values in drawn.items():
-            plot.curve(name, middles, density(values[:, at]), 0 * middles, **style_of[name])
+            plot.curve(name, middles, density(values[:, at]), **style_of[name])
         plot.axes.set_ylim(0, min(plot.axes.get_ylim()[1], 2.5 * density(truth).max()))
-        return plot.finish(
-            "marginal", "The parameter on which some sampler is furthest from the reference."
-        )
+        caption = "The parameter on which some sampler is furthest from the reference."
+        return plot.finish("marginal", caption)
 
 
 def _speed(result: JudgedSamplers) -> ReportFigure:
     speeds = {n: v.ess_per_second for n, v in result.verdicts.items() if v.ess_per_second > 0}
     with canvas("Smallest effective sample size a second") as plot:
-        _bars(plot.axes, result, speeds)
+        _bars(plot, result, speeds)
         plot.axes.set_xscale("log")
         plot.axes.set_xlim(10 ** np.floor(np.log10(min(speeds.values())) - 0.2), None)
-        return plot.finish(
-            "speed", "Speed, with warm-up. A hollow bar failed, so its speed buys nothing."
-        )
+        caption = "Speed, with warm-up. A hollow bar failed, so its speed buys nothing."
+        return plot.finish("speed", caption)
 
 
 def _choices(result: JudgedSamplers) -> ReportFigure:
     gaps = {name: v.errors["choice"] for name, v in result.verdicts.items() if "choice" in v.errors}
     with canvas("Decisions unlike exact Thompson sampling (%)") as plot:
-        _bars(plot.axes, result, {name: 100 * gap.error for name, gap in gaps.items()})
+        _bars(plot, result, {name: 100 * gap.error for name, gap in gaps.items()})
         floors = [100 * gap.noise_floor for gap in gaps.values()]
         plot.axes.plot(floors, range(len(gaps)), "k|", markersize=14, label="noise floor")
-        return plot.finish(
-            "choices",
-            "The total variation between a sampler's arm probabilities and the exact ones.",
-        )
+        caption = "The total variation between a sampler's arm probabilities and the exact ones."
+        return plot.finish("choices", caption)
 
 
-def _bars(axes: "Axes", result: JudgedSamplers, lengths: dict[str, float]) -> None:
+def _bars(plot: Canvas, result: JudgedSamplers, lengths: dict[str, float]) -> None:
     style_of = styles(result.verdicts)
     for place, (name, length) in enumerate(lengths.items()):
         colour, passed = style_of[name]["color"], result.verdicts[name].passed
-        axes.barh(place, length, 0.6, color=colour, edgecolor=colour, fill=passed, linewidth=1.4)
-    axes.set_yticks(range(len(lengths)), [shortened(name, 20) for name in lengths])
-    axes.set_ylim(len(lengths) - 0.5, -0.5)
+        plot.axes.barh(place, length, 0.6, color=colour, edgecolor=colour, fill=passed, lw=1.4)
+    plot.label_rows([shortened(name, 20) for name in lengths])

@@ -58,9 +58,8 @@ class Whitening:
         self.names, self.mean, self.sd = list(names), reference.mean(0), reference.std(0)
         marginal = self.marginally(reference)
         correlation = marginal.T @ marginal / len(marginal) + 1e-13 * np.eye(len(names))
-        inverse = scipy.linalg.solve_triangular(
-            np.linalg.cholesky(correlation), np.eye(len(names)), lower=True
-        )
+        factor = np.linalg.cholesky(correlation)
+        inverse = scipy.linalg.solve_triangular(factor, np.eye(len(names)), lower=True)
         left = (marginal @ inverse.T).std(0)
         free = left > 0.5  # the last share of a simplex, for one, has no freedom left
         self.projection = (inverse[free] / left[free, None]).T
@@ -78,10 +77,8 @@ class Whitening:
 
 def gaps(values: np.ndarray, whitening: Whitening, noise: Noise) -> dict[str, Gap]:
     """The largest error of each kind in (draws, quantities)."""
-    marginal, true_marginal = (
-        whitening.marginally(values),
-        whitening.marginally(whitening.reference),
-    )
+    marginal = whitening.marginally(values)
+    true_marginal = whitening.marginally(whitening.reference)
     joint, true_joint = whitening.jointly(values), whitening.jointly(whitening.reference)
     return {
         "mean": _means(marginal, whitening.names, noise),
@@ -136,9 +133,8 @@ def _worst(
 ) -> Gap:
     """The largest error among those past their limits, or else among all."""
     count, standard_errors = len(errors), noise.size * spreads
-    limits = np.maximum(
-        tolerance, -scipy.special.ndtri(noise.false_alarm / TESTS / count / 2) * standard_errors
-    )
+    quantile = -scipy.special.ndtri(noise.false_alarm / TESTS / count / 2)
+    limits = np.maximum(tolerance, quantile * standard_errors)
     past = ~(np.abs(errors) <= limits)
     at = int(np.argmax(np.abs(errors) * past if past.any() else np.abs(errors)))
     floor = scipy.special.ndtri((1 + 0.5 ** (1 / count)) / 2) * standard_errors.mean()

@@ -34,9 +34,8 @@ def from_numpyro(model: Callable[[], Any], arms: str | None = None) -> Problem:
         ) from error
     sites: dict[str, Any] = {}
     jax.eval_shape(lambda: sites.update(sites_of.run(model)[0]))  # for shapes, so nothing compiles
-    latent, observed, named = (
-        pick(sites) for pick in (sites_of.latent, sites_of.observed, sites_of.named)
-    )
+    latent, observed = sites_of.latent(sites), sites_of.observed(sites)
+    named = sites_of.named(sites)
     require_continuous(latent, [name for name in latent if sites[name]["fn"].is_discrete])
     shapes = {name: sites[name]["free"].shape for name in latent}
     require_size(size := sum(map(math.prod, shapes.values())))
@@ -110,11 +109,8 @@ def judged_elements(
 
     traced = Traced(values, np.asarray(points)[0])
     samples = jax.device_get(at_each(traced, points))
-    every = [
-        e
-        for name, part in zip(shown, samples, strict=True)
-        for e in element_names(name, part.shape[1:])
-    ]
+    pairs = zip(shown, samples, strict=True)
+    every = [element for name, part in pairs for element in element_names(name, part.shape[1:])]
     table = np.hstack([np.reshape(part, (len(part), -1)) for part in samples])
     free = np.flatnonzero(np.ptp(table, axis=0) != 0)  # not the zeros of a triangular matrix
 

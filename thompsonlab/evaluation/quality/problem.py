@@ -132,7 +132,6 @@ class Draws:
 
 def in_full_precision(components: Any) -> Any:
     """Floats and arrays as JAX arrays of the widest type in force, so that they are traced."""
-
     widest = jax.dtypes.canonicalize_dtype(float)
 
     def convert(leaf: Any) -> Any:

@@ -65,12 +65,8 @@ def run_pymc(stated: Any, problem: Problem, seed: int, effort: Effort) -> Draws:
         draws = read_draws(found.posterior["audited"].to_numpy(), problem)
     else:
         draws = read_draws(found, problem)
-    return dataclasses.replace(
-        draws,
-        diverged=float(found.sample_stats["diverging"].mean()),
-        seconds=seconds,
-        compile_seconds=whole.seconds - seconds,
-    )
+    diverged, compiling = float(found.sample_stats["diverging"].mean()), whole.seconds - seconds
+    return dataclasses.replace(draws, diverged=diverged, seconds=seconds, compile_seconds=compiling)
 
 
 def _observed(rows: Feedback) -> tuple[np.ndarray, ...]:

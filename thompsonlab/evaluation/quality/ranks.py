@@ -54,10 +54,8 @@ class Ranks(NamedTuple):
     @property
     def band(self) -> tuple[np.ndarray, np.ndarray]:
         """Simultaneous lower and upper limits for an exact sampler's ECDFs."""
-        count = len(self.ranks)
-        low, high = scipy.stats.binom.interval(
-            1 - self.false_alarm / self.ecdf.size, count, self.levels
-        )
+        count, confidence = len(self.ranks), 1 - self.false_alarm / self.ecdf.size
+        low, high = scipy.stats.binom.interval(confidence, count, self.levels)
         return low / count, high / count
 
     @property

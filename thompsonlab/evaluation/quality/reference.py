@@ -98,11 +98,9 @@ def _nuts_runs(
             yield run_chains(DenseNUTS(model, 1, 300, acceptance), problem, key, effort)
         return
     if one_peak := isinstance(model, GLM) and problem.view is None:
-        frame = fit()
-        model = _Whitened(problem.model, frame)
-        problem = dataclasses.replace(
-            problem, model=model, view=jax.tree_util.Partial(Frame.parameters, frame)
-        )
+        whitened = _Whitened(model, frame := fit())
+        view = jax.tree_util.Partial(Frame.parameters, frame)
+        problem = dataclasses.replace(problem, model=whitened, view=view)
     for acceptance in (0.8, 0.98):
         sampler = NUTS(problem.model, steps=1, tuning=500, acceptance=acceptance)
         draws = run_chains(sampler, problem, key, effort)

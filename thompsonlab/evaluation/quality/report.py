@@ -5,9 +5,8 @@ import pandas as pd
 
 from thompsonlab.evaluation.quality import figures, gaps, ranks
 from thompsonlab.evaluation.quality.choices import CHOICE_TOLERANCE
-from thompsonlab.evaluation.quality.judged import JudgedSamplers
 from thompsonlab.evaluation.quality.reference import MOST_DIVERGED, MOST_RHAT
-from thompsonlab.evaluation.quality.verdict import LEAST_ESS, Verdict
+from thompsonlab.evaluation.quality.verdict import LEAST_ESS, JudgedSamplers, Verdict
 from thompsonlab.reports.page import ReportTable, Section, listed, number
 
 CLEAR_LEAD = 1.3  # below this ratio, one short timing cannot rank two samplers

@@ -10,8 +10,8 @@ import pandas as pd
 from thompsonlab.errors import look_up
 from thompsonlab.evaluation.quality import report as pages
 from thompsonlab.evaluation.quality.arviz_groups import as_arviz
-from thompsonlab.evaluation.quality.judged import JudgedSamplers, mean_and_sd
 from thompsonlab.evaluation.quality.problem import Draws
+from thompsonlab.evaluation.quality.verdict import JudgedSamplers, mean_and_sd
 from thompsonlab.reports.netcdf import Variables, dataset, write_netcdf
 from thompsonlab.reports.page import Report
 from thompsonlab.reports.result import FORMAT, Result, output_folder

@@ -17,9 +17,8 @@ def stein_discrepancy(problem: Problem, parameters: np.ndarray, typical: np.ndar
     points = pooled[np.linspace(0, len(pooled) - 1, min(POINTS, len(pooled)), dtype=int)]
     sd = typical.std(0) + 1e-300
     scaled = (typical - typical.mean(0)) / sd
-    root = sd[:, None] * np.linalg.cholesky(
-        scaled.T @ scaled / len(scaled) + 1e-12 * np.eye(len(sd))
-    )
+    correlation = scaled.T @ scaled / len(scaled) + 1e-12 * np.eye(len(sd))
+    root = sd[:, None] * np.linalg.cholesky(correlation)
     white = np.linalg.solve(root, (points - typical.mean(0)).T).T
     with np.errstate(all="ignore"):
         return discrepancy(white, problem.gradient(points) @ root)

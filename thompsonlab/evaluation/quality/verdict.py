@@ -4,10 +4,12 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import scipy
 
+from thompsonlab.errors import look_up
 from thompsonlab.evaluation.quality.choices import choice_probabilities, total_variation
 from thompsonlab.evaluation.quality.gaps import FALSE_ALARM, TESTS, Gap, Noise, Whitening, gaps
 from thompsonlab.evaluation.quality.mixing import Mixing, least_bulk_ess, mixing
@@ -119,9 +121,8 @@ class Judge:
             )
         # Among exact chains, 2 ESS (R-hat − 1) is about χ² on the number of half-chains less one.
         chance = self.false_alarm / TESTS / (2 * len(names))
-        by_chance = scipy.special.chdtri(2 * len(draws.values) - 1, chance) / (
-            2 * max(ess, LEAST_ESS)
-        )
+        quantile = scipy.special.chdtri(2 * len(draws.values) - 1, chance)
+        by_chance = quantile / (2 * max(ess, LEAST_ESS))
         if not mixed.rhat.max() <= max(MOST_RHAT, 1 + by_chance):
             worst = int(mixed.rhat.argmax())
             yield f"Its chains disagree on {names[worst]} (R-hat {mixed.rhat[worst]:.2f})."
@@ -147,3 +148,43 @@ def _capped_ess(mixed: Mixing, draws: Draws) -> Mixing:
     return mixed._replace(
         ess_bulk=np.minimum(mixed.ess_bulk, most), ess_tail=np.minimum(mixed.ess_tail, most)
     )
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class JudgedSamplers:
+    """A verdict on each sampler. `Audit` describes the attributes."""
+
+    problem: Problem
+    reference: Reference
+    verdicts: Mapping[str, Verdict]
+    settings: Mapping[str, Any]
+
+    def figures(self, sampler: str) -> dict[str, Any]:
+        """One sampler's entry in the summary. What could not be measured is NaN."""
+        verdict = look_up("sampler", sampler, self.verdicts)
+        mixed = verdict.mixing
+        draws = verdict.draws or Draws(np.full((1, 1, len(self.problem.names)), np.nan))
+        figures = {
+            "verdict": "pass" if verdict.passed else "fail",
+            "reasons": list(verdict.reasons),
+            **mean_and_sd(draws),
+            "ess_bulk_min": float(mixed.ess_bulk.min()) if mixed else np.nan,
+            "ess_tail_min": float(mixed.ess_tail.min()) if mixed else np.nan,
+            "rhat_max": float(mixed.rhat.max()) if mixed else np.nan,
+            "mcse": mixed.mcse.tolist() if mixed else [],
+            "diverged": draws.diverged,
+            "seconds": draws.seconds,
+            "compile_seconds": draws.compile_seconds,
+            "ess_per_second": verdict.ess_per_second,
+            "ess_per_gradient": float(mixed.ess_bulk.min() / draws.gradients) if mixed else np.nan,
+            "errors": {kind: gap._asdict() for kind, gap in verdict.errors.items()},
+        }
+        if verdict.ranks is not None:
+            figures["calibrated"] = verdict.ranks.calibrated
+        return figures
+
+
+def mean_and_sd(draws: Draws) -> dict[str, list[float]]:
+    """Each quantity's posterior mean and standard deviation, for the summary."""
+    with np.errstate(all="ignore"):
+        return {"mean": draws.pooled.mean(0).tolist(), "sd": draws.pooled.std(0).tolist()}
