@@ -7,19 +7,19 @@ from typing import Any
 
 import jax
 import numpy as np
+import pandas as pd
 
 from thompsonlab.agents.base import Agent, AnyAgent
 from thompsonlab.commands.keywords import column_arguments
-from thompsonlab.commands.repeating import repeatable, stored
-from thompsonlab.commands.replay_arms import with_attributes
+from thompsonlab.commands.repeating import repeatable, saved, stored
 from thompsonlab.commands.stored_log import table_or_log
 from thompsonlab.data.class_values import Values
-from thompsonlab.data.events import Events, read_events
-from thompsonlab.data.table import Source
+from thompsonlab.data.click_log import Columns
+from thompsonlab.data.events import Events, item_features, item_rows, read_events
+from thompsonlab.data.table import Source, open_table
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.offline import policies, rejection
 from thompsonlab.evaluation.offline.estimators import Weighted
-from thompsonlab.evaluation.offline.python_replay import plain_matches
 from thompsonlab.evaluation.offline.result import Replayed
 from thompsonlab.evaluation.offline.valuing import Valued, value_learner, value_policy
 from thompsonlab.models.base import Spec
@@ -36,6 +36,7 @@ from thompsonlab.reports.result import output_folder
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.runtime.programs import forget_users_code, make_room
 from thompsonlab.runtime.progress import progress_bar
+from thompsonlab.serving.inputs.priors import PriorDescriber
 from thompsonlab.serving.learning.learner import precision
 
 MOST_RUNS = 1000
@@ -116,7 +117,8 @@ def replay(
         values=values,
     )
     spec = rejection.problem_spec(log, outcome)
-    spec = with_attributes(spec, log, items, learned) if described else spec
+    if learned is not None or (past is not None and items is not None):
+        spec = replace(spec, attributes=jax.device_put(_attributes(log, items, learned)))
     history: Any = {"prior": learned, "variants": variants, "past": past, "seed": seed}
     problem = traffic_problem(spec, model=model, family=family, values=log.values, **history)
     others = {label: given for label, given in lineup.items() if label not in fixed}
@@ -139,9 +141,8 @@ def replay(
                 served = rejection.as_served(agent, log, spec)
                 if learns:
                     passes = _passes(label, *served, jax.random.split(key, runs))
-                    valued[label] = value_learner(
-                        log, passes, getattr(agent, "uses_features", True)
-                    )
+                    uses_features = getattr(agent, "uses_features", True)
+                    valued[label] = value_learner(log, passes, uses_features)
                 else:
                     assert isinstance(agent, Agent)  # a plain class always counts as learning
                     valued[label] = _value_stateless(log, agent, *served[1:], key)
@@ -149,19 +150,10 @@ def replay(
             failures[label] = str(error)
     stated = {"variants": variants, "outcome": outcome, "family": family, "values": values}
     settings = stored(events=events, items=items, prior=prior, past=past, model=model)
-    settings |= {
-        **log.columns,
-        **stated,
-        "agents": recorded,
-        "name": name,
-        "runs": runs,
-        "seed": seed,
-    }
+    settings |= {**log.columns, **stated}
+    settings |= {"agents": recorded, "name": name, "runs": runs, "seed": seed}
     logged = Weighted(log, np.ones(len(log.rewards))).self_normalised()
-    result = Replayed(log, logged, valued, spec.horizon, settings, failures)
-    if out is not None:
-        result.save(out)
-    return result
+    return saved(Replayed(log, logged, valued, spec.horizon, settings, failures), out)
 
 
 def _usual(problem: BanditProblem) -> dict[str, str]:
@@ -199,10 +191,26 @@ def _passes(
     label: str, agent: AnyAgent, stream: rejection.Stream, spec: Spec, keys: jax.Array
 ) -> np.ndarray:
     make_room()
-    matches: Any = rejection.matches if isinstance(agent, Agent) else plain_matches
+    matches: Any = rejection.matches if isinstance(agent, Agent) else rejection.plain_matches
     passes = []
     with blaming(label), progress_bar(label, len(keys)) as advance:
         for key in keys:
             passes.append(matches(agent, stream, spec, key))
             advance(1)
     return np.array(passes)
+
+
+def _attributes(log: Events, items: Source | None, prior: ItemPrior | None) -> np.ndarray:
+    """The arms described for a learned prior, or else as past arms are."""
+    arm = str(log.columns["arm"])
+    if prior is None:
+        assert items is not None
+        return item_features(items, arm, log.arms)[:, :-1]
+    if items is None:
+        if prior.features.kinds:
+            raise InputError("This prior reads the arms' features; give their table as --items.")
+        return PriorDescriber.of(prior)(pd.DataFrame(index=list(log.arms)))
+    with open_table(items) as table:
+        column, _ = item_rows(table, arm, log.arms)
+    read = prior.read(items, Columns(arm=column))
+    return prior.attributes(read.take(pd.Index(read["item"]).get_indexer(log.arms)))

@@ -151,9 +151,7 @@ def _rewards(
     """Each event's reward, and the distinct values of any categories."""
     if not categories:
         return table.values(column, table.reward_kind(column)), ()
-    if isinstance(values, Sequence | np.ndarray) and not isinstance(
-        values, str
-    ):  # as `live` takes them
+    if isinstance(values, Sequence | np.ndarray) and not isinstance(values, str):  # as for `live`
         listed, paid = numbers("values", values).ravel(), table.values(column, "number")
         table.refuse_where(column, ~np.isin(paid, listed), "is not among the values; add it")
         return paid, tuple(listed.tolist())
@@ -178,15 +176,11 @@ def _propensity_column(table: Table, given: str | None) -> str:
 
 def _propensities(table: Table, column: str) -> np.ndarray:
     values = table.values(column, "number", "write the probability of showing that arm, as in 0.25")
-    for wrong, problem in (
-        (values == 0, "cannot be the propensity of an arm that was shown; log it unrounded"),
-        ((values < 0) | (values > 1), "is not a probability; give propensities from 0 to 1"),
-        (
-            values < SMALLEST_PROPENSITY,
-            "is too small to be true of an arm that was shown; check it",
-        ),
-    ):
-        table.refuse_where(column, wrong, problem)
+    refuse = functools.partial(table.refuse_where, column)
+    refuse(values == 0, "cannot be the propensity of an arm that was shown; log it unrounded")
+    refuse((values < 0) | (values > 1), "is not a probability; give propensities from 0 to 1")
+    tiny = values < SMALLEST_PROPENSITY
+    refuse(tiny, "is too small to be true of an arm that was shown; check it")
     return values
 
 

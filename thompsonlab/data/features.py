@@ -241,12 +241,9 @@ def _number(cell: Any) -> float:
         return float(cell.total_seconds())
     if not isinstance(cell, datetime.date):
         return float(cell)
-    moment = (
-        cell
-        if isinstance(cell, datetime.datetime)
-        else datetime.datetime.combine(cell, datetime.time())
-    )
-    return (moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)).timestamp()
+    if not isinstance(cell, datetime.datetime):
+        cell = datetime.datetime.combine(cell, datetime.time())
+    return (cell if cell.tzinfo else cell.replace(tzinfo=datetime.UTC)).timestamp()
 
 
 def _marks_missing(cell: Any) -> bool:

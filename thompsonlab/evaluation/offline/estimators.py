@@ -67,11 +67,10 @@ class Weighted:
         """The mean of predicted values plus weighted errors (Dudík, Langford and Li 2011)."""
         value, low, high = self._mean(terms)
         # With few of the policy's events, the terms hold little but the model, and hardly vary.
-        _, *ends = self.self_normalised()
-        stretch = (self.emphasis * self.weights).mean() < 1 - SHORTFALL
-        return Estimate(
-            value, *((min(low, ends[0]), max(high, ends[1])) if stretch else (low, high))
-        )
+        if (self.emphasis * self.weights).mean() < 1 - SHORTFALL:
+            other = self.self_normalised()
+            low, high = min(low, other.low), max(high, other.high)
+        return Estimate(value, low, high)
 
     def difference(self, terms: np.ndarray) -> Estimate:
         """The mean of those terms less the logged rewards, event by event."""

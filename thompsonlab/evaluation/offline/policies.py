@@ -9,9 +9,9 @@ import pandas as pd
 from thompsonlab.data.events import Events
 from thompsonlab.data.table import Source
 from thompsonlab.errors import InputError, look_up
-from thompsonlab.evaluation.offline.cross_fitting import cross_fitted_picks, is_estimator
 
 ALWAYS, COLUMN = "always:", "column:"
+FOLDS = 5
 
 
 def is_policy(given: Any) -> bool:
@@ -52,17 +52,17 @@ def probabilities_of(
     elif isinstance(policy, str):
         picks = events.picks[policy.removeprefix(COLUMN)]
     elif isinstance(policy, pd.Series | pd.DataFrame):
-        table = _table(policy.to_frame().T if isinstance(policy, pd.Series) else policy, events)
+        frame = policy.to_frame().T if isinstance(policy, pd.Series) else policy
+        table = _table(frame, events, places)
     else:
         picks = cross_fitted_picks(policy, events, seed)
 
     def at(rows: np.ndarray) -> np.ndarray:
         available = events.offers[events.offered[rows]]
-        own = (
-            table[rows % len(table)]
-            if picks is None
-            else picks[rows, None] == np.arange(len(places))
-        )
+        if picks is None:
+            own = table[rows % len(table)]
+        else:
+            own = picks[rows, None] == np.arange(len(places))
         shares = 1.0 * own * available
         shares += available * ~shares.any(1, keepdims=True)
         return shares / shares.sum(1, keepdims=True)
@@ -70,15 +70,46 @@ def probabilities_of(
     return at
 
 
-def _table(frame: pd.DataFrame, events: Events) -> np.ndarray:
+def _table(frame: pd.DataFrame, events: Events, places: Mapping[str, int]) -> np.ndarray:
     if len(frame) not in (1, len(events.played)):
         raise InputError(f"It has {len(frame):,} rows; give one for each of the log's events.")
     values = frame.apply(pd.to_numeric, errors="coerce").to_numpy(float)
     if not ((values >= 0).all() and np.allclose(values.sum(1), 1, atol=1e-3)):
         raise InputError("Its probabilities must be numbers from 0 to 1 that add up to 1.")
-    table, places = (
-        np.zeros((len(frame), len(events.arms))),
-        {arm: n for n, arm in enumerate(events.arms)},
-    )
+    table = np.zeros((len(frame), len(places)))
     table[:, [look_up("arm", str(arm).strip(), places) for arm in frame.columns]] = values
     return table
+
+
+def is_estimator(given: Any) -> bool:
+    """Whether it is an instance with scikit-learn's interface."""
+    return hasattr(given, "fit") and hasattr(given, "get_params") and not isinstance(given, type)
+
+
+def cross_fitted_picks(estimator: Any, events: Events, seed: int) -> np.ndarray:
+    """(events,) The eligible arm with the highest prediction, by a copy fitted to other folds."""
+    from sklearn.base import clone, is_classifier
+
+    if is_classifier(estimator) and not (events.binary and hasattr(estimator, "predict_proba")):
+        raise InputError(
+            "A classifier needs rewards of 0 or 1, and predict_proba; use a regressor."
+        )
+    settings = estimator.get_params().items()
+    unseeded = [name for name, value in settings if name.endswith("random_state") and value is None]
+    estimator = clone(estimator).set_params(**dict.fromkeys(unseeded, seed))
+    features = events.context[:, : max(events.context.shape[1] - 1, 1)]
+    fold = np.argsort(events.order) % FOLDS
+    picks, best = np.zeros(len(fold), int), np.full(len(fold), -np.inf)
+    for arm, number in np.ndindex(len(events.arms), FOLDS):
+        seen = (events.played == arm) & (fold != number)
+        rows = np.flatnonzero((fold == number) & events.offers[events.offered, arm])
+        if not (seen.any() and len(rows)):
+            continue
+        if not np.ptp(rewards := events.rewards[seen]):
+            scores = np.full(len(rows), rewards[0])
+        elif is_classifier(fitted := clone(estimator).fit(features[seen], rewards)):
+            scores = fitted.predict_proba(features[rows])[:, 1]
+        else:
+            scores = fitted.predict(features[rows])
+        picks[rows[scores > best[rows]]], best[rows] = arm, np.maximum(best[rows], scores)
+    return picks

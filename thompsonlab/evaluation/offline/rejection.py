@@ -4,6 +4,7 @@ An event whose arm the agent picks too is kept with probability (smallest propen
 The kept events then follow the distribution that the agent would have met live.
 """
 
+import copy
 import dataclasses
 import math
 from typing import NamedTuple
@@ -15,7 +16,7 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from thompsonlab.agents.base import Agent, AnyAgent, shares_of
+from thompsonlab.agents.base import Agent, AgentFactory, AnyAgent, shares_of
 from thompsonlab.data.events import Events
 from thompsonlab.data.features import with_ones
 from thompsonlab.errors import InputError
@@ -148,12 +149,8 @@ def _choices(agent: Agent, stream: Stream, spec: Spec, key: Array) -> Array:
         return event, learned + 1, agent.update(after, feedback), chosen
 
     with jax.default_matmul_precision("highest"):
-        start = (
-            jnp.int32(0),
-            jnp.int32(0),
-            agent.init(init_key, spec),
-            jnp.zeros_like(stream.played),
-        )
+        state, chosen = agent.init(init_key, spec), jnp.zeros_like(stream.played)
+        start = jnp.int32(0), jnp.int32(0), state, chosen
         return jax.lax.while_loop(lambda carry: carry[0] < count, learn_once, start)[3]
 
 
@@ -170,3 +167,27 @@ def _outcome(events: Events, stated: Outcome | None) -> Outcome:
     if stated is not None and not fits[stated]:
         raise InputError(f"The rewards are not all {OUTCOMES[stated][0]}; change --outcome.")
     return stated or next(kind for kind, fit in fits.items() if fit)
+
+
+def plain_matches(factory: AgentFactory, stream: Stream, spec: Spec, key: Array) -> np.ndarray:
+    """(events,) Whether a plain agent picked the logged arm, in one pass through the stream."""
+    stream = jax.device_get(stream)
+    rng = np.random.default_rng(np.asarray(jax.random.bits(key, (4,))))
+    keepable = rng.random(len(stream.keep)) < stream.keep
+    agent, learned, matched = factory(jax.device_get(spec), rng), 0, np.zeros_like(keepable)
+    for event, played in enumerate(stream.played):
+        # A rejected event never happened to the agent, so a copy tries each, on the one generator.
+        try:
+            trying = copy.deepcopy(agent, {id(rng): rng})
+        except TypeError as error:
+            raise InputError(f"Replay must copy it ({error}); give it a __deepcopy__.") from error
+        arms = stream.arms(event)
+        arm = trying.act(arms)
+        if not (0 <= arm < spec.arms and arms.available[arm]):
+            raise FloatingPointError(f"it chose arm {arm}, which was not on offer")
+        matched[event] = arm == played
+        if matched[event] and keepable[event] and learned < spec.horizon:
+            row = played, arms.features[played], stream.rewards[event], 1.0
+            trying.update(Feedback(*(np.array([part]) for part in row), single=True))  # type: ignore[arg-type,misc]
+            agent, learned = trying, learned + 1
+    return matched

@@ -9,8 +9,7 @@ from thompsonlab.data.events import Events
 from thompsonlab.evaluation.experiments.traffic import excess_weights
 from thompsonlab.evaluation.offline.estimators import Estimate
 from thompsonlab.evaluation.offline.rejection import crosses
-from thompsonlab.evaluation.offline.values import PolicyValues
-from thompsonlab.evaluation.offline.valuing import FEWEST_FOR_INTERVAL
+from thompsonlab.evaluation.offline.valuing import FEWEST_FOR_INTERVAL, PolicyValues
 from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed, number
 from thompsonlab.reports.plots import canvas, shortened, styles
 
@@ -91,11 +90,8 @@ def _misassigned(events: Events) -> list[str]:
     told = [
         f"“{shortened(events.arms[a])}” {excess[a]:.0%} more" for a in np.flatnonzero(excess)[:3]
     ]
-    return (
-        [f"The propensities are wrong: the log shows {listed(told)} often than they say."]
-        if told
-        else []
-    )
+    sentence = "The propensities are wrong: the log shows {} often than they say."
+    return [sentence.format(listed(told))] if told else []
 
 
 def warnings(result: PolicyValues) -> list[str]:
@@ -144,10 +140,8 @@ def sections(result: PolicyValues) -> list[Section]:
         for method, estimate in agent.estimates.items()
     ]
     caption = "Mean reward for one event, with 95% intervals. An agent's first row is its headline."
-    figures, tables = (
-        [_intervals(result), _overlap(result)],
-        [ReportTable(overview(result), HORIZONS), ReportTable(pd.DataFrame(rows), caption)],
-    )
+    figures = [_intervals(result), _overlap(result)]
+    tables = [ReportTable(overview(result), HORIZONS), ReportTable(pd.DataFrame(rows), caption)]
     return [Section("Estimates", figures=figures, tables=tables), _method(result)]
 
 
@@ -159,12 +153,10 @@ def _intervals(result: PolicyValues) -> ReportFigure:
             value, low, high = ranked[name].estimate
             plot.axes.plot([low, high], [place, place], color=style["color"], linewidth=2)
             plot.axes.plot(value, place, "o", color=style["color"])
-        plot.axes.set_yticks(range(len(ranked)), [shortened(name, 24) for name in ranked])
+        plot.label_rows([shortened(name, 24) for name in ranked])
         plot.axes.locator_params("x", nbins=5)
-        plot.axes.set_ylim(len(ranked) - 0.4, -0.6)
-        return plot.finish(
-            "values", "Estimates and 95% intervals. The grey band is what the log earned."
-        )
+        caption = "Estimates and 95% intervals. The grey band is what the log earned."
+        return plot.finish("values", caption)
 
 
 def _overlap(result: PolicyValues) -> ReportFigure:
@@ -174,11 +166,10 @@ def _overlap(result: PolicyValues) -> ReportFigure:
         for name, style in styles(result.ranked()).items():
             weights = np.sort(result.agents[name].weighted.weights)[::-1].cumsum()
             shares = weights[ranks - 1] / (weights[-1] or 1)
-            plot.curve(name, ranks, shares, np.zeros(len(ranks)), **style)
+            plot.curve(name, ranks, shares, **style)
         plot.axes.set_xscale("log")
-        return plot.finish(
-            "weights", "A curve that rises early means that a few events carry the estimate."
-        )
+        caption = "A curve that rises early means that a few events carry the estimate."
+        return plot.finish("weights", caption)
 
 
 def _method(result: PolicyValues) -> Section:

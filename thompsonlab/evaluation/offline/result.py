@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.evaluation.offline import report as pages
-from thompsonlab.evaluation.offline.values import PolicyValues
+from thompsonlab.evaluation.offline.valuing import PolicyValues
 from thompsonlab.reports.netcdf import Variables
 from thompsonlab.reports.page import Report
 from thompsonlab.reports.result import Result

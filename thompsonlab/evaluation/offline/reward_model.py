@@ -51,16 +51,11 @@ def forecasts(events: Events) -> Iterator[Forecast]:
         shared = np.linalg.solve(squares.sum(0) + penalty, centred.sum(0))
         own = np.linalg.solve(squares + penalty, (centred - squares @ shared)[..., None])[..., 0]
         predicted = level + context @ (shared + own).T
-        yield Forecast(
-            rows,
-            predicted.clip(*bounds) if sums[1] else predicted,
-            (shown + 0.5) / (shown + 0.5).sum(),
-        )
+        predicted = predicted.clip(*bounds) if sums[1] else predicted
+        yield Forecast(rows, predicted, (shown + 0.5) / (shown + 0.5).sum())
         for arm in np.unique(played):
             squares[arm] += context[played == arm].T @ context[played == arm]
             products[arm] += rewards[played == arm] @ context[played == arm]
-        sums, shown = (
-            sums + np.array([rewards.sum(), len(rows)]),
-            MEMORY * shown + np.bincount(played, minlength=arms),
-        )
+        sums += rewards.sum(), len(rows)
+        shown = MEMORY * shown + np.bincount(played, minlength=arms)
         bounds = [min(bounds[0], rewards.min()), max(bounds[1], rewards.max())]

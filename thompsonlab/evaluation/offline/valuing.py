@@ -1,7 +1,9 @@
 """From what an agent or a policy would have played to its estimates."""
 
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from thompsonlab.evaluation.offline.estimators import Estimate, Weighted
 from thompsonlab.evaluation.offline.reward_model import forecasts
 
 FEWEST_EFFECTIVE, FEWEST_FOR_INTERVAL = 100, 10
-SHARED_LUCK = 0.15  # of the variance between passes, for the luck that they all have of one log
+COMMON_VARIANCE = 0.15  # of that between passes: they share one log, so averaging leaves this
 SMALLEST_EFFECTIVE_SHARE = 0.005
 
 
@@ -39,13 +41,14 @@ class Valued:
         return self.weighted.effective_events < enough or self.weighted.unbalanced
 
 
-def value_learner(log: Events, passes: np.ndarray, sees: bool) -> Valued:
+def value_learner(log: Events, passes: np.ndarray, uses_features: bool) -> Valued:
     """From (passes, events) matches. Kept or not, each tests the agent as it then stood."""
     passes = passes[:, np.argsort(log.order)]
     weighted = Weighted(log, passes.mean(0) / log.propensities)
     each = [np.average(log.rewards[m], weights=1 / log.propensities[m]) for m in passes if m.any()]
-    luck = float(np.var(each, ddof=1)) * (1 / len(each) + SHARED_LUCK) if len(each) > 1 else 0.0
-    return _valued(weighted, {"self-normalised": weighted.self_normalised(luck)}, True, sees)
+    added = np.var(each, ddof=1) * (1 / len(each) + COMMON_VARIANCE) if len(each) > 1 else 0.0
+    estimates = {"self-normalised": weighted.self_normalised(float(added))}
+    return _withholding(Valued(weighted, estimates, True, uses_features))
 
 
 def value_policy(log: Events, policy: Callable[[np.ndarray], np.ndarray]) -> Valued:
@@ -63,20 +66,16 @@ def value_policy(log: Events, policy: Callable[[np.ndarray], np.ndarray]) -> Val
         "self-normalised": weighted.self_normalised(),
         "inverse propensity": weighted.inverse_propensity(),
     }
-    return _valued(weighted, estimates, False, True, weighted.difference(terms))
+    return _withholding(Valued(weighted, estimates, False, True, weighted.difference(terms)))
 
 
-def _valued(
-    weighted: Weighted,
-    estimates: dict[str, Estimate],
-    learns: bool,
-    sees: bool,
-    over: Estimate | None = None,
-) -> Valued:
-    if weighted.unbalanced or weighted.effective_events < FEWEST_FOR_INTERVAL:
-        estimates = {method: estimate.withheld() for method, estimate in estimates.items()}
-        over = over and over.withheld()
-    return Valued(weighted, estimates, learns, sees, over)
+def _withholding(valued: Valued) -> Valued:
+    """With no intervals if the weights are clearly off, or too few events count."""
+    weighted, over = valued.weighted, valued.over_logged
+    if not (weighted.unbalanced or weighted.effective_events < FEWEST_FOR_INTERVAL):
+        return valued
+    estimates = {method: estimate.withheld() for method, estimate in valued.estimates.items()}
+    return replace(valued, estimates=estimates, over_logged=over and over.withheld())
 
 
 def _adapted(log: Events) -> bool:
@@ -85,3 +84,24 @@ def _adapted(log: Events) -> bool:
     counts = np.array([np.bincount(part, minlength=len(log.arms)) for part in parts])
     most, least = counts.max(0), counts.min(0)
     return bool(((most > 2 * least) & (most - least > 5 * np.sqrt(most + least))).any())
+
+
+@dataclass(frozen=True, repr=False)
+class PolicyValues:
+    """Estimates for each agent and policy. `Replayed` describes the attributes."""
+
+    events: Events
+    logged: Estimate
+    agents: Mapping[str, Valued]
+    horizon: int
+    settings: Mapping[str, Any]
+    failures: Mapping[str, str]
+
+    def ranked(self) -> dict[str, Valued]:
+        """Fixed policies and then agents that learn, each with the highest estimate first."""
+
+        def rank(name: str) -> tuple[bool, float]:
+            value = self.agents[name].estimate.value
+            return self.agents[name].learns, math.inf if math.isnan(value) else -value
+
+        return {name: self.agents[name] for name in sorted(self.agents, key=rank)}
