@@ -36,10 +36,9 @@ from thompsonlab.serving.inputs.tables import arm_table
 from thompsonlab.serving.inputs.visits import Visit, Visits
 from thompsonlab.serving.learning.learner import Learner
 from thompsonlab.serving.learning.options import Describe, Options, arm_features, first_spec
-from thompsonlab.serving.learning.period_effect import require_plain
 from thompsonlab.serving.learning.posterior import NO_POSTERIOR, posterior_of
 from thompsonlab.serving.learning.slots import ArmSlots
-from thompsonlab.serving.learning.state import LiveState
+from thompsonlab.serving.learning.state import LiveState, require_plain
 from thompsonlab.serving.log_table import log_table
 from thompsonlab.serving.monitoring.assumptions import TOTALS_ALONE, no_scale_yet
 from thompsonlab.serving.monitoring.monitor import Monitor
@@ -331,7 +330,7 @@ class LiveAgent(FrontEnd[LiveState]):
     def _warnings(self, state: LiveState) -> list[str]:
         with self._lock:
             self._monitor.check(self._state.learner)
-            return [*self._monitor.said.values(), *no_scale_yet(state.learner)]
+            return [*self._monitor.warned.values(), *no_scale_yet(state.learner)]
 
     def _exported(self) -> Frozen:
         return exported(self._parts)

@@ -7,7 +7,7 @@ checked values: ids, arrays, and times as numbers.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -254,9 +254,9 @@ class FrontEnd(ABC, Generic[V]):
         view = self._latest()
         return view, view.schema.offer(eligible, features), view.schema.user(context)[0][0]
 
-    @abstractmethod
     def _guard(self) -> AbstractContextManager[Any]:
-        """What a call that changes something holds from its checks to its end."""
+        """What a call that changes something holds. A store's database needs no lock here."""
+        return nullcontext()
 
     @abstractmethod
     def _view(self) -> V:

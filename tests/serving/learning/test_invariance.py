@@ -106,7 +106,7 @@ def test_row_order(log, usual, by):
 def test_rewards_that_come_sorted_over_many_calls_do_no_harm_or_are_told(log, usual):
     agent = log.fed(log.agent(), log.rows.sort_values("reward"), 30)
     found = log.beliefs(agent)
-    if "fit" not in agent._monitor.said:
+    if "fit" not in agent._monitor.warned:
         assert_alike(found, usual)
 
 

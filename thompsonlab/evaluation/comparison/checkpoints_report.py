@@ -51,7 +51,7 @@ def appendix(
             "posterior under the study's true prior. That counts the model's error too."
         )
     summary = {
-        "sample_quality": {name: _figures(quality) for name, quality in measured.items()},
+        "sample_quality": {name: _summary(quality) for name, quality in measured.items()},
         "not_audited": dict(skipped),
     }
     if not measured:
@@ -102,7 +102,7 @@ def _reference(quality: Quality) -> str:
     return "own model" if quality.own_model else "true prior"
 
 
-def _figures(quality: Quality) -> dict[str, Any]:
+def _summary(quality: Quality) -> dict[str, Any]:
     return {
         "total_variation": float(np.nanmean(quality.variation)),
         "noise_floor": float(np.nanmean(quality.floor)),

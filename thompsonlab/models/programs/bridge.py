@@ -31,7 +31,7 @@ class ProgramRows(NamedTuple):
         return cls(*map(jnp.asarray, parts))
 
 
-CHEAP = {"xla_backend_optimization_level": 0}
+UNOPTIMISED = {"xla_backend_optimization_level": 0}
 
 
 class Bridge(abc.ABC):
@@ -120,7 +120,7 @@ def require_sound(bridge: Bridge, point: np.ndarray) -> None:
         return [(bridge.log_prior(flat, rows), bridge.log_likelihood(flat, rows)) for rows in both]
 
     checked = checkify.checkify(densities, checkify.index_checks)
-    error, found = jax.jit(checked, compiler_options=CHEAP)(point, few, more)
+    error, found = jax.jit(checked, compiler_options=UNOPTIMISED)(point, few, more)
     if error.get():
         raise InputError(
             f"The program indexes past an array's end with {bridge.arms} arms and "

@@ -65,7 +65,7 @@ def saved(parts: Parts) -> bytes:
         "spec": {name: getattr(learner.spec, name) for name in SPEC_FIELDS},
         "learner": {"seed": learner.seed, "turn": learner.turn, "trials": learner.trials},
         "double": learner.double,
-        "warnings": monitor.said,
+        "warnings": monitor.warned,
         "counts": monitor.counts,
         "censored": monitor.censored,
         "problem": dataclasses.asdict(state.options),

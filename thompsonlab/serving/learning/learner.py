@@ -104,7 +104,7 @@ class Learner(NamedTuple):
     def learning(self, rows: np.ndarray, keep: np.ndarray | None = None) -> Self:
         """After these rows, of whose trials only the share `keep` is still remembered."""
         if keep is not None and (keep < 1).any():
-            return self._next().learning(self._thinned(rows, keep))
+            return self._next_turn().learning(self._thinned(rows, keep))
         learner, added = self, sum(rows[:, TRIALS].tolist())
         if self.spec.single and added > len(rows):
             spec = dataclasses.replace(self.spec, single=False)
@@ -124,7 +124,7 @@ class Learner(NamedTuple):
         """With only this share of the trials so far."""
         assert self.feedback is not None
         rows = self._thinned(self.feedback.rows, keep)
-        return self._next().rebuilt(self.spec, rows) if self.feedback.size else self
+        return self._next_turn().rebuilt(self.spec, rows) if self.feedback.size else self
 
     def reshaped(self, spec: Spec, kept: np.ndarray) -> Self:
         """For another spec, in which new and retired arms start from the prior."""
@@ -195,7 +195,7 @@ class Learner(NamedTuple):
     def _thinned(self, rows: np.ndarray, keep: np.ndarray | float) -> np.ndarray:
         return thinned(rows, keep, self.spec.outcome, np.random.default_rng([self.seed, self.turn]))
 
-    def _next(self) -> Self:
+    def _next_turn(self) -> Self:
         return self._replace(turn=self.turn + 1)
 
 

@@ -1,5 +1,6 @@
 """A live agent's arms, beliefs and clock, as one value that each call replaces whole."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -7,11 +8,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from jax import Array
 
+from thompsonlab.agents.base import Agent
+from thompsonlab.agents.thompson import Thompson
 from thompsonlab.data.features import with_ones
 from thompsonlab.errors import InputError
-from thompsonlab.models.base import crossed, parts_of
+from thompsonlab.models.base import Spec, crossed, parts_of
 from thompsonlab.models.regression.categorical import Categorical
-from thompsonlab.samplers.streaming.period_effects import MOST_ARMS
+from thompsonlab.samplers.streaming.period_effects import MOST_ARMS, PeriodEffects
 from thompsonlab.serving.decision import LoggedDecision
 from thompsonlab.serving.inputs.clock import Clock
 from thompsonlab.serving.inputs.features import ArmId
@@ -22,7 +25,6 @@ from thompsonlab.serving.learning.compiled import placed
 from thompsonlab.serving.learning.feedback_rows import TRIALS, UNKNOWN_SCATTER, is_late, rows_of
 from thompsonlab.serving.learning.learner import Learner, precision
 from thompsonlab.serving.learning.options import Options
-from thompsonlab.serving.learning.period_effect import with_periods
 from thompsonlab.serving.learning.slots import ArmSlots
 
 READING_CELLS = 5_000_000  # draws times arms at once
@@ -146,7 +148,7 @@ class LiveState(NamedTuple):
     def _with_periods(self) -> Learner:
         """The learner, changed to period-ts if `period_effect` asks for that."""
         due = self.options.period_effect and self.schema.takes_late and not self.learner.takes_times
-        return with_periods(self.learner) if due else self.learner
+        return _as_period_ts(self.learner) if due else self.learner
 
     def _learning(self, slots: Any, totals: Any, items: Any, contexts: Any, times: Any) -> Self:
         state = self
@@ -182,3 +184,24 @@ def _schema(options: Options, slots: ArmSlots, items: np.ndarray, learner: Learn
         learns_noise=learner.learns_noise or (periods and outcome != "binary"),
         counts_orders=getattr(learner.agent.belief, "counts_orders", False),
     )
+
+
+def require_plain(agent: Agent, spec: Spec) -> None:
+    """Refuse an agent that would lose its features or its prior in the change to period-ts."""
+    if spec.features > 1 or not (type(agent) is Thompson and agent.sampler.keeps_totals):
+        raise InputError("period_effect is for the default agent with no features; leave it out.")
+
+
+def _as_period_ts(learner: Learner) -> Learner:
+    """A learner of period-ts, for which all that this one has seen is one period."""
+    assert isinstance(learner.agent, Thompson)
+    agent = Thompson(PeriodEffects(), learner.agent.scale)
+    spec = dataclasses.replace(learner.spec, single=False, attributes=None)
+    changed = Learner.start(agent, spec, learner.seed, True, learner.forgets)
+    if learner.feedback is None:
+        rewards, trials, scatter = learner.agent.sampler.totals(learner.state)
+        rows = rows_of(range(len(trials)), np.ones((1, 1)), (rewards, trials, scatter, 1))
+        rows = rows[trials > 0]
+    else:
+        rows = learner.feedback.rows
+    return changed._replace(turn=learner.turn).learning(rows)

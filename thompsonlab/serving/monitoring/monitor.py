@@ -25,17 +25,17 @@ class Monitor:
     """
 
     def __init__(
-        self, said: Mapping[str, str], counts: Mapping[str, int], censored: bool = False
+        self, warned: Mapping[str, str], counts: Mapping[str, int], censored: bool = False
     ) -> None:
-        self.said, self.counts, self.censored = dict(said), Counter(counts), censored
+        self.warned, self.counts, self.censored = dict(warned), Counter(counts), censored
         self._recent: deque[tuple[np.ndarray, np.ndarray]] = deque()
         self._held = self._seen = self._checked = 0
         self._squares = 0.0
 
     def warn(self, key: str, message: str) -> None:
         """Tell the user, unless this has been told before."""
-        if key not in self.said:
-            self.said[key] = message
+        if key not in self.warned:
+            self.warned[key] = message
             warn(message)
 
     def count(self, unknown: Mapping[str, int], contexts: np.ndarray, flagged: bool) -> None:
@@ -54,7 +54,7 @@ class Monitor:
     def watch(self, learner: Learner, expired: int = 0) -> None:
         """Look at a learner that has just been updated, with so many rows by their expiry."""
         self.censored |= expired >= FEWEST_ROWS
-        if learner.failures and "failures" not in self.said:
+        if learner.failures and "failures" not in self.warned:
             found = [f"{name}: {count}" for name, count in learner.diagnostics().items() if count]
             found = [each for each in found if not (learner.forgets and CHANGING in each)]
             if found:

@@ -22,7 +22,7 @@ def exported(parts: Parts) -> Frozen:
     about = state.schema.to_json() | {
         "diagnostics": learner.diagnostics() | parts.monitor.counts,
         "clock": state.clock,
-        "warnings": list(parts.monitor.said.values()),
+        "warnings": list(parts.monitor.warned.values()),
         "caveats": no_scale_yet(learner),
         "own_classes": own_classes(learner.agent),
     }

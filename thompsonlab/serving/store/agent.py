@@ -4,7 +4,6 @@ import functools
 import os
 import time as wall
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -32,8 +31,7 @@ from thompsonlab.serving.store.worker import Worker
 if TYPE_CHECKING:
     from thompsonlab.serving.agent import LiveAgent
 
-PATIENCE, PAUSE = 120.0, 0.05  # seconds to wait for the learner, and between two polls
-UNGUARDED = nullcontext()  # the database keeps concurrent calls apart
+TIMEOUT, PAUSE = 120.0, 0.05  # seconds to wait for the learner, and between two polls
 
 
 class Published(NamedTuple):
@@ -81,7 +79,7 @@ class StoredAgent(FrontEnd[Published]):
         self._users, self._rewarder = Users(self._worker), Rewarder(self._database, row.id)
         self._last: Published | None = None
 
-    def sync(self, timeout: float = PATIENCE) -> None:
+    def sync(self, timeout: float = TIMEOUT) -> None:
         """Wait until this process's beliefs hold every event so far, or raise `StoreError`."""
         self._worker.ready()
         self._worker.flush()
@@ -98,7 +96,7 @@ class StoredAgent(FrontEnd[Published]):
             if wanted is not None and self._worker.published >= wanted:
                 return self._worker.relay_warnings()
             if wall.monotonic() > deadline:
-                raise self._worker.away or StoreError(
+                raise self._worker.outage or StoreError(
                     f"The learner has not caught up in {timeout:g} s; see its errors on stderr."
                 )
             wall.sleep(PAUSE)
@@ -158,9 +156,6 @@ class StoredAgent(FrontEnd[Published]):
         arms = len(self._worker.policy.schema.slots)
         return f"<StoredAgent: {self._name!r} in {self._database.name}, {arms:,} arms>"
 
-    def _guard(self) -> AbstractContextManager[Any]:
-        return UNGUARDED
-
     def _view(self) -> Published:
         chooser, last = self._worker.ready(), self._last
         if last is None or last.chooser is not chooser:
@@ -178,7 +173,7 @@ class StoredAgent(FrontEnd[Published]):
         return self._view()
 
     def _refresh(self, view: Published) -> bool:
-        if self._worker.away is None:
+        if self._worker.outage is None:
             self._worker.poll()
         return self._worker.policy is not view.chooser
 

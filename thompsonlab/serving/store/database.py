@@ -17,12 +17,12 @@ from thompsonlab.data.stores import is_url, without_password
 from thompsonlab.errors import InputError, StoreError, import_extra, look_up
 from thompsonlab.serving.store.schema import AGENTS, METADATA, STATES, STORE, VERSION
 
-PATIENCE = 5  # seconds for a lock or an answer, after which the store counts as unreachable
+TIMEOUT = 5  # seconds for a lock or an answer, after which the store counts as unreachable
 LOCK_WAIT = 0.003  # seconds; SQLite backs off in a longer wait, which lets later callers overtake
 POSTGRESQL = {
     "connect_timeout": 2,
-    "tcp_user_timeout": 1000 * PATIENCE,
-    "keepalives_idle": PATIENCE,
+    "tcp_user_timeout": 1000 * TIMEOUT,
+    "keepalives_idle": TIMEOUT,
 }
 PRAGMAS = "journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"
 NOW = {  # the database's own clock, as those of several machines differ
@@ -70,7 +70,7 @@ class Database:
     def rows(self, statement: Any, values: Any = None) -> list[Any]:
         """Run a statement, with one dict of values or a list of them."""
         with self._connected() as connection:
-            result = _patiently(connection.execute, statement, values)
+            result = _retrying(connection.execute, statement, values)
             return list(result) if result.returns_rows else []
 
     def changed(self, statement: Any, values: dict[str, Any], durable: bool = True) -> int:
@@ -87,10 +87,10 @@ class Database:
             given = tuple(map(given.get, compiled.positiontup)) if compiled.positional else given
             driver: Any = connection.connection.driver_connection
             if durable or not self.path:
-                return _patiently(driver.execute, compiled.string, given).rowcount
+                return _retrying(driver.execute, compiled.string, given).rowcount
             driver.execute("PRAGMA synchronous = NORMAL")
             try:
-                return _patiently(driver.execute, compiled.string, given).rowcount
+                return _retrying(driver.execute, compiled.string, given).rowcount
             finally:
                 driver.execute("PRAGMA synchronous = FULL")
 
@@ -99,7 +99,7 @@ class Database:
         """All or nothing. One that is `reading` sees the store at one moment."""
         modes = ("IMMEDIATE", "") if self.path else ("", "ISOLATION LEVEL REPEATABLE READ")
         with self._connected() as connection:
-            _patiently(connection.exec_driver_sql, f"BEGIN {modes[reading]}")
+            _retrying(connection.exec_driver_sql, f"BEGIN {modes[reading]}")
             try:
                 yield
             except BaseException:
@@ -112,7 +112,7 @@ class Database:
         if self.path and not self.path.exists():
             return {}
         with self._connected() as connection:
-            if not _patiently(sa.inspect(connection).has_table, STORE.name):
+            if not _retrying(sa.inspect(connection).has_table, STORE.name):
                 return {}
         if (version := self.rows(STORE.select())[0].version) > VERSION:
             raise InputError(
@@ -159,7 +159,7 @@ class Database:
                 if self._connection is None:
                     self._connection = self._engine.connect()
                     for pragma in PRAGMAS if self.path else ():
-                        _patiently(self._connection.exec_driver_sql, f"PRAGMA {pragma}")
+                        _retrying(self._connection.exec_driver_sql, f"PRAGMA {pragma}")
                 yield self._connection
             except (sa.exc.DBAPIError, driver.Error) as error:
                 self.close()
@@ -169,9 +169,9 @@ class Database:
                 raise StoreError(f"The store {self.name} failed ({cause}); try again.") from None
 
 
-def _patiently(call: Callable[..., Any], *arguments: Any) -> Any:
+def _retrying(call: Callable[..., Any], *arguments: Any) -> Any:
     """Make a call again for as long as SQLite's lock is another's."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while True:
         try:
             return call(*arguments)

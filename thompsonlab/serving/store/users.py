@@ -27,11 +27,11 @@ class Users:
         known = self._recent.pop(user, None)
         if known is not None and known not in self._worker.policy.schema.slots:
             known = None
-        if self._worker.away is None:
+        if self._worker.outage is None:
             try:
                 known = self._stored(user, drawn if known is None else known, known)
             except StoreError as error:
-                self._worker.away = error
+                self._worker.outage = error
         self._recent[user] = drawn if known is None else known
         if len(self._recent) > BUFFER:
             self._recent.popitem(last=False)
@@ -48,7 +48,7 @@ class Users:
                 continue
             if (stored := from_text(found[0].arm)) not in worker.policy.schema.slots:
                 worker.poll()  # it may be an arm that is new to this process
-            if stored in worker.policy.schema.slots or worker.away is not None:
+            if stored in worker.policy.schema.slots or worker.outage is not None:
                 return stored
             if worker.database.rows(_MOVE, own | arm | {"retired": found[0].arm}):
                 return None

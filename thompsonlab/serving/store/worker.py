@@ -35,11 +35,11 @@ class Worker:
     """It starts at its first use in each process, and a thread then keeps it fresh.
 
     Attributes:
-        away: The store failed at the last try, and decisions go to the buffer until it is back.
+        outage: The store's error at the last try, if any. Decisions are buffered until it is back.
     """
 
     policy: Chooser
-    away: StoreError | None
+    outage: StoreError | None
     _stop: threading.Event | None
     _id: int
     _warned: set[str]
@@ -79,15 +79,17 @@ class Worker:
     def write(self, rows: list[dict[str, Any]]) -> None:
         """Write these decisions, or keep them until the store is back."""
         try:
-            if self.away is None and len(rows) == 1:
+            if self.outage is None and len(rows) == 1:
                 self.database.changed(self._insert, rows[0], durable=False)
-            elif self.away is None and rows:
+            elif self.outage is None and rows:
                 with self.database.transaction():
                     self.database.rows(self._insert, rows)
         except StoreError as error:
-            self.away = error
-        if self.away is not None:
-            self._warn_once("away", f"{self.away} Until then, choices come from the last beliefs.")
+            self.outage = error
+        if self.outage is not None:
+            self._warn_once(
+                "outage", f"{self.outage} Until then, choices come from the last beliefs."
+            )
             if len(self._buffer) + len(rows) > BUFFER:
                 self._warn_once(
                     "full", f"Only the last {BUFFER:,} decisions can wait for the store."
@@ -124,10 +126,10 @@ class Worker:
                 if unattended and self._learner is None:
                     self._start_learner()
         except StoreError as error:
-            self.away = error
+            self.outage = error
         else:
-            self.away = None
-            self._warned -= {"away", "full"}
+            self.outage = None
+            self._warned -= {"outage", "full"}
 
     def close(self) -> None:
         """Stop the thread and any learner of this process, and write the buffer."""
@@ -176,14 +178,14 @@ class Worker:
 
     def _block(self) -> int:
         try:
-            if self.away is None:
+            if self.outage is None:
                 with self.database.transaction():
                     taken = STORE.update().values(blocks=STORE.c.blocks + 1)
                     number = self.database.rows(taken.returning(STORE.c.blocks))[0].blocks
                     self.database.rows(BLOCKS.insert().values(agent=self.agent, number=number))
                 return number
         except StoreError as error:
-            self.away = error
+            self.outage = error
         return SPARE_BLOCKS + secrets.randbelow(SPARE_BLOCKS)
 
     def _reap_learner(self) -> None:
@@ -203,7 +205,7 @@ class Worker:
         self._lock, self._flushing, self._starting = (threading.RLock() for _ in range(3))
         self._stop = None
         self._buffer: deque[dict[str, Any]] = deque(maxlen=BUFFER)
-        self.away = None
+        self.outage = None
         self._learner, self._id, self._warned = None, 0, set[str]()
 
 
