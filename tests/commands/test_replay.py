@@ -263,5 +263,5 @@ def test_the_default_agents_find_the_best_arm_in_any_unit(unit, outcome):
 )
 def test_a_model_that_no_agent_would_use_is_refused(given):
     log = pd.DataFrame({"arm": [0, 1] * 50, "reward": [0, 1] * 50, "propensity": 0.5})
-    with pytest.raises(InputError, match="model"):
+    with pytest.raises(InputError, match="family" if "family" in given else "model"):
         replay(log, **given)
