@@ -13,7 +13,7 @@ from tests.click_logs import made_up_log
 from tests.serving.decisions import choices
 from tests.summaries import assert_keys_are_kept
 from thompsonlab.cli.main import app
-from thompsonlab.commands.backtest import USUAL_AGENTS, backtest
+from thompsonlab.commands.backtest import DEFAULT_AGENTS, backtest
 from thompsonlab.commands.compare import compare
 from thompsonlab.commands.live import live
 from thompsonlab.data.click_log import Columns
@@ -95,7 +95,7 @@ def test_texts_become_live_arms_through_the_prior_even_after_a_reload(result, tm
     ("agents", "own_groups"),
     [
         (["horizon-aware"], False),
-        pytest.param([*USUAL_AGENTS, "ps-ar-flexible"], True, marks=pytest.mark.everything),
+        pytest.param([*DEFAULT_AGENTS, "ps-ar-flexible"], True, marks=pytest.mark.everything),
     ],
 )
 def test_the_reports_snippets_run_whichever_agent_wins(agents, own_groups, request, tmp_path):
