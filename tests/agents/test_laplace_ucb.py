@@ -32,3 +32,12 @@ def test_it_plays_the_closed_form_bound_of_a_linear_model_and_is_greedy_past_the
 def test_a_model_with_further_parameters_is_refused():
     with pytest.raises(tl.InputError, match="laplace-ts"):
         LaplaceUCB(tl.GLM(tl.UnknownNoise())).init(KEY, SPEC)
+
+
+def test_a_live_agent_gives_the_beliefs_that_it_bounds():
+    agent = tl.live(["a", "b"], "laplace-ucb", horizon=10_000, seed=0)
+    agent.record(["a", "b"], [100, 300], trials=1000)
+    beliefs, rates = agent.beliefs(), np.array([0.1, 0.3])
+    np.testing.assert_allclose(beliefs["mean"], rates, atol=0.003)
+    widths = 2 * 1.645 * np.sqrt(rates * (1 - rates) / 1000)
+    np.testing.assert_allclose(beliefs["high"] - beliefs["low"], widths, rtol=0.12)

@@ -13,7 +13,7 @@ from thompsonlab.models.base import Arms, Feedback, Spec
 from thompsonlab.models.exported import Export
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.samplers.approximate.laplace import Laplace, LaplaceState
-from thompsonlab.samplers.base import Info
+from thompsonlab.samplers.base import Info, Sampler
 
 
 class LaplaceUCBState(NamedTuple):
@@ -51,6 +51,10 @@ class LaplaceUCB(Agent):
     def __check_init__(self) -> None:
         require_range("scale", self.scale, 0)
 
+    @property
+    def belief(self) -> Sampler:
+        return _Fit(self)
+
     def init(self, key: Array, spec: Spec) -> LaplaceUCBState:
         fit = Laplace(self.model).init(key, spec)
         if fit.mode.shape[1] != spec.features:
@@ -78,3 +82,21 @@ class LaplaceUCB(Agent):
         export = Laplace(self.model).closed_form(state.fit) if self._export_is_current else None
         level = np.sqrt(np.log(state.horizon / (state.trials + 1)).clip(0))
         return export and export._replace(bonus=float(self.scale * level))
+
+
+class _Fit(Sampler):
+    """The Laplace fit in the agent's state, from which its beliefs are read."""
+
+    agent: LaplaceUCB
+
+    def init(self, key: Array, spec: Spec) -> LaplaceUCBState:
+        return self.agent.init(key, spec)
+
+    def observe(self, state: LaplaceUCBState, feedback: Feedback) -> LaplaceUCBState:
+        return self.agent.update(state, feedback)
+
+    def draw(self, key: Array, state: LaplaceUCBState, arms: Arms) -> Array:
+        return Laplace(self.agent.model).draw(key, state.fit, arms)
+
+    def estimate(self, state: LaplaceUCBState, arms: Arms) -> Array:
+        return Laplace(self.agent.model).estimate(state.fit, arms)

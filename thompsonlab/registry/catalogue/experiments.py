@@ -20,5 +20,5 @@ def _period_ts(problem: BanditProblem, scale: float = 1.0, periods: int = 64) ->
 
 @AGENTS.add("revenue-ts", SCALES, needs="orders")
 def _revenue_ts(problem: BanditProblem, scale: float = 1.0, periods: int = 64) -> Agent:
-    """The same for a conversion times a skewed order value."""
+    """Thompson sampling within periods, on a conversion times a skewed order value."""
     return Thompson(Revenue(PeriodEffects(periods)), scale)
