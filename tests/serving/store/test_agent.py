@@ -195,3 +195,16 @@ def test_bounds_and_chains_are_served_and_learn(name, tmp_path):
         assert agent.probabilities()["b"] > 0.99
         agent.record("a", 2000, trials=2000)
         assert agent.probabilities()["a"] > 0.99
+
+
+def test_an_id_from_after_a_backup_is_not_issued_again(tmp_path):
+    store, backup = tmp_path / "shop.db", tmp_path / "backup.db"
+    tl.live(["a", 7], store=store).close()
+    with sqlite3.connect(store) as source, sqlite3.connect(backup) as copy:
+        source.backup(copy)
+    with tl.StoredAgent(store) as agent:
+        lost = agent.choose()
+    with tl.StoredAgent(backup) as restored:
+        assert restored.choose().id != lost.id
+        with pytest.raises(tl.InputError, match="made no decision"):
+            restored.reward(lost.id, 1)

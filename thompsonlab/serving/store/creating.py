@@ -4,8 +4,6 @@ import math
 import time
 from typing import Any
 
-import sqlalchemy as sa
-
 from thompsonlab.errors import InputError
 from thompsonlab.models.programs.program import Program
 from thompsonlab.registry.components import classes_in
@@ -16,7 +14,7 @@ from thompsonlab.serving.files.saving import Parts, saved
 from thompsonlab.serving.policy.exporting import exported
 from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.rows import decision_row, to_text
-from thompsonlab.serving.store.schema import AGENTS, BLOCK, DECISIONS, EVENTS, STATES, STORE, USERS
+from thompsonlab.serving.store.schema import AGENTS, DECISIONS, EVENTS, STATES, USERS
 
 
 def create(database: Database, name: str, parts: Parts, declared: Any) -> bool:
@@ -43,8 +41,6 @@ def create(database: Database, name: str, parts: Parts, declared: Any) -> bool:
         }.items():
             if rows:
                 database.rows(table.insert().values(agent=agent), rows)
-        used = sa.literal(log.made // BLOCK, sa.BigInteger)
-        database.rows(STORE.update().where(STORE.c.blocks < used).values(blocks=used))
     return True
 
 

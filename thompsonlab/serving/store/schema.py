@@ -22,6 +22,7 @@ def _agent(primary_key: bool = True) -> sa.Column[int]:
     return sa.Column("agent", sa.Integer, primary_key=primary_key, nullable=False)
 
 
+# No id depends on `blocks`, which is part of schema 1.
 STORE = _table("store", sa.Column("version", sa.Integer), sa.Column("blocks", sa.BigInteger))
 AGENTS = _table(
     "agents",

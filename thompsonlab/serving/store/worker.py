@@ -12,6 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from thompsonlab.errors import StoreError, warn
+from thompsonlab.serving.decision import first_id
 from thompsonlab.serving.policy.frozen import Frozen
 from thompsonlab.serving.policy.policy import Chooser
 from thompsonlab.serving.store.database import Database
@@ -24,7 +25,6 @@ from thompsonlab.serving.store.schema import (
     DECISIONS,
     EVENTS,
     SPARE_BLOCKS,
-    STORE,
 )
 
 POLL = 0.25  # seconds
@@ -69,7 +69,7 @@ class Worker:
         return self.policy
 
     def next_id(self) -> int:
-        """An id that no process has given or will give. Without the store, almost surely so."""
+        """An id that no process has given. After an outage or a restore, almost surely."""
         with self._lock:
             if not self._id % BLOCK:
                 self._id = BLOCK * self._block()
@@ -177,13 +177,13 @@ class Worker:
                 self.policy, self.published = policy, row.batch
 
     def _block(self) -> int:
+        """A random one, since a counter would go back when the store is restored from a backup."""
         try:
-            if self.outage is None:
-                with self.database.transaction():
-                    taken = STORE.update().values(blocks=STORE.c.blocks + 1)
-                    number = self.database.rows(taken.returning(STORE.c.blocks))[0].blocks
-                    self.database.rows(BLOCKS.insert().values(agent=self.agent, number=number))
-                return number
+            while self.outage is None:
+                claim = self.database.insert(BLOCKS).returning(BLOCKS.c.number)
+                number = first_id() // BLOCK
+                if self.database.rows(claim, {"agent": self.agent, "number": number}):
+                    return number
         except StoreError as error:
             self.outage = error
         return SPARE_BLOCKS + secrets.randbelow(SPARE_BLOCKS)
