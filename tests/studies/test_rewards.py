@@ -84,21 +84,21 @@ def test_the_top_category_agent_sees_a_click_as_a_skip():
 
 
 def test_a_table_of_classes_pays_their_values():
-    study = STUDIES["categorical"](VISITS, "action", "click=0.1, BUY=1", ["minutes"])
+    study = STUDIES["categorical"](VISITS, "action", "click=0.1, BUY=1", features=["minutes"])
     assert study.model.family.values == (0, 0.1, 1)
     assert study.environment.values.tolist() == np.repeat([0, 0.1, 1], 10).tolist()
     assert np.corrcoef(study.environment.fitted, study.environment.values)[0, 1] > 0.8
     offered = first_rounds(study.plan(), 2)
     buys = offered.arms.features[..., 0] > (19.5 - 14.5) / np.arange(30).std()
     np.testing.assert_array_equal(offered.rewards == 1, buys)
-    merged = STUDIES["categorical"](VISITS, "action", {"buy": 1}, ["minutes"])
+    merged = STUDIES["categorical"](VISITS, "action", {"buy": 1}, features=["minutes"])
     assert merged.model.family.values == (0, 1)
     assert "pay alike count as one" in merged.about
 
 
 @pytest.mark.parametrize("name", ["linear", "poisson"])
 def test_a_table_of_numbers_is_fitted_by_the_study_s_own_model(name):
-    rows = STUDIES[name](VISITS, "pages", ["minutes"]).environment
+    rows = STUDIES[name](VISITS, "pages", features=["minutes"]).environment
     assert rows.values.mean() == pytest.approx({"linear": 0, "poisson": 3}[name], abs=1e-9)
     assert rows.fitted.mean() == pytest.approx(rows.values.mean(), abs=0.05)
     assert (np.diff(rows.fitted) > 0).all()
