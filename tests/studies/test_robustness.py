@@ -20,7 +20,8 @@ def test_rewards_average_to_the_means_that_regret_is_measured_against(name):
 @pytest.mark.thorough
 def test_the_default_keeps_its_regret_in_other_units_where_a_fixed_prior_does_not(tmp_path):
     names, agents = ["textbook", "large-rewards"], ["autoscaled-ts", "linear-ts"]
-    tl.compare("robustness", scenarios=names, agents=agents, runs=16, horizon=300, out=tmp_path)
+    shape = {"runs": 16, "horizon": 300, "out": tmp_path}
+    tl.compare("robustness", scenarios=names, agents=agents, prior_sd=1, **shape)
     found = json.loads((tmp_path / "summary.json").read_text())["scenarios"]
     usual, large = (found[name]["agents"] for name in names)
     assert large["autoscaled-ts"]["regret"] / 1e6 == pytest.approx(

@@ -37,6 +37,8 @@ def demo(out: str | Path, *, seed: int = 0) -> Path:
         >>> reports = [path.relative_to("tour") for path in page.parent.glob("*/report.html")]
         >>> sorted(path.parent.name for path in reports if path.as_posix() in page.read_text())
         ['agents', 'audit', 'ps-ar']
+        >>> "gp-greedy clearly lost more" in page.read_text()
+        True
     """
     folder, results = output_folder(out), dict[str, Result]()
     notice(f"1 of 3. {QUESTIONS['agents']}")

@@ -56,7 +56,7 @@ def errors(name, rate, rows, batch=1, trials=1, seed=0):
     state = fed(name, tl.Feedback(*(part.reshape(-1, batch, *part.shape[1:]) for part in columns)))
     prior = np.zeros(FEATURES + 1), np.eye(FEATURES + 1)
     if name == "autoscaled":
-        design, prior, state = np.asarray(state.design(state.raw(design))), state.prior, state.fits
+        design, prior, state = np.asarray(state.design(design[:, :-1])), state.prior, state.fits
     mode, covariance = full_fit(design, *counts, *map(np.asarray, prior))
     if name == "streaming":
         keys = jax.random.split(jax.random.key(0), 20_000)
