@@ -115,9 +115,11 @@ def test_other_settings_seeds_and_horizons_compile_nothing_more(caplog):
 def test_every_study_runs_by_name(name, request):
     files = {"covertype": "covertype.csv.gz", "table": "german_credit.csv"}
     files |= dict.fromkeys(("classes", "mushroom"), "tables/reported/mushroom.csv.gz")
-    options = {"past_arms": 50, "epochs": 1, "reward": "bad"}
-    known = [*inspect.signature(STUDIES[name]).parameters, *["reward"] * (name == "table")]
+    options = {"past_arms": 50, "epochs": 1}
+    known = inspect.signature(STUDIES[name]).parameters
     options = {key: value for key, value in options.items() if key in known}
+    if name == "table":
+        options["reward"] = "bad"
     if file := files.get(name.partition("-")[0]):
         options["data"] = request.getfixturevalue("data_folder") / file
     if name == "headlines":

@@ -131,3 +131,10 @@ def test_arms_with_no_features_get_an_intercept_each():
     assert tl.compare(study, runs=8, horizon=200).agents["laplace-ts"].regret.mean() < 15  # of 60
     with pytest.raises(tl.InputError, match="adds no intercept"):
         tl.compare(study, model=tl.GLM(per_arm=True), runs=8, horizon=200)
+
+
+def test_equal_rows_are_still_merged_after_a_restart():
+    """The history has room for only the 12 distinct rows, and overflows if rounding parts them."""
+    world = tl.PriorPredictive(tl.GLM(per_arm=True), arms=3, context=np.eye(4))
+    study = tl.Study(name="segments", environment=world, agents=["laplace-ts", "random"])
+    assert list(tl.compare(study, runs=16, horizon=300).agents) == ["laplace-ts", "random"]

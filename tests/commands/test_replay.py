@@ -93,7 +93,7 @@ def test_rejection_replay_covers_what_the_agent_earns_live():
     rates, estimates = expit(LEVELS - 1), []
     for number in range(LOGS):
         events = simulated(rng, 1500, slopes=0)
-        _, stream, spec = rejection.as_served(agent, events, rejection.problem_spec(events), False)
+        _, stream, spec = rejection.as_served(agent, events, rejection.problem_spec(events))
         keys = [root_key(number, f"pass {each}") for each in range(4)]
         passes = np.array([rejection.matches(agent, stream, spec, key) for key in keys])
         estimates.append(value_learner(events, passes, False).estimate)

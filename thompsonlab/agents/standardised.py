@@ -340,7 +340,8 @@ def _restarted_if(wrapper: Standardised, state: StandardisedState, due: Array) -
 def _restarted(wrapper: Standardised, state: StandardisedState) -> StandardisedState:
     """The state in new units, with the inner agent made again from the rows that are kept."""
     evidence, spec, key = state.evidence, state.spec, _key(state.seed)
-    units, reaches, trials = wrapper._units(evidence, spec)
+    # The barrier keeps XLA from working the units out twice, with different rounding.
+    units, reaches, trials = jax.lax.optimization_barrier(wrapper._units(evidence, spec))
     agent = wrapper.under(units, spec)
 
     def learn(number: Array, inner: State) -> State:

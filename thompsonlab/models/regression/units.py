@@ -65,7 +65,8 @@ class Units(NamedTuple):
         A missing number is put at its centre. With no width, only the side of the centre counts.
         """
         gaps = jnp.nan_to_num(raw - self.centres)
-        standard = jnp.where(self.widths > 0, ratio(gaps, self.widths), jnp.sign(gaps))
+        # Equal rows must stay equal, to be merged. XLA rounds a quotient by the size of its batch.
+        standard = jnp.where(self.widths > 0, gaps * ratio(1.0, self.widths), jnp.sign(gaps))
         sides = jnp.split(standard, [raw.shape[1] - max(context - 1, 0)], axis=1)
         return crossed(*(jnp.pad(side, [(0, 0), (0, 1)], constant_values=1) for side in sides))
 
