@@ -2,7 +2,7 @@
 
 python benchmarks/program_caches.py
 
-"pickled" is the last release that pickled its own machine code. "jax" is JAX's persistent cache
+"pickled" is the last commit that pickled its own machine code. "jax" is JAX's persistent cache
 alone, so that every program is traced again. "export" is the package as it is.
 """
 
@@ -68,7 +68,7 @@ def main(names, beside, repeats):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join(SMALL_JOBS))
-    parser.add_argument("--beside", default="3abdfc7", metavar="COMMIT", help="For pickled.")
+    parser.add_argument("--beside", default="880fa1f", metavar="COMMIT", help="For pickled.")
     parser.add_argument("--repeats", type=int, default=3, help="Warm runs, after a cold one.")
     given = parser.parse_args()
     main(given.jobs or list(SMALL_JOBS), given.beside, given.repeats)
