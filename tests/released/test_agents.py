@@ -17,6 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # of small sampl
 
 USUAL = "clicks", "clicks-timed", "context-real", "linear-ts", "laplace-ts", "ucb", "gp-ts-real"
 THOROUGH = (
+    "top-category-ts",
     *("clicks-untimed-then-timed", "counts", "categories", "arm-features", "half-life", "prior"),
     *("pg-ts-stream", "gp-ts-clicks", "neural-linear-ts", "revenue-ts", "discounted-ts", "hmc-ts"),
     *("linear-ts-past-its-rows", "linear-ts-unscaled", "beta-prior", "horizon-aware"),

@@ -170,7 +170,7 @@ class LiveState(NamedTuple):
 def _schema(options: Options, slots: ArmSlots, items: np.ndarray, learner: Learner) -> InputSchema:
     """What the agent accepts. It allows for a change to period-ts, so only the arms alter it."""
     periods, outcome = options.period_effect and len(items) <= MOST_ARMS, learner.spec.outcome
-    family = next(iter(parts_of(learner.agent, Categorical)), None)
+    family = next(iter(parts_of(learner.agent.belief, Categorical)), None)
     return InputSchema(
         context=options.context,
         slots=slots.slots,
