@@ -282,6 +282,12 @@ def uncrossed(features: Array, context: int) -> Array:
     return jnp.hstack([products[:, :-1, -1], products[:, -1, :-1]])
 
 
+def recrossed(raw: Array, context: int) -> Array:
+    """The inverse of `uncrossed`. With no context, the features and an intercept."""
+    sides = jnp.split(raw, [raw.shape[1] - max(context - 1, 0)], axis=1)
+    return crossed(*(jnp.pad(side, [(0, 0), (0, 1)], constant_values=1) for side in sides))
+
+
 def uncrossed_size(spec: Spec) -> int:
     """How many numbers `uncrossed` gives."""
     return spec.features // spec.context + spec.context - 2 if spec.context else spec.features

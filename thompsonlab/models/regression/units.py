@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from thompsonlab.models.base import Feedback, crossed
+from thompsonlab.models.base import Feedback, recrossed
 from thompsonlab.models.elementwise import ratio
 from thompsonlab.models.regression.autoscaling import PRIOR_SD, QuasiFamily, Scales
 from thompsonlab.models.regression.moments import RunningMoments
@@ -67,8 +67,7 @@ class Units(NamedTuple):
         gaps = jnp.nan_to_num(raw - self.centres)
         # Equal rows must stay equal, to be merged. XLA rounds a quotient by the size of its batch.
         standard = jnp.where(self.widths > 0, gaps * ratio(1.0, self.widths), jnp.sign(gaps))
-        sides = jnp.split(standard, [raw.shape[1] - max(context - 1, 0)], axis=1)
-        return crossed(*(jnp.pad(side, [(0, 0), (0, 1)], constant_values=1) for side in sides))
+        return recrossed(standard, context)
 
     def rows(self, raw: Feedback, context: int) -> Feedback:
         """Rows whose features are not yet crossed, as an agent is to see them."""

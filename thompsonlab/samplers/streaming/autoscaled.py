@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.errors import require_range
-from thompsonlab.models.base import Arms, Feedback, Spec, crossed, uncrossed, uncrossed_size
+from thompsonlab.models.base import Arms, Feedback, Spec, recrossed, uncrossed, uncrossed_size
 from thompsonlab.models.elementwise import largest_in_batch, only_if, ratio
 from thompsonlab.models.exported import LARGEST_LOG, NONE, Export, Regression
 from thompsonlab.models.outcomes import Outcome
@@ -56,9 +56,7 @@ class AutoscaledState(eqx.Module):
         """(rows, parameters) A missing number is put at its origin."""
         gaps = jnp.nan_to_num(raw - self.origins)
         gaps = jnp.where(self.features.varied, gaps, jnp.sign(gaps))  # no scale is known yet
-        arm = gaps.shape[1] - max(self.context - 1, 0)
-        sides = gaps[:, :arm], gaps[:, arm:]
-        return crossed(*(jnp.pad(side, [(0, 0), (0, 1)], constant_values=1) for side in sides))
+        return recrossed(gaps, self.context)
 
     def predictor(self, design: Array) -> Array:
         """(arms,) At the mode."""
