@@ -128,7 +128,7 @@ def test_a_released_file_moves_into_a_store(tmp_path):
     waiting, user = old.choose_many([[0.5]] * 4), [0.5]
     with tl.live(old, store=tmp_path / "shop.db") as moved:
         assert len(moved.log()) == len(old.log())
-        assert moved.choose(user).id > waiting[-1].id
+        assert moved.choose(user).id not in {*old.log()["decision"], *(each.id for each in waiting)}
         for agent in (old, moved):
             agent.reward(waiting, [1.5] * len(waiting))
         ours, theirs = (agent.beliefs(user, draws=20_000) for agent in (moved, old))
