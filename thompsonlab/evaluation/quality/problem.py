@@ -108,6 +108,7 @@ class Draws:
         diverged: The share of transitions that diverged, for a sampler that can tell.
         seconds: Wall time, with warm-up but without compiling. NaN if unknown.
         compile_seconds: The time spent compiling.
+        training_seconds: The time spent training a network, for a sampler that has one.
         thinning: Steps of the sampler from one kept draw to the next.
         diagnostics: How often anything else went wrong.
         statistics: (chains, draws) "diverging" and "energy", for a sampler that has them.
@@ -123,6 +124,7 @@ class Draws:
     diagnostics: Mapping[str, int] = dataclasses.field(default_factory=dict)
     statistics: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     gradients: float = np.nan
+    training_seconds: float = np.nan
 
     @property
     def pooled(self) -> np.ndarray:

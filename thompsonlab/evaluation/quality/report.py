@@ -104,7 +104,7 @@ def sections(result: JudgedSamplers) -> list[Section]:
     )
     chains = (
         "The worst over the parameters. These describe how chains mix, and say nothing of whether "
-        "an approximation is right. Seconds include warm-up, and leave out compiling."
+        "an approximation is right. Seconds include warm-up, and leave out compiling and training."
     )
     return [
         Section("Verdicts", figures=figures.accuracy(result), tables=[ReportTable(reasons)]),
@@ -147,6 +147,7 @@ def _chains(result: JudgedSamplers) -> pd.DataFrame:
                 "diverged (%)": 100 * draws.diverged,
                 "seconds": draws.seconds,
                 "compiling": draws.compile_seconds,
+                "training": draws.training_seconds,
                 "ESS a gradient": own["ess_per_gradient"],
                 "ESS a second": own["ess_per_second"],
             }

@@ -179,6 +179,8 @@ class JudgedSamplers:
             "ess_per_gradient": float(mixed.ess_bulk.min() / draws.gradients) if mixed else np.nan,
             "errors": {kind: gap._asdict() for kind, gap in verdict.errors.items()},
         }
+        if np.isfinite(draws.training_seconds):
+            figures["training_seconds"] = draws.training_seconds
         if verdict.ranks is not None:
             figures["calibrated"] = verdict.ranks.calibrated
         return figures
