@@ -24,10 +24,13 @@ class ReportFigure:
 
 @dataclass(frozen=True)
 class ReportTable:
-    """A table, shown without its index, and its caption."""
+    """A table, shown without its index or any empty column, and its caption."""
 
     frame: pd.DataFrame
     caption: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "frame", without_empty_columns(self.frame))
 
 
 @dataclass(frozen=True)
@@ -58,9 +61,15 @@ class Report:
         return templates.get_template("report.html").render(report=self)
 
 
+def without_empty_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """The columns in which some cell shows something."""
+    filled = [any(number(cell).strip(" –") for cell in column) for _, column in frame.items()]
+    return frame.loc[:, filled]
+
+
 def number(value: Any) -> str:
     """A float to three significant digits, or all of its integer part; anything else as it is."""
-    if value is None or (isinstance(value, float) and math.isnan(value)):
+    if pd.isna(value) is True:
         return "–"
     if not isinstance(value, float):
         return f"{value:,}" if type(value) is int else str(value)

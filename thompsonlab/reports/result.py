@@ -17,7 +17,7 @@ import pandas as pd
 
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.reports.netcdf import Variables, dataset, write_netcdf
-from thompsonlab.reports.page import Report, number
+from thompsonlab.reports.page import Report, number, without_empty_columns
 from thompsonlab.runtime.storage import replacing
 
 if TYPE_CHECKING:
@@ -107,7 +107,8 @@ class Result(abc.ABC):
         return folder / "report.html"
 
     def __repr__(self) -> str:
-        table = self.table().to_string(index=False, float_format=number, na_rep="–")
+        shown = without_empty_columns(self.table())
+        table = shown.to_string(index=False, float_format=number, na_rep="–")
         return "\n\n".join([table, " ".join(self.finding()), *self.warnings()])
 
     def _repr_html_(self) -> str:

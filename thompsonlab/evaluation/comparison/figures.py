@@ -66,8 +66,9 @@ def cost(result: Ranking) -> ReportFigure:
     names = list(result.agents)
     with canvas("time for a decision (µs)", height=_height(names)) as plot:
         times = [1e6 * result.figures(name)["seconds_per_decision"] for name in names]
-        plot.axes.barh(range(len(names)), times, height=0.6, color=_rows(plot, result, names))
-        decades = np.floor(np.log10(min(times) / 1.5)), np.ceil(np.log10(max(times)))
+        plot.axes.scatter(times, range(len(names)), color=_rows(plot, result, names), zorder=3)
+        plot.axes.grid(axis="y", visible=True)
+        decades = np.floor(np.log10(min(times) / 1.5)), np.ceil(np.log10(max(times) * 1.2))
         plot.axes.set(xscale="log", xlim=np.power(10, decades))
         caption = "The cost of deciding and learning, with many runs side by side."
         return plot.finish("cost", caption)

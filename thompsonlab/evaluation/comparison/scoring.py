@@ -75,13 +75,7 @@ def score_suite(
 ) -> Comparison:
     """Score each entry in every scenario that it fits. The fullest comparison holds the others."""
     scenarios = study.scenarios()
-    refusals = {
-        label: {name: _refusal(entry, each) for name, each in scenarios.items()}
-        for label, entry in entries.items()
-    }
-    for label, own in refusals.items():
-        if all(own.values()):
-            raise InputError(f"{label}: {next(iter(own.values()))}")
+    refusals = _refusals(entries, scenarios)
     results: dict[str, Comparison] = {}
     for name, scenario in scenarios.items():
         if fitting := {label: e for label, e in entries.items() if not refusals[label][name]}:
@@ -95,8 +89,30 @@ def score_suite(
     return whole
 
 
+def check(study: Study, entries: Mapping[str, Entry]) -> None:
+    """Refuse an entry that does not fit the study, with no run and no training."""
+    if scenarios := study.scenarios():
+        _refusals(entries, scenarios)
+    else:
+        _jobs(entries, study.problem(), study, train=False)
+
+
+def _refusals(
+    entries: Mapping[str, Entry], scenarios: Mapping[str, Study]
+) -> dict[str, dict[str, str | None]]:
+    """Why each entry does not fit each scenario, if it does not. It must fit one of them."""
+    refusals = {
+        label: {name: _refusal(entry, each) for name, each in scenarios.items()}
+        for label, entry in entries.items()
+    }
+    for label, own in refusals.items():
+        if all(own.values()):
+            raise InputError(f"{label}: {next(iter(own.values()))}")
+    return refusals
+
+
 def _jobs(
-    entries: Mapping[str, Entry], problem: BanditProblem, study: Study
+    entries: Mapping[str, Entry], problem: BanditProblem, study: Study, train: bool = True
 ) -> dict[str, list[Job]]:
     """A job for each candidate of each entry. All are checked before any network is trained."""
     plan, jobs, to_train = study.plan(), {}, []
@@ -110,7 +126,7 @@ def _jobs(
     for label in sorted(entries, key=lambda label: entries[label].recipe.needs is not None):
         trainer: Any = problem.trainer and _Untrained(problem.trainer)
         jobs[label] = build(label, dataclasses.replace(problem, trainer=trainer))
-        if trainer and trainer.asked:
+        if train and trainer and trainer.asked:
             to_train.append(label)
     jobs |= {label: build(label, problem) for label in entries if label in to_train}
     return {label: jobs[label] for label in entries}
