@@ -114,6 +114,7 @@ def test_other_settings_seeds_and_horizons_compile_nothing_more(caplog):
 @pytest.mark.parametrize("name", STUDIES)
 def test_every_study_runs_by_name(name, request):
     files = {"covertype": "covertype.csv.gz", "table": "german_credit.csv"}
+    files["outcomes"] = "jester5k.csv.gz"
     files |= dict.fromkeys(("classes", "mushroom"), "tables/reported/mushroom.csv.gz")
     options = {"past_arms": 50, "epochs": 1}
     known = inspect.signature(STUDIES[name]).parameters

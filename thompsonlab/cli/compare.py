@@ -28,6 +28,12 @@ def compare(
             "Feature columns, separated by commas; or how many, in a synthetic study.", "all others"
         ),
     ] = None,
+    user: Annotated[str | None, option("For outcomes: the column of users' ids.")] = None,
+    arm: Annotated[str | None, option("For outcomes: a long table's column of items' ids.")] = None,
+    items: Annotated[Path | None, option("For outcomes: a table of the items' texts.")] = None,
+    text: Annotated[str | None, option("For outcomes: the column of those texts.")] = None,
+    encoder: Annotated[str | None, option("The texts' transformers model, or its folder.")] = None,
+    arms: Annotated[int | None, option("Arms in a task, if the study lets you choose.")] = None,
     names: flags.Header = None,
     values: flags.Values = None,
     scenarios: Annotated[

@@ -25,6 +25,7 @@ from thompsonlab.reports.result import output_folder
 from thompsonlab.studies.names import STUDIES
 
 GENERIC_AGENTS = "dense-nuts-ts", "laplace-ts", "random"  # for a model that is not a regression
+TABLES = "data", "items"  # the options that are a path or a DataFrame
 IN_STUDY_FILES = (
     *("agents", "prior", "family", "tune", "tuning_runs"),
     *("runs", "horizon", "batch", "seed", "audit", *OVER_TIME),
@@ -106,6 +107,8 @@ def compare(
     chosen |= {key: value for key, value in given.items() if value is not None}
     layers = chosen["options"], options
     options = {name: value for each in layers for name, value in each.items() if value is not None}
+    if "items" in chosen["options"] and "items" not in options:
+        raise InputError(f"The run of {study} took its items from memory; give them again.")
 
     built = _build(chosen["study"], _with_names(**options))
     shape = {key: chosen[key] for key in built.shape() if key in chosen}
@@ -168,6 +171,6 @@ def _prior(study: Study, given: Any, sd: float | None) -> GaussianPrior:
 
 def _recorded(name: str, option: Any) -> Any:
     """An option as `settings.json` holds it. A DataFrame has to be given again."""
-    if isinstance(option, pd.DataFrame) or (name == "data" and not is_path(option)):
+    if isinstance(option, pd.DataFrame) or (name in TABLES and not is_path(option)):
         return None
-    return Path(option).expanduser().resolve() if name == "data" else option
+    return Path(option).expanduser().resolve() if name in TABLES else option

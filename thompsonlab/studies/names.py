@@ -8,6 +8,7 @@ from thompsonlab.studies import (
     classes,
     headlines,
     logistic,
+    outcomes,
     rewards,
     robustness,
     samplers,
@@ -24,5 +25,6 @@ _BUILDERS: list[Callable[..., Study]] = [
     *(segments.segments, segments.unlike_segments),
     *(classes.classes, classes.digits, classes.mushroom, classes.wheel, classes.drift),
     *(checkout.checkout, checkout.checkout_revenue),
+    outcomes.outcomes,
 ]
 STUDIES = {build.__name__.replace("_", "-"): build for build in _BUILDERS}

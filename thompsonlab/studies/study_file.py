@@ -53,7 +53,7 @@ PARSERS = {".toml": tomllib.loads, ".json": json.loads}
 
 
 def read_study_file(path: Path) -> dict[str, Any]:
-    """The settings that the file gives. A relative `data` path starts at the file's folder."""
+    """The settings that the file gives. A table's relative path starts at the file's folder."""
     try:
         parsed = PARSERS[path.suffix.lower()](path.read_text(encoding="utf-8-sig"))
         written = parsed.get("format") if isinstance(parsed, dict) else None
@@ -74,6 +74,7 @@ def read_study_file(path: Path) -> dict[str, Any]:
         kind = path.suffix[1:].upper()
         raise InputError(f"{path} is not valid {kind} in UTF-8: {error}.") from error
     settings = checked.model_dump(exclude_none=True, exclude={"format"})
-    if isinstance(data := settings["options"].get("data"), str):
-        settings["options"]["data"] = path.parent / Path(data).expanduser()
+    for name in "data", "items":
+        if isinstance(table := settings["options"].get(name), str):
+            settings["options"][name] = path.parent / Path(table).expanduser()
     return settings
