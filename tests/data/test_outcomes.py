@@ -40,7 +40,7 @@ def test_repeats_rare_items_and_idle_users_are_left_out_and_counted():
     read = read_outcomes(pd.concat([LONG, LONG[:3].assign(rating=2.5), extra]).assign(day=1))
     np.testing.assert_array_equal(read.rewards, WIDE[["i00", *ITEMS]])
     assert read.ignored == ("day",)
-    for told in "20 outcomes: 1 (“rare”)", "no outcome: 1.", "user and item: 3.":
+    for told in "20 outcomes: 1 (“rare”)", "usable outcome: 1.", "user and item: 3.":
         assert told in " ".join(read.notes)
 
 

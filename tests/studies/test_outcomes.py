@@ -48,7 +48,7 @@ def test_the_history_is_the_past_users_scaled_outcomes_with_their_contexts():
             np.testing.assert_allclose(sorted(found), sorted(expected), atol=1e-6)
             assert (contexts[:, -1] == 1).all()
             assert past.tallies[place].sum() == pytest.approx(len(paid))
-    for told in "least, 1, is 0", "greatest, 5, is 1", "Ignored columns: “day”", "missing number":
+    for told in "least, 1, is 0", "greatest, 5, is 1", "columns: “day”", "categories: “town”":
         assert told in study.about
 
 
@@ -118,8 +118,8 @@ def test_a_repeat_finds_the_items_file_or_asks_for_their_frame(tmp_path, monkeyp
         (None, "needs --data"),
         (long(wide(users=40)), "too few users to split: 40"),
         (long(wide(items=19)), "too few items to split.*19 usable"),
-        (long(wide(users=5)), "too few users for each"),
-        (wide(users=5, items=3), "too few users for each"),
+        (long(wide(users=5)), "too few users to split: 5"),
+        (wide(users=5, items=3), "too few users to split: 5"),
         (long(wide()).assign(user_id=lambda frame: frame.index), "no choice to make"),
     ],
 )

@@ -9,7 +9,7 @@ from thompsonlab.data.features import Features, with_ones
 from thompsonlab.data.outcomes import LONG, OutcomeTable
 from thompsonlab.errors import InputError
 
-FEWEST_PAST_ITEMS, FEWEST_USERS = 10, 50
+FEWEST_PAST_ITEMS = 10
 NEW_ITEMS, VALIDATION_ITEMS, NEW_USERS = 1 / 3, 1 / 5, 2 / 5  # validation is a share of the past
 OFTEN_MISSING = 0.01  # a rarer gap gets no indicator, which would cost every arm a weight
 
@@ -46,7 +46,7 @@ def split_outcomes(table: OutcomeTable, arms: int, seed: int) -> OutcomeSplit:
     beyond the past ones' range would otherwise have to be clipped, and regret would be wrong.
     """
     users, items = table.rewards.shape
-    _require_size(table, arms)
+    _require_items(table, arms)
     generator, new = np.random.default_rng(seed), max(arms, round(NEW_ITEMS * items))
     new_users, past_users = np.split(generator.permutation(users), [round(NEW_USERS * users)])
     ends = new, new + round(VALIDATION_ITEMS * (items - new))
@@ -61,18 +61,13 @@ def split_outcomes(table: OutcomeTable, arms: int, seed: int) -> OutcomeSplit:
     )
 
 
-def _require_size(table: OutcomeTable, arms: int) -> None:
-    users, items = table.rewards.shape
+def _require_items(table: OutcomeTable, arms: int) -> None:
+    items = table.rewards.shape[1]
     ignored = ", ".join(map(repr, table.ignored[:10])) + ", ..." * (len(table.ignored) > 10)
     reading = " ".join([*table.notes, *[f"Ignored columns: {ignored}."] * bool(ignored)])
-    if 0 < users < FEWEST_USERS:
-        raise InputError(
-            f"The table has too few users to split: {users}, of the {FEWEST_USERS} needed; add "
-            f"some. {reading}"
-        )
     if items < arms + FEWEST_PAST_ITEMS:
         raise InputError(
-            f"The table has too few items to split, or too few users for each: {items} usable "
+            f"The table has too few items to split: {items} usable "
             f"items, where {FEWEST_PAST_ITEMS} are needed to learn from and {arms} to play. Add "
             f"some, or lower --arms; or {LONG}. {reading}"
         )

@@ -25,7 +25,7 @@ USUAL_NAMES = {
     "arm": (*events.USUAL_NAMES["arm"], "product_id", "movie_id", "article_id", "sku"),
     "reward": (*events.USUAL_NAMES["reward"], "rating", "score", "outcome"),
 }
-MOST_ITEMS, MOST_USERS = 2_000, 20_000
+FEWEST_USERS, MOST_USERS, MOST_ITEMS = 50, 20_000, 2_000
 LONG = "if a row is one user's outcome for one item, give --user, --arm and --reward"
 
 
@@ -188,8 +188,13 @@ def _usable_items(counts: pd.Series) -> tuple[pd.Index, list[str]]:
 
 def _usable_users(active: pd.Index, everyone: int) -> tuple[pd.Index, list[str]]:
     """Those with an outcome, or a random sample of them, sorted."""
+    # With no usable item nobody is active, and it is the items that are too few.
+    if (count := len(active) or everyone) < FEWEST_USERS:
+        raise InputError(
+            f"The table has too few users to split: {count}, of {FEWEST_USERS} needed; add some."
+        )
     users, idle = active.sort_values(), everyone - len(active)
-    notes = [f"Users left out for having no outcome: {idle:,}."] * (idle > 0)
+    notes = [f"Users left out for having no usable outcome: {idle:,}."] * (idle > 0)
     if len(users) > MOST_USERS:
         notes.append(f"A random {MOST_USERS:,} of {len(users):,} users are used.")
         users = users[np.sort(np.random.default_rng(0).permutation(len(users))[:MOST_USERS])]

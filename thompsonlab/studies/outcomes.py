@@ -176,6 +176,8 @@ def _about(table: OutcomeTable, parts: OutcomeSplit, arms: int) -> list[str]:
         sentences.append(f"The context is {_quoted(table.context)}, standardised on past users.")
     else:
         sentences.append("Users have no context; --features would name one.")
+    if (categories := table.context.select_dtypes("category")).shape[1]:
+        sentences.append(f"Read as categories: {_quoted(categories)}.")
     if table.context.select_dtypes(float).isna().any(axis=None):
         sentences.append(
             "A missing number becomes their mean, and sets an indicator if "
