@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.data.features import Features, with_ones
-from thompsonlab.data.outcomes import LONG, OutcomeTable
+from thompsonlab.data.outcomes import LONG, UsersByItems
 from thompsonlab.errors import InputError
 
 FEWEST_PAST_ITEMS = 10
@@ -39,7 +39,7 @@ class OutcomeSplit:
         return not ((self.rewards > 0) & (self.rewards < 1)).any()
 
 
-def split_outcomes(table: OutcomeTable, arms: int, seed: int) -> OutcomeSplit:
+def split_outcomes(table: UsersByItems, arms: int, seed: int) -> OutcomeSplit:
     """A random split with at least `arms` new items.
 
     The ends of the rewards' scale are all that the past part is told of the new one: a new reward
@@ -61,7 +61,7 @@ def split_outcomes(table: OutcomeTable, arms: int, seed: int) -> OutcomeSplit:
     )
 
 
-def _require_items(table: OutcomeTable, arms: int) -> None:
+def _require_items(table: UsersByItems, arms: int) -> None:
     items = table.rewards.shape[1]
     ignored = ", ".join(map(repr, table.ignored[:10])) + ", ..." * (len(table.ignored) > 10)
     reading = " ".join([*table.notes, *[f"Ignored columns: {ignored}."] * bool(ignored)])

@@ -30,7 +30,7 @@ LONG = "if a row is one user's outcome for one item, give --user, --arm and --re
 
 
 @dataclass(frozen=True, eq=False)
-class OutcomeTable:
+class UsersByItems:
     """Users by items, in the table's own units.
 
     Attributes:
@@ -57,7 +57,7 @@ def read_outcomes(
     reward: str | None = None,
     text: str | None = None,
     items: Source | None = None,
-) -> OutcomeTable:
+) -> UsersByItems:
     """Read a path or a DataFrame. It is long if it has a column of items' ids, and else wide.
 
     `features` are columns, or a long table's items. `text` is a column of the table `items`, or
@@ -92,7 +92,7 @@ def _feature_names(features: Sequence[str] | None, table: Table) -> list[str]:
     return [] if names == ["none"] else list(filter(None, names))
 
 
-def _wide(table: Table, named: list[str], user: str | None) -> OutcomeTable:
+def _wide(table: Table, named: list[str], user: str | None) -> UsersByItems:
     """Every column of numbers is an item, unless it is a feature or identifies the row."""
     features = table.require_all(named, "--features")
     _require_one_role(user, *features)
@@ -112,8 +112,8 @@ def _wide(table: Table, named: list[str], user: str | None) -> OutcomeTable:
     kept, notes = _usable_items(rewards.count())
     users, more = _usable_users(rewards.index[rewards[kept].notna().any(axis=1)], table.rows)
     layout = "Each row is a user" + ("." if user is None else f", named in “{user}”.")
-    notes = (layout, *notes, *more)
-    return OutcomeTable(rewards.loc[users, kept], context.loc[users], None, ignored, notes)
+    told = layout, *notes, *more
+    return UsersByItems(rewards.loc[users, kept], context.loc[users], None, ignored, told)
 
 
 def _holds_outcomes(column: pd.Series) -> bool:
@@ -123,7 +123,7 @@ def _holds_outcomes(column: pd.Series) -> bool:
     return len(column) < FEWEST_OUTCOMES or not (np.diff(np.sort(column)) == 1).all()
 
 
-def _long(table: Table, named: list[str], user: str, arm: str, reward: str) -> OutcomeTable:
+def _long(table: Table, named: list[str], user: str, arm: str, reward: str) -> UsersByItems:
     """A feature is a column that describes the user, or else an item, whose outcome is known."""
     columns = list(dict.fromkeys(filter(None, map(table.find, named))))
     _require_one_role(user, arm, reward, *columns)
@@ -154,7 +154,7 @@ def _long(table: Table, named: list[str], user: str, arm: str, reward: str) -> O
     if repeated.any():
         notes.append(f"Rows left out as repeats of an earlier user and item: {repeated.sum():,}.")
     ignored = tuple(name for name in table.columns if name not in (user, arm, reward, *columns))
-    return OutcomeTable(cells.reindex(columns=kept), context, None, ignored, tuple(notes))
+    return UsersByItems(cells.reindex(columns=kept), context, None, ignored, tuple(notes))
 
 
 def _of_each_user(table: Table, name: str, ids: np.ndarray) -> pd.Series:
@@ -167,7 +167,7 @@ def _of_each_user(table: Table, name: str, ids: np.ndarray) -> pd.Series:
     return first
 
 
-def _with_texts(read: OutcomeTable, table: Table, arm: str, text: str | None) -> OutcomeTable:
+def _with_texts(read: UsersByItems, table: Table, arm: str, text: str | None) -> UsersByItems:
     if (texts := texts_beside(table, arm, text, read.ignored)) is None:
         return read
     ignored = tuple(name for name in read.ignored if name != texts.name)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.data.outcome_split import OFTEN_MISSING, OutcomeSplit, split_outcomes
-from thompsonlab.data.outcomes import OutcomeTable, read_outcomes
+from thompsonlab.data.outcomes import UsersByItems, read_outcomes
 from thompsonlab.data.table import Source
 from thompsonlab.environments.outcomes import UserOutcomes
 from thompsonlab.errors import InputError, require_range
@@ -157,7 +157,7 @@ def _history(parts: OutcomeSplit, attributes: np.ndarray, levels: int) -> PastAr
     return PastArms.from_sequences(rewards, attributes[items], levels=levels, contexts=contexts)
 
 
-def _about(table: OutcomeTable, parts: OutcomeSplit, arms: int) -> list[str]:
+def _about(table: UsersByItems, parts: OutcomeSplit, arms: int) -> list[str]:
     (users, items), (low, high) = parts.rewards.shape, parts.scale
     sentences = [f"Your table: {users:,} users by {items:,} items.", *table.notes, *_ignored(table)]
     if (low, high) != (0, 1):
@@ -193,7 +193,7 @@ def _about(table: OutcomeTable, parts: OutcomeSplit, arms: int) -> list[str]:
     ]
 
 
-def _about_texts(table: OutcomeTable, encoder: str, attributes: np.ndarray) -> list[str]:
+def _about_texts(table: UsersByItems, encoder: str, attributes: np.ndarray) -> list[str]:
     if table.texts is None:
         return []
     blank = (table.texts == "").sum()
@@ -204,7 +204,7 @@ def _about_texts(table: OutcomeTable, encoder: str, attributes: np.ndarray) -> l
     ]
 
 
-def _ignored(table: OutcomeTable) -> list[str]:
+def _ignored(table: UsersByItems) -> list[str]:
     return [f"Ignored columns: {_quoted(table.ignored)}."] if table.ignored else []
 
 
