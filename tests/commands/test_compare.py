@@ -158,7 +158,7 @@ def test_a_table_with_a_categorical_column_is_learned():
         ({"prior": "learned"}, "for allocate and live"),
         ({"agents": [{"agent": "pg-ts"}, "random"]}, "a label"),
         ({"data": "clicks.csv"}, "logistic: There is no option called 'data'"),
-        ({"features": [2, 5]}, r"logistic: features is \[2, 5\]"),
+        ({"features": ["a", "b"]}, "logistic: features is 'a'"),
         ({"study": "linear", "features": ["age"]}, r"features is \['age'\]"),
         ({"study": "table", "label": "sold"}, "no option called 'label'"),
         ({"study": "table"}, "needs --data FILE and --reward"),

@@ -9,8 +9,8 @@ import typer
 
 import thompsonlab
 from thompsonlab.cli import flags
-from thompsonlab.cli.common import comma_list, folder, given, show
-from thompsonlab.cli.flags import option, share_option
+from thompsonlab.cli.common import comma_list, comma_values, folder, given, show, swept_values
+from thompsonlab.cli.flags import numbers, option
 
 
 def compare(
@@ -33,34 +33,44 @@ def compare(
     items: Annotated[Path | None, option("For outcomes: a table of the items' texts.")] = None,
     text: Annotated[str | None, option("For outcomes: the column of those texts.")] = None,
     encoder: Annotated[str | None, option("The texts' transformers model, or its folder.")] = None,
-    arms: Annotated[int | None, option("Arms in a task, if the study lets you choose.")] = None,
+    arms: Annotated[int | None, numbers("Arms in a task, if the study lets you choose.")] = None,
     names: flags.Header = None,
     values: flags.Values = None,
     scenarios: Annotated[
         str | None, option("For robustness: some of its scenarios, with commas.")
     ] = None,
     family: flags.Family = None,
-    agents: flags.Agents = None,
+    agents: Annotated[
+        str | None, option("Agents' names or always:ARM, separated by commas.")
+    ] = None,
     runs: flags.Runs = None,
-    horizon: flags.Horizon = None,
-    batch: Annotated[int | None, option("Decisions between an agent's updates.")] = None,
-    prior_sd: flags.PriorSd = None,
+    horizon: Annotated[int | None, numbers("Trials (impressions) in a run.")] = None,
+    batch: Annotated[int | None, numbers("Decisions between an agent's updates.")] = None,
+    prior_sd: Annotated[float | None, numbers("The prior's sd on each weight.", "1")] = None,
     tune: Annotated[bool | None, option("Tune each agent first, on separate seeds.")] = None,
     audit: Annotated[
         bool | None, option("Also measure each agent's sampler against the exact posterior.")
     ] = None,
-    delay: Annotated[float | None, option("Mean trials until a reward comes.")] = None,
+    delay: Annotated[float | None, numbers("Mean trials until a reward comes.")] = None,
     window: Annotated[
-        float | None, option("Trials that an agent waits for a reward.", "three delays")
+        float | None, numbers("Trials that an agent waits for a reward.", "three delays")
     ] = None,
     cycle: Annotated[
-        float | None, share_option("How far all rewards fall in a cycle.", "0")
+        float | None, numbers("How far all rewards fall in a cycle, as in 30%.", "0")
     ] = None,
     cycle_length: Annotated[
-        float | None, option("A cycle's trials.", "a quarter of the horizon")
+        float | None, numbers("A cycle's trials.", "a quarter of the horizon")
     ] = None,
-    drift: Annotated[float | None, share_option("How far each arm drifts by itself.", "0")] = None,
-    seed: flags.Seed = None,
+    drift: Annotated[float | None, numbers("How far each arm drifts by itself.", "0")] = None,
+    costs: Annotated[str | None, option("What a trial of each arm costs, with commas.")] = None,
+    sweep: Annotated[
+        list[str] | None,
+        option("A setting and its values, as in prior_sd=0.5,1,2 or pg-ts.steps=1,10. Repeatable."),
+    ] = None,
+    baseline: Annotated[
+        str | None, option("The agent that a sweep's differences are from.", "the best")
+    ] = None,
+    seed: Annotated[int | None, numbers("The random seed.", "0")] = None,
     out: flags.Out = None,
     workers: flags.Workers = None,
     scheduler: flags.Scheduler = None,
@@ -68,6 +78,7 @@ def compare(
     """Which agent loses least?"""
     out = folder(out, "compare", study)
     options = locals() | {"features": comma_list(features), "names": comma_list(names)}
+    options |= {"costs": costs and comma_values(costs), "sweep": sweep and swept_values(sweep)}
     if data is None and features is not None and features.isdecimal():
         options["features"] = int(features)
     show(thompsonlab.compare(**given(options)), out)

@@ -1,5 +1,6 @@
 """Kinds of flag, and the flags that several commands share. A flag that is not set is None."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,8 +12,29 @@ def option(text: str, default: str | None = None) -> Any:
     return typer.Option(help=text, show_default=default or True)
 
 
-def _share(text: str) -> float:
+def parse_share(text: str) -> float:
+    """A number, or a percentage as a share of 1."""
     return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+
+
+def parse_numbers(text: str) -> Any:
+    """A number, or a list of them if there are commas."""
+    parts = [part.strip() for part in text.split(",")]
+    if re.fullmatch(r"\d{1,2}(,\d{3})+|\d+(,\d{3})*,0\d\d(,\d{3})*", text):
+        raise typer.BadParameter(
+            f"{text} may be one number or several; leave out the commas, or use --sweep."
+        )
+    try:
+        values = [int(p) if re.fullmatch(r"-?\d+", p) else parse_share(p) for p in parts]
+    except ValueError as error:
+        raise typer.BadParameter(f"{text!r} is not a number, or several with commas.") from error
+    return values if len(values) > 1 else values[0]
+
+
+def numbers(text: str, default: str | None = None) -> Any:
+    """A flag that takes a number, or several to sweep over."""
+    shown = default or False
+    return typer.Option(help=text, show_default=shown, parser=parse_numbers, metavar="N[,N...]")
 
 
 def column(text: str) -> Any:
@@ -23,7 +45,7 @@ def column(text: str) -> Any:
 
 def share_option(text: str, default: str) -> Any:
     """A flag that takes 0.05 or 5%."""
-    return typer.Option(help=text, show_default=default, parser=_share, metavar="SHARE")
+    return typer.Option(help=text, show_default=default, parser=parse_share, metavar="SHARE")
 
 
 Out = Annotated[

@@ -1,34 +1,39 @@
 """Which agent loses least?"""
 
-import dataclasses
-import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from thompsonlab.commands.repeating import read_settings, saved
-from thompsonlab.data.layout import with_names
-from thompsonlab.data.table import is_path
-from thompsonlab.errors import InputError, look_up
+from thompsonlab.commands.study_versions import study_options, version_of
+from thompsonlab.commands.sweeping import flat_grid, study_grid, variants
+from thompsonlab.errors import InputError
 from thompsonlab.evaluation.comparison.result import Comparison
 from thompsonlab.evaluation.comparison.scoring import score, score_suite
-from thompsonlab.evaluation.comparison.study import OVER_TIME, Study
+from thompsonlab.evaluation.comparison.study import STUDY_SETTINGS, Study
+from thompsonlab.evaluation.comparison.sweep import Sweep
+from thompsonlab.evaluation.comparison.sweep_scoring import play_sweep
 from thompsonlab.evaluation.simulation.runner import Runner
 from thompsonlab.models.regression.gaussian_prior import GaussianPrior
-from thompsonlab.models.regression.glm import GLM
-from thompsonlab.registry.lineup import Lineup, blaming, read_lineup
+from thompsonlab.registry.lineup import (
+    Lineup,
+    by_label,
+    combinations,
+    read_lineup,
+    with_fixed_policies,
+)
 from thompsonlab.registry.names import AGENTS
-from thompsonlab.registry.recipe import with_defaults
 from thompsonlab.reports.result import output_folder
-from thompsonlab.studies.names import STUDIES
 
-GENERIC_AGENTS = "dense-nuts-ts", "laplace-ts", "random"  # for a model that is not a regression
-TABLES = "data", "items"  # the options that are a path or a DataFrame
 IN_STUDY_FILES = (
-    *("agents", "prior", "family", "tune", "tuning_runs"),
-    *("runs", "horizon", "batch", "seed", "audit", *OVER_TIME),
+    "agents",
+    "runs",
+    "tune",
+    "tuning_runs",
+    "audit",
+    "costs",
+    "baseline",
+    *STUDY_SETTINGS,
 )
 
 
@@ -37,35 +42,39 @@ def compare(
     *,
     agents: Lineup | None = None,
     runs: int | None = None,
-    horizon: int | None = None,
-    batch: int | None = None,
+    horizon: int | Sequence[int] | None = None,
+    batch: int | Sequence[int] | None = None,
     model: Any = None,
-    prior: Mapping[str, Any] | GaussianPrior | None = None,
-    prior_sd: float | None = None,
-    family: str | None = None,
+    prior: Mapping[str, Any] | GaussianPrior | Sequence[Mapping[str, Any]] | None = None,
+    prior_sd: float | Sequence[float] | None = None,
+    family: str | Sequence[str] | None = None,
     tune: bool | None = None,
     tuning_runs: int | None = None,
     audit: bool | None = None,
-    delay: float | None = None,
-    window: float | None = None,
-    cycle: float | None = None,
-    cycle_length: float | None = None,
-    drift: float | None = None,
-    seed: int | None = None,
+    delay: float | Sequence[float] | None = None,
+    window: float | Sequence[float] | None = None,
+    cycle: float | Sequence[float] | None = None,
+    cycle_length: float | Sequence[float] | None = None,
+    drift: float | Sequence[float] | None = None,
+    costs: Sequence[float] | None = None,
+    sweep: Mapping[str, Any] | None = None,
+    baseline: str | None = None,
+    seed: int | Sequence[int] | None = None,
     out: str | Path | None = None,
     workers: int | None = None,
     scheduler: Any = None,
     **options: Any,
-) -> Comparison:
+) -> Comparison | Sweep:
     """Play agents on the same tasks, and rank them by regret.
 
     An argument left out takes its value from the study file, and failing that from the study.
+    A list for any setting of the study or of an agent that takes one value makes it a sweep.
 
     Args:
         study: A built-in study's name, a TOML study file, a result's `settings.json`, or a `Study`.
         agents: Names from the catalogue, or a dict from labels to any of: a name; settings, as in
             `{"agent": "pg-ts", "scale": 0.5}`, where `"tune": {"scale": [0.5, 1]}` gives a grid;
-            an `Agent`; the class of a `PlainAgent`.
+            an `Agent`; the class of a `PlainAgent`. "always:2" plays that arm, counting from 0.
         runs: Independent runs of each agent.
         horizon: Trials in a run.
         batch: Decisions between an agent's updates.
@@ -79,6 +88,11 @@ def compare(
         tuning_runs: Runs for each point of a grid. By default, half of `runs`.
         audit: Also measure each agent's sampler against its exact posterior, at checkpoints.
         delay, window, cycle, cycle_length, drift: Late rewards and moving ones, as for `Study`.
+        costs: What a trial of each arm costs. Regret and reward are net of it, and agents choose
+            on their draws less it.
+        sweep: More settings and their values: the study's, every agent's that has one of that
+            name, or one agent's as "LABEL.SETTING". It can also vary those that are lists.
+        baseline: The agent that a sweep's differences are from, in place of the best.
         seed: The root of all randomness.
         out: A folder to save the result in. A stopped run goes on from what it finished there.
         workers: Play in this many worker processes.
@@ -88,6 +102,7 @@ def compare(
 
     Returns:
         The agents, ranked by their regret, with their curves and the coverage of their intervals.
+        For a sweep, a row for each agent and value.
 
     Raises:
         InputError: If a name or setting is unknown, or an agent does not fit the study.
@@ -98,79 +113,60 @@ def compare(
         ['linear-ts', 'random']
     """
     given = {name: value for name, value in locals().items() if name in IN_STUDY_FILES}
+    chosen = _chosen(study, given, options, sweep)
+    if model is None and "model" in chosen.get("not_stored", ()):
+        raise InputError(f"The run of {study} took its model from memory; give it again.")
+    parameters = study_options(chosen["study"])
+    grid, of_agents = study_grid(chosen, parameters)
+    versions = [version_of(chosen, values, model) for values in combinations(grid, "sweep")]
+    built, settings, _ = versions[0]
+
+    lineup = by_label(chosen.get("agents", built.agents))
+    catalogue = with_fixed_policies(AGENTS, lineup)
+    varied = variants(lineup, of_agents, catalogue, parameters)
+    lineup = {label: variant.given for label, variant in varied.items()}
+    entries = read_lineup(lineup, catalogue, chosen.get("tune", False))
+    swept = bool(grid) or any(variant.values for variant in varied.values())
+    if baseline is not None and not swept:
+        raise InputError("baseline has no use without a sweep; give a setting a list, or drop it.")
+    if out is not None:
+        output_folder(out)
+    tuning_runs = chosen.get("tuning_runs", -(-built.runs // 2))
+    with Runner(workers, scheduler, out) as runner:
+        if swept:
+            baseline = chosen.get("baseline")
+            return saved(play_sweep(versions, varied, entries, tuning_runs, baseline, runner), out)
+        scoring = score_suite if built.scenarios() else score
+        return saved(scoring(built, entries, tuning_runs, settings, runner), out)
+
+
+def _chosen(
+    study: str | Path | Study, given: dict[str, Any], options: dict[str, Any], sweep: Any
+) -> dict[str, Any]:
+    """The settings of the study file, if there is one, with the arguments in their place."""
     chosen: dict[str, Any] = {"study": study, "options": {}}
     if not isinstance(study, Study) and Path(study).suffix.lower() in (".toml", ".json"):
         from thompsonlab.studies.study_file import read_study_file  # which loads pydantic
 
         read_settings(study, "compare")  # refuses another command's
         chosen = read_study_file(Path(study))
-    chosen |= {key: value for key, value in given.items() if value is not None}
-    layers = chosen["options"], options
-    options = {name: value for each in layers for name, value in each.items() if value is not None}
-    if "items" in chosen["options"] and "items" not in options:
+    given, options, of_file = (
+        {name: value for name, value in each.items() if value is not None}
+        for each in (given, options, chosen["options"])
+    )
+    sweep = flat_grid({} if sweep is None else sweep)
+    if twice := [name for name in sweep if name in given or name in options]:
+        raise InputError(f"{twice[0]} is given both by itself and in sweep; give it once.")
+    if "items" in chosen["options"] and "items" not in of_file | options:
         raise InputError(f"The run of {study} took its items from memory; give them again.")
-
-    built = _build(chosen["study"], _with_names(**options))
-    shape = {key: chosen[key] for key in built.shape() if key in chosen}
-    built = dataclasses.replace(built, **with_defaults("setting", built.shape(), shape))
-    if model is not None:
-        built = dataclasses.replace(built, model=model, autoscale=None)
-        if not isinstance(built.model, GLM) and not isinstance(study, Study):
-            built = dataclasses.replace(built, agents=GENERIC_AGENTS)
-    elif "model" in chosen.get("not_stored", ()):
-        raise InputError(f"The run of {study} took its model from memory; give it again.")
-    if isinstance(study, Study):
-        built.warn_of_shared_weights()
-    settings: dict[str, Any] = {"study": built.name}
-    if model is not None:
-        settings["not_stored"] = ["model"]
-    settings["options"] = {name: _recorded(name, value) for name, value in options.items()}
-    if "family" in chosen:
-        built, settings["family"] = built.with_family(chosen["family"]), chosen["family"]
-    if "prior" in chosen or prior_sd is not None:
-        prior = _prior(built, chosen.get("prior"), prior_sd)
-        built, settings["prior"] = built.with_prior(prior), prior.arguments()
-    entries = read_lineup(chosen.get("agents", built.agents), AGENTS, chosen.get("tune", False))
-    if out is not None:
-        output_folder(out)
-    tuning_runs = chosen.get("tuning_runs", -(-built.runs // 2))
-    with Runner(workers, scheduler, out) as runner:
-        scoring = score_suite if built.scenarios() else score
-        return saved(scoring(built, entries, tuning_runs, settings, runner), out)
-
-
-def _with_names(names: Any = None, **options: Any) -> dict[str, Any]:
-    if names is not None:
-        options["data"] = with_names(options.get("data"), names)
-    return options
-
-
-def _build(study: str | Path | Study, options: Mapping[str, Any]) -> Study:
-    builder = (lambda: study) if isinstance(study, Study) else look_up("study", str(study), STUDIES)
-    defaults = {name: part.default for name, part in inspect.signature(builder).parameters.items()}
-    with blaming(study.name if isinstance(study, Study) else str(study)):
-        options = with_defaults("option", defaults, options)
-    return builder(**options)
-
-
-def _prior(study: Study, given: Any, sd: float | None) -> GaussianPrior:
-    """The prior that was given, or else the study's, with this sd if there is one."""
-    if not isinstance(own := getattr(study.problem().model, "prior", None), GaussianPrior):
-        raise InputError(f"The model of {study.name} has no Gaussian prior to set; leave it out.")
-    if isinstance(given, Mapping):
-        for name in given:
-            look_up("setting of a prior", name, inspect.signature(GaussianPrior).parameters)
-        given = GaussianPrior(**given)
-    if not isinstance(prior := own if given is None else given, GaussianPrior):
-        raise InputError(
-            "Here prior is on a regression's weights; give a GaussianPrior or a dict of its "
-            "arguments. A prior learned from a log is for allocate and live."
-        )
-    return prior if sd is None else GaussianPrior(prior.location, sd)
-
-
-def _recorded(name: str, option: Any) -> Any:
-    """An option as `settings.json` holds it. A DataFrame has to be given again."""
-    if isinstance(option, pd.DataFrame) or (name in TABLES and not is_path(option)):
-        return None
-    return Path(option).expanduser().resolve() if name in TABLES else option
+    kept = flat_grid(chosen.get("sweep", {}))
+    for key in list(kept):
+        label, _, name = key.rpartition(".")
+        if label and "agents" in given:
+            own = by_label(given["agents"]).get(label)
+            replaced = own is None or (isinstance(own, Mapping) and name in own)
+        else:
+            replaced = key in given | options
+        if replaced or name in sweep:
+            del kept[key]
+    return chosen | given | {"options": of_file | options, "sweep": kept | sweep}

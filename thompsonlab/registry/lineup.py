@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 
+from thompsonlab.agents.always import Always
 from thompsonlab.agents.base import Agent, AnyAgent
 from thompsonlab.agents.standardised import Standardised
 from thompsonlab.agents.ucb import UCB
@@ -18,6 +19,7 @@ from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.recipe import Recipe
 
 MOST_CANDIDATES = 1000
+ALWAYS = "always:"
 
 # Names from the catalogue; or labels, each with an agent or with {"agent": name, setting: value}.
 Lineup = Sequence[str] | Mapping[str, Any]
@@ -91,17 +93,48 @@ def read_lineup(agents: Lineup, catalogue: Mapping[str, Recipe], tune: bool) -> 
     return {label: _entry(label, given, catalogue, tune) for label, given in labelled.items()}
 
 
-def _entry(label: str, given: Any, catalogue: Mapping[str, Recipe], tune: bool) -> Entry:
+def with_fixed_policies(catalogue: Mapping[str, Recipe], agents: Lineup) -> dict[str, Recipe]:
+    """The catalogue, and a recipe for each "always:ARM" that the line-up names."""
+
+    def always(name: str) -> Recipe:
+        if not (arm := name.removeprefix(ALWAYS)).isdecimal():
+            raise InputError(f"{name}: a study's arms are numbered from 0, as in {ALWAYS}0.")
+        return Recipe(lambda _: Always(int(arm)), f"Always plays arm {arm}.")
+
+    given = (named_settings(*each) or {} for each in by_label(agents).items())
+    names = (str(settings.get("agent")) for settings in given)
+    return {**catalogue, **{name: always(name) for name in names if name.startswith(ALWAYS)}}
+
+
+def named_settings(label: str, given: Any) -> dict[str, Any] | None:
+    """An entry of a line-up as its settings and its "agent". None for the user's own object."""
     if isinstance(given, Agent) or callable(given):
-        return Entry(Recipe(lambda _: given, "Your own agent."))
+        return None
     if not isinstance(given, str | Mapping):
         raise InputError(
             f"{label}: give a name, a dict of settings, an Agent, or a class made with (spec, rng)."
         )
-    settings: dict[str, Any] = {"agent": given} if isinstance(given, str) else dict(given)
-    chosen = settings.pop("agent", label)
-    name = None if isinstance(chosen, Recipe) else chosen
-    recipe: Recipe = chosen if name is None else look_up("agent", name, catalogue)
+    return {"agent": given} if isinstance(given, str) else {"agent": label, **given}
+
+
+def recipe_of(label: str, agent: Any, catalogue: Mapping[str, Recipe]) -> Recipe:
+    """The recipe that an entry's "agent" names, or is."""
+    if agent is None:
+        raise InputError(f"{label} was an agent in memory, and is not stored; give agents again.")
+    return agent if isinstance(agent, Recipe) else look_up("agent", str(agent), catalogue)
+
+
+def combinations(grid: Mapping[str, Sequence[Any]], purpose: str) -> list[dict[str, Any]]:
+    """Every way to give each setting one of its values, in order to tune or to sweep."""
+    points = list(itertools.islice(itertools.product(*grid.values()), MOST_CANDIDATES + 1))
+    require_range(f"The number of settings to {purpose} over", len(points), 1, MOST_CANDIDATES)
+    return [dict(zip(grid, point, strict=True)) for point in points]
+
+
+def _entry(label: str, given: Any, catalogue: Mapping[str, Recipe], tune: bool) -> Entry:
+    if (settings := named_settings(label, given)) is None:
+        return Entry(Recipe(lambda _: given, "Your own agent."))
+    recipe = recipe_of(label, chosen := settings.pop("agent"), catalogue)
     grid = settings.pop("tune", tune or recipe.tuned)
     if isinstance(grid, bool):
         grid = {key: values for key, values in recipe.grid.items() if grid and key not in settings}
@@ -110,7 +143,5 @@ def _entry(label: str, given: Any, catalogue: Mapping[str, Recipe], tune: bool) 
             isinstance(v, list | tuple) for v in grid.values()
         ):
             raise InputError("tune must be true, false, or a list of values for each setting.")
-        points = list(itertools.islice(itertools.product(*grid.values()), MOST_CANDIDATES + 1))
-        require_range("The number of settings to tune over", len(points), 1, MOST_CANDIDATES)
-        varied = [settings | dict(zip(grid, point, strict=True)) for point in points]
-        return Entry(recipe, name, [recipe.resolve(candidate) for candidate in varied])
+        candidates = [recipe.resolve(settings | point) for point in combinations(grid, "tune")]
+        return Entry(recipe, None if chosen is recipe else chosen, candidates)

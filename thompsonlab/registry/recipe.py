@@ -49,10 +49,13 @@ class Recipe:
     needs: Need | None = None
     picks: Callable[[Any], Mapping[str, Any]] | None = None
 
+    def settings(self) -> dict[str, inspect.Parameter]:
+        """The parameters of `build` that follow the problem."""
+        return dict(list(inspect.signature(self.build).parameters.items())[1:])
+
     def defaults(self) -> dict[str, Any]:
         """Each setting's default."""
-        _, *settings = inspect.signature(self.build).parameters.values()
-        return {setting.name: setting.default for setting in settings}
+        return {name: setting.default for name, setting in self.settings().items()}
 
     def resolve(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """All the settings, with these in place of the defaults."""

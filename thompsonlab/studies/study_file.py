@@ -9,6 +9,7 @@ import pydantic
 
 from thompsonlab.data.migration import migrate_settings, require_format
 from thompsonlab.errors import InputError
+from thompsonlab.evaluation.comparison.study import STUDY_SETTINGS, TABLES
 from thompsonlab.reports.result import SETTINGS_FORMAT
 from thompsonlab.runtime.keys import Generator
 
@@ -30,6 +31,7 @@ class _StudyFile(_Strict):
     options: dict[str, Any] = {}
     agents: list[str] | dict[str, dict[str, Any]] | None = None
     prior: _Prior | None = None
+    prior_sd: float | None = None
     family: str | None = None
     not_stored: list[str] | None = None
     runs: int | None = None
@@ -43,6 +45,9 @@ class _StudyFile(_Strict):
     cycle: float | None = None
     cycle_length: float | None = None
     drift: float | None = None
+    costs: list[float] | None = None
+    sweep: dict[str, Any] | None = None
+    baseline: str | None = None
     tune: bool | None = None
     tuning_runs: int | None = None
     versions: dict[str, str] = pydantic.Field(default={}, exclude=True)
@@ -59,6 +64,7 @@ def read_study_file(path: Path) -> dict[str, Any]:
         written = parsed.get("format") if isinstance(parsed, dict) else None
         if type(written) is int and written > 0:  # any other is a mistake, found below
             require_format(path, written, SETTINGS_FORMAT)
+        parsed = _with_lists_swept(parsed)
         _StudyFile.model_validate(parsed)  # before the migration, which relies on its shape
         checked = _StudyFile.model_validate(migrate_settings(parsed))
     except InputError:
@@ -74,7 +80,18 @@ def read_study_file(path: Path) -> dict[str, Any]:
         kind = path.suffix[1:].upper()
         raise InputError(f"{path} is not valid {kind} in UTF-8: {error}.") from error
     settings = checked.model_dump(exclude_none=True, exclude={"format"})
-    for name in "data", "items":
+    for name in TABLES:
         if isinstance(table := settings["options"].get(name), str):
             settings["options"][name] = path.parent / Path(table).expanduser()
+        if isinstance(tables := settings.get("sweep", {}).get(name), list):
+            settings["sweep"][name] = [path.parent / Path(str(t)).expanduser() for t in tables]
     return settings
+
+
+def _with_lists_swept(parsed: Any) -> Any:
+    """The file with `horizon = [100, 1000]` and the like moved to its table `sweep`."""
+    if not isinstance(parsed, dict) or not isinstance(sweep := parsed.get("sweep", {}), dict):
+        return parsed
+    lists = {name: parsed[name] for name in STUDY_SETTINGS if isinstance(parsed.get(name), list)}
+    rest = {name: value for name, value in parsed.items() if name not in lists}
+    return rest | {"sweep": lists | sweep}

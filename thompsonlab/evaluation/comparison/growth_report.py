@@ -15,7 +15,7 @@ from thompsonlab.reports.plots import canvas, styles
 
 NO_BOUND = (
     "No bound is drawn. The one in docs/results/regret.md needs tasks drawn from the prior of a "
-    "logistic or softmax regression, and feedback after every trial."
+    "logistic or softmax regression, feedback after every trial, and no costs."
 )
 
 

@@ -4,11 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from thompsonlab.evaluation.comparison.scored import Scored
 from thompsonlab.evaluation.comparison.study import Study
 from thompsonlab.evaluation.simulation.plan import LEVELS
 from thompsonlab.evaluation.simulation.predictions import predictive_figures
 from thompsonlab.evaluation.statistics import paired_difference, standard_error, worst_mean
+
+
+def clearly_behind(regrets: Mapping[str, np.ndarray]) -> dict[str, float]:
+    """Those that clearly lost more than the first, which lost least, and by how much."""
+    (_, best), *others = regrets.items()
+    # The leader was picked from all of them, so the 5% is shared among their comparisons.
+    level = 1 - 0.05 / max(len(others), 1)
+    gaps = {name: paired_difference(regret, best, level) for name, regret in others}
+    return {name: gap.mean for name, gap in gaps.items() if gap.low > 0}
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,11 +33,15 @@ class Ranking:
 
     def clearly_behind(self) -> dict[str, float]:
         """The agents that clearly lost more than the leader, and by how much."""
-        (_, best), *others = ((name, agent.regret) for name, agent in self.agents.items())
-        # The leader was picked from all the agents, so the 5% is shared among their comparisons.
-        level = 1 - 0.05 / max(len(others), 1)
-        gaps = {name: paired_difference(regret, best, level) for name, regret in others}
-        return {name: gap.mean for name, gap in gaps.items() if gap.low > 0}
+        return clearly_behind({name: agent.regret for name, agent in self.agents.items()})
+
+    def diagnosed(self) -> list[str]:
+        """A sentence for each thing that went wrong in an agent's runs."""
+        return [
+            f"{name} had {count:,} {event}."
+            for name, agent in self.agents.items()
+            for event, count in agent.played.diagnostics.items()
+        ]
 
     def figures(self, name: str) -> dict[str, Any]:
         """One agent's entry in the summary."""

@@ -70,11 +70,13 @@ class RegretBound:
 def regret_bound(plan: Plan) -> RegretBound | None:
     """The bound for these tasks, or None unless they meet its conditions.
 
-    It needs tasks drawn from the prior of a logistic or softmax regression, and feedback after
-    every trial. The features' size v is estimated from sampled rounds.
+    It needs tasks drawn from the prior of a logistic or softmax regression, feedback after
+    every trial, and no costs. The features' size v is estimated from sampled rounds.
     """
     model = plan.environment.true_model
     if not isinstance(model, GLM) or plan.batch > 1 or plan.environment.trials > 1:
+        return None
+    if plan.costs is not None:
         return None
     if isinstance(family := model.family, Bernoulli) and family.logistic:
         family = Categorical((0, 1))

@@ -188,4 +188,10 @@ def _time_effects(study: Study) -> list[str]:
         sentences.append(
             f"Each arm's fall by {study.drift:.0%} and recover, at its own time in a run."
         )
+    if study.costs is not None:
+        sentences.append(
+            f"A trial of each arm costs {listed([f'{cost:g}' for cost in study.costs])} "
+            f"{study.unit}. Regret and reward are net of that, and agents choose on their "
+            "draws less it."
+        )
     return [" ".join(sentences)] if sentences else []

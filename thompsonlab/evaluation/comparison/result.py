@@ -103,11 +103,7 @@ class Comparison(Ranking, Result):
 
     def warnings(self) -> list[str]:
         failed = [f"{name} failed, and is left out: {why}" for name, why in self.failures.items()]
-        diagnosed = [
-            f"{name} had {count:,} {event}."
-            for name, agent in self.agents.items()
-            for event, count in agent.played.diagnostics.items()
-        ]
+        diagnosed = self.diagnosed()
         others = list(self.scenarios.items())[1:]
         elsewhere = [f"In {name}, {line}" for name, each in others for line in each.warnings()]
         skipped = not_audited(self.appendix.summary.get("not_audited", {}))

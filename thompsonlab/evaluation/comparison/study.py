@@ -29,6 +29,9 @@ from thompsonlab.runtime.keys import Generator, root_key
 from thompsonlab.runtime.programs import quick_program
 
 OVER_TIME = "delay", "window", "cycle", "cycle_length", "drift"
+# What every study lets its user set to one value, and so to a list of them in a sweep.
+STUDY_SETTINGS = "horizon", "batch", "seed", "generator", "prior", "prior_sd", "family", *OVER_TIME
+TABLES = "data", "items"  # the options of studies that are a path or a DataFrame
 ROUNDS_SEEN = 8  # to tell whether a round's arms ever differ in their features
 
 
@@ -77,6 +80,7 @@ class Study:
         cycle: How far all arms' rewards fall together, as a share, in every `cycle_length` trials.
             By default a run has four cycles.
         drift: How far each arm's rewards fall and rise again by themselves, once in a run.
+        costs: What a trial of each arm costs. Regret and reward are then net of it.
 
     Examples:
         >>> class Coins(tl.Environment):
@@ -114,13 +118,14 @@ class Study:
     cycle: float = 0.0
     cycle_length: float | None = None
     drift: float = 0.0
+    costs: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "model", as_model(self.model))
 
     def shape(self) -> dict[str, Any]:
         """The settings that every study lets its user change."""
-        names = "runs", "horizon", "batch", "seed", "generator", "audit", *OVER_TIME
+        names = "runs", "horizon", "batch", "seed", "generator", "audit", "costs", *OVER_TIME
         return {name: getattr(self, name) for name in names}
 
     def plan(self, purpose: Literal["scoring", "tuning"] = "scoring") -> Plan:
@@ -132,7 +137,7 @@ class Study:
         keys = self._key(f"{purpose} tasks"), self._key(f"{purpose} agents")
         checkpoints = tuple(steps) if purpose == "scoring" else ()
         plan = Plan(self.environment, *keys, self.horizon, self.batch, checkpoints, self.draws)
-        return self._over_time(plan)
+        return self._over_time(plan).with_costs(self.costs)
 
     def problem(self) -> BanditProblem:
         """What the catalogue's agents are built from."""

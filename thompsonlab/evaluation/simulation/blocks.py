@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from thompsonlab.agents.base import Agent, AnyAgent
+from thompsonlab.agents.costs import require_takes_costs
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.simulation.compiled_loop import Simulator, start
 from thompsonlab.evaluation.simulation.plan import Plan, PlayedBlock
@@ -44,6 +45,8 @@ class Job:
     """
 
     def __init__(self, agent: AnyAgent, plan: Plan, runs: int) -> None:
+        if plan.costs is not None:
+            require_takes_costs(agent)
         agent = with_sized_models(agent, plan.spec)
         self.agent, self.plan, self.runs = agent, plan, runs
         self.size = _block_size(agent, plan, runs) if isinstance(agent, Agent) else BLOCK_RUNS[0]

@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.agents.base import Agent
+from thompsonlab.agents.costs import net_of
 from thompsonlab.environments.base import Task
 from thompsonlab.evaluation.simulation.coverage import coverage_and_width
 from thompsonlab.evaluation.simulation.delays import Delay, Waiting
@@ -54,11 +55,12 @@ class RunSchedule(eqx.Module):
     stride: Array
     batch: int = eqx.field(static=True)
     delay: Delay | None
+    costs: Array | np.ndarray | None
 
     @classmethod
     def of(cls, plan: Plan) -> "RunSchedule":
         lengths = jax.device_put([np.asarray(n) for n in (plan.rounds, plan.steps, plan.stride)])
-        return cls(plan.tasks, plan.agent_key, *lengths, batch=plan.batch, delay=plan.delay)  # type: ignore[misc]
+        return cls(plan.tasks, plan.agent_key, *lengths, plan.batch, plan.delay, plan.costs)  # type: ignore[call-arg]
 
 
 class Simulator:
@@ -162,19 +164,24 @@ def _advance(agent: Agent, plan: RunSchedule, run: Run, first: Array, last: Arra
 
 def _step(agent: Agent, plan: RunSchedule, step: Array, run: Run) -> Run:
     """A batch of decisions, and then one update."""
+    costs = None if plan.costs is None else jnp.asarray(plan.costs)
+    chooser = agent if costs is None else net_of(agent, costs)
 
     def decide(run: Run, number: Array) -> tuple[Run, Feedback]:
         offered = plan.tasks.round(run.number, run.task, number)
         arms, live = offered.arms, number < plan.rounds
-        arm, state = agent.act(fold(plan.agent_key, run.number, 1 + number), run.state, arms)
+        arm, state = chooser.act(fold(plan.agent_key, run.number, 1 + number), run.state, arms)
         trials = jnp.asarray(live * plan.tasks.environment.trials, offered.means.dtype)
         rewards = jnp.where(live, offered.rewards, 0)
-        best = offered.means.max(where=arms.available, initial=-jnp.inf)
+        means, net = offered.means, rewards
+        if costs is not None:
+            means, net = means - costs, rewards - trials * costs
+        best = means.max(where=arms.available, initial=-jnp.inf)
         run = run._replace(
             state=state,
-            regret=run.regret.at[step // plan.stride].add(trials * (best - offered.means[arm])),
-            reward=run.reward.at[step // plan.stride].add(rewards[arm]),
-            arm_rewards=run.arm_rewards + rewards * arms.available,
+            regret=run.regret.at[step // plan.stride].add(trials * (best - means[arm])),
+            reward=run.reward.at[step // plan.stride].add(net[arm]),
+            arm_rewards=run.arm_rewards + net * arms.available,
             valid=run.valid & (arm >= 0) & (arm < len(rewards)) & arms.available[arm],
         )
         if len(run.predictions) and agent.posterior is not None:

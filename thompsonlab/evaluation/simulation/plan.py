@@ -1,7 +1,8 @@
 """What every agent of a comparison goes through, and the record of a block of its runs."""
 
+import dataclasses
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -48,6 +49,7 @@ class Plan(eqx.Module):
         checkpoints: The steps before which coverage is measured.
         draws: Posterior draws behind each credible interval.
         delay: How late rewards come, if they do.
+        costs: (arms,) What a trial of each arm costs, if anything.
     """
 
     environment: Environment
@@ -58,6 +60,7 @@ class Plan(eqx.Module):
     checkpoints: tuple[int, ...] = eqx.field(static=True, default=())
     draws: int = eqx.field(static=True, default=199)
     delay: Delay | None = None
+    costs: np.ndarray | None = None
 
     def __check_init__(self) -> None:
         trials = self.environment.trials
@@ -70,6 +73,22 @@ class Plan(eqx.Module):
                 f"The horizon is {self.horizon:,}, but a decision here serves {trials} "
                 f"impressions; make it a multiple of {trials}."
             )
+
+    def with_costs(self, costs: Any) -> Self:
+        """The plan in which each arm has its cost, after checking that there is one for each."""
+        if costs is None:
+            return self
+        if not (spec := self.spec).fixed_arms:
+            raise InputError(
+                "This study has new arms in every round, so none has a cost of its own."
+            )
+        try:
+            amounts = np.asarray(costs, float)
+        except (TypeError, ValueError):
+            amounts = np.array(np.nan)
+        if amounts.shape != (spec.arms,) or not np.isfinite(amounts).all():
+            raise InputError(f"costs is {costs!r}; give a number for each of the {spec.arms} arms.")
+        return dataclasses.replace(self, costs=amounts)
 
     @property
     def rounds(self) -> int:
