@@ -51,6 +51,7 @@ SOME = {
     "Backtest": ("gain", "text_helps"),
     "Comparison": ("curves",),
     "ItemPrior": ("rate", "attributes", "save", "load"),
+    "Sweep": ("comparisons",),
     "PastArms": ("from_counts", "from_sequences", "arms", "rows"),
 }
 # Records that a program meets but never makes: where it meets each, and the public attributes.

@@ -23,6 +23,7 @@ def blocks(page, language):
         "docs/guide/start-samplers.md",
         pytest.param("docs/guide/start-click-logs.md", marks=pytest.mark.thorough),
         "docs/guide/compare.md",
+        "docs/guide/results.md",
         "docs/guide/extending.md",
         "docs/guide/ps-ar.md",
         "docs/guide/audit.md",

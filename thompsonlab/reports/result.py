@@ -3,6 +3,7 @@
 import abc
 import functools
 import html
+import itertools
 import json
 import math
 import platform
@@ -16,7 +17,9 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.errors import InputError, look_up
+from thompsonlab.reports.latex import tabular
 from thompsonlab.reports.netcdf import Variables, dataset, write_netcdf
+from thompsonlab.reports.own_axes import draw_into
 from thompsonlab.reports.page import Report, number, without_empty_columns
 from thompsonlab.runtime.storage import replacing
 
@@ -52,6 +55,10 @@ class Result(abc.ABC):
     def table(self) -> pd.DataFrame:
         """The main table, as it is printed."""
 
+    def _printed(self) -> pd.DataFrame:
+        """The main table for a reader, if that differs from the one for programs."""
+        return self.table()
+
     @abc.abstractmethod
     def finding(self) -> list[str]:
         """What was found, in two or three plain sentences."""
@@ -71,12 +78,29 @@ class Result(abc.ABC):
 
     def plots(self) -> dict[str, "Figure"]:
         """The report's figures by name, as matplotlib objects that are yours to change."""
-        sections = self.report().sections
-        return {each.name: each.figure for section in sections for each in section.figures}
+        return _figures(self.report())
 
-    def plot(self, name: str) -> "Figure":
-        """One of `plots`, such as "regret"."""
-        return look_up("plot", name, self.plots())
+    def plot(self, name: str, ax: Any = None) -> "Figure":
+        """One of `plots`, such as "regret", drawn on `ax` if given: an Axes for each panel."""
+        if ax is None:
+            return look_up("plot", name, self.plots())
+        return draw_into(look_up("plot", name, _figures(self._report)), ax)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The report's tables by their section's heading, as in "Ranking" and "Ranking 2"."""
+        tables: dict[str, pd.DataFrame] = {}
+        for section in self._report.sections:
+            for table in (each for each in section.tables if not each.frame.empty):
+                numbered = (f"{section.heading} {count}" for count in itertools.count(2))
+                names = itertools.chain([section.heading], numbered)
+                tables[next(name for name in names if name not in tables)] = table.frame.copy()
+        return tables
+
+    def to_latex(self, table: str | pd.DataFrame | None = None) -> str:
+        """The main table, one of `tables` or your own cut of one, as a `tabular` for booktabs."""
+        if not isinstance(table, pd.DataFrame):
+            table = self._printed() if table is None else look_up("table", table, self.tables())
+        return tabular(table)
 
     def arrays(self) -> Mapping[str, "xr.Dataset"]:
         """The full curves or draws, by the name of their NetCDF file."""
@@ -98,6 +122,7 @@ class Result(abc.ABC):
             "summary.json": to_json({"format": FORMAT, **self.summary()}),
             "settings.json": to_json(settings),
             "report.html": self._report.html(),
+            "table.tex": self.to_latex(),
         }
         for name, variables in self._variables().items():
             write_netcdf(folder / f"{name}.nc", variables, format=FORMAT)
@@ -107,13 +132,17 @@ class Result(abc.ABC):
         return folder / "report.html"
 
     def __repr__(self) -> str:
-        shown = without_empty_columns(self.table())
+        shown = without_empty_columns(self._printed())
         table = shown.to_string(index=False, float_format=number, na_rep="–")
         return "\n\n".join([table, " ".join(self.finding()), *self.warnings()])
 
     def _repr_html_(self) -> str:
         page = html.escape(self._report.html())  # framed, so that the notebook's styles stay apart
         return f'<iframe srcdoc="{page}" style="width:100%;height:48rem;border:0"></iframe>'
+
+
+def _figures(report: Report) -> dict[str, "Figure"]:
+    return {each.name: each.figure for section in report.sections for each in section.figures}
 
 
 def output_folder(out: str | Path) -> Path:

@@ -12,6 +12,7 @@ from jax import Array
 from thompsonlab.agents.base import Agent, shares_of
 from thompsonlab.commands.compare import compare
 from thompsonlab.errors import InputError, require_range
+from thompsonlab.evaluation.comparison.result import Comparison
 from thompsonlab.models.base import Arms, Feedback, Spec, with_sized_models
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.runtime.programs import forget_users_code, quick_program
@@ -111,6 +112,8 @@ def assert_no_worse(
     require_rate(false_alarm)
     require_range("margin", margin, 0)
     result = compare(study, agents={"agent": agent, "rival": rival}, **options)
+    if not isinstance(result, Comparison):
+        raise InputError("A list of values makes a sweep; give each setting one value.")
     require_range("runs", result.study.runs, 2)
     for label, why in result.failures.items():
         raise AssertionError(f"The {label} did not finish: {why}")

@@ -10,7 +10,7 @@ import pandas as pd
 
 from thompsonlab.evaluation.comparison.ranking import clearly_behind
 from thompsonlab.evaluation.comparison.result import Comparison
-from thompsonlab.evaluation.comparison.sweep_figures import sweep_figures
+from thompsonlab.evaluation.comparison.sweep_figures import sweep_figures, value_text
 from thompsonlab.evaluation.statistics import standard_error
 from thompsonlab.reports.netcdf import Variables
 from thompsonlab.reports.page import Report, ReportTable, Section, listed, number
@@ -86,6 +86,14 @@ class Sweep(Result):
         first = ["agent", *self._swept]
         return table[[*first, *(name for name in table if name not in first)]]
 
+    def _printed(self) -> pd.DataFrame:
+        """With each swept value in full, and not rounded as a measure is."""
+        table = self.table()
+        table = table.assign(**{name: [*map(value_text, table[name])] for name in self._swept})
+        return table.rename(
+            columns=lambda name: name if name in self._swept else name.replace("_", " ")
+        )
+
     def summary(self) -> dict[str, Any]:
         return {
             "study": self.settings["study"],
@@ -123,8 +131,6 @@ class Sweep(Result):
         reference = self.settings.get("baseline", "the best")
         of_study = [*self.rows[0].of_study]
         figures = sweep_figures(table, self._swept, of_study, reference, study)
-        shown = table.assign(**{name: table[name].map(_text) for name in self._swept})
-        shown.columns = [name if name in self._swept else name.replace("_", " ") for name in shown]
         where = " in the same version of the study" * any(self._rivals)
         caption = (
             f"Regret is in {study.unit}, and se is a standard error. The difference is in regret, "
@@ -140,7 +146,7 @@ class Sweep(Result):
             "side, without compiling or training.",
         ]
         sections = [
-            Section("Sweep", figures=figures, tables=[ReportTable(shown, caption)]),
+            Section("Sweep", figures=figures, tables=[ReportTable(self._printed(), caption)]),
             Section("Method and assumptions", method),
         ]
         title = f"A sweep of {listed(self._swept)} on {self.settings['study']}"
@@ -169,7 +175,8 @@ class Sweep(Result):
 
     @functools.cached_property
     def _records(self) -> list[dict[str, Any]]:
-        baseline, references = self.settings.get("baseline"), {}
+        baseline = self.settings.get("baseline")
+        references: dict[SweepRow, Any] = {}
         for rivals in self._rivals.values():
             fit = [r.regret for r in rivals.values() if baseline in (None, r.agent, r.label)]
             references |= dict.fromkeys(rivals.values(), min(fit, key=np.mean, default=np.nan))
@@ -211,7 +218,3 @@ def _verdict(ranked: Mapping[str, np.ndarray], with_regret: bool) -> str:
 def _cell(value: Any) -> Any:
     """A swept value in the table, where None would read as a setting that the agent lacks."""
     return value if isinstance(value, bool | int | float | str) else str(value)
-
-
-def _text(cell: Any) -> str:
-    return "–" if pd.isna(cell) else f"{cell:.12g}" if isinstance(cell, float) else str(cell)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from thompsonlab.reports.plots import GUIDE, Canvas, canvas, shortened, styles
 SECONDS = "seconds_per_decision"
 QUALITY = "total_variation", "joint_log_loss"
 LOGARITHMIC_FROM = 8  # the ratio of the largest value to the smallest
+APART = 0.008  # the share of the x axis between two lines' points, so that their intervals show
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,11 @@ class _Layout:
     x: str
     lines: Sequence[str]
     runs: int
+
+
+def value_text(cell: Any) -> str:
+    """A swept value of the table in full, or a dash where the agent has no such setting."""
+    return "–" if pd.isna(cell) else f"{cell:.12g}" if isinstance(cell, float) else str(cell)
 
 
 def sweep_figures(
@@ -45,7 +52,9 @@ def sweep_figures(
     paired = "Paired differences in regret, with 95% intervals. Lower is better."
     figures = [
         _figure(layout, "difference", "sweep", over, paired),
-        _figure(layout, "regret", "regret", f"regret ({study.unit})", "With 95% intervals."),
+        _figure(
+            layout, "regret", "regret", f"regret ({study.unit})", "Mean regret, with 95% intervals."
+        ),
     ]
     if layout is not by_time and not of_study:
         figures.append(_figure(by_time, "difference", "cost", over, paired))
@@ -63,7 +72,9 @@ def _figure(layout: _Layout, y: str, name: str, label: str, caption: str) -> Rep
         points = pd.DataFrame({"x": _places(plot, table[x]), "y": table[y], "error": errors})
         points = points.assign(line=lines).dropna(subset="y")
         style_of = styles(dict.fromkeys(lines))
-        for line, own in points.sort_index().groupby("line", sort=False):
+        if x != SECONDS:
+            points["x"] = _dodged(points, plot.axes.get_xscale() == "log")
+        for line, own in points.groupby("line", sort=False):
             style = {**style_of[str(line)], "label": " " + shortened(str(line))}
             if own["x"].isna().all():  # it lacks the setting, so it has one result for all values
                 mean, error = own[["y", "error"]].iloc[0]
@@ -79,8 +90,15 @@ def _figure(layout: _Layout, y: str, name: str, label: str, caption: str) -> Rep
         return plot.finish(name, caption + " A line joins one agent's values." * (x == SECONDS))
 
 
-def _line(row: dict, settings: Sequence[str]) -> str:
-    values = [f"{name} = {row[name]}" for name in settings if not pd.isna(row[name])]
+def _dodged(points: pd.DataFrame, logarithmic: bool) -> pd.Series:
+    places = points["x"].map(np.log) if logarithmic else points["x"]
+    order = pd.factorize(points["line"].where(places.notna()))[0]
+    shifted = places + APART * (places.max() - places.min()) * (order - order.max(initial=0) / 2)
+    return shifted.map(np.exp) if logarithmic else shifted
+
+
+def _line(row: dict[Any, Any], settings: Sequence[str]) -> str:
+    values = [f"{name} = {value_text(row[name])}" for name in settings if not pd.isna(row[name])]
     return ", ".join([row["agent"], *values])
 
 
@@ -92,7 +110,7 @@ def _places(plot: Canvas, values: pd.Series) -> pd.Series:
         return pd.Series(np.where(places < 0, np.nan, places))
     numbers = values.astype(float)
     low, high = numbers.min(), numbers.max()
-    if low > 0 and high >= LOGARITHMIC_FROM * low:
+    if low > 0 and (high >= LOGARITHMIC_FROM * low or values.name == SECONDS):
         plot.axes.set_xscale("log")
     if values.name != SECONDS:
         plot.axes.set_xticks(numbers.dropna().unique())

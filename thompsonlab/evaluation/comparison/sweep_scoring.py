@@ -39,7 +39,8 @@ def play_sweep(
 ) -> Sweep:
     """Score every entry in every version. A mistake in any of them is refused before any run."""
     _check(versions, agents, entries, baseline)
-    rows, failures = [], {}
+    rows: list[SweepRow] = []
+    failures = {}
     for place, (study, settings, values) in enumerate(versions, 1):
         if values:
             notice(f"Value {place} of {len(versions)}: {described(values)}.")

@@ -9,8 +9,9 @@ import pandas as pd
 from thompsonlab.data.events import Events
 from thompsonlab.data.table import Source
 from thompsonlab.errors import InputError, look_up
+from thompsonlab.registry.lineup import ALWAYS
 
-ALWAYS, COLUMN = "always:", "column:"
+COLUMN = "column:"
 FOLDS = 5
 
 
