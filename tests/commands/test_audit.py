@@ -12,6 +12,7 @@ from scipy import stats
 from tests.summaries import assert_keys_are_kept
 from thompsonlab.cli.main import main
 from thompsonlab.commands.audit import audit
+from thompsonlab.data.labelled import Labelled
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.quality.audited import read_samplers
 from thompsonlab.evaluation.quality.chains import Effort
@@ -20,7 +21,7 @@ from thompsonlab.models.regression.gaussian_prior import GaussianPrior
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.runtime.programs import CachedFunction
 from thompsonlab.samplers.mcmc.laplace_hmc import LaplaceHMC
-from thompsonlab.studies.problems import PROBLEMS
+from thompsonlab.studies.problems import PROBLEMS, regression
 
 ODD = "<b>$x^$</b>/../"
 TABLE = pd.DataFrame({ODD: np.linspace(-2, 2, 8), "clicks": 0, "trials": 50})
@@ -103,6 +104,22 @@ def test_by_default_the_samplers_that_fit_are_run_and_none_twice_under_another_n
     assert not names & {"streaming-laplace", "ps-ar", "conjugate-linear", "pymc"}
 
 
+def test_a_table_has_predictions_and_var_names_picks_what_is_judged(result):
+    draws = result[0].to_arviz()
+    assert draws.observed_data["reward"].to_numpy().tolist() == [0] * 8
+    assert 0 < float(draws.posterior_predictive["reward"].mean()) < 0.5
+    given = draws.posterior[next(iter(draws.posterior))][..., -1].to_numpy()
+    only = audit(TABLE, **OPTIONS, var_names="intercept", draws={"intercept": given})
+    assert (only.summary()["parameters"], only.recommended) == (["intercept"], "draws")
+
+
+def test_a_large_problem_leaves_out_the_samplers_that_need_a_matrix():
+    large = regression("", "", Labelled(np.ones((2, 3000)), ["x"] * 3000, np.ones(2), np.ones(2)))
+    assert set(read_samplers(None, large, 0, Effort())) == {"nuts", "hmc"}
+    with pytest.raises(InputError, match="square of the 3,000 parameters"):
+        read_samplers(["laplace"], large, 0, Effort())
+
+
 def test_a_missed_mode_fails_where_ps_ar_and_the_closed_form_pass():
     def low_peak_only(problem, rng):
         clicks, trials = np.asarray(problem.rows.rewards), np.asarray(problem.rows.trials)
@@ -156,6 +173,9 @@ def test_a_pymc_model_with_its_own_sampler_and_a_generic_one(sampler):
     blue = draws.posterior["rate"].sel(colour="blue")
     exact = stats.binom.logpmf(CLICKS[1], TRIALS[1], blue)
     np.testing.assert_allclose(draws.log_likelihood["clicks"].sel(colour="blue"), exact)
+    assert draws.observed_data["clicks"].sel(colour="blue") == CLICKS[1]
+    predicted = draws.posterior_predictive["clicks"].sel(colour="blue")
+    assert float(predicted.mean()) == pytest.approx(12 * 5 / 14, abs=0.1)
     assert not jax.config.jax_enable_x64
 
 
@@ -170,6 +190,7 @@ def test_a_pymc_model_with_its_own_sampler_and_a_generic_one(sampler):
         ("wide", {"samplers": {"draws": broken}, "draws": "fit.nc"}, "choose another"),
         ("wide", {"samplers": ["ps-ar"]}, "ps-ar: It does not take a GLM"),
         ("wide", {"family": "poisson"}, "family does not apply"),
+        ("wide", {"var_names": ["x0"]}, "no variable called 'x0'"),
         ("wide", {"chains": 1}, "chains is 1"),
         ("wide", {"length": 10**6}, "chains × length"),
         ("wide", {"prior_sd": 0}, "prior's sd"),
@@ -194,7 +215,7 @@ def test_a_mistake_is_refused_in_one_line(problem, arguments, message):
 def too_wide():
     import numpyro
 
-    numpyro.sample("w", numpyro.distributions.Normal().expand([501]))
+    numpyro.sample("w", numpyro.distributions.Normal().expand([10_001]))
 
 
 def too_wide_program(reward):
@@ -207,8 +228,8 @@ def too_wide_program(reward):
 @pytest.mark.parametrize(
     ("problem", "arguments", "message"),
     [
-        (too_wide, {}, "parameters to audit is 501"),
-        (TABLE, {"reward": "clicks", "model": too_wide_program}, "parameters to audit is 501"),
+        (too_wide, {}, "parameters to audit is 10,?001"),
+        (TABLE, {"reward": "clicks", "model": too_wide_program}, "parameters to audit is 10,?001"),
         (functools.partial(numpyro_rates, CLICKS, TRIALS), {"samplers": ["nut"]}, "mean nuts"),
     ],
 )

@@ -34,6 +34,9 @@ def audit(
         bool | None, option("Give numeric features mean 0 and sd 1.", "standardize")
     ] = None,
     basis: Annotated[str | None, option("linear, or gp for a Gaussian process.", "linear")] = None,
+    var_names: Annotated[
+        str | None, option("The parameters to judge and show, separated by commas.", "all")
+    ] = None,
     samplers: Annotated[
         str | None, option("Names from `list`, separated by commas.", "those that fit")
     ] = None,
@@ -52,4 +55,5 @@ def audit(
     """Which sampler can I trust on this posterior, and what does it cost?"""
     out = folder(out, "audit", table)
     options = locals() | {"features": comma_list(features), "names": comma_list(names)}
+    options["var_names"] = comma_list(var_names)
     show(thompsonlab.audit(options.pop("table"), **given(options)), out)

@@ -22,7 +22,12 @@ from thompsonlab.evaluation.quality.chains import Effort
 from thompsonlab.evaluation.quality.own_draws import read_draws
 from thompsonlab.evaluation.quality.problem import Problem
 from thompsonlab.evaluation.quality.ranks import require_prior, simulate_ranks
-from thompsonlab.evaluation.quality.reference import Reference, find_reference, given_reference
+from thompsonlab.evaluation.quality.reference import (
+    LONG,
+    Reference,
+    find_reference,
+    given_reference,
+)
 from thompsonlab.evaluation.quality.result import Audit
 from thompsonlab.evaluation.quality.verdict import Judge, Verdict
 from thompsonlab.evaluation.simulation import pools
@@ -34,7 +39,7 @@ from thompsonlab.runtime.progress import one_line, progress_bar
 from thompsonlab.studies.given_problem import pose
 from thompsonlab.studies.problems import PROBLEMS
 
-MOST_NUMBERS = 20_000_000  # in one sampler's draws, before a slow chain is lengthened
+MOST_NUMBERS = 40_000_000  # in one sampler's draws, before a slow chain is lengthened
 LEAST_WANTED_ESS = 1000  # from which the stated false-alarm rate holds
 
 
@@ -54,6 +59,7 @@ def audit(
     model: Any = None,
     arm: str | None = None,
     basis: str | None = None,
+    var_names: Sequence[str] | str | None = None,
     samplers: Samplers | None = None,
     draws: Any = None,
     reference: Any = None,
@@ -82,6 +88,8 @@ def audit(
             regression. It sees the features unscaled, as a live agent's does.
         arm: With a model, the table's column of arms.
         basis: For a table of clicks, "gp" audits a Gaussian process in place of the regression.
+        var_names: The variables to judge and show, which may be deterministic. By default, all
+            continuous latent ones. `to_arviz` keeps every variable.
         samplers: Names from the catalogue or "pymc"; or a dict from labels to any of: a name; a
             `Sampler` or its class; a function of (problem, rng) that returns draws; draws. By
             default, those of the catalogue that fit the model, or none if `draws` is given.
@@ -110,6 +118,10 @@ def audit(
     options: dict[str, Any] = {"reward": reward, "trials": trials, "positive": positive}
     options |= {"features": features, "family": family, "prior_sd": prior_sd, "arms": arms}
     options |= {"standardize": standardize, "names": names, "arm": arm, "basis": basis}
+    if var_names is not None:
+        options["var_names"] = [var_names] if isinstance(var_names, str) else list(var_names)
+        if not options["var_names"]:
+            raise InputError("var_names is empty; name a variable, or leave it out.")
     options = {name: value for name, value in options.items() if value is not None}
     require_range("chains", chains, 2, 1024)
     require_range("length", length, 20, MOST_NUMBERS)
@@ -159,7 +171,8 @@ def _judge_all(
         # The samplers compile beside the reference, and then run alone, as they are timed.
         with pools.threads() as pool:
             compiling = [pool.submit(_prepare, audited) for audited in lineup.values()]
-            reference = reference or find_reference(problem, root_key(seed, "audit's reference"))
+            key, effort = root_key(seed, "audit's reference"), LONG._replace(patient=True)
+            reference = reference or find_reference(problem, key, effort)
             judge = Judge(problem, reference)
             wait(compiling)
         advance(1)

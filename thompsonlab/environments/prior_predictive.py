@@ -50,7 +50,10 @@ class PriorPredictive(Environment):
         size, self.trials = 1 + (context if self.users is None else self.users.shape[1]), 1
         self.model = as_model(model).sized(Spec(arms, size, 1, 1))
         if not getattr(self.model, "proper", True):
-            raise InputError("No task can be drawn from a flat prior; give each variable one.")
+            raise InputError(
+                "No task can be drawn from a flat prior, or from one that a factor or a fixed "
+                "observation changes; state each variable's prior as a distribution."
+            )
         blank = Spec(arms, size, 1, 1, single=True, context=size)
         self.shape = widest_outcome(self.model, blank, outcome)
 

@@ -252,13 +252,16 @@ def same_as(path: str) -> Any:
 
 
 def with_sized_models(component: T, spec: Spec) -> T:
-    """An agent or a sampler, with each of its models sized for the problem."""
+    """An agent or a sampler, with each of its models sized for the problem.
 
-    def is_model(part: object) -> bool:
-        return isinstance(part, Model)
+    A sampler that has a method `sized`, as models do, sizes itself.
+    """
 
-    parts, structure = jax.tree.flatten(component, is_leaf=is_model)
-    sized = [part.sized(spec) if is_model(part) else part for part in parts]
+    def is_sizable(part: object) -> bool:
+        return hasattr(part, "sized")
+
+    parts, structure = jax.tree.flatten(component, is_leaf=is_sizable)
+    sized = [part.sized(spec) if is_sizable(part) else part for part in parts]
     unchanged = all(map(operator.is_, parts, sized))
     return component if unchanged else jax.tree.unflatten(structure, sized)
 

@@ -11,6 +11,7 @@ from jax import Array
 
 from thompsonlab.models.base import Feedback, Model, Spec
 from thompsonlab.models.elementwise import largest_in_batch
+from thompsonlab.models.programs.recentred import Recentred
 
 T = TypeVar("T")
 
@@ -103,6 +104,9 @@ class History(eqx.Module):
 
 def log_posterior(model: Model, history: History, parameters: Array) -> Array:
     """The log density up to a constant. It can be differentiated once."""
+    if isinstance(model, Recentred):  # its map is applied once, and not for every chunk
+        own, log_jacobian = model.placed(parameters)
+        return log_posterior(model.model, history, own) + log_jacobian
 
     # JAX cannot differentiate a loop of unknown length backwards, so each chunk brings its own
     # gradient, and a term that is zero in value carries their sum.

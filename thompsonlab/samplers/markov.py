@@ -9,8 +9,9 @@ from jax import Array
 
 from thompsonlab.errors import require_range
 from thompsonlab.models.base import Arms, Feedback, Spec
-from thompsonlab.samplers.base import Info, ParameterSampler
+from thompsonlab.samplers.base import Info
 from thompsonlab.samplers.history import History
+from thompsonlab.samplers.on_program import GradientSampler
 
 CENTRE_MEMORY = 9  # the running centre weighs its past as this many positions
 THINNING = 2  # transitions between the draws that make a credible interval
@@ -33,7 +34,7 @@ class Chain(NamedTuple):
     kernel: Any = None
 
 
-class MarkovSampler(ParameterSampler):
+class MarkovSampler(GradientSampler):
     """A sampler that makes `steps` transitions from its last position before each draw."""
 
     steps: int = eqx.field(static=True)

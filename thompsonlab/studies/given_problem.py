@@ -1,11 +1,14 @@
 """Building the problem from the table, name or model that a user gives `audit`."""
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax.numpy as jnp
+import numpy as np
 import pandas as pd
 
 from thompsonlab.data.features import as_pandas
@@ -16,6 +19,7 @@ from thompsonlab.errors import InputError, look_up
 from thompsonlab.evaluation.quality import own_models
 from thompsonlab.evaluation.quality.problem import Problem
 from thompsonlab.registry.models import FAMILIES
+from thompsonlab.runtime.traced import Traced
 from thompsonlab.studies.model_problem import on_table
 from thompsonlab.studies.problems import PROBLEMS, regression
 from thompsonlab.studies.process_problem import on_basis
@@ -26,9 +30,29 @@ def pose(given: Any, options: Mapping[str, Any]) -> Problem:
     build = _builder(given, has_reward="reward" in options)
     if "model" in options and (is_path(given) or isinstance(as_pandas(given), pd.DataFrame)):
         build = functools.partial(on_table, given)
-    if ignored := [name for name in options if name not in inspect.signature(build).parameters]:
+    takes = inspect.signature(build).parameters
+    if "var_names" in options and "var_names" not in takes:
+        rest = {name: value for name, value in options.items() if name != "var_names"}
+        return _restricted(pose(given, rest), options["var_names"])
+    if ignored := [name for name in options if name not in takes]:
         raise InputError(f"{ignored[0]} does not apply to this problem; leave it out.")
     return build(**options)
+
+
+def _restricted(problem: Problem, var_names: Sequence[str]) -> Problem:
+    """The same problem, with only these variables and any arms' rewards to judge."""
+    variables = [name.partition("[")[0] for name in problem.names]
+    for name in var_names:
+        look_up("variable", name, dict.fromkeys([*variables, *problem.names]))
+    named = [n for n, own in enumerate(problem.names) if {own, variables[n]} & set(var_names)]
+    kept = sorted({*named, *problem.arms})
+    whole = problem.view or jnp.ravel
+    return dataclasses.replace(
+        problem,
+        names=[problem.names[place] for place in kept],
+        view=Traced(lambda at: jnp.ravel(whole(at))[np.array(kept)], np.zeros(problem.shape)),
+        arms=[kept.index(place) for place in problem.arms],
+    )
 
 
 def _builder(given: Any, has_reward: bool) -> Callable[..., Problem]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from thompsonlab.data.arm_rows import ArmRows, read_arm_rows
 from thompsonlab.errors import InputError
-from thompsonlab.evaluation.quality.own_models import judged_elements
+from thompsonlab.evaluation.quality.own_models import judged_elements, shown_variables
 from thompsonlab.evaluation.quality.problem import Problem, in_full_precision, require_size
 from thompsonlab.models.base import Arms, Feedback, Model, Spec, widest_outcome
 from thompsonlab.models.outcomes import OUTCOMES
@@ -28,10 +28,11 @@ def on_table(
     reward: str | None = None,
     trials: str | None = None,
     features: Sequence[str] | None = None,
+    var_names: Sequence[str] | None = None,
 ) -> Problem:
     """The arms to choose among are the table's own, for some of its users."""
     table = read_arm_rows(source, arm, reward, trials, features)
-    problem = _posed(as_model(model), table, "your model")
+    problem = _posed(as_model(model), table, "your model", var_names)
     _, _, paid, counts = table.columns
     outcome = problem.spec.outcome
     wrong = (outcome in ("binary", "count")) & ((paid < 0) | (paid % 1 > 0))
@@ -57,7 +58,9 @@ def simulated(model: Any, arms: int, features: int, rows: int, seed: int) -> Pro
     return dataclasses.replace(problem, rows=rewarded)
 
 
-def _posed(model: Model, table: ArmRows, name: str) -> Problem:
+def _posed(
+    model: Model, table: ArmRows, name: str, var_names: Sequence[str] | None = None
+) -> Problem:
     _, design, _, counts = table.columns
     arms, single, (rows, features) = len(table.arms), bool((counts <= 1).all()), design.shape
     spec = Spec(arms, features, rows, rows, single=single, context=features)
@@ -68,7 +71,8 @@ def _posed(model: Model, table: ArmRows, name: str) -> Problem:
     require_size(eqx.filter_eval_shape(model.prior_centre, spec).size)
     centre, rng = np.asarray(_centre(model, spec)), np.random.default_rng(0)
     every = eqx.filter_eval_shape(model.variables, centre, spec)
-    shown = model.bridge.latent if isinstance(model, SizedProgram) else list(every)
+    latent = model.bridge.latent if isinstance(model, SizedProgram) else list(every)
+    shown = shown_variables(latent, list(every), var_names)
     points = centre + rng.uniform(-1, 1, (8, *centre.shape))
     names, view = judged_elements(lambda at: model.variables(at, spec), shown, points)
     users = np.repeat(design[rng.integers(rows, size=SLATES), None], arms, axis=1)

@@ -98,11 +98,11 @@ def two_peaked() -> Problem:
 
 
 def funnel() -> Problem:
-    """Neal's funnel: nine parameters whose sd is set by a tenth, so that no one step size fits."""
+    """Neal's funnel: nine parameters whose sd is set by a tenth. It tests the centring."""
 
     def exact(rng: np.random.Generator, count: int) -> np.ndarray:
-        white = rng.normal(size=(count, 10))
-        return np.column_stack([3 * white[:, 0], white[:, 1:] * np.exp(1.5 * white[:, :1])])
+        """With no data, the fitted centring is the non-centred form: v, and x over its sd."""
+        return rng.normal(size=(count, 10)) * np.r_[3, np.ones(9)]
 
     about = f"{funnel.__doc__} v is N(0, 3²), and each x is N(0, exp v). There are no data."
     problem = own_models.from_numpyro(_funnel)

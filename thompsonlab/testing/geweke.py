@@ -60,7 +60,9 @@ def assert_geweke(
         if not isinstance(audited.sampler, ParameterSampler):
             raise InputError("A Geweke test needs a ParameterSampler; use assert_calibrated.")
         keys = jax.random.split(root_key(seed, "Geweke"), chains)
-        given = in_full_precision(audited.sampler), posed.model, posed.spec, posed.rows
+        sampler = audited.sampler  # on a program, its kernel is tested in the program's coordinates
+        sampler = getattr(sampler, "as_given", sampler)
+        given = in_full_precision(sampler), posed.model, posed.spec, posed.rows
         before, after = map(np.asarray, _first_and_last(*given, keys, np.asarray(rounds)))
     _compare(before, after, [*posed.parameter_names, "the log likelihood"], false_alarm)
 

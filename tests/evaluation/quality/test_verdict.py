@@ -1,5 +1,6 @@
 """The audit as a measuring instrument: exact draws pass, and planted faults do not."""
 
+import dataclasses
 import re
 
 import jax
@@ -12,7 +13,8 @@ from thompsonlab.evaluation.quality.choices import shares_won, total_variation
 from thompsonlab.evaluation.quality.gaps import FALSE_ALARM
 from thompsonlab.evaluation.quality.mixing import mixing
 from thompsonlab.evaluation.quality.problem import Draws
-from thompsonlab.evaluation.quality.reference import Reference
+from thompsonlab.evaluation.quality.reference import LONG, Reference, _checked
+from thompsonlab.evaluation.quality.result import Audit
 from thompsonlab.evaluation.quality.stein import discrepancy
 from thompsonlab.evaluation.quality.verdict import Judge
 from thompsonlab.studies.problems import regression
@@ -82,6 +84,35 @@ def test_exact_draws_fail_no_more_often_than_stated(shape, memory):
         not judge(exact(rng))(Draws(exact(rng, shape, memory))).passed for _ in range(tries)
     )
     assert stats.binom.sf(failures - 1, tries, FALSE_ALARM) > 1e-4
+
+
+def test_heavy_tails_are_judged_by_ranks_so_exact_draws_pass_and_a_wrong_scale_fails():
+    rng, tries = np.random.default_rng(6), 40
+
+    def half_cauchy(shape=(4, 1000)):
+        return np.abs(rng.standard_cauchy((*shape, 4)))
+
+    problem, failures = judge(exact(rng)).problem, 0
+    problem = dataclasses.replace(problem, slates=None)
+    for _ in range(tries):
+        heavy = Judge(problem, Reference(Draws(half_cauchy()), 4000, "the closed form"))
+        failures += not heavy(Draws(half_cauchy())).passed
+    assert stats.binom.sf(failures - 1, tries, FALSE_ALARM) > 1e-4
+    assert "The mean of c" in heavy(Draws(half_cauchy() * [1, 1, 1.5, 1])).reasons[0]
+
+
+def test_a_reference_that_mixes_badly_on_one_quantity_names_it_and_judges_the_rest():
+    rng = np.random.default_rng(7)
+    truth = exact(rng, (8, 1000))
+    truth[..., 2] += np.arange(8)[:, None]
+    strict = _checked(Draws(truth), "chains", NAMES, LONG)
+    assert strict.fault.endswith("independent draws on c")
+    reference = _checked(Draws(truth), "chains", NAMES, LONG._replace(patient=True))
+    partly = Judge(judge(truth).problem, reference)
+    assert not partly(Draws(exact(rng) * [1, 1, 1, 0.7])).passed
+    result = Audit(partly.problem, reference, {"own": partly(Draws(exact(rng)))}, {})
+    assert result.recommended == "own"
+    assert result.finding()[1].endswith("no sampler is vouched for on c.")
 
 
 def test_the_noise_floors_are_what_exact_draws_show():

@@ -105,7 +105,8 @@ def test_padding_that_the_program_rules_out_leaves_the_gradient_finite():
 
 
 def discrete(reward):
-    numpyro.sample("y", dist.Normal(numpyro.sample("kind", dist.Bernoulli(0.5))), obs=reward)
+    effect = numpyro.sample("kind", dist.Bernoulli(0.5)) * numpyro.sample("w", dist.Normal())
+    numpyro.sample("y", dist.Normal(effect), obs=reward)
 
 
 def unobserved(arm):
@@ -119,6 +120,11 @@ def no_reward():
 def standardising(features, reward):
     x = features[:, 0] - features[:, 0].mean()
     numpyro.sample("y", dist.Normal(numpyro.sample("w", dist.Normal()) * x), obs=reward)
+
+
+def trending(arm, reward):
+    trend = numpyro.sample("w", dist.Normal()) * jnp.arange(len(arm))
+    numpyro.sample("y", dist.Normal(trend), obs=reward)
 
 
 def two_arms(arm, reward):
@@ -140,6 +146,7 @@ def in_python(arm, reward):
         (unobserved, "'y' has a value for each row.*obs=reward"),
         (no_reward, "no reward site"),
         (standardising, "rows depend on one another"),
+        (trending, "or on their order"),
         (two_arms, "indexes past an array's end with 3 arms"),
         (in_python, "write it in JAX"),
         (lambda clicks: None, "takes 'clicks'"),
@@ -150,6 +157,42 @@ def in_python(arm, reward):
 def test_a_program_that_cannot_work_is_refused_in_words(program, message):
     with pytest.raises(tl.InputError, match=message):
         tl.live(list("abc"), model=program, context=1)
+
+
+def test_a_prior_that_a_factor_changes_is_never_drawn_as_if_it_did_not():
+    def pulled(reward):
+        mu = numpyro.sample("mu", dist.Normal())
+        numpyro.sample("pilot", dist.Normal(mu, 0.1), obs=2.0)
+        numpyro.sample("y", dist.Normal(mu), obs=reward)
+
+    with pytest.raises(tl.InputError, match="a factor or a fixed observation"):
+        tl.PriorPredictive(program := tl.Program(pulled), arms=2)
+    with pytest.raises(tl.InputError, match="a factor or a fixed observation"):
+        tl.live(["a", "b"], "smc-ts", model=program)
+
+
+def test_whole_numbers_as_pymc_placeholders_do_not_round_the_rows():
+    pm = pytest.importorskip("pymc")
+    with pm.Model() as model:
+        mean = pm.Deterministic("mean", pm.Normal("w") * pm.Data("features", [[0, 1]])[:, 0])
+        pm.Normal("y", mean, observed=pm.Data("reward", [0]))
+    rewards, sized = np.array([0.1, 0.9, 0.5, 0.2, 0.7]), tl.Program(model).sized(SPEC)
+    rows = tl.Feedback(ROWS.arm, X, rewards, np.ones(5), True)
+    found = eqx.filter_jit(sized.log_likelihood)(np.array([[2.0]]), rows)
+    np.testing.assert_allclose(found, stats.norm.logpdf(rewards, 2 * X[:, 0]), rtol=1e-5)
+
+
+@pytest.mark.thorough
+def test_ratings_are_learned_and_one_beyond_the_classes_is_refused():
+    def ratings(arm, reward, arms):
+        quality = numpyro.sample("quality", dist.Normal(0, 2).expand([arms]))
+        numpyro.sample("y", dist.OrderedLogistic(quality[arm], jnp.arange(-1.5, 2)), obs=reward)
+
+    agent = tl.live(["a", "b"], "laplace-ts", model=ratings, outcome="count", seed=0)
+    agent.record(["a", "b"] * 40, [0, 3, 1, 4] * 20)
+    assert agent.beliefs()["mean"].tolist() == pytest.approx([0.6, 3.4], abs=0.25)
+    with pytest.raises(tl.InputError, match="allows these rewards"):
+        agent.record("a", 7)
 
 
 def test_rewards_that_it_cannot_take_are_refused():

@@ -1,7 +1,6 @@
-"""Draws in the model's own variables, with their statistics and log likelihood, for ArviZ."""
+"""Draws in the model's own variables, with their likelihood and predictions, for ArviZ."""
 
 import functools
-from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -9,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from thompsonlab.evaluation.quality.problem import Draws, Naming, Problem
+from thompsonlab.evaluation.quality.naming import Naming, at_draws
+from thompsonlab.evaluation.quality.problem import Draws, Problem
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.models.regression.hierarchical import Hierarchical
 from thompsonlab.runtime.progress import notice
@@ -20,44 +20,54 @@ MOST_NUMBERS = 100_000_000  # of a log likelihood: draws times observations
 
 def as_arviz(problem: Problem, draws: Draws) -> Any:
     """The draws as ArviZ's groups. Without unconstrained parameters, only judged quantities."""
-    groups, naming = {}, problem.naming or _of_model(problem)
-    if draws.parameters is None:
-        groups["posterior"] = _by_variable(problem, draws.values)
-    else:
-        with jax.enable_x64():
+    naming = problem.naming or _of_model(problem)
+    describe = functools.partial(draws_dataset, dimensions=naming.dimensions, labels=problem.labels)
+    with jax.enable_x64():
+        blank = np.zeros((1, 1, *problem.shape))
+        observed = at_draws(naming.observed, blank)
+        if draws.parameters is None:
+            groups = {"posterior": describe(_by_variable(problem, draws.values))}
+        else:
             points = draws.parameters.reshape(*draws.parameters.shape[:2], *problem.shape)
-            groups["posterior"] = _at_draws(naming.variables, points)
+            points = at_draws(naming.own, points)
+            groups = {"posterior": describe(at_draws(naming.variables, points))}
             terms = jax.eval_shape(naming.log_likelihood, points[0, 0]).values()
             if sum(term.size for term in terms) * len(draws.pooled) > MOST_NUMBERS:
-                notice(f"The log likelihood is left out, as it has over {MOST_NUMBERS:,} numbers.")
+                notice(
+                    "The log likelihood and the posterior predictive are left out, as each has "
+                    f"over {MOST_NUMBERS:,} numbers."
+                )
             elif terms:
-                groups["log_likelihood"] = _at_draws(naming.log_likelihood, points)
+                found = at_draws(naming.log_likelihood, points)
                 if problem.naming is None:
-                    rewards = groups["log_likelihood"]["reward"]
+                    rewards = found["reward"]
                     rewards += _normalising_constants(problem, points[0, 0], rewards[0, 0])
-    if draws.statistics:
-        named = draws.statistics.items()
-        groups["sample_stats"] = {n: part > 0 if n == "diverging" else part for n, part in named}
-    describe = functools.partial(draws_dataset, dimensions=naming.dimensions, labels=problem.labels)
-    return inference_data({name: describe(group) for name, group in groups.items()})
+                groups["log_likelihood"] = describe(found)
+                if observed and (new := naming.predictive(points, groups["posterior"])):
+                    groups["posterior_predictive"] = describe(new)
+    if observed:
+        groups["observed_data"] = describe(observed).isel(chain=0, draw=0, drop=True)
+    if named := draws.statistics.items():
+        groups["sample_stats"] = describe(
+            {n: at > 0 if n == "diverging" else at for n, at in named}
+        )
+    return inference_data(groups)
 
 
 def _of_model(problem: Problem) -> Naming:
-    model = problem.model
+    model, rows = problem.model, problem.rows
+
+    def predicted(at: Array, key: Array) -> dict[str, Array]:
+        return {"reward": model.sample_reward(key, at, rows)}
+
     return Naming(
+        (),
         lambda at: model.variables(at, problem.spec),
-        lambda at: {"reward": model.log_likelihood(at, problem.rows)},
+        lambda at: {"reward": model.log_likelihood(at, rows)},
+        lambda _: {"reward": rows.rewards},
+        lambda points, _: at_draws(predicted, points, keyed=True),
         {**model.dimensions, "reward": ("row",)},
     )
-
-
-def _at_draws(
-    function: Callable[[Array], Mapping[str, Array]], points: np.ndarray
-) -> dict[str, Any]:
-    mapped = jax.jit(lambda flat: jax.lax.map(function, flat, batch_size=100))
-    found = mapped(points.reshape(-1, *points.shape[2:]))
-    leading = points.shape[:2]
-    return {n: np.array(part).reshape(*leading, *part.shape[1:]) for n, part in found.items()}
 
 
 def _by_variable(problem: Problem, values: np.ndarray) -> dict[str, np.ndarray]:

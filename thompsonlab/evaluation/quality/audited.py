@@ -13,8 +13,10 @@ from thompsonlab.evaluation.quality import chains, pymc_sampler
 from thompsonlab.evaluation.quality.chains import Chains, Effort, Stopwatch
 from thompsonlab.evaluation.quality.own_draws import read_draws
 from thompsonlab.evaluation.quality.problem import Draws, Problem
+from thompsonlab.evaluation.quality.reference import suits_smc
 from thompsonlab.models.base import with_sized_models
 from thompsonlab.models.programs.density import Density
+from thompsonlab.models.programs.program import SizedProgram
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.registry.lineup import blaming, by_label
 from thompsonlab.registry.names import SAMPLERS
@@ -33,6 +35,11 @@ ONLY_BY_NAME = (
     "assumed-density",
     "shared-effect",
 )
+NEED_A_MATRIX = (
+    *("laplace", "laplace-hmc", "dense-nuts", "langevin", "svgd", "smc", "mclmc", "advi"),
+    *("pg-gibbs", "conjugate-linear", "conjugate-noise"),
+)
+MOST_IF_NAMED = 2000  # parameters, for one of those
 
 
 class AuditedSampler(NamedTuple):
@@ -79,9 +86,16 @@ def _usual(problem: Problem) -> list[str]:
     left_out = {*ONLY_BY_NAME, "mclmc", "pathfinder", "advi"}
     if isinstance(problem.model, GLM):
         left_out |= {"dense-nuts", "smc"}
-    if isinstance(problem.model, Density) or chains.numbers_read(problem) > chains.OVERHEAD:
+    if isinstance(problem.model, Density):
+        left_out |= set() if len(problem.model.peaks) > 1 and suits_smc(problem) else {"smc"}
+    elif chains.numbers_read(problem) > chains.OVERHEAD:
         left_out.add("smc")
-    return [name for name in SAMPLERS if name not in left_out]
+    return [name for name in SAMPLERS if name not in {*left_out, *too_costly(problem)}]
+
+
+def too_costly(problem: Problem) -> list[str]:
+    """The samplers that a large problem leaves out, as they keep or factorise a square matrix."""
+    return [name for name in NEED_A_MATRIX if problem.large]
 
 
 def finished(draws: Any, problem: Problem) -> AuditedSampler:
@@ -96,13 +110,22 @@ def _audited(label: str, given: Any, problem: Problem, seed: int, effort: Effort
         in_pymc = functools.partial(pymc_sampler.run_pymc, stated, problem, seed, effort)
         return AuditedSampler(pymc_sampler.ABOUT, in_pymc)
     if isinstance(given, type) and issubclass(given, Sampler):
+        if problem.shape[1] > MOST_IF_NAMED and given in map(SAMPLERS.get, NEED_A_MATRIX):
+            raise InputError(
+                f"Its memory grows with the square of the {problem.shape[1]:,} parameters, so it "
+                f"takes at most {MOST_IF_NAMED:,}; use nuts."
+            )
         given = chains.one_step(given, problem.model)
     if isinstance(given, Sampler):
-        chains.require_fit(given := with_sized_models(given, problem.spec), problem)
         about = (type(given).__doc__ or OWN).strip().partition("\n")[0]
+        chains.require_fit(given := with_sized_models(given, problem.spec), problem)
+        # On a user's program no one target acceptance suits, so the audit finds one that does.
+        careful = isinstance(problem.model, Density | SizedProgram) and chains.has_acceptance(given)
+        sample = chains.sample_with_care if careful else chains.sample
+        effort = effort._replace(patient=careful)
         key = root_key(seed, f"audit of {label}")
         compiled = functools.cache(lambda: Chains(given, problem, key, effort))
-        return AuditedSampler(about, lambda: chains.sample(compiled()), given, compiled)
+        return AuditedSampler(about, lambda: sample(compiled()), given, compiled)
     if not callable(given):
         return finished(given, problem)
 

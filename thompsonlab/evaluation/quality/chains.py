@@ -1,5 +1,6 @@
 """Running any sampler on a problem, for as long as it needs and no longer."""
 
+import copy
 import dataclasses
 import itertools
 import math
@@ -16,21 +17,27 @@ from jax import Array
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.quality.mixing import mixing
 from thompsonlab.evaluation.quality.problem import Draws, Problem, in_full_precision
-from thompsonlab.models.base import Arms, Feedback, Model, Spec
+from thompsonlab.models.base import Arms, Feedback, Model, Spec, parts_of
 from thompsonlab.models.programs.density import Density
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.registry.thompson import sampler_on
 from thompsonlab.runtime.programs import program
+from thompsonlab.runtime.progress import notice
 from thompsonlab.samplers.base import Info, ParameterSampler, Sampler, State
 from thompsonlab.samplers.history import History
 from thompsonlab.samplers.markov import MarkovSampler
-from thompsonlab.samplers.mcmc.self_tuning import DIVERGED
+from thompsonlab.samplers.mcmc.self_tuning import DIVERGED, SelfTuningSampler
+from thompsonlab.samplers.on_program import SEVERAL_PEAKS
 
 MOST_GROWTH, MOST_KEPT = 32, 4  # the longest chain, and the longest unthinned, in first lengths
 MOST_WORK = 5e9  # in a chain: gradients or sweeps, times the numbers that each one reads
 PILOT, HOPELESS_RHAT, STALLED_ESS = 40, 1.3, 60
 GIVEN_UP = f"chains given up after {PILOT} steps, which were slow and did not mix"
 STATISTICS = {"diverged": "diverging", "energy": "energy"}  # of each draw, by ArviZ's names
+MOST_DIVERGED = 0.001
+ACCEPTANCES = 0.99, 0.999  # for a chain that is run again because it diverged
+MOST_NUMBERS = 20_000_000  # in draws that are doubled without thinning
+LONG_WAIT = 20  # seconds, after which each doubling is announced
 ONE_CHUNK = 4096  # rows
 OVERHEAD = 5000  # a step over fewer numbers than this takes no less time
 
@@ -44,6 +51,7 @@ class Effort(NamedTuple):
         warm_up: Steps thrown away first, on top of any that the sampler takes to tune itself.
         wanted_ess: The run is doubled until it is worth this many.
         groups: The chains are shared evenly among so many threads.
+        patient: The run goes on for the quantities that can reach that, though others cannot.
     """
 
     chains: int = 4
@@ -51,6 +59,7 @@ class Effort(NamedTuple):
     warm_up: int = 200
     wanted_ess: float = 2000
     groups: int = 1
+    patient: bool = False
 
 
 def one_step(kind: type[Sampler], model: Model) -> Sampler:
@@ -88,6 +97,14 @@ class Chains:
             self._advance(*given)  # the first call of a program has costs of its own
         self.compile_seconds = compiling.seconds
 
+    def at(self, acceptance: float) -> "Chains":
+        """The same compiled chains, tuned to this acceptance."""
+        changed, target = copy.copy(self), in_full_precision(acceptance)
+        changed.sampler = eqx.tree_at(
+            lambda sampler: parts_of(sampler, SelfTuningSampler)[0].acceptance, self.sampler, target
+        )
+        return changed
+
     def start(self) -> list[State]:
         """Each group's states, with all the data seen."""
         data, groups = (self.problem.spec, self.problem.rows), range(self.effort.groups)
@@ -119,6 +136,21 @@ def run_chains(sampler: Sampler, problem: Problem, key: Array, effort: Effort) -
     return sample(Chains(sampler, problem, key, effort))
 
 
+def sample_with_care(chains: Chains) -> Draws:
+    """Sample; and while too many transitions diverge, do so again at a higher acceptance."""
+    draws = sample(chains)
+    for acceptance in ACCEPTANCES if has_acceptance(chains.sampler) else ():
+        if not draws.diverged > MOST_DIVERGED or GIVEN_UP in draws.diagnostics:
+            break
+        draws = dataclasses.replace(sample(chains.at(acceptance)), acceptance=acceptance)
+    return draws
+
+
+def has_acceptance(sampler: Sampler) -> bool:
+    """Whether it tunes its step size to a target acceptance."""
+    return bool(parts_of(sampler, SelfTuningSampler))
+
+
 def sample(chains: Chains) -> Draws:
     """Warm up, then double the chains' length until they reach the wanted ESS or cannot."""
     problem, effort, half = chains.problem, chains.effort, chains.half
@@ -132,7 +164,7 @@ def sample(chains: Chains) -> Draws:
     with clock:
         states = chains.advance(states, effort.warm_up - pilot, 1)[0]
         states, kept, totals = chains.advance(states, half, 1)
-    thinning, ess = 1, 0.0
+    thinning, ess = 1, np.zeros(())
     while True:
         blocks = [kept]
         for _ in range(kept[0].shape[1] // half):
@@ -147,11 +179,14 @@ def sample(chains: Chains) -> Draws:
         room = min(MOST_GROWTH * 2 * half / steps, _most_work(problem) / work)
         if room < 2 or not effort.wanted_ess or not np.isfinite(draws.values).all():
             return draws
-        before, ess = ess, mixing(draws.values).least_ess
-        stalled = ess < min(STALLED_ESS, 1.2 * before)  # doubling hardly raised the ESS
-        if stalled or not effort.wanted_ess / (10 * room) < ess < effort.wanted_ess:
+        before, ess = ess, draws.mixing.ess if effort.patient else draws.mixing.ess.min()
+        stalled = ess < np.minimum(STALLED_ESS, 1.2 * before)  # doubling hardly raised the ESS
+        short = ~stalled & (effort.wanted_ess / (10 * room) < ess) & (ess < effort.wanted_ess)
+        if not short.any():
             return draws
-        if kept[0].shape[1] >= MOST_KEPT * effort.length:
+        if clock.seconds > LONG_WAIT:
+            notice(f"{steps:,} steps gave an ESS of {ess.min():,.0f}; running as many again.")
+        if kept[0].shape[1] >= MOST_KEPT * effort.length or kept[0].size > MOST_NUMBERS:
             kept, thinning = jax.tree.map(lambda part: part[:, 1::2], kept), 2 * thinning
 
 
@@ -169,6 +204,7 @@ def _as_draws(
     (drawn, statistics), of_parameters = kept, isinstance(chains.sampler, ParameterSampler)
     counted = [jax.device_get(chains.sampler.diagnostics(each)) for each in states]
     diagnostics = {name: int(sum(np.sum(each[name]) for each in counted)) for name in counted[0]}
+    several_peaks = bool(diagnostics.pop(SEVERAL_PEAKS, 0))  # the reference tells if it kept to one
     measured = {STATISTICS[n]: part for n, part in statistics.items() if not np.isnan(part).all()}
     return Draws(
         chains.problem.quantities(drawn) if of_parameters else drawn,
@@ -179,6 +215,7 @@ def _as_draws(
         thinning=steps // drawn.shape[1],
         diagnostics={name: n for name, n in diagnostics.items() if n and name != DIVERGED},
         statistics=measured,
+        several_peaks=several_peaks,
         gradients=float(np.sum(totals.get("gradients", np.nan))),
     )
 

@@ -11,6 +11,7 @@ from thompsonlab.evaluation.quality.verdict import JudgedSamplers
 from thompsonlab.reports.page import ReportFigure
 from thompsonlab.reports.plots import COLOURS, Canvas, canvas, shortened, styles
 
+MOST_DOTS = 500  # in a row, before they are drawn as an image
 SHADE = "#dfe5ec"
 SHOWN_CHAINS, SHOWN_DRAWS, RANK_BINS = 4, 250, 10
 
@@ -29,7 +30,7 @@ def accuracy(result: JudgedSamplers) -> list[ReportFigure]:
 def chains(result: JudgedSamplers) -> list[ReportFigure]:
     """Trace and rank plots of each sampler's slowest parameter."""
     slowest = {
-        name: (int(v.mixing.ess_bulk.argmin()), v.draws.values)
+        name: (int(result.judge.judged[v.mixing.ess_bulk.argmin()]), v.draws.values)
         for name, v in result.verdicts.items()
         if v.mixing is not None and v.draws is not None
     }
@@ -77,15 +78,16 @@ def _finite_draws(result: JudgedSamplers) -> dict[str, np.ndarray]:
 
 
 def _errors(result: JudgedSamplers, drawn: dict[str, np.ndarray]) -> ReportFigure:
-    truth, style_of = result.reference.draws.pooled, styles(result.verdicts)
-    mean, sd = truth.mean(0), truth.std(0)
+    judge, style_of = result.judge, styles(result.verdicts)
     with canvas("Error of the mean, in sds", panels=(1, 2)) as plot:
         means, sds = plot.figure.axes
-        for place, (name, values) in enumerate(drawn.items()):
-            heights = place + np.linspace(-0.25, 0.25, len(mean) + 2)[1:-1]
+        for place, (name, pooled) in enumerate(drawn.items()):
+            values = judge.whitening.marginally(judge.of_judged(pooled))
+            heights = place + np.linspace(-0.25, 0.25, len(judge.names) + 2)[1:-1]
             style = {"s": 9, "color": style_of[name]["color"], "linewidths": 0, "zorder": 3}
-            means.scatter((values.mean(0) - mean) / sd, heights, **style)
-            sds.scatter(values.std(0) / sd - 1, heights, **style)
+            style["rasterized"] = len(heights) > MOST_DOTS
+            means.scatter(values.mean(0), heights, **style)
+            sds.scatter(values.std(0) - 1, heights, **style)
         for panel, tolerance in ((means, MEAN_TOLERANCE), (sds, SD_TOLERANCE)):
             panel.axvspan(-tolerance, tolerance, color=SHADE)
             labels = [shortened(name, 20) if panel is means else "" for name in drawn]
@@ -119,10 +121,16 @@ def _marginal(result: JudgedSamplers, drawn: dict[str, np.ndarray]) -> ReportFig
 def _speed(result: JudgedSamplers) -> ReportFigure:
     speeds = {n: v.ess_per_second for n, v in result.verdicts.items() if v.ess_per_second > 0}
     with canvas("Smallest effective sample size a second") as plot:
-        _bars(plot, result, speeds)
+        style_of = styles(result.verdicts)
+        for place, (name, speed) in enumerate(speeds.items()):
+            colour = style_of[name]["color"]
+            fill = colour if result.verdicts[name].passed else "white"
+            plot.axes.plot(speed, place, "o", color=colour, markerfacecolor=fill, ms=9, mew=1.6)
+        plot.label_rows([shortened(name, 20) for name in speeds])
         plot.axes.set_xscale("log")
-        plot.axes.set_xlim(10 ** np.floor(np.log10(min(speeds.values())) - 0.2), None)
-        caption = "Speed, with warm-up. A hollow bar failed, so its speed buys nothing."
+        powers = np.log10(list(speeds.values()))
+        plot.axes.set_xlim(10 ** np.floor(powers.min() - 0.1), 10 ** np.ceil(powers.max() + 0.1))
+        caption = "Speed, with warm-up. A hollow dot failed, so its speed buys nothing."
         return plot.finish("speed", caption)
 
 

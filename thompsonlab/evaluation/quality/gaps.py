@@ -12,12 +12,16 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from thompsonlab.evaluation.quality.mixing import HEAVY_TAILS
+from thompsonlab.evaluation.quality.problem import MOST_DENSE
+
 FALSE_ALARM = 0.01  # the most often that exact draws fail
 TESTS = 8  # Bonferroni divisor: the six errors here, the choices, and R-hat
 MEAN_TOLERANCE = 0.1  # in reference standard deviations
 SD_TOLERANCE = 0.1
 CORRELATION_TOLERANCE = 0.15
 DISTRIBUTION_TOLERANCE = 0.05
+JOINED = 100  # of a large posterior's quantities, in its joint errors
 
 
 class Gap(NamedTuple):
@@ -48,38 +52,65 @@ class Noise(NamedTuple):
     false_alarm: float = FALSE_ALARM
 
 
+class Standardising:
+    """Gives each quantity the reference's mean 0 and sd 1.
+
+    One with heavy tails, which may have neither, is first put on the scale of the reference's
+    normal scores, so that it is judged by its ranks.
+    """
+
+    def __init__(self, reference: np.ndarray) -> None:
+        squares = (reference - reference.mean(0)) ** 2
+        with np.errstate(all="ignore"):
+            light = (squares**2).mean(0) <= HEAVY_TAILS * squares.mean(0) ** 2
+        self._sorted = {at: np.sort(reference[:, at]) for at in np.flatnonzero(~light)}
+        self.ranked = ~light
+        scores = self._scores(reference)
+        self._mean, self._sd = scores.mean(0), scores.std(0)
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return (self._scores(values) - self._mean) / self._sd
+
+    def _scores(self, values: np.ndarray) -> np.ndarray:
+        scores = np.array(values, float) if self._sorted else values
+        for at, known in self._sorted.items():
+            below = sum(known.searchsorted(values[..., at], side) for side in ("left", "right"))
+            scores[..., at] = scipy.special.ndtri((below + 1) / (2 * len(known) + 2))
+        return scores
+
+
 class Whitening:
     """Standardises draws by the reference: marginally, and jointly by its Cholesky factor.
 
-    The second shows the narrow directions of a correlated posterior, which no marginal does.
+    The second shows the narrow directions of a correlated posterior, which no marginal does. Of a
+    large posterior it takes the scalars, and an even spread of the rest.
     """
 
     def __init__(self, reference: np.ndarray, names: Sequence[str]) -> None:
-        self.names, self.mean, self.sd = list(names), reference.mean(0), reference.std(0)
-        marginal = self.marginally(reference)
-        correlation = marginal.T @ marginal / len(marginal) + 1e-13 * np.eye(len(names))
-        factor = np.linalg.cholesky(correlation)
-        inverse = scipy.linalg.solve_triangular(factor, np.eye(len(names)), lower=True)
-        left = (marginal @ inverse.T).std(0)
-        free = left > 0.5  # the last share of a simplex, for one, has no freedom left
-        self.projection = (inverse[free] / left[free, None]).T
-        self.joint_names = [name for name, kept in zip(names, free, strict=True) if kept]
-        self.reference = reference
-
-    def marginally(self, values: np.ndarray) -> np.ndarray:
-        """Each quantity in its reference standard deviations."""
-        return (values - self.mean) / self.sd
+        self.names, self.marginally, count = list(names), Standardising(reference), len(names)
+        self.true_marginal, self._joined = self.marginally(reference), np.arange(count)
+        if count > MOST_DENSE:
+            scalars = [at for at, name in enumerate(names) if "[" not in name][:JOINED]
+            spread = np.linspace(0, count - 1, JOINED)
+            self._joined = np.union1d(scalars, spread.round()).astype(int)
+        marginal, unit = self.true_marginal[:, self._joined], np.eye(len(self._joined))
+        factor = np.linalg.cholesky(marginal.T @ marginal / len(marginal) + 1e-13 * unit)
+        inverse = scipy.linalg.solve_triangular(factor, unit, lower=True)
+        free = (marginal @ inverse.T).std(0) > 0.5  # a simplex's last share has no freedom left
+        self._projection = inverse[free].T
+        self._residually = Standardising(marginal @ self._projection)
+        self.true_joint = self._residually(marginal @ self._projection)
+        self.joint_names = [names[at] for at in self._joined[free]]
 
     def jointly(self, values: np.ndarray) -> np.ndarray:
         """Each quantity's residual given those before it, in standard deviations."""
-        return self.marginally(values) @ self.projection
+        return self._residually(self.marginally(values)[..., self._joined] @ self._projection)
 
 
 def gaps(values: np.ndarray, whitening: Whitening, noise: Noise) -> dict[str, Gap]:
     """The largest error of each kind in (draws, quantities)."""
-    marginal = whitening.marginally(values)
-    true_marginal = whitening.marginally(whitening.reference)
-    joint, true_joint = whitening.jointly(values), whitening.jointly(whitening.reference)
+    marginal, true_marginal = whitening.marginally(values), whitening.true_marginal
+    joint, true_joint = whitening.jointly(values), whitening.true_joint
     return {
         "mean": _means(marginal, whitening.names, noise),
         "sd": _sds(marginal, true_marginal, whitening.names, noise),

@@ -11,6 +11,7 @@ import pandas as pd
 import scipy
 
 TAILS = 0.05, 0.95
+HEAVY_TAILS = 10  # a kurtosis above which a mean or an sd may not exist, or rests on a few draws
 
 
 class Mixing(NamedTuple):
@@ -18,7 +19,8 @@ class Mixing(NamedTuple):
 
     Attributes:
         ess_bulk, ess_tail: Effective sample sizes: of the ranks, and of the 5% and 95% quantiles.
-        ess_spread: The same for squared deviations, on which a standard deviation rests.
+        ess_spread: The same for squared deviations, on which a standard deviation rests. With
+            heavy tails, for those of the ranks.
         rhat: Rank-normalised split R-hat.
         mcse: The Monte Carlo standard error of the mean.
         stuck: Whether some chain never changes it.
@@ -32,9 +34,14 @@ class Mixing(NamedTuple):
     stuck: np.ndarray
 
     @property
+    def ess(self) -> np.ndarray:
+        """Each quantity's smallest effective sample size of any kind."""
+        return np.min([self.ess_bulk, self.ess_tail, self.ess_spread], axis=0)
+
+    @property
     def least_ess(self) -> float:
         """The smallest effective sample size of any kind."""
-        return float(np.min([self.ess_bulk, self.ess_tail, self.ess_spread]))
+        return float(self.ess.min())
 
 
 def mixing(values: np.ndarray) -> Mixing:
@@ -64,7 +71,8 @@ def _diagnose(draws: np.ndarray) -> tuple[float, ...]:
     scores, scaled = _normal_scores(halves), (halves - draws.mean()) / sd
     tail = np.min([_ess(1.0 * (halves <= end)) for end in np.quantile(draws, TAILS)])
     rhat = np.fmax(_rhat(scores), _rhat(_normal_scores(np.abs(halves - np.median(halves)))))
-    return _ess(scores), tail, _ess(scaled**2), rhat, sd / np.sqrt(_ess(scaled))
+    squares = scores**2 if np.mean(np.square(scaled**2)) > HEAVY_TAILS else scaled**2
+    return _ess(scores), tail, _ess(squares), rhat, sd / np.sqrt(_ess(scaled))
 
 
 def _halves(chains: np.ndarray) -> np.ndarray:

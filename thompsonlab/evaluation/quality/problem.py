@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -12,23 +12,18 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.errors import require_range
+from thompsonlab.evaluation.quality.mixing import Mixing, mixing
+from thompsonlab.evaluation.quality.naming import Naming
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
 from thompsonlab.runtime.programs import program, quick_program
 
-MOST_PARAMETERS = 500
+MOST_PARAMETERS = 10_000
+MOST_DENSE = 500  # parameters, for any part of an audit whose memory grows with their square
 
 
 def require_size(parameters: int) -> None:
     """Refuse a posterior that is too large to audit. Call it before anything compiles."""
     require_range("The number of parameters to audit", parameters, 1, MOST_PARAMETERS)
-
-
-class Naming(NamedTuple):
-    """For ArviZ: a draw's named variables and log likelihood terms, and their dimensions."""
-
-    variables: Callable[[Array], Mapping[str, Array]]
-    log_likelihood: Callable[[Array], Mapping[str, Array]]
-    dimensions: Mapping[str, Sequence[str]]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -73,6 +68,11 @@ class Problem:
         return eqx.filter_eval_shape(self.model.prior_centre, self.spec).shape
 
     @property
+    def large(self) -> bool:
+        """Whether a matrix with a row and a column for each parameter is too costly."""
+        return self.shape[1] > MOST_DENSE
+
+    @property
     def parameter_names(self) -> Sequence[str]:
         """The quantities' names if there is one for each parameter, and otherwise numbers."""
         size = math.prod(self.shape)
@@ -113,6 +113,8 @@ class Draws:
         diagnostics: How often anything else went wrong.
         statistics: (chains, draws) "diverging" and "energy", for a sampler that has them.
         gradients: How many all chains took, outside their tuning. NaN if unknown.
+        several_peaks: The sampler found that the posterior has them.
+        acceptance: The target that it was given, if its own let too many transitions diverge.
     """
 
     values: np.ndarray
@@ -125,6 +127,13 @@ class Draws:
     statistics: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     gradients: float = np.nan
     training_seconds: float = np.nan
+    several_peaks: bool = False
+    acceptance: float | None = None
+
+    @functools.cached_property
+    def mixing(self) -> Mixing:
+        """The chains' diagnostics."""
+        return mixing(self.values)
 
     @property
     def pooled(self) -> np.ndarray:

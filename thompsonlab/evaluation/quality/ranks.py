@@ -76,8 +76,8 @@ def require_prior(problem: Problem) -> None:
     """Refuse a problem that cannot simulate data of its own."""
     if isinstance(problem.model, Density) or not getattr(problem.model, "proper", True):
         raise InputError(
-            "Calibration needs a table or a built-in problem, and a prior that is not flat; leave "
-            "it out."
+            "Calibration needs a table or a built-in problem, and a prior that is not flat and has "
+            "no factor; leave it out."
         )
 
 

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.evaluation.quality import figures, gaps, ranks
+from thompsonlab.evaluation.quality.audited import too_costly
+from thompsonlab.evaluation.quality.chains import MOST_DIVERGED
 from thompsonlab.evaluation.quality.choices import CHOICE_TOLERANCE
-from thompsonlab.evaluation.quality.reference import MOST_DIVERGED, MOST_RHAT
+from thompsonlab.evaluation.quality.reference import MOST_RHAT, variables_among
 from thompsonlab.evaluation.quality.verdict import LEAST_ESS, JudgedSamplers, Verdict
 from thompsonlab.reports.page import ReportTable, Section, listed, number
 
@@ -25,12 +27,21 @@ def finding(result: JudgedSamplers) -> list[str]:
         return [
             f"No sampler can be vouched for: the reference ({result.reference.method}) failed its "
             f"own checks, since {result.reference.fault}.",
-            "Rescale the features, narrow the prior, or reparameterise the model.",
+            "The posterior has several peaks; tell them apart, as by ordering a mixture's means."
+            if result.reference.several_peaks
+            else "Narrow the priors, or give var_names the variables that matter.",
         ]
     passed = [name for name, verdict in result.verdicts.items() if verdict.passed]
     failed = [name for name in result.verdicts if name not in passed]
     against = f"against the reference ({result.reference.method})"
     sentences = [f"Passed {against}: {listed(passed)}." if passed else f"Nothing passed {against}."]
+    if unmixed := result.reference.unmixed:
+        cause = ", perhaps as the posterior has several peaks" * result.reference.several_peaks
+        sentences.append(
+            f"That holds for {len(result.judge.names):,} of the {len(result.problem.names):,} "
+            f"parameters. The reference itself mixed badly on the rest{cause}, so no sampler is "
+            f"vouched for on {variables_among(result.problem.names, unmixed)}."
+        )
     speeds = [result.verdicts[name].ess_per_second for name in passed]
     if speeds and np.isfinite(speeds[0]):
         lead = ""
@@ -38,8 +49,10 @@ def finding(result: JudgedSamplers) -> list[str]:
             ratio = speeds[0] / speeds[1]
             many = "about" if ratio < CLEAR_LEAD else f"{ratio:,.1f} times"
             lead = f", {many} as many as {passed[1]}"
+        raised = result.figures(passed[0]).get("acceptance")
+        how = f" with acceptance={raised}" if raised else ""
         sentences.append(
-            f"Use {passed[0]}: it gave {number(speeds[0])} effective draws a second{lead}."
+            f"Use {passed[0]}{how}: it gave {number(speeds[0])} effective draws a second{lead}."
         )
     if len(failed) == 1:
         sentences.append(f"{failed[0]} failed. {result.verdicts[failed[0]].reasons[0]}")
@@ -49,7 +62,7 @@ def finding(result: JudgedSamplers) -> list[str]:
 
 
 def warnings(result: JudgedSamplers) -> list[str]:
-    """A warning for each pass that rests on few draws, or that calibration contradicts."""
+    """What limits a pass, and which samplers the problem was too large for."""
     passed = {name: verdict for name, verdict in result.verdicts.items() if verdict.passed}
     coarse = [
         f"The draws of {name} are too few to show an error in a mean below "
@@ -63,7 +76,20 @@ def warnings(result: JudgedSamplers) -> list[str]:
         for name, verdict in passed.items()
         if verdict.ranks is not None and not verdict.ranks.calibrated
     ]
-    return coarse + miscalibrated
+    raised = [
+        f"{name} passed with acceptance={verdict.draws.acceptance}; at its default it diverged."
+        for name, verdict in passed.items()
+        if verdict.draws is not None and verdict.draws.acceptance
+    ]
+    others = []
+    if result.reference.several_peaks and not result.reference.fault:
+        others.append("The posterior has several peaks, and there may be more than were found.")
+    if left_out := [name for name in too_costly(result.problem) if name not in result.verdicts]:
+        others.append(
+            f"Left out, as their memory grows with the square of the {result.problem.shape[1]:,} "
+            f"parameters: {listed(left_out)}."
+        )
+    return raised + coarse + miscalibrated + others
 
 
 def overview(result: JudgedSamplers) -> pd.DataFrame:
@@ -134,7 +160,7 @@ def _chains(result: JudgedSamplers) -> pd.DataFrame:
             continue
         own, draws = result.figures(name), verdict.draws
         with np.errstate(all="ignore"):
-            mcse = float((verdict.mixing.mcse / draws.pooled.std(0)).max())
+            mcse = float((verdict.mixing.mcse / result.judge.of_judged(draws.pooled).std(0)).max())
         rows.append(
             {
                 "sampler": name,
@@ -192,6 +218,12 @@ def _method(result: JudgedSamplers) -> Section:
         f"{LEAST_ESS} effective draws, and at most {MOST_DIVERGED:.1%} of its transitions may "
         "diverge. A pass holds for this posterior alone.",
     ]
+    if reference.fault is None and (ranked := result.judge.whitening.marginally.ranked).any():
+        paragraphs.append(
+            "Where tails are heavy a mean or an sd may not exist, so these are judged by their "
+            "ranks among the reference's draws, as normal scores: "
+            f"{variables_among(result.judge.names, np.flatnonzero(ranked).tolist())}."
+        )
     if slates is not None:
         count, arms = slates.available.shape
         paragraphs.append(

@@ -46,8 +46,10 @@ class Audit(JudgedSamplers, Result):
         return inference_data({"posterior": dataset(variables)})
 
     def to_arviz(self, sampler: str | None = None) -> Any:
-        """A sampler's draws in the model's own variables, with `sample_stats` and `log_likelihood`.
+        """A sampler's draws in the model's own variables, for ArviZ.
 
+        Beside the `posterior` are `sample_stats`, and if the model has observations,
+        `observed_data`, `log_likelihood` and `posterior_predictive`.
         By default, those of the recommended sampler, or failing that of the "reference".
         """
         name = sampler or self.recommended or "reference"
@@ -63,6 +65,7 @@ class Audit(JudgedSamplers, Result):
             "recommended": self.recommended,
             "reference": {
                 **{"method": reference.method, "ess": reference.ess, "fault": reference.fault},
+                "unmixed": [self.problem.names[place] for place in sorted(reference.unmixed)],
                 **mean_and_sd(reference.draws),
             },
         }
@@ -76,7 +79,7 @@ class Audit(JudgedSamplers, Result):
         return pages.finding(self)
 
     def warnings(self) -> list[str]:
-        """A warning for each pass that rests on few draws, or that calibration contradicts."""
+        """What limits a pass, and which samplers the problem was too large for."""
         return pages.warnings(self)
 
     def report(self) -> Report:

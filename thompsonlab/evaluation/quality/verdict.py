@@ -10,12 +10,13 @@ import numpy as np
 import scipy
 
 from thompsonlab.errors import look_up
+from thompsonlab.evaluation.quality.chains import MOST_DIVERGED
 from thompsonlab.evaluation.quality.choices import choice_probabilities, total_variation
 from thompsonlab.evaluation.quality.gaps import FALSE_ALARM, TESTS, Gap, Noise, Whitening, gaps
-from thompsonlab.evaluation.quality.mixing import Mixing, least_bulk_ess, mixing
-from thompsonlab.evaluation.quality.problem import Draws, Problem
+from thompsonlab.evaluation.quality.mixing import Mixing, least_bulk_ess
+from thompsonlab.evaluation.quality.problem import MOST_DENSE, Draws, Problem
 from thompsonlab.evaluation.quality.ranks import Ranks
-from thompsonlab.evaluation.quality.reference import MOST_DIVERGED, MOST_RHAT, Reference
+from thompsonlab.evaluation.quality.reference import MOST_RHAT, Reference
 from thompsonlab.evaluation.quality.stein import stein_discrepancy
 
 LEAST_ESS = 400
@@ -39,7 +40,7 @@ class Verdict:
     Attributes:
         reasons: Why it fails, the simplest first. It passes if there are none.
         draws: What it gave, unless it stopped with an error.
-        mixing: Its chains' own diagnostics, if its draws are finite.
+        mixing: Its chains' own diagnostics of the judged quantities, if its draws are finite.
         errors: The largest of each kind that could be measured: "mean", "sd", "joint_mean",
             "joint_sd", "correlation", "distribution", "choice" and "stein".
         ranks: Its simulation-based calibration, if that was run.
@@ -73,18 +74,21 @@ class Judge:
         self, problem: Problem, reference: Reference, false_alarm: float = FALSE_ALARM
     ) -> None:
         self.problem, self.reference, self.false_alarm = problem, reference, false_alarm
+        self.judged = np.setdiff1d(np.arange(len(problem.names)), reference.unmixed)
+        self.names = [problem.names[at] for at in self.judged]
 
     def __call__(self, draws: Draws) -> Verdict:
         with np.errstate(over="ignore"):
             if not np.isfinite(np.square(draws.values).sum()):
                 return Verdict(["Some of its draws are infinite, or not numbers."], draws)
-        mixed = mixing(draws.values)
+        mixed = Mixing(*(part[self.judged] for part in draws.mixing))
         ess, found = min(mixed.least_ess, len(draws.pooled)), {}
         if self.reference.fault is None:
-            joint = self._whitening.jointly(draws.values)
+            joint = self.whitening.jointly(self.of_judged(draws.values))
             ess = min(ess, least_bulk_ess(joint))
             found = self._gaps(draws, math.sqrt(1 / ess + 1 / self.reference.ess))
-        if draws.parameters is not None and not mixed.stuck.any():
+        small = draws.parameters is not None and draws.parameters.shape[-1] <= MOST_DENSE
+        if draws.parameters is not None and small and not mixed.stuck.any():
             typical = None if self.reference.fault else self.reference.draws.parameters
             typical = draws.parameters if typical is None else typical
             found["stein"] = stein_discrepancy(self.problem, draws.parameters, typical)
@@ -94,30 +98,37 @@ class Judge:
             reasons.append("There is no trustworthy reference to check it against.")
         return Verdict(reasons, draws, _capped_ess(mixed, draws), found)
 
+    def of_judged(self, values: np.ndarray) -> np.ndarray:
+        """(..., quantities) without those on which the reference mixed badly."""
+        return values[..., self.judged] if self.reference.unmixed else values
+
     @functools.cached_property
-    def _whitening(self) -> Whitening:
-        return Whitening(self.reference.draws.pooled, self.problem.names)
+    def whitening(self) -> Whitening:
+        """The reference's scale, for the quantities that are judged."""
+        return Whitening(self.of_judged(self.reference.draws.pooled), self.names)
 
     @functools.cached_property
     def _exact_choices(self) -> np.ndarray | None:
-        return choice_probabilities(self.problem, self.reference.draws)
+        whole = not self.reference.unmixed  # a choice may turn on any quantity
+        return choice_probabilities(self.problem, self.reference.draws) if whole else None
 
     def _gaps(self, draws: Draws, noise: float) -> dict[str, Gap]:
-        found = gaps(draws.pooled, self._whitening, Noise(noise, self.false_alarm))
+        found = gaps(self.of_judged(draws.pooled), self.whitening, Noise(noise, self.false_alarm))
         choices = choice_probabilities(self.problem, draws)
         if choices is not None and self._exact_choices is not None:
             found["choice"] = total_variation(choices, self._exact_choices, noise, self.false_alarm)
         return found
 
     def _chain_faults(self, draws: Draws, mixed: Mixing, ess: float) -> Iterator[str]:
-        names = self.problem.names
+        names = self.names
         if mixed.stuck.any():
             yield f"A chain is constant: it never changes {names[int(mixed.stuck.argmax())]}."
             return
         if ess < LEAST_ESS:
+            where = f", on {names[int(mixed.ess.argmin())]}" * (mixed.least_ess < LEAST_ESS)
             yield (
-                f"Where they mix worst, its draws are worth only {ess:,.0f} independent ones, and "
-                f"a pass takes {LEAST_ESS}."
+                f"Where they mix worst{where}, its draws are worth only {ess:,.0f} independent "
+                f"ones, and a pass takes {LEAST_ESS}."
             )
         # Among exact chains, 2 ESS (R-hat − 1) is about χ² on the number of half-chains less one.
         chance = self.false_alarm / TESTS / (2 * len(names))
@@ -143,7 +154,7 @@ def _gap_faults(found: Mapping[str, Gap]) -> Iterator[str]:
 
 def _capped_ess(mixed: Mixing, draws: Draws) -> Mixing:
     """Cap the ESS at the number of distinct draws, for draws resampled from a few particles."""
-    distinct = len(np.unique(draws.pooled, axis=0))
+    distinct = len(np.unique(draws.pooled[:, :MOST_DENSE], axis=0))
     most = distinct if 10 * distinct < len(draws.pooled) else np.inf
     return mixed._replace(
         ess_bulk=np.minimum(mixed.ess_bulk, most), ess_tail=np.minimum(mixed.ess_tail, most)
@@ -159,6 +170,11 @@ class JudgedSamplers:
     verdicts: Mapping[str, Verdict]
     settings: Mapping[str, Any]
 
+    @functools.cached_property
+    def judge(self) -> Judge:
+        """Tells which quantities were judged, and on what scale."""
+        return Judge(self.problem, self.reference)
+
     def figures(self, sampler: str) -> dict[str, Any]:
         """One sampler's entry in the summary. What could not be measured is NaN."""
         verdict = look_up("sampler", sampler, self.verdicts)
@@ -171,7 +187,7 @@ class JudgedSamplers:
             "ess_bulk_min": float(mixed.ess_bulk.min()) if mixed else np.nan,
             "ess_tail_min": float(mixed.ess_tail.min()) if mixed else np.nan,
             "rhat_max": float(mixed.rhat.max()) if mixed else np.nan,
-            "mcse": mixed.mcse.tolist() if mixed else [],
+            "mcse": draws.mixing.mcse.tolist() if mixed else [],
             "diverged": draws.diverged,
             "seconds": draws.seconds,
             "compile_seconds": draws.compile_seconds,
@@ -181,6 +197,8 @@ class JudgedSamplers:
         }
         if np.isfinite(draws.training_seconds):
             figures["training_seconds"] = draws.training_seconds
+        if draws.acceptance is not None:
+            figures["acceptance"] = draws.acceptance
         if verdict.ranks is not None:
             figures["calibrated"] = verdict.ranks.calibrated
         return figures

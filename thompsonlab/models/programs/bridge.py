@@ -12,6 +12,7 @@ from jax.experimental import checkify
 
 from thompsonlab.errors import InputError
 from thompsonlab.models.outcomes import Outcome
+from thompsonlab.models.programs.hierarchy import Hierarchy
 
 
 class ProgramRows(NamedTuple):
@@ -42,6 +43,8 @@ class Bridge(abc.ABC):
         shapes: Of each latent variable's part of that vector.
         outcome: The widest kind of reward that it takes.
         takes_trials: Its rewards are totals over `trials`.
+        weighted: A factor, or an observation that is no row, changes its prior.
+        hierarchy: Its location-scale structure, if some scale is unknown.
         dimensions: The names of its variables' axes.
         labels: The coordinates that it states along those axes.
     """
@@ -50,6 +53,8 @@ class Bridge(abc.ABC):
     shapes: Mapping[str, tuple[int, ...]]
     outcome: Outcome
     takes_trials: bool
+    weighted: bool
+    hierarchy: Hierarchy | None
     dimensions: Mapping[str, tuple[str, ...]]
 
     def __init__(self, arms: int, features: int) -> None:
@@ -95,26 +100,18 @@ class Bridge(abc.ABC):
         return None
 
 
-def split_up(flat: Array, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Array]:
-    """A vector as arrays of these shapes."""
-    ends = np.cumsum([int(np.prod(shape)) for shape in shapes.values()])
-    parts = zip(shapes.items(), jnp.split(flat, ends[:-1]), strict=True)
-    return {name: part.reshape(shape) for (name, shape), part in parts}
-
-
-def require_continuous(latent: Any, discrete: list[str]) -> None:
-    """Refuse a program with nothing to sample, or with something that has no gradient."""
+def require_latent(latent: Any) -> None:
+    """Refuse a program with nothing that has a gradient to follow."""
     if not latent:
-        raise InputError("The model has no unobserved variable, so there is nothing to sample.")
-    if discrete:
         raise InputError(
-            f"{discrete[0]!r} is discrete, and these samplers follow gradients; sum it out."
+            "The model has no continuous unobserved variable, so there is nothing to sample."
         )
 
 
 def require_sound(bridge: Bridge, point: np.ndarray) -> None:
     """Refuse a program that indexes past an array's end, or whose rows affect one another."""
     few, more = bridge.example(bridge.arms + 1), bridge.example(bridge.arms + 3)
+    more = ProgramRows(*(part[::-1] for part in more))  # so that each row is in another place
 
     def densities(flat: Array, *both: ProgramRows) -> list[tuple[Array, Array]]:
         return [(bridge.log_prior(flat, rows), bridge.log_likelihood(flat, rows)) for rows in both]
@@ -127,9 +124,11 @@ def require_sound(bridge: Bridge, point: np.ndarray) -> None:
             f"{bridge.features} features; size its arrays by arms and by features.shape[1]."
         )
     (prior, likelihood), (other_prior, others) = jax.device_get(found)
-    first, second = np.append(likelihood, prior), np.append(others[: len(likelihood)], other_prior)
+    first = np.append(likelihood, prior)
+    second = np.append(others[::-1][: len(likelihood)], other_prior)
     if not np.allclose(first, second, rtol=1e-4, atol=1e-5, equal_nan=True):
         raise InputError(
-            "The program's rows depend on one another, as through a mean or a sum over them, so "
-            "it cannot take data bit by bit; use fixed numbers, and one term for each row."
+            "The program's rows depend on one another or on their order, as through a mean over "
+            "them or a row's number, so it cannot take data bit by bit; use fixed numbers, give "
+            "time as a feature, and have one term for each row."
         )

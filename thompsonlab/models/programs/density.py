@@ -12,10 +12,12 @@ from jax import Array
 
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
+from thompsonlab.models.programs.centring import Centring
+from thompsonlab.models.programs.hierarchy import Hierarchy
 from thompsonlab.runtime.programs import light_program
 from thompsonlab.runtime.traced import Traced
 
-OPTIMISATIONS = 8
+OPTIMISATIONS, COLUMNS = 8, 32
 NEGLIGIBLE = 12  # nats below the highest peak
 
 
@@ -53,6 +55,7 @@ class Density(Model):
             )
         starts = tried[np.argsort(costs)[: np.isfinite(costs).sum()]]
         peaks = _distinct_peaks(cost, starts[:OPTIMISATIONS])
+        starts = starts if len(peaks) == 1 else peaks  # so that chains are likely to meet each
         return cls(traced, jnp.asarray(starts), jnp.asarray(peaks), traced.work(np.asarray(centre)))
 
     @property
@@ -69,6 +72,13 @@ class Density(Model):
     def log_prior(self, parameters: Array) -> Array:
         return self.log_density(parameters[0])
 
+    def prior_curvature(self, parameters: Array) -> tuple[Array, Array]:
+        # A few columns at a time. All at once, each of the data's rows would need a row of memory.
+        slope, product = jax.linearize(jax.grad(self.log_density), parameters[0])
+        units = jax.lax.optimization_barrier(jnp.eye(len(slope)))  # or XLA folds them, slowly
+        batch = max(size for size in range(1, COLUMNS + 1) if len(slope) % size == 0)
+        return slope[None], -jax.lax.map(product, units, batch_size=batch)[None]
+
     def log_likelihood(self, parameters: Array, rows: Feedback) -> Array:
         return jnp.zeros_like(rows.trials)
 
@@ -77,6 +87,37 @@ class Density(Model):
 
     def sample_reward(self, key: Array, parameters: Array, rows: Feedback) -> Array:
         raise InputError("A bare log density cannot simulate data; leave out calibrate.")
+
+
+def recentring(
+    log_density: Callable[[Array], Array], hierarchy: Hierarchy, centre: np.ndarray
+) -> tuple[Callable[[Array], Array], Callable[[Array], Array], np.ndarray]:
+    """A hierarchical posterior in the coordinates of a centring that is fitted to it.
+
+    Returns:
+        The log density in those, the map from (1, size) of them to its own, and its centre.
+    """
+    start = centre + 1e-3  # NumPyro has a wrong gradient at a logit of exactly 0
+    centring = jax.device_get(_fitted(log_density, hierarchy, start))
+
+    @jax.jit
+    def placed(white: Array) -> tuple[Array, Array]:
+        return jax.tree.map(jnp.asarray, centring).placed(hierarchy, white)
+
+    def recentred(white: Array) -> Array:
+        at, log_jacobian = placed(white)
+        return log_density(at) + log_jacobian
+
+    return (
+        recentred,
+        lambda at: placed(at[0])[0][None],
+        np.where(hierarchy.moved, 0, centring.point),
+    )
+
+
+@light_program
+def _fitted(log_density: Callable[[Array], Array], hierarchy: Hierarchy, start: Array) -> Centring:
+    return Centring.of_prior(hierarchy, start).fitted(hierarchy, log_density, jnp.zeros_like)
 
 
 @light_program

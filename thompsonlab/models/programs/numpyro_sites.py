@@ -7,49 +7,76 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from thompsonlab.errors import InputError
+from thompsonlab.models.programs.hierarchy import LocationScale
+
 Sites = Mapping[str, Any]
+
+LOCATION_SCALE = "Normal", "StudentT", "Cauchy", "Laplace", "Logistic", "Gumbel", "LogNormal"
 
 _HANDLERS = threading.RLock()  # NumPyro keeps one stack of them for all threads
 
 
-def run(model: Callable[[], Any], free: Mapping[str, Array] | None = None) -> tuple[Sites, Array]:
-    """The sites at these unconstrained values, or at zeros; and the log of their Jacobian."""
+def run(
+    model: Callable[[], Any],
+    free: Mapping[str, Array] | None = None,
+    chosen: Mapping[str, Array] | None = None,
+) -> Sites:
+    """The sites at these unconstrained values, or at zeros.
+
+    A discrete latent variable takes the value whose place in its support is `chosen`, or the first.
+    """
     from numpyro import handlers
     from numpyro.distributions import biject_to
-
-    jacobians = [jnp.zeros(())]
 
     def value(site: Any) -> Any:
         if site["type"] != "sample" or site["is_observed"]:
             return None
-        shape = site["fn"].shape(site["kwargs"].get("sample_shape") or ())
-        if site["fn"].is_discrete:
-            return jnp.zeros(shape, int)
-        transform = biject_to(site["fn"].support)
-        at = jnp.zeros(transform.inverse_shape(shape)) if free is None else free[site["name"]]
+        name, distribution = site["name"], site["fn"]
+        shape = distribution.shape(site["kwargs"].get("sample_shape") or ())
+        if distribution.is_discrete:
+            if not distribution.has_enumerate_support:
+                raise InputError(
+                    f"{name!r} is discrete, with values that cannot be listed, and these samplers "
+                    "follow gradients; sum it out, or give it a bounded distribution."
+                )
+            site["values"] = values = jnp.ravel(distribution.enumerate_support(False))
+            return jnp.broadcast_to(values[(chosen or {}).get(name, 0)], shape)
+        transform = biject_to(distribution.support)
+        at = jnp.zeros(transform.inverse_shape(shape)) if free is None else free[name]
         site["free"] = at
-        jacobians.append(jnp.sum(transform.log_abs_det_jacobian(at, transform(at))))
+        site["jacobian"] = jnp.sum(transform.log_abs_det_jacobian(at, transform(at)))
         return transform(at)
 
     with _HANDLERS:
-        sites = handlers.trace(handlers.substitute(model, substitute_fn=value)).get_trace()
-    return sites, jnp.stack(jacobians).sum()
+        return handlers.trace(handlers.substitute(model, substitute_fn=value)).get_trace()
 
 
-def draw(model: Callable[[], Any], key: Array) -> Array:
-    """One draw of the prior, as an unconstrained vector."""
+def draw(model: Callable[[], Any], key: Array, given: Mapping[str, Array] | None = None) -> Sites:
+    """The sites, with each latent variable drawn from its prior unless its value is given."""
     from numpyro import handlers
-    from numpyro.distributions import biject_to
 
     with _HANDLERS:
-        sites = handlers.trace(handlers.seed(model, key)).get_trace()
+        seeded = handlers.seed(handlers.substitute(model, dict(given or {})), key)
+        return handlers.trace(seeded).get_trace()
+
+
+def unconstrained(sites: Sites) -> Array:
+    """The continuous latent variables, as one vector."""
+    from numpyro.distributions import biject_to
+
     free = [biject_to(sites[n]["fn"].support).inv(sites[n]["value"]) for n in latent(sites)]
     return jnp.concatenate([jnp.ravel(part) for part in free])
 
 
 def latent(sites: Sites) -> list[str]:
-    """The names of the unobserved random variables."""
-    return [n for n, site in sites.items() if site["type"] == "sample" and not site["is_observed"]]
+    """The names of the continuous unobserved variables."""
+    return [name for name in _unobserved(sites) if not sites[name]["fn"].is_discrete]
+
+
+def discrete(sites: Sites) -> list[str]:
+    """The names of the discrete unobserved variables."""
+    return [name for name in _unobserved(sites) if sites[name]["fn"].is_discrete]
 
 
 def observed(sites: Sites) -> list[str]:
@@ -58,14 +85,47 @@ def observed(sites: Sites) -> list[str]:
 
 
 def named(sites: Sites) -> list[str]:
-    """The names of the latent and the deterministic variables."""
+    """The names of the continuous latent and the deterministic variables."""
     return [*latent(sites), *(n for n, site in sites.items() if site["type"] == "deterministic")]
 
 
 def log_probability(site: Any) -> Array:
     """A site's log density, element by element, times any scale."""
-    density = site["fn"].log_prob(site["value"])
+    value = site["value"]
+    if class_probabilities(site) is not None:  # it indexes by its value, and rewards are floats
+        value = jnp.asarray(value).astype(int)
+    density = site["fn"].log_prob(value)
     return density if site["scale"] is None else site["scale"] * density
+
+
+def log_jacobian(sites: Sites, names: Any) -> Array:
+    """Of the map from these latent variables' unconstrained values to their own."""
+    return sum((sites[name].get("jacobian", 0) for name in names), jnp.zeros(()))
+
+
+def class_probabilities(site: Any) -> Array | None:
+    """(..., classes) If the site is categorical."""
+    from numpyro.distributions import CategoricalLogits, CategoricalProbs
+
+    plain = _unwrapped(site["fn"])
+    return plain.probs if isinstance(plain, CategoricalLogits | CategoricalProbs) else None
+
+
+def location_scale(site: Any) -> LocationScale | None:
+    """A latent site's prior, if it has a location and a scale in unconstrained units."""
+    from numpyro.distributions import constraints
+
+    plain, zero = _unwrapped(site["fn"]), jnp.zeros(())
+    kind = type(plain).__name__
+    if kind in LOCATION_SCALE:
+        return LocationScale(jnp.asarray(plain.loc), jnp.asarray(plain.scale))
+    if kind == "MultivariateNormal":
+        return LocationScale(jnp.asarray(plain.loc), None, jnp.asarray(plain.scale_tril))
+    if kind == "ZeroSumNormal" and jnp.size(plain.scale) == 1:
+        return LocationScale(zero, jnp.reshape(plain.scale, ()))
+    support = getattr(plain.support, "base_constraint", plain.support)
+    flat = kind == "ImproperUniform" and isinstance(support, type(constraints.real))
+    return LocationScale(zero, zero + jnp.inf) if flat else None
 
 
 def axes(site: Any) -> tuple[str, ...]:
@@ -73,3 +133,16 @@ def axes(site: Any) -> tuple[str, ...]:
     count, event = jnp.ndim(site["value"]), getattr(site.get("fn"), "event_dim", 0)
     plates = {count - event + frame.dim: frame.name for frame in site.get("cond_indep_stack", ())}
     return tuple(plates.get(axis, f"{site['name']}_dim_{axis}") for axis in range(count))
+
+
+def _unobserved(sites: Sites) -> list[str]:
+    return [n for n, site in sites.items() if site["type"] == "sample" and not site["is_observed"]]
+
+
+def _unwrapped(distribution: Any) -> Any:
+    """The distribution under any `expand` and `to_event`."""
+    from numpyro.distributions import ExpandedDistribution, Independent
+
+    while isinstance(distribution, ExpandedDistribution | Independent):
+        distribution = distribution.base_dist
+    return distribution

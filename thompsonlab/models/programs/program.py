@@ -67,12 +67,15 @@ class _Source:
             return self._models[sizes]
 
     def _checked(self, sizes: tuple[int, int]) -> "SizedProgram":
-        bridge, rng, proper = self.bridge(sizes), np.random.default_rng(0), True
+        bridge, rng = self.bridge(sizes), np.random.default_rng(0)
+        proper = not bridge.weighted
         try:
             draws = bridge.prior_draws()
         except NotImplementedError:
             draws, proper = rng.uniform(-2, 2, (256, bridge.size)), False
-        centre = np.nanmedian(draws, axis=0) + NUDGE * rng.uniform(0.5, 1, bridge.size)
+        centre = np.nanmedian(draws, axis=0).astype(float)
+        centre[~np.isfinite(centre)] = 0  # a vague prior's draws can overflow
+        centre += NUDGE * rng.uniform(0.5, 1, bridge.size)
         require_sound(bridge, centre + rng.uniform(-0.2, 0.2, bridge.size))
         return SizedProgram(self, sizes, proper, centre, np.asarray(draws, float))
 
@@ -90,8 +93,9 @@ class Program(Model):
             "mean", or in NumPyro, failing that, the mean of the reward's distribution.
 
     Raises:
-        InputError: When it meets a problem, if it has a discrete latent variable, one for each
-            row, no reward site, or rows that depend on one another.
+        InputError: When it meets a problem, if it has a continuous latent variable for each row, a
+            discrete one that cannot be summed out, no reward site, or rows that depend on one
+            another.
 
     Examples:
         >>> import numpyro, numpyro.distributions as dist
@@ -132,7 +136,7 @@ class SizedProgram(Model):
     """A program for one number of arms and of features.
 
     Attributes:
-        proper: Its prior can be drawn from.
+        proper: Its prior can be drawn from: it is not flat, and no factor changes it.
         centre: (size,) The prior's median.
         draws: (any, size) Of the prior, or scattered around zero if that is flat.
     """

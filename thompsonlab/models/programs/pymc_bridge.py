@@ -11,7 +11,14 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.errors import InputError, look_up
-from thompsonlab.models.programs.bridge import Bridge, ProgramRows, require_continuous, split_up
+from thompsonlab.models.programs.bridge import Bridge, ProgramRows
+from thompsonlab.models.programs.hierarchy import split_up
+from thompsonlab.models.programs.pymc_graphs import (
+    pymc_dimensions,
+    pymc_hierarchy,
+    pymc_labels,
+    require_continuous,
+)
 from thompsonlab.runtime.keys import threefry_key
 from thompsonlab.runtime.versions import pymc_jax
 
@@ -24,7 +31,7 @@ class PyMCBridge(Bridge):
     def __init__(self, model: Any, mean: str | None, arms: int, features: int) -> None:
         super().__init__(arms, features)
         self._model, free = model, model.free_RVs
-        require_continuous(free, [variable.name for variable in model.discrete_value_vars])
+        require_continuous(model)
         self._data = {name: model[name] for name in ProgramRows._fields if name in model.named_vars}
         paid = [rv for rv in model.observed_RVs if self._reads(model.rvs_to_values[rv], "reward")]
         if not paid:
@@ -51,10 +58,14 @@ class PyMCBridge(Bridge):
         binary = type(self._reward.owner.op).__name__.endswith(("BernoulliRV", "BinomialRV"))
         binary &= "Neg" not in type(self._reward.owner.op).__name__
         self.outcome = "binary" if binary else "count" if "int" in self._reward.dtype else "real"
-        self._prior = self._in_jax([model.logp([*free, *(v for v in others if v not in by_row)])])
+        self._types = {name: self._type(name) for name in self._data}
+        factors = [each for each in others if each not in by_row]
+        self.weighted = bool(factors)
+        self._prior = self._in_jax([model.logp([*free, *factors])])
         self._likelihood = self._in_jax(model.logp(by_row, sum=False))
         self._mean = self._in_jax(model.replace_rvs_by_values([means]))
         self._variables = self._in_jax(model.replace_rvs_by_values(shown))
+        self.hierarchy = pymc_hierarchy(model, self.shapes, factors)
 
     def log_prior(self, flat: Array, rows: ProgramRows) -> Array:
         return self._prior(flat, rows)[0]
@@ -94,6 +105,21 @@ class PyMCBridge(Bridge):
         given = self._model.replace_rvs_by_values(list(node.op.dist_params(node)))
         return self._in_jax([node.op.make_node(rng, None, *given).default_output()], rng)
 
+    def _type(self, name: str) -> Any:
+        """Whole numbers as a placeholder, as in `pm.Data("reward", [0])`, do not round the rows."""
+        from pytensor.graph import ancestors
+
+        data, model = self._data[name], self._model
+        if name == "reward" and self.outcome == "real":
+            return float
+        if name != "features":
+            return data.dtype
+        nodes = (part.owner for part in ancestors([*model.basic_RVs, *model.potentials]))
+        indexing = (node for node in nodes if node and "Subtensor" in type(node.op).__name__)
+        indices = [index for node in indexing for index in node.inputs[1:]]
+        values = ancestors(indices, [p for p in ancestors(indices) if _is_shape(p)])
+        return data.dtype if data in set(values) else float
+
     def _reads(self, variable: Any, *names: str) -> bool:
         from pytensor.graph import ancestors
 
@@ -112,22 +138,11 @@ class PyMCBridge(Bridge):
         def call(flat: Array, rows: ProgramRows, *others: Any) -> Any:
             with warnings.catch_warnings():  # PyTensor asks for double precision everywhere
                 warnings.filterwarnings("ignore", "Explicitly requested dtype")
-                data = [getattr(rows, name).astype(own.dtype) for name, own in self._data.items()]
+                data = [getattr(rows, name).astype(kind) for name, kind in self._types.items()]
                 return function(*split_up(flat, self.shapes).values(), *data, *others)
 
         return call
 
 
-def pymc_dimensions(model: Any, names: Sequence[str]) -> dict[str, tuple[str, ...]]:
-    """The axes of those variables that state `dims`. An unnamed one is named as ArviZ would."""
-    stated = {name: model.named_vars_to_dims.get(name) for name in names}
-    return {
-        name: tuple(axis or f"{name}_dim_{place}" for place, axis in enumerate(axes))
-        for name, axes in stated.items()
-        if axes
-    }
-
-
-def pymc_labels(model: Any) -> dict[str, list[Any]]:
-    """The model's `coords`, for the axes that have any."""
-    return {axis: list(labels) for axis, labels in model.coords.items() if labels is not None}
+def _is_shape(variable: Any) -> bool:
+    return variable.owner is not None and type(variable.owner.op).__name__.startswith("Shape")

@@ -9,10 +9,11 @@ from jax import Array
 
 from thompsonlab.errors import require_range
 from thompsonlab.models.base import Feedback, Spec
-from thompsonlab.samplers.base import Info, ParameterSampler
+from thompsonlab.samplers.base import Info
 from thompsonlab.samplers.frame import Frame
 from thompsonlab.samplers.history import History, log_posterior
 from thompsonlab.samplers.mcmc.self_tuning import PRIOR_TRIALS
+from thompsonlab.samplers.on_program import GradientSampler
 
 LEARNING_RATES = 0.002, 0.05  # Adam's, at the end and the start, in the frame's sds
 ELBO_DRAWS, MOST_PARAMETERS = 8, 2000
@@ -27,7 +28,7 @@ class Variational(NamedTuple):
     due: Array
 
 
-class ADVI(ParameterSampler):
+class ADVI(GradientSampler):
     """The Gaussian with the highest evidence lower bound, climbed from the Laplace fit by BlackJAX.
 
     An approximation. It finds a skewed posterior's mean better than `Laplace`, but is too narrow.

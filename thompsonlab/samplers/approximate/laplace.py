@@ -8,10 +8,11 @@ from jax import Array
 
 from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.models.exported import Export
-from thompsonlab.samplers.base import Info, ParameterSampler
+from thompsonlab.samplers.base import Info
 from thompsonlab.samplers.gaussian import draw_gaussian, factorise
 from thompsonlab.samplers.history import History
 from thompsonlab.samplers.newton import concave, fit_posterior
+from thompsonlab.samplers.on_program import GradientSampler
 
 UNCONVERGED = "updates in which Newton's method did not converge"
 
@@ -25,7 +26,7 @@ class LaplaceState(NamedTuple):
     failures: Array
 
 
-class Laplace(ParameterSampler):
+class Laplace(GradientSampler):
     """Refit the mode and the full Hessian on all data at every update.
 
     An approximation: it misses skew, which is large when successes are few or separated.

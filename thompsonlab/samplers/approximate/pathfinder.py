@@ -11,8 +11,9 @@ from jax import Array
 from thompsonlab.errors import require_range
 from thompsonlab.models.base import Arms, Feedback, Spec
 from thompsonlab.models.elementwise import lane_by_lane, only_if
-from thompsonlab.samplers.base import Info, ParameterSampler
+from thompsonlab.samplers.base import Info
 from thompsonlab.samplers.history import History, log_posterior
+from thompsonlab.samplers.on_program import GradientSampler
 
 NO_PATH = "fits in which no point of the path gave a usable Gaussian"
 MEMORY, ELBO_DRAWS, LINE_SEARCH = 6, 16, 30
@@ -28,7 +29,7 @@ class Path(NamedTuple):
     failures: Array
 
 
-class Pathfinder(ParameterSampler):
+class Pathfinder(GradientSampler):
     """The best of the Gaussians along one L-BFGS path from a draw of the prior.
 
     An approximation. Its covariance is diagonal plus a low rank, and it misses skew.

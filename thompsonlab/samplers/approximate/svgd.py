@@ -11,9 +11,10 @@ from jax import Array
 
 from thompsonlab.errors import require_range
 from thompsonlab.models.base import Feedback, Spec
-from thompsonlab.samplers.base import Info, ParameterSampler
+from thompsonlab.samplers.base import Info
 from thompsonlab.samplers.frame import Frame
 from thompsonlab.samplers.history import History
+from thompsonlab.samplers.on_program import GradientSampler
 
 BISECTIONS = 18  # which leave the median within 0.01%, if it is above 2⁻³² of the largest
 LEARNING_RATE = 0.05  # Adam's, in the Laplace fit's standard deviations
@@ -28,7 +29,7 @@ class Swarm(NamedTuple):
     optimiser: Any
 
 
-class SVGD(ParameterSampler):
+class SVGD(GradientSampler):
     """Particles that climb the posterior and repel each other. A draw is one of them.
 
     An approximation: with more than a few parameters the particles are too close. They move

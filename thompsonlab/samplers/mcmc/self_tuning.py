@@ -14,6 +14,7 @@ from thompsonlab.samplers.history import History
 from thompsonlab.samplers.markov import CENTRE_MEMORY, Chain, MarkovSampler
 
 DIVERGED = "transitions that diverged"
+HIGH = 0.901  # an acceptance above which tuning takes more care
 PRIOR_TRIALS = 20  # the prior counts as this many trials when judging how much data is new
 
 
@@ -91,5 +92,14 @@ class SelfTuningSampler(MarkovSampler):
         """One Robbins-Monro move of the step size towards the wanted acceptance, if still due."""
         due = kernel.age < self.tuning
         gain = due * eagerness * (kernel.age + 4) ** -0.6
-        log_step = kernel.log_step + gain * (jnp.nan_to_num(acceptance) - self.acceptance)
+        # Near 1 the acceptance can exceed its target only slightly, so such a target is met last,
+        # once the chain has settled, and with a gain to match.
+        wanted = jnp.where(
+            self._warming(kernel), jnp.minimum(self.acceptance, HIGH), self.acceptance
+        )
+        change = gain * (jnp.nan_to_num(acceptance) - wanted)
+        change = jnp.where(
+            wanted > HIGH, jnp.maximum(change * (1 - HIGH) / (1 - wanted), -0.3), change
+        )
+        log_step = kernel.log_step + change
         return kernel._replace(age=kernel.age + due, log_step=log_step)

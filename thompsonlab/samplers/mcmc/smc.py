@@ -72,7 +72,10 @@ class SMC(ParameterSampler):
 
     def init(self, key: Array, spec: Spec) -> Population:
         if not getattr(self.model, "proper", True):
-            raise InputError("SMC starts from the prior, and this one is flat; use dense-nuts.")
+            raise InputError(
+                "SMC starts from the prior, and this one is flat, or a factor or a fixed "
+                "observation changes it; use dense-nuts."
+            )
         history, zeros, cover = History.empty(spec), jnp.zeros(self.particles), None
         keys = jax.random.split(key, self.particles)
         if isinstance(self.model, Density):

@@ -10,7 +10,7 @@ import numpy as np
 
 from thompsonlab.agents.base import Agent
 from thompsonlab.errors import InputError
-from thompsonlab.models.base import Spec
+from thompsonlab.models.base import Spec, with_sized_models
 from thompsonlab.runtime.keys import PHILOX, root_key
 from thompsonlab.runtime.programs import forget_users_code
 from thompsonlab.serving.learning import shapes
@@ -89,7 +89,7 @@ class Learner(NamedTuple):
     def diagnostics(self) -> dict[str, int]:
         """The agent's own."""
         with precision(self.double):
-            counts = self.agent.diagnostics(self.state)
+            counts = with_sized_models(self.agent, self.spec).diagnostics(self.state)
             return {name: int(np.sum(np.asarray(count))) for name, count in counts.items()}
 
     def deciding(self, *asked: Any, draws: int) -> tuple[np.ndarray, float, Self]:

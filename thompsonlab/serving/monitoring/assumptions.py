@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from thompsonlab.models.base import with_sized_models
 from thompsonlab.serving.learning.feedback_rows import FEATURES, REWARDS, SCATTER, SLOT, TRIALS
 from thompsonlab.serving.learning.learner import Learner, precision
 
@@ -37,7 +38,7 @@ def contradictions(
     learner: Learner, rows: np.ndarray, fitted: np.ndarray, usual_square: float
 ) -> Iterator[tuple[str, str]]:
     """What is wrong, by a key, given recent rows, their fitted means and the usual residual²."""
-    sampler = learner.agent.belief
+    sampler = with_sized_models(learner.agent, learner.spec).belief
     assert sampler is not None  # which fitted the rows
     remedy = "use autoscaled-ts, which keeps learning it." if sampler.learns_scale else REMEDY
     with precision(learner.double):

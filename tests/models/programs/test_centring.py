@@ -1,0 +1,110 @@
+"""The centring, against Gaussian models in which it must be exact at every scale."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from numpyro import sample
+
+import thompsonlab as tl
+from benchmarks.posteriordb_hard_models import SCHOOLS, eight_schools
+from tests.pooled import centred, exact_intervals
+from thompsonlab.models.programs import pymc_graphs
+from thompsonlab.models.programs.density import recentring
+from thompsonlab.models.programs.hierarchy import split_up
+from thompsonlab.models.programs.numpyro_joint import Joint
+
+RNG = np.random.default_rng(0)
+FIRST, SECOND, Y = np.arange(40) % 5, np.arange(40) // 5, RNG.normal(size=40)
+NOISE = np.where(FIRST == 0, 0.01, 1.0)  # one group has most of the information
+
+
+def crossed():
+    a = sample("a", dist.Normal(0, sample("sd_a", dist.HalfNormal())).expand([5]))
+    b = sample("b", dist.Normal(0, sample("sd_b", dist.HalfNormal())).expand([8]))
+    sample("y", dist.Normal(sample("level", dist.Normal()) + a[FIRST] + b[SECOND], NOISE), obs=Y)
+
+
+def nested():
+    schools = sample("schools", dist.Normal(0, sample("sd", dist.HalfNormal())).expand([40]))
+    pupils = sample("pupils", dist.Normal(schools, 1e-3))
+    sample("y", dist.Normal(pupils, NOISE), obs=Y)
+
+
+def correlated():
+    root = sample("sd", dist.HalfNormal().expand([2]))[:, None] * sample("L", dist.LKJCholesky(2))
+    pairs = sample("pairs", dist.MultivariateNormal(jnp.zeros(2), scale_tril=root).expand([5]))
+    sample("y", dist.Normal(pairs[FIRST, 0] + SECOND * pairs[FIRST, 1], NOISE), obs=Y)
+
+
+def in_numpyro(model):
+    joint = Joint(model)
+    hierarchy = joint.hierarchy(lambda: model, joint.terms)
+    return lambda at: joint.log_density(model, split_up(at, joint.shapes), joint.terms), hierarchy
+
+
+def crossed_in_pymc():
+    pm = pytest.importorskip("pymc")
+    with pm.Model() as model:
+        a = pm.Normal("a", pm.Flat("level"), pm.HalfNormal("sd_a"), shape=5)
+        b = pm.ZeroSumNormal("b", pm.HalfNormal("sd_b"), shape=4)
+        pm.Normal("y", a[FIRST] + b[SECOND % 4], NOISE, observed=Y)
+    shapes = {name: part.shape for name, part in model.initial_point(0).items()}
+    joint = pymc_graphs.in_jax(model, [model.logp()])
+    hierarchy = pymc_graphs.pymc_hierarchy(model, shapes, model.observed_RVs)
+    return lambda at: joint(split_up(at, shapes))[0], hierarchy
+
+
+@pytest.mark.parametrize("model", [crossed, nested, correlated, None], ids=lambda m: str(m)[10:16])
+def test_given_any_scales_a_gaussian_posterior_becomes_standard_normal(model):
+    with jax.enable_x64():
+        log_density, hierarchy = in_numpyro(model) if model else crossed_in_pymc()
+        moved = hierarchy.moved
+        recentred, own, _ = recentring(log_density, hierarchy, np.zeros(len(moved)))
+
+        @jax.jit
+        def measured(white):
+            at, jacobian = own(white[None])[0], jax.jacfwd(lambda z: own(z[None])[0])(white)
+            value, slope = jax.value_and_grad(recentred)(white)
+            return slope, value - log_density(at) - jnp.linalg.slogdet(jacobian)[1]
+
+        for log_scale in (-6, -2, 1):
+            white = np.where(moved, RNG.normal(size=len(moved)), log_scale)
+            slope, jacobian_error = jax.device_get(measured(white))
+            np.testing.assert_allclose(slope[moved], -white[moved], atol=0.01)
+            assert abs(jacobian_error) < 1e-6
+
+
+def test_a_program_with_no_unknown_scale_is_left_as_it_is():
+    def plain():
+        offsets = sample("tau", dist.HalfNormal()) * sample("z", dist.Normal().expand([5]))
+        sample("y", dist.Normal(offsets[FIRST], sample("sd", dist.HalfNormal())), obs=Y)
+
+    assert in_numpyro(plain)[1] is None
+
+
+@pytest.mark.thorough
+def test_centred_eight_schools_has_a_reference_a_passing_sampler_and_predictions():
+    result, (y, sd) = tl.audit(eight_schools, samplers=["dense-nuts"]), SCHOOLS
+    assert result.recommended == "dense-nuts"
+    taus = np.linspace(0.005, 100, 10_000)
+    covariances = 25 + (sd**2 + taus[:, None] ** 2)[..., None] * np.eye(8)
+    fits = np.linalg.inv(covariances) @ y @ y + np.linalg.slogdet(covariances)[1]
+    tau = np.average(taus, weights=np.exp(-fits / 2) / (25 + taus**2))
+    draws = result.to_arviz()
+    assert float(draws.posterior["tau"].mean()) == pytest.approx(tau, abs=0.32)  # 0.1 sd
+    np.testing.assert_array_equal(draws.observed_data["y"], y)
+    errors = (draws.posterior_predictive["y"].to_numpy() - draws.posterior["theta"].to_numpy()) / sd
+    assert errors.std() == pytest.approx(1, abs=0.03)
+
+
+@pytest.mark.thorough
+def test_a_live_agent_has_the_exact_widths_as_one_arm_takes_most_of_the_rows():
+    agent = tl.live(list("abcdef"), model=centred, seed=0)
+    clicks, trials = np.zeros(6), np.zeros(6)
+    for paid, shown in [([10, 11, 9, 10, 8, 12], [50] * 6), ([20_000] + [0] * 5, [1e5] + [1] * 5)]:
+        agent.record(list("abcdef"), paid, trials=shown)
+        clicks, trials, beliefs = clicks + paid, trials + shown, agent.beliefs()
+        exact = np.diff(exact_intervals(clicks, trials))[:, 0]
+        np.testing.assert_allclose(beliefs["high"] - beliefs["low"], exact, rtol=0.2)
