@@ -8,10 +8,12 @@ import jax
 import pytest
 
 from tests.click_logs import tiny_encoder
+from tests.figures import has_bars_on_a_logarithmic_axis
 from thompsonlab.cli.main import COLLECT_EVERY
 from thompsonlab.registry.components import COMPONENTS
 from thompsonlab.registry.models import FAMILIES
 from thompsonlab.registry.names import AGENTS, SAMPLERS
+from thompsonlab.reports.plots import Canvas
 from thompsonlab.runtime.executables import OPTIONS
 from thompsonlab.runtime.programs import make_room
 
@@ -51,6 +53,21 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("THOMPSONLAB_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_bars_on_a_logarithmic_axis():
+    """Check every figure that any test draws. It fails afterwards, as a report catches errors."""
+    finish, wrong = Canvas.finish, set()
+
+    def checked(plot, name, *others, **keywords):
+        if has_bars_on_a_logarithmic_axis(plot.figure):
+            wrong.add(name)
+        return finish(plot, name, *others, **keywords)
+
+    with mock.patch.object(Canvas, "finish", checked):
+        yield
+    assert not wrong, "A bar's length means nothing on a logarithmic axis; use dots"
 
 
 @pytest.fixture(scope="module", autouse=True)
