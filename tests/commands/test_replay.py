@@ -12,7 +12,8 @@ from thompsonlab.agents.thompson import Thompson
 from thompsonlab.cli.main import app
 from thompsonlab.commands.live import live
 from thompsonlab.commands.replay import replay
-from thompsonlab.data.events import Events, read_events
+from thompsonlab.data.event_log import Events
+from thompsonlab.data.events import read_events
 from thompsonlab.data.features import Features
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.offline import rejection
@@ -128,7 +129,7 @@ def test_estimators_by_hand():
 def test_equal_weights_give_wilsons_interval(clicks):
     log = pd.DataFrame({"arm": "a", "reward": np.arange(400) < clicks, "propensity": 1})
     wilson = stats.binomtest(clicks, 400).proportion_ci(method="wilson")
-    assert replay(log, agents="always:a").logged[1:] == pytest.approx(
+    assert replay(log, agents="always:a", outcome="binary").logged[1:] == pytest.approx(
         tuple(wilson), rel=5e-3, abs=1e-9
     )
 
@@ -183,7 +184,7 @@ def test_other_mistakes_are_named():
 def test_poor_overlap_and_wrong_propensities_are_warned_of():
     log = frame(simulated(np.random.default_rng(0), 3000))
     halved = replay(log.assign(propensity=log["propensity"] / 2), agents=["always:a"])
-    assert "propensities are wrong" in halved.warnings()[0]
+    assert "propensities are wrong" in halved.withheld[0]
     untried = replay(log.assign(eligible='["a", "b", "c", "d"]'), agents=["random", "always:d"])
     assert all("did not try" in line for line in untried.warnings()[:2])
     assert np.isnan(untried.agents["always:d"].estimate.value)

@@ -27,6 +27,12 @@ def replay(
     eligible: Annotated[
         str | None, option("The column of JSON lists of the arms on offer.")
     ] = None,
+    user: Annotated[
+        str | None, option("The column of users, who are the units of the intervals, or none.")
+    ] = None,
+    converted_at: Annotated[
+        str | None, option("The column of the times at which rewards came, or none.")
+    ] = None,
     features: Annotated[
         str | None,
         option(

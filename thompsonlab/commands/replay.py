@@ -15,13 +15,14 @@ from thompsonlab.commands.repeating import repeatable, saved, stored
 from thompsonlab.commands.stored_log import table_or_log
 from thompsonlab.data.class_values import Values
 from thompsonlab.data.click_log import Columns
-from thompsonlab.data.events import Events, item_features, item_rows, read_events
+from thompsonlab.data.event_log import Events
+from thompsonlab.data.events import USUAL_NAMES, item_features, item_rows, read_events
 from thompsonlab.data.table import Source, open_table
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.offline import policies, rejection
-from thompsonlab.evaluation.offline.estimators import Weighted
 from thompsonlab.evaluation.offline.result import Replayed
 from thompsonlab.evaluation.offline.valuing import Valued, value_learner, value_policy
+from thompsonlab.evaluation.offline.verdict import judge
 from thompsonlab.models.base import Spec
 from thompsonlab.models.items.item_prior import ItemPrior
 from thompsonlab.models.outcomes import Outcome
@@ -40,7 +41,7 @@ from thompsonlab.serving.inputs.priors import PriorDescriber
 from thompsonlab.serving.learning.learner import precision
 
 MOST_RUNS = 1000
-EVENT_COLUMNS = "arm", "reward", "propensity", "time", "eligible", "features"
+EVENT_COLUMNS = *USUAL_NAMES, "features"
 REFIT_HORIZON = 5000  # beyond this, agents that refit on all data are left out unless named
 
 
@@ -82,13 +83,15 @@ def replay(
         runs: Passes through the log for each agent that learns.
         seed: The root of all randomness.
         out: A folder to save the result in.
-        **columns: The columns for `arm`, `reward`, `propensity`, `time` and `eligible`, where they
-            lack the usual names. The propensity may be "uniform" if arms were drawn evenly at
-            random. `features` lists the columns known before each decision: by default, those
-            whose names start with "context" or "user_feature".
+        **columns: The columns for `arm`, `reward`, `propensity`, `time`, `eligible`, `user` and
+            `converted_at`, where they lack the usual names; "none" leaves one of the last four
+            out. The propensity may be "uniform" if arms were drawn evenly at random. `features`
+            lists the columns known before each decision: by default, those whose names start
+            with "context" or "user_feature".
 
     Returns:
-        Each agent's estimated value, with its 95% interval unless the log cannot support one.
+        Each agent's estimated value, with its 95% interval unless the log cannot support one;
+        and the `winner`, or the reasons why a verdict is `withheld`.
 
     Raises:
         InputError: If the log lacks arms, rewards or propensities, or an agent does not fit it.
@@ -113,7 +116,7 @@ def replay(
         **column_arguments(columns, EVENT_COLUMNS),
         items=None if described else items,
         picks=policies.columns_of(fixed),
-        categories=outcome == "category",
+        outcome=outcome,
         values=values,
     )
     spec = rejection.problem_spec(log, outcome)
@@ -152,8 +155,10 @@ def replay(
     settings = stored(events=events, items=items, prior=prior, past=past, model=model)
     settings |= {**log.columns, **stated}
     settings |= {"agents": recorded, "name": name, "runs": runs, "seed": seed}
-    logged = Weighted(log, np.ones(len(log.rewards))).self_normalised()
-    return saved(Replayed(log, logged, valued, spec.horizon, settings, failures), out)
+    verdict = vars(judge(log, valued))
+    return saved(
+        Replayed(**verdict, horizon=spec.horizon, settings=settings, failures=failures), out
+    )
 
 
 def _usual(problem: BanditProblem) -> dict[str, str]:

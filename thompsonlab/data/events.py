@@ -1,19 +1,20 @@
-"""A log of decisions: which arm was shown, how likely that was, and what it paid."""
+"""Reading a table with a row for each decision."""
 
 import ast
 import functools
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from thompsonlab.data import event_groups, event_rows
 from thompsonlab.data.class_values import Values, class_values
 from thompsonlab.data.decision_features import with_decision_features
-from thompsonlab.data.features import Features, numbers
-from thompsonlab.data.labelled import design, levels, read_features, standardized
+from thompsonlab.data.event_log import Events, Reading
+from thompsonlab.data.features import numbers
+from thompsonlab.data.labelled import design, levels, read_features
 from thompsonlab.data.repeats import fold_repeats
 from thompsonlab.data.table import Source, Table, notice_near_duplicates, open_table
 from thompsonlab.errors import InputError
@@ -22,62 +23,27 @@ USUAL_NAMES = {
     "arm": ("arm", "action", "item_id", "arm_id", "item", "variant"),
     "reward": ("reward", "click", "clicked", "clicks", "converted"),
     "propensity": ("propensity", "propensity_score", "pscore", "probability"),
-    "time": ("time", "timestamp", "date"),
+    "time": ("time", "timestamp", "date", "datetime", "event_time", "event_date"),
     "eligible": ("eligible",),
+    "user": (
+        *("user", "user_id", "uid", "visitor", "visitor_id", "customer", "customer_id"),
+        *("account_id", "member_id", "client_id", "cookie_id", "device_id", "session_id"),
+    ),
+    "converted_at": ("converted_at", "conversion_time", "ordered_at"),
+}
+ROLES = {
+    "arm": "the arm",
+    "reward": "the reward",
+    "propensity": "the propensity",
+    "time": "the time",
+    "eligible": "the arms on offer",
+    "user": "the user",
+    "converted_at": "the reward's time",
 }
 CONTEXT_PREFIXES = ("context", "user_feature", "user feature")
 SMALLEST_PROPENSITY = 1e-12
 MOST_CELLS = 5_000_000_000  # events times arms
-
-
-@dataclass(frozen=True, eq=False)
-class Events:
-    """A checked log, in the order of its rows.
-
-    Attributes:
-        arms: The arms' ids, as text.
-        played, rewards, propensities: (events,) The arm's index, its reward and its probability.
-        users: (events, any) The user's features as logged, with NaN for those missing.
-        pipeline: The encoder that made `users` from the columns.
-        items: (arms, any) The arms' features, with a last column of ones. (events, arms, any) if
-            decisions had features of their own.
-        offers: (sets, arms) Each set of eligible arms that occurs.
-        offered: (events,) Which of those sets the event had.
-        order: (events,) The rows from the earliest to the latest.
-        picks: For each column that names a policy's choices, the index of each row's arm.
-        columns: The columns that were used, by their role.
-        values: What each category pays, if the rewards are categories.
-    """
-
-    arms: tuple[str, ...]
-    played: np.ndarray
-    rewards: np.ndarray
-    propensities: np.ndarray
-    users: np.ndarray
-    pipeline: Features
-    items: np.ndarray
-    offers: np.ndarray
-    offered: np.ndarray
-    order: np.ndarray
-    picks: Mapping[str, np.ndarray]
-    columns: Mapping[str, str | list[str] | None]
-    values: tuple[float, ...] = ()
-
-    @functools.cached_property
-    def context(self) -> np.ndarray:
-        """(events, any) The user's features, filled in and standardised, and a column of ones."""
-        size = self.users.shape[1] + len(self.pipeline.flags)
-        context = np.ones((len(self.users), size + 1))
-        for rows in np.array_split(np.arange(len(context)), 1 + len(context) // 100_000):
-            context[rows, :-1] = self.pipeline.complete(self.users[rows])
-        for column in context.T[:-1]:
-            column[:] = standardized(column)
-        return context
-
-    @functools.cached_property
-    def binary(self) -> bool:
-        """Whether every reward is 0 or 1."""
-        return bool(np.isin(self.rewards, (0, 1)).all())
+FEWEST_SETTLED, MOST_SETTLED = 0.25, 0.99  # of the rows, for the rest to be left out
 
 
 def read_events(
@@ -88,18 +54,27 @@ def read_events(
     propensity: str | None = None,
     time: str | None = None,
     eligible: str | None = None,
+    user: str | None = None,
+    converted_at: str | None = None,
     features: Sequence[str] | None = None,
     items: Source | None = None,
     picks: Sequence[str] = (),
-    categories: bool = False,
+    outcome: str | None = None,
     values: Values | Sequence[float] | None = None,
 ) -> Events:
     """Read a path or a DataFrame. `picks` name columns of arms; `replay` describes the rest."""
     with open_table(source) as table:
         arm, reward = _required(table, "arm", arm), _required(table, "reward", reward)
+        categories, rows = outcome == "category", table.rows
         fold_repeats(table, arm, [] if categories else [reward])
-        time = table.choose(time, USUAL_NAMES["time"], "--time")
-        eligible = table.choose(eligible, USUAL_NAMES["eligible"], "--eligible")
+        given = {"time": time, "eligible": eligible, "user": user, "converted_at": converted_at}
+        found = table.roles(
+            {"arm": arm, "reward": reward, **given}, {role: USUAL_NAMES[role] for role in given}
+        )
+        context = _context_columns(table, features, (arm, reward))
+        if user is None and found["user"] in context:
+            found["user"] = None
+        time, eligible = found["time"], found["eligible"]
         shown = table.values(arm, "category")
         offered, lists = _eligible_lists(table, eligible)
         arms = pd.Index(sorted(set(shown).union(*lists)))
@@ -120,15 +95,35 @@ def read_events(
             propensities = _propensities(table, propensity)
         rewards, class_rewards = _rewards(table, reward, categories, values)
         table.refuse_where(reward, np.abs(rewards) > 1e15, "is over the limit of 10^15; rescale it")
-        times = np.arange(table.rows) if time is None else table.values(time, "time")
-        context = _context_columns(table, features, (arm, reward))
+        times = np.zeros(table.rows) if time is None else table.values(time, "time")
+        in_time = np.argsort(times, kind="stable")
+        event_rows.refuse_totals(table, reward, rewards, context)
+        event_rows.refuse_running_totals(reward, rewards[in_time], played[in_time])
         pipeline, users = read_features(table, context)
         item_matrix = np.ones((len(arms), 1)) if items is None else item_features(items, arm, arms)
+        roles = dict.fromkeys(context, "context") | dict.fromkeys(picks, "a policy's choices")
         if "features" in table.columns and "features" not in context:
             item_matrix = with_decision_features(table, arms, offers[offered], item_matrix)
+            roles |= {"features": "the arms' features"} if item_matrix.ndim == 3 else {}
         picked = {name: _picks(table, name, arms, offers, offered) for name in picks}
-    columns = {"arm": arm, "reward": reward, "propensity": propensity, "time": time}
-    return Events(
+
+        settled = np.ones(table.rows, bool)
+        if time and found["converted_at"]:
+            settled = event_rows.settled_rows(table, found["converted_at"], time, times, played)
+        found["converted_at"] = time and found["converted_at"]
+        columns = {"arm": arm, "reward": reward, "propensity": propensity, **found}
+        roles = _roles(table, columns, roles, folded=rows > table.rows)
+        if user is None and not found["user"]:
+            spare = [column for column, role in roles.items() if role == "ignored"]
+            split = arm, len(arms), float(propensities.mean())
+            if column := event_groups.randomised_column(table, spare, *split):
+                columns["user"], roles[column] = column, ROLES["user"]
+        units = event_groups.user_codes(table, columns["user"]) if columns["user"] else None
+        checked = [*context, *(column for column, role in roles.items() if role == "checked")]
+        segments = {column: event_groups.segment_codes(table, column) for column in checked}
+    columns |= {role: "none" for role in given if given[role] == "none" and not columns[role]}
+    unsettled = settled.mean() < FEWEST_SETTLED
+    events = Events(
         tuple(arms),
         played,
         rewards,
@@ -138,11 +133,27 @@ def read_events(
         item_matrix,
         offers,
         offered,
-        np.argsort(times, kind="stable"),
+        event_rows.time_order(times, played, rewards),
         picked,
-        {**columns, "eligible": eligible, "features": context},
+        {**columns, "features": context},
         class_rewards,
+        outcome,
+        units,
+        segments,
+        Reading(roles, rows - len(played), unsettled=bool(unsettled)),
     )
+    return events if unsettled or settled.mean() > MOST_SETTLED else events.take(settled)
+
+
+def _roles(
+    table: Table, columns: Mapping[str, str | None], others: Mapping[str, str], folded: bool
+) -> dict[str, str]:
+    """The role of every column, in the table's order."""
+    roles = {table.find(name): "checked" for name in event_groups.SEGMENT_NAMES}
+    roles |= {table.find("repeat"): "the mark of a repeat"} if folded else {}
+    roles |= {table.find(name): role for name, role in others.items()}
+    roles |= {column: ROLES[role] for role, column in columns.items()}
+    return {column: roles.get(column, "ignored") for column in table.columns}
 
 
 def _rewards(

@@ -8,7 +8,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier
 
 import thompsonlab as tl
-from thompsonlab.data.events import Events
+from thompsonlab.data.event_log import Events
 from thompsonlab.data.features import Features
 from thompsonlab.evaluation.offline.policies import probabilities_of
 from thompsonlab.evaluation.offline.valuing import value_policy
@@ -75,9 +75,9 @@ def test_a_beginner_is_not_ranked_against_a_fixed_policy_and_the_log_has_its_row
     assert 0 < over["low"] < 0.05 * 0.6 < over["high"]
 
 
-def test_a_split_that_is_not_the_logged_one_is_warned_of():
+def test_a_split_that_is_not_the_logged_one_gets_no_verdict():
     log = pd.DataFrame({"arm": list("aaabb") * 400, "reward": [0, 1] * 1000, "propensity": 0.5})
-    assert "“a” 20% more often" in tl.replay(log, agents=["random"]).warnings()[0]
+    assert "“a” 20% more often" in tl.replay(log, agents=["random"]).withheld[0]
 
 
 def test_an_estimator_finds_what_is_there_and_gains_nothing_by_memorising():

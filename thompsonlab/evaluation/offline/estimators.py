@@ -1,28 +1,27 @@
-"""A policy's mean reward, estimated from events that another policy logged."""
+"""A policy's mean reward, estimated from events that another policy logged.
 
+Every event counts equally, for every policy. So each value is the mean over the same traffic as
+the log's own, however the logging policy and the rewards changed with time.
+"""
+
+import functools
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
-import scipy
 
-from thompsonlab.data.events import Events
+from thompsonlab.data.event_log import Events
+from thompsonlab.evaluation.offline import intervals
+from thompsonlab.evaluation.offline.intervals import UNKNOWN, Estimate
 
-LEVEL = 0.95
 SHORTFALL = 0.1  # of the mean weight, past which the reward model is not trusted alone
+IMBALANCE_ERRORS, SMALLEST_IMBALANCE = 3.5, 0.02
 
 
-class Estimate(NamedTuple):
-    """A mean reward for one event, and the ends of its 95% interval. NaN if there is none."""
-
-    value: float
-    low: float
-    high: float
-
-    def withheld(self) -> "Estimate":
-        """The same value, with no interval."""
-        return Estimate(self.value, math.nan, math.nan)
+def clearly_not_zero(events: Events, gaps: np.ndarray) -> bool:
+    """Whether gaps in weights miss the mean of 0 that overlap and true propensities give."""
+    error = math.sqrt(intervals.variance_of_mean(events, gaps - gaps.mean()))
+    return bool(abs(gaps.mean()) > max(IMBALANCE_ERRORS * error, SMALLEST_IMBALANCE))
 
 
 @dataclass(frozen=True)
@@ -32,24 +31,27 @@ class Weighted:
     Attributes:
         events: The log.
         weights: (events,)
-        emphasis: (events,) How much each counts in a mean, as was known before it. They average 1.
     """
 
     events: Events
     weights: np.ndarray
-    emphasis: np.ndarray | float = 1.0
 
-    @property
+    @functools.cached_property
     def effective_events(self) -> float:
-        """Kish's effective sample size: as many unweighted events would be as informative."""
-        weights = self.emphasis * self.weights
-        return float(weights.sum() ** 2 / (weights**2).sum()) if weights.any() else 0
+        """The effective sample size, in users if they return."""
+        return intervals.effective_units(self.events, self.weights)
 
-    @property
+    @functools.cached_property
     def unbalanced(self) -> bool:
-        """Whether the weights' mean is clearly off 1, which overlap and true propensities give."""
-        gaps = self.emphasis * (self.weights - 1)
-        return bool(abs(gaps.mean()) > max(3.5 * gaps.std() / math.sqrt(len(gaps)), 0.05))
+        """Whether the weights' mean is clearly not 1."""
+        return clearly_not_zero(self.events, self.weights - 1)
+
+    def normalised_terms(self) -> np.ndarray:
+        """(events,) Terms with the mean and the variance of the self-normalised estimate."""
+        if not self.weights.any():
+            return np.full(len(self.weights), math.nan)
+        value = np.average(self.events.rewards, weights=self.weights)
+        return value + self.weights / self.weights.mean() * (self.events.rewards - value)
 
     def inverse_propensity(self) -> Estimate:
         """The mean of weight × reward (Horvitz and Thompson 1952)."""
@@ -57,56 +59,27 @@ class Weighted:
 
     def self_normalised(self, added_variance: float = 0.0) -> Estimate:
         """The weighted mean of the rewards (Hájek 1971)."""
-        if not self.weights.any():
-            return Estimate(math.nan, math.nan, math.nan)
-        rewards, mean = self.events.rewards, (self.emphasis * self.weights).mean()
-        value = np.average(rewards, weights=self.emphasis * self.weights)
-        return self._mean(value + self.weights / mean * (rewards - value), mean, added_variance)
+        return self._mean(self.normalised_terms(), self.weights.mean(), added_variance)
 
     def doubly_robust(self, terms: np.ndarray) -> Estimate:
         """The mean of predicted values plus weighted errors (Dudík, Langford and Li 2011)."""
         value, low, high = self._mean(terms)
         # With few of the policy's events, the terms hold little but the model, and hardly vary.
-        if (self.emphasis * self.weights).mean() < 1 - SHORTFALL:
+        if self.weights.mean() < 1 - SHORTFALL:
             other = self.self_normalised()
             low, high = min(low, other.low), max(high, other.high)
         return Estimate(value, low, high)
 
-    def difference(self, terms: np.ndarray) -> Estimate:
-        """The mean of those terms less the logged rewards, event by event."""
-        gaps = terms - self.events.rewards
-        value = float((self.emphasis * gaps).mean())
-        error = np.sqrt(np.mean((self.emphasis * (gaps - value)) ** 2) / max(len(gaps) - 1, 1))
-        margin = float(scipy.special.stdtrit(self.effective_events - 1, (1 + LEVEL) / 2) * error)
-        return Estimate(value, value - margin, value + margin)
-
     def _mean(self, terms: np.ndarray, scale: float = 1.0, added_variance: float = 0.0) -> Estimate:
         if not self.weights.any():
-            return Estimate(math.nan, math.nan, math.nan)
-        value, count = float((self.emphasis * terms).mean()), len(terms)
-        variance = np.mean((self.emphasis * (terms - value)) ** 2) / max(count - 1, 1)
-        if not self.events.binary:
-            quantile = scipy.special.stdtrit(self.effective_events - 1, (1 + LEVEL) / 2)
-            margin = float(quantile * math.sqrt(variance + added_variance))
-            return Estimate(value, value - margin, value + margin)
-        value, variance = min(max(value, 0.0), 1.0), variance + added_variance
-        # Heavy events that happened not to pay hide their variance, so it is also taken to grow
-        # with the rate as fast as the weights alone say. The interval spans both readings.
-        weights = self.emphasis * self.weights / scale
-        growths = [float((weights**3).sum() / (weights**2).sum()) / count]
-        growths += [min(variance / (value * (1 - value)), growths[0])] if 0 < value < 1 else []
-        ends = [_score_interval(value, variance, growth) for growth in growths]
-        return Estimate(value, max(float(np.min(ends)), 0.0), min(float(np.max(ends)), 1.0))
-
-
-def _score_interval(value: float, variance: float, growth: float) -> tuple[float, float]:
-    """The rates v that are within 1.96 standard errors of `value`, were the variance at v
-
-        variance + growth · (v (1 − v) − value (1 − value)).
-
-    With equal weights this is Wilson's interval, which stays wide when few events pay.
-    """
-    square = float(scipy.special.ndtri((1 + LEVEL) / 2)) ** 2
-    lean, curve = square * growth * (1 - 2 * value) / 2, 1 + square * growth
-    margin = math.sqrt(lean**2 + curve * square * variance)
-    return value + min(lean - margin, 0) / curve, value + max(lean + margin, 0) / curve
+            return UNKNOWN
+        events, weights = self.events, self.weights / scale
+        value, deviations = float(np.clip(terms.mean(), *events.limits)), terms - terms.mean()
+        if events.binary and events.limits == (0, 1) and events.units is None:
+            variance = intervals.variance_of_mean(events, deviations) + added_variance
+            return intervals.wilson_interval(value, variance, weights).within(0, 1)
+        errors = intervals.quantile(self.effective_events)
+        found = intervals.skewed_interval(
+            events, value, deviations, weights, errors, added_variance
+        )
+        return found.within(*events.limits)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from thompsonlab.data.events import Events
+from thompsonlab.data.event_log import Events
 from thompsonlab.data.table import Source
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.registry.lineup import ALWAYS
@@ -72,14 +72,15 @@ def probabilities_of(
 
 
 def _table(frame: pd.DataFrame, events: Events, places: Mapping[str, int]) -> np.ndarray:
-    if len(frame) not in (1, len(events.played)):
+    kept = events.reading.kept
+    if len(frame) not in (1, len(events.played if kept is None else kept)):
         raise InputError(f"It has {len(frame):,} rows; give one for each of the log's events.")
     values = frame.apply(pd.to_numeric, errors="coerce").to_numpy(float)
     if not ((values >= 0).all() and np.allclose(values.sum(1), 1, atol=1e-3)):
         raise InputError("Its probabilities must be numbers from 0 to 1 that add up to 1.")
     table = np.zeros((len(frame), len(places)))
     table[:, [look_up("arm", str(arm).strip(), places) for arm in frame.columns]] = values
-    return table
+    return table if kept is None or len(table) == 1 else table[kept]
 
 
 def is_estimator(given: Any) -> bool:

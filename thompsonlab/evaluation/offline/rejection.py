@@ -17,7 +17,7 @@ import pandas as pd
 from jax import Array
 
 from thompsonlab.agents.base import Agent, AgentFactory, AnyAgent, shares_of
-from thompsonlab.data.events import Events
+from thompsonlab.data.event_log import Events
 from thompsonlab.data.features import with_ones
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms, Feedback, Spec, crossed, with_sized_models

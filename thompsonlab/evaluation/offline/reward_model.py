@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thompsonlab.data.events import Events
+from thompsonlab.data.event_log import Events
 
 SHRINKAGE = 20.0  # the ridge penalty, in events
 GROWTH, SMALLEST_BLOCK, MOST_CELLS = 0.1, 20, 1_000_000  # of the past; events; events times arms
-MEMORY = 0.6  # of the arms' shares of traffic, from one block to the next
 
 
 class Forecast(NamedTuple):
@@ -22,12 +21,10 @@ class Forecast(NamedTuple):
     Attributes:
         rows: The block's places in the log.
         rewards: (rows, arms) Each arm's ridge regression, shrunk to a shared one.
-        shares: (arms,) Of the recent traffic.
     """
 
     rows: np.ndarray
     rewards: np.ndarray
-    shares: np.ndarray
 
 
 def blocks(events: Events) -> Iterator[np.ndarray]:
@@ -43,7 +40,7 @@ def forecasts(events: Events) -> Iterator[Forecast]:
     """Each block's in turn, in bounded memory."""
     arms, size = len(events.arms), events.context.shape[1]
     squares, products, sums = np.zeros((arms, size, size)), np.zeros((arms, size)), np.zeros(2)
-    penalty, shown, bounds = SHRINKAGE * np.eye(size), np.zeros(arms), [np.inf, -np.inf]
+    penalty, bounds = SHRINKAGE * np.eye(size), [np.inf, -np.inf]
     for rows in blocks(events):
         context, rewards, played = events.context[rows], events.rewards[rows], events.played[rows]
         level = sums[0] / max(sums[1], 1)
@@ -52,10 +49,9 @@ def forecasts(events: Events) -> Iterator[Forecast]:
         own = np.linalg.solve(squares + penalty, (centred - squares @ shared)[..., None])[..., 0]
         predicted = level + context @ (shared + own).T
         predicted = predicted.clip(*bounds) if sums[1] else predicted
-        yield Forecast(rows, predicted, (shown + 0.5) / (shown + 0.5).sum())
+        yield Forecast(rows, predicted)
         for arm in np.unique(played):
             squares[arm] += context[played == arm].T @ context[played == arm]
             products[arm] += rewards[played == arm] @ context[played == arm]
         sums += rewards.sum(), len(rows)
-        shown = MEMORY * shown + np.bincount(played, minlength=arms)
         bounds = [min(bounds[0], rewards.min()), max(bounds[1], rewards.max())]

@@ -1,15 +1,15 @@
 """From what an agent or a policy would have played to its estimates."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from thompsonlab.data.events import Events
-from thompsonlab.evaluation.offline.estimators import Estimate, Weighted
+from thompsonlab.data.event_log import Events
+from thompsonlab.evaluation.offline.estimators import Weighted
+from thompsonlab.evaluation.offline.intervals import Estimate
 from thompsonlab.evaluation.offline.reward_model import forecasts
+from thompsonlab.evaluation.offline.traffic import recent_shares
 
 FEWEST_EFFECTIVE, FEWEST_FOR_INTERVAL = 100, 10
 COMMON_VARIANCE = 0.15  # of that between passes: they share one log, so averaging leaves this
@@ -18,15 +18,26 @@ SMALLEST_EFFECTIVE_SHARE = 0.005
 
 @dataclass(frozen=True)
 class Valued:
-    """One agent's or policy's weights, and its estimates by method, the headline first.
+    """One agent's or policy's weights and estimates.
 
-    `over_logged` is a fixed policy's paired difference from the policy that made the log.
+    Attributes:
+        weighted: The log under its weights.
+        estimates: By method, the headline first.
+        terms: (events,) What the headline is the mean of.
+        learns, uses_features: Whether it does.
+        pass_variance: What the chance in an agent's learning adds to the headline's variance.
+        spread: (events,) For a fixed policy on a log that adapted, the variance of a term for
+            each unit of the reward's, as the traffic before the event foretold it.
+        over_logged: A fixed policy's paired difference from the policy that made the log.
     """
 
     weighted: Weighted
     estimates: Mapping[str, Estimate]
-    learns: bool
-    uses_features: bool
+    terms: np.ndarray
+    learns: bool = False
+    uses_features: bool = True
+    pass_variance: float = 0.0
+    spread: np.ndarray | None = None
     over_logged: Estimate | None = None
 
     @property
@@ -35,10 +46,29 @@ class Valued:
         return next(iter(self.estimates.values()))
 
     @property
+    def supported(self) -> bool:
+        """Whether the log did what this one does often enough, throughout, for an interval."""
+        weighted = self.weighted
+        return weighted.effective_events >= FEWEST_FOR_INTERVAL and not weighted.unbalanced
+
+    @property
     def poor_overlap(self) -> bool:
-        """Whether the log too seldom did what this one does for its interval to be trusted."""
-        enough = max(FEWEST_EFFECTIVE, SMALLEST_EFFECTIVE_SHARE * len(self.weighted.weights))
+        """Whether the log seldom or never did what this one does."""
+        units = len(self.weighted.events.unit_sizes)
+        enough = max(FEWEST_EFFECTIVE, SMALLEST_EFFECTIVE_SHARE * units)
         return self.weighted.effective_events < enough or self.weighted.unbalanced
+
+    def withheld(self) -> "Valued":
+        """With no intervals."""
+        estimates = {method: estimate.withheld() for method, estimate in self.estimates.items()}
+        over = self.over_logged
+        return replace(self, estimates=estimates, over_logged=over and over.withheld())
+
+
+def value_logged(log: Events) -> Valued:
+    """What the policy that made the log earned."""
+    weighted = Weighted(log, np.ones(len(log.rewards)))
+    return _withholding(Valued(weighted, {"as earned": weighted.self_normalised()}, log.rewards))
 
 
 def value_learner(log: Events, passes: np.ndarray, uses_features: bool) -> Valued:
@@ -46,62 +76,33 @@ def value_learner(log: Events, passes: np.ndarray, uses_features: bool) -> Value
     passes = passes[:, np.argsort(log.order)]
     weighted = Weighted(log, passes.mean(0) / log.propensities)
     each = [np.average(log.rewards[m], weights=1 / log.propensities[m]) for m in passes if m.any()]
-    added = np.var(each, ddof=1) * (1 / len(each) + COMMON_VARIANCE) if len(each) > 1 else 0.0
-    estimates = {"self-normalised": weighted.self_normalised(float(added))}
-    return _withholding(Valued(weighted, estimates, True, uses_features))
+    added = float(np.var(each, ddof=1) * (1 / len(each) + COMMON_VARIANCE)) if each[1:] else 0.0
+    estimates = {"self-normalised": weighted.self_normalised(added)}
+    terms = weighted.normalised_terms()
+    return _withholding(Valued(weighted, estimates, terms, True, uses_features, added))
 
 
 def value_policy(log: Events, policy: Callable[[np.ndarray], np.ndarray]) -> Valued:
     """From a fixed policy's probabilities: a function of some rows that gives (rows, arms)."""
-    weights, terms, emphasis = np.zeros((3, len(log.rewards)))
-    for rows, predicted, shares in forecasts(log):
+    weights, terms, spread = (np.zeros(len(log.rewards)) for _ in range(3))
+    recent = recent_shares(log)
+    for rows, predicted in forecasts(log):
         chances, played = policy(rows), (np.arange(len(rows)), log.played[rows])
         weights[rows] = chances[played] / log.propensities[rows]
         errors = log.rewards[rows] - predicted[played]
         terms[rows] = (chances * predicted).sum(1) + weights[rows] * errors
-        emphasis[rows] = 1 / np.sqrt(np.mean(chances**2 @ (1 / shares)))
-    weighted = Weighted(log, weights, emphasis / emphasis.mean() if _adapted(log) else 1.0)
+        if recent:
+            spread[rows] = (chances**2 / recent.shares[recent.period[rows]]).sum(1)
+    if recent:  # one figure for a period, so that no kind of user counts for more than another
+        spread = (np.bincount(recent.period, spread) / np.bincount(recent.period))[recent.period]
+    weighted = Weighted(log, weights)
     estimates = {
         "doubly robust": weighted.doubly_robust(terms),
         "self-normalised": weighted.self_normalised(),
         "inverse propensity": weighted.inverse_propensity(),
     }
-    return _withholding(Valued(weighted, estimates, False, True, weighted.difference(terms)))
+    return _withholding(Valued(weighted, estimates, terms, spread=spread if recent else None))
 
 
 def _withholding(valued: Valued) -> Valued:
-    """With no intervals if the weights are clearly off, or too few events count."""
-    weighted, over = valued.weighted, valued.over_logged
-    if not (weighted.unbalanced or weighted.effective_events < FEWEST_FOR_INTERVAL):
-        return valued
-    estimates = {method: estimate.withheld() for method, estimate in valued.estimates.items()}
-    return replace(valued, estimates=estimates, over_logged=over and over.withheld())
-
-
-def _adapted(log: Events) -> bool:
-    """Whether some arm's share of the traffic clearly changed, and by a factor of two or more."""
-    parts = np.array_split(log.played[log.order], 4)
-    counts = np.array([np.bincount(part, minlength=len(log.arms)) for part in parts])
-    most, least = counts.max(0), counts.min(0)
-    return bool(((most > 2 * least) & (most - least > 5 * np.sqrt(most + least))).any())
-
-
-@dataclass(frozen=True, repr=False)
-class PolicyValues:
-    """Estimates for each agent and policy. `Replayed` describes the attributes."""
-
-    events: Events
-    logged: Estimate
-    agents: Mapping[str, Valued]
-    horizon: int
-    settings: Mapping[str, Any]
-    failures: Mapping[str, str]
-
-    def ranked(self) -> dict[str, Valued]:
-        """Fixed policies and then agents that learn, each with the highest estimate first."""
-
-        def rank(name: str) -> tuple[bool, float]:
-            value = self.agents[name].estimate.value
-            return self.agents[name].learns, math.inf if math.isnan(value) else -value
-
-        return {name: self.agents[name] for name in sorted(self.agents, key=rank)}
+    return valued if valued.supported else valued.withheld()
