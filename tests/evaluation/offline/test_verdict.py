@@ -67,7 +67,7 @@ def test_a_winner_a_loser_and_a_tie():
         result
     )
     assert "it loses 0.1" in said(tl.replay(log, agents=["always:b"]))
-    assert "not clearly unlike the logged" in said(tl.replay(log, agents=["random"]))
+    assert "beats the logged policy is unclear" in said(tl.replay(log, agents=["random"]))
     tie = tl.replay(log.assign(mine="a"), agents=[*BOTH, "column:mine"])
     assert tie.winner is None
     assert "It beats always:b, but not clearly column:mine." in said(tie)

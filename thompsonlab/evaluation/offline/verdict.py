@@ -71,10 +71,12 @@ def _against(agent: Valued, logged: Valued) -> Valued:
     """A fixed policy with its gain over the logged one."""
     if agent.learns:
         return agent
-    possible = np.subtract(agent.weighted.events.limits, logged.estimate.value)
-    gain, (least, most) = difference(agent, logged), possible.tolist()
-    if not least <= gain.value <= most:  # the policy's own value was moved inside the limits
-        gain = gain.within(least, most)
+    gain, (least, most) = difference(agent, logged), agent.weighted.events.limits
+    earned, low, high = np.nan_to_num(logged.estimate, nan=logged.estimate.value).tolist()
+    gain = gain.within(least - high, most - low)
+    if not math.isnan(gain.value):  # the policy's own value may have been moved inside the limits
+        value = agent.estimate.value - earned
+        gain = Estimate(value, min(gain.low, value), max(gain.high, value))
     return replace(agent, over_logged=gain if agent.supported else gain.withheld())
 
 

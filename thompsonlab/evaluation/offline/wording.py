@@ -91,7 +91,7 @@ def _ranking(result: Verdict, ranking: Ranking) -> list[str]:
             loss = Estimate(-over.value, -over.high, -over.low)
             sentences.append(f"Against the logged policy, it loses {_spelled(loss)}.")
         else:
-            sentences.append(f"It is not clearly unlike the logged policy: {_spelled(over)}.")
+            sentences.append(f"Whether it beats the logged policy is unclear: {_spelled(over)}.")
     return sentences
 
 
