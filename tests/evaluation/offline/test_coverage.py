@@ -13,6 +13,11 @@ ALARM = 1e-4
 SINGLE = [(), *((kind,) for kind in logs.TRAFFIC + logs.LEVELS + logs.SIZES + logs.USERS)]
 
 
+def generator(seed, kinds):
+    """Each kind's own. Thompson logs of seeds 1 and 2 served in tuning, so they take others."""
+    return np.random.default_rng([seed + 10 * ("thompson" in kinds), *"+".join(kinds).encode()])
+
+
 def assert_honest(kinds, found):
     print(f"\n{'+'.join(kinds) or 'clean'}: {found}")
     assert found["given"] > found["logs"] / 2  # each log has two policies
@@ -46,14 +51,14 @@ def test_a_large_lift_is_found_and_measured(kinds):
 @pytest.mark.slow
 @pytest.mark.parametrize("kinds", SINGLE + logs.pairs(), ids="+".join)
 def test_published_coverage(kinds):
-    rng = np.random.default_rng([1, *"+".join(kinds).encode()])
+    rng = generator(1, kinds)
     assert_honest(kinds, logs.measure(kinds, 100 if kinds[1:] else 400, 3000, rng))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kinds", [*SINGLE, ("ramp", "halving")], ids="+".join)
 def test_published_power(kinds):
-    rng = np.random.default_rng([2, *"+".join(kinds).encode()])
+    rng = generator(2, kinds)
     found = logs.measure(kinds, 50, 40_000, rng, lift=0.2)
     print(f"\n{'+'.join(kinds) or 'clean'}: {found}")
     assert stats.binom.sf(found["b"] - 1, found["logs"], 0.025) > ALARM

@@ -15,6 +15,7 @@ from thompsonlab.evaluation.offline.valuing import FEWEST_FOR_INTERVAL, Valued
 from thompsonlab.reports.page import listed, number
 
 FALSE_LEAD = 0.025  # among the fixed policies, and as much again among the agents that learn
+CUTS = 0, 0.05, 0.1, 0.2  # of the precision in the log's best period
 CHANGE_ERRORS = 2.5  # standard errors between a lead's last third and the rest
 
 
@@ -63,7 +64,13 @@ def shared_emphasis(one: Valued, other: Valued) -> np.ndarray | float:
     if one.spread is None or other.spread is None:
         return 1.0
     precision = 1 / (one.spread + other.spread)
-    return precision / precision.mean()
+    # An arm that is seldom shown often has no chance at all. If so, its thinnest periods go.
+    for cut in CUTS:
+        emphasis = (precision - cut * precision.max()).clip(0)
+        emphasis /= emphasis.mean()
+        if _both_tried(one, other, emphasis):
+            break
+    return emphasis
 
 
 def rank(agents: Mapping[str, Valued]) -> Ranking:
@@ -123,6 +130,8 @@ def _fading(one: Valued, other: Valued) -> tuple[float, float] | None:
     if one.learns:  # agents are meant to change as they learn
         return None
     late, emphasis = periods(one.weighted.events, 3) == 2, shared_emphasis(one, other)
+    if not ((emphasis * late).any() and (emphasis * ~late).any()):
+        return None
     parts = [emphasis * part / (emphasis * part).mean() for part in (~late, late)]
     if not all(_both_tried(one, other, part) for part in parts):
         return None
