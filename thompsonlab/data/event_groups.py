@@ -31,7 +31,8 @@ def randomised_column(
     Were every row drawn afresh, two rows would share their arm about as often as the mean
     `propensity` says. Of several such columns, the one with the largest groups is given.
     """
-    found, shown = {}, table.sql(arm, "text")
+    found: dict[str, int] = {}
+    shown = table.sql(arm, "text")
     for column in columns:
         cell = table.sql(column, "text")
         groups, repeats, kept = table.query(
