@@ -104,7 +104,8 @@ def test_visitors_give_what_their_daily_sums_give_in_any_unit():
     )
     sums = sums.groupby(["date", "variant"], as_index=False).sum()
     blank = rows.assign(revenue=1e6 * rows["revenue"].replace(0, np.nan))
-    exact, *others = (tl.analyze(t).arms[["lift", "low", "high"]] for t in (rows, sums, blank))
+    results = (tl.analyze(t, blank_as_zero=t is blank) for t in (rows, sums, blank))
+    exact, *others = (result.arms[["lift", "low", "high"]] for result in results)
     for other in others:
         np.testing.assert_allclose(other, exact, rtol=1e-4)
     for dropped in (["revenue_squares"], ["revenue_squares", "orders"]):

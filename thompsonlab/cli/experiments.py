@@ -12,17 +12,23 @@ from thompsonlab.cli.flags import column, option, share_option
 
 Margin = Annotated[float | None, share_option("A lift too small to matter, such as 2%.", "0")]
 Alpha = Annotated[float | None, share_option("The error rate: the chance of a false winner.", "5%")]
+PlannedVisitors = Annotated[int | None, option("The visitors at which it ends, fixed in advance.")]
 Floor = Annotated[float | None, share_option("The least share of traffic for any arm.", "1%")]
 
 
 def analyze(
     experiment: Annotated[
-        str,
-        typer.Argument(
-            help="A row for each day and variant, or visitor; a store; or settings.json."
-        ),
+        list[str],
+        typer.Argument(help="A table, or one for each variant; a store; or settings.json."),
     ],
     control: Annotated[str | None, option("The arm to measure lifts against.")] = None,
+    direction: Annotated[
+        str | None, option("Which is better: higher, lower, or as in bounces=lower.", "higher")
+    ] = None,
+    absolute: Annotated[
+        bool | None, option("Compare by differences.", "if the metric is often negative")
+    ] = None,
+    planned_visitors: PlannedVisitors = None,
     margin: Margin = None,
     alpha: Alpha = None,
     method: Annotated[
@@ -39,6 +45,20 @@ def analyze(
     prior: Annotated[
         Path | None, option("A table of past experiments, or a learned prior's folder.")
     ] = None,
+    cumulative: Annotated[
+        bool | None, option("Whether the rows are running totals.", "as their numbers say")
+    ] = None,
+    binary: Annotated[
+        bool | None, option("Whether a visitor counts at most once in a whole total.", "binary")
+    ] = None,
+    blank_as_zero: Annotated[bool | None, option("Read a blank metric or count as 0.")] = None,
+    cap: Annotated[float | None, option("The most that one visitor's metric may count.")] = None,
+    by: Annotated[str | None, column("Those that stack experiments or metrics.")] = None,
+    segments: Annotated[str | None, column("Those to compare arms within, or none.")] = None,
+    user: Annotated[str | None, column("Who visited. Each user counts once.")] = None,
+    mean: Annotated[str | None, column("The metric, as a mean or rate per visitor.")] = None,
+    variance: Annotated[str | None, column("The metric's variance between visitors.")] = None,
+    sd: Annotated[str | None, column("Or its standard deviation.")] = None,
     arm: Annotated[str | None, column("The variant.")] = None,
     time: Annotated[str | None, column("The date or time of the visit.")] = None,
     trials: Annotated[str | None, column("Visitors. Without it, a row is one.")] = None,
@@ -56,8 +76,9 @@ def analyze(
     out: flags.Out = None,
 ) -> None:
     """Who is winning, by how much, may I stop, and how do I split tomorrow?"""
-    out = folder(out, "analyze", experiment)
-    show(thompsonlab.analyze(**given(locals() | {"guardrails": guardrails or None})), out)
+    out = folder(out, "analyze", experiment[0])
+    options = given(locals() | {"guardrails": guardrails or None, "experiment": None})
+    show(thompsonlab.analyze(experiment if experiment[1:] else experiment[0], **options), out)
 
 
 def plan(
@@ -73,6 +94,7 @@ def plan(
     cycle: Annotated[float | None, share_option("How far rates swing in a week.", "0")] = None,
     trend: Annotated[float | None, share_option("How far rates change in 30 days.", "0")] = None,
     days: Annotated[int | None, option("Days before giving up.", "90")] = None,
+    planned_visitors: PlannedVisitors = None,
     margin: Margin = None,
     alpha: Alpha = None,
     floor: Floor = None,

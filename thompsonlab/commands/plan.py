@@ -9,9 +9,9 @@ import numpy as np
 from thompsonlab.commands.keywords import as_share
 from thompsonlab.commands.repeating import repeatable, saved
 from thompsonlab.errors import InputError, look_up, require_positive, require_range
-from thompsonlab.evaluation.experiments.design import Design, Outcomes, simulate
+from thompsonlab.evaluation.experiments.design import Design, Outcomes, days_to_plan, simulate
 from thompsonlab.evaluation.experiments.effects import METHODS
-from thompsonlab.evaluation.experiments.planning import ExperimentPlan
+from thompsonlab.evaluation.experiments.planning import ENOUGH_POWER, ExperimentPlan
 from thompsonlab.evaluation.experiments.stopping import Rule
 from thompsonlab.reports.result import output_folder
 from thompsonlab.runtime.progress import progress_bar
@@ -31,6 +31,7 @@ def plan(
     cycle: float = 0.0,
     trend: float = 0.0,
     days: int = 90,
+    planned_visitors: int | None = None,
     margin: float = 0.0,
     alpha: float = 0.05,
     floor: float = 0.01,
@@ -51,7 +52,7 @@ def plan(
         cycle: How far all rates swing in a week, such as 0.25.
         trend: The rates' change in 30 days, such as -0.1.
         days: The days after which an experiment is given up.
-        margin, alpha, floor: As for `analyze`, whose rule is applied every day.
+        planned_visitors, margin, alpha, floor: As for `analyze`, whose rule is applied every day.
         methods: The splits to try.
         runs: Simulated experiments for each method.
         seed: The random seed.
@@ -59,6 +60,7 @@ def plan(
 
     Returns:
         For each split, the days to a verdict, the power, the false winners and the reward lost.
+        Also the end to plan for, with which an even split needs least traffic.
 
     Raises:
         InputError: If a setting is out of range.
@@ -84,6 +86,9 @@ def plan(
     require_range("cycle", cycle, 0, 1)
     require_range("trend", trend, -0.99, 10)
     require_range("days", days, 1, MOST_DAYS)
+    if planned_visitors is not None:
+        require_range("planned_visitors", planned_visitors, 1, days * visitors)
+        planned_visitors = int(planned_visitors)
     require_range("margin", margin, 0, 10)
     require_range("alpha", alpha, 1e-6, 0.5)
     require_range("floor", floor, 0, 1 / (1 + len(true_lifts)))
@@ -97,8 +102,8 @@ def plan(
     if out is not None:
         output_folder(out)
 
-    rule, scenarios = Rule(0, margin, alpha), []
-    with progress_bar("Simulating", 2 * len(chosen)) as advance:
+    rule, scenarios = Rule(0, margin, alpha, 1, planned_visitors), []
+    with progress_bar("Simulating", 2 * len(chosen) + 1) as advance:
         for each in (design, dataclasses.replace(design, lifts=0 * design.lifts)):
             outcomes: dict[str, Outcomes] = {}
             for method in chosen:
@@ -106,6 +111,12 @@ def plan(
                 outcomes[method] = simulate(each, method, rule, floor, int(runs), rng)
                 advance(1)
             scenarios.append(outcomes)
+        ending = None
+        if planned_visitors is None and (last := days_to_plan(design, rule, ENOUGH_POWER)):
+            ended = rule._replace(planned_visitors=last * design.visitors)
+            rng = np.random.default_rng(seed)
+            ending = last, simulate(design, "even", ended, floor, int(runs), rng)
+        advance(1)
     settings = dict(vars(design), lifts=true_lifts, margin=margin, alpha=alpha, floor=floor)
-    settings.update(methods=chosen, runs=runs, seed=seed)
-    return saved(ExperimentPlan(design, scenarios[0], scenarios[1], settings), out)
+    settings.update(methods=chosen, planned_visitors=planned_visitors, runs=runs, seed=seed)
+    return saved(ExperimentPlan(design, scenarios[0], scenarios[1], settings, ending), out)

@@ -84,7 +84,7 @@ def find_layout(path: Path, names: Sequence[str] = ()) -> Layout:
     rows = splits[separator]
     if not _evenness(rows)[0] and (aligned := _split_at_spaces(sample)):
         separator, rows = SPACES, aligned
-    position = _header_position(rows)
+    position = header_position(rows)
     if position is None:
         raise InputError(f"{path} is empty; it needs a header and at least one row.")
     first = [cell.strip() for cell in rows[position]]
@@ -154,7 +154,7 @@ def _evenness(rows: list[list[str]]) -> tuple[int, int]:
     return max(((n, width) for width, n in widths.items() if n >= enough), default=(0, 1))
 
 
-def _header_position(rows: list[list[str]]) -> int | None:
+def header_position(rows: list[list[str]]) -> int | None:
     """The first row about as full as a typical one. Titles and notes above it are sparser."""
     counts = sorted(count for row in rows if (count := _count_filled(row)))
     if not counts:

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.data.layout import SPACES, Layout, find_layout, is_gzip, open_text
+from thompsonlab.data.workbooks import is_workbook, largest_sheet, read_sheets
 from thompsonlab.errors import InputError
 
 Database: TypeAlias = duckdb.DuckDBPyConnection
@@ -79,8 +80,8 @@ def load_file(database: Database, path: Path, layout: Layout | None) -> tuple[tu
             return _load_typed(database, source, [glob.escape(str(p)) for p in parts]), ","
         with path.open("rb") as file:
             start = file.read(4)
-        if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            raise InputError(f"{path} is a workbook or a zip archive; save the table as CSV.")
+        if is_workbook(path):
+            return load_frame(database, largest_sheet(path, read_sheets(path))), ","
         if start == b"PAR1":
             return _load_typed(database, "read_parquet(?, hive_partitioning = false)", pattern), ","
         with open_text(path) as text:
@@ -103,8 +104,17 @@ def load_file(database: Database, path: Path, layout: Layout | None) -> tuple[tu
 
 
 def _parquet_parts(folder: Path) -> list[Path]:
-    """The parts in natural order (9 before 10). Names that start with _ or . are metadata."""
-    found = [part for part in folder.resolve().rglob("*.parquet") if part.name[0] not in "._"]
+    """The parts in natural order (9 before 10). Files and folders named _… or .… are not."""
+    folder = folder.resolve()
+
+    def is_hidden(name: str) -> bool:
+        return name[0] == "." or (name[0] == "_" and "=" not in name)  # _day=1 is a partition
+
+    found = [
+        part
+        for part in folder.rglob("*.parquet")
+        if not any(map(is_hidden, part.relative_to(folder).parts))
+    ]
     padded = {part: re.sub(r"\d+", lambda n: n.group().zfill(20), str(part)) for part in found}
     return sorted(filter(Path.is_file, found), key=padded.__getitem__)
 

@@ -17,6 +17,16 @@ NEW_NAMES = {
     "replay": {"context": "features"},
     **dict.fromkeys(("pretrain", "backtest", "allocate"), CLICK_LOG_NAMES),
 }
+CONVERSIONS = [
+    "conversions",
+    "orders",
+    "converted",
+    "conversion",
+    "purchases",
+    "clicks",
+    "click",
+    "clicked",
+]
 FIRST_ARGUMENTS = {"study": "compare", "problem": "audit", "today": "allocate", "events": "replay"}
 
 
@@ -41,6 +51,8 @@ def migrate_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
         settings["options"] = _rename(options, TABLE_NAMES)
     if isinstance(agents := settings.get("agents"), dict):
         settings["agents"] = agents = _migrate_agents(agents)
+    if command == "analyze" and str(settings.get("reward", "orders")).lower() not in CONVERSIONS:
+        settings.setdefault("binary", False)  # only these names were read as conversions
     if written == 1 and command == "compare" and "versions" in settings:  # a result's
         settings.setdefault("generator", PHILOX)
         for agent in agents.values() if isinstance(agents, dict) else ():

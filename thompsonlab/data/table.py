@@ -1,4 +1,4 @@
-"""The one reader of users' tables: CSV, TSV, Parquet, JSON Lines and DataFrames, out of core."""
+"""The one reader of users' tables: text, Parquet, JSON, workbooks and DataFrames, out of core."""
 
 import os
 import re
@@ -37,6 +37,7 @@ _FOOTER = re.compile(
     | page \s \d+ (\s?(of|/)\s?\d+)? $ | \(? \d+ \s (rows?|records?) (\s\w+)? \)? $
     | (©|copyright\s(©|\d)|\#\s) | [-=_`]{3,} $"""
 )
+_MARKUP = "</?[a-z][^<>]*>|&[a-z]+;|[\u200b-\u200f\ufeff]"  # tags, entities and invisible marks
 _REMEDY = "correct or remove the row"
 _EXPECTED = {
     "category": "a value",
@@ -55,8 +56,47 @@ def is_path(source: Any) -> TypeGuard[str | os.PathLike[str]]:
 @contextmanager
 def open_table(source: Source, layout: Layout | None = None) -> Iterator["Table"]:
     """Open a path or a DataFrame. Give `layout` only for a text file without a header."""
+    with _scratch_database() as database:
+        yield _load(database, source, layout)
+
+
+@contextmanager
+def open_stacked(sources: Mapping[str, Source], label: str) -> Iterator["Table"]:
+    """Open tables with the same columns as one, with their names in a further column, `label`."""
+    with _scratch_database() as database:
+        header: tuple[str, ...] = ()
+        for place, (name, source) in enumerate(sources.items()):
+            table = _load(database, source, None)
+            header = header or table.columns
+            if sorted(map(_key, header)) != sorted(map(_key, table.columns)):
+                first = next(iter(sources))
+                raise InputError(f"{name!r} has other columns than {first!r}; make them the same.")
+            cells = [*map(table._cell, header), literal(name)]
+            named = ", ".join(f"{cell} AS c{i}" for i, cell in enumerate(cells))
+            into = "INSERT INTO stacked" if place else "CREATE TABLE stacked AS"
+            database.execute(f"{into} SELECT {named} FROM cells; DROP TABLE cells")
+        database.execute("ALTER TABLE stacked RENAME TO cells")
+        name = f"the {label}s, one below the other"
+        yield Table(database, name, [*header, label], table._separator)
+
+
+def literal(text: str) -> str:
+    """A user's text as an SQL string."""
+    return f"decode(from_hex('{text.encode(errors='replace').hex()}'))"
+
+
+def _load(database: duckdb.DuckDBPyConnection, source: Source, layout: Layout | None) -> "Table":
     if is_url(source):
         raise InputError("Only replay, analyze and status read a store; give a table's file.")
+    if not is_path(source):
+        return Table(database, "the table", load_frame(database, as_pandas(source)), ",")
+    path = Path(source).expanduser()
+    layout = layout or getattr(source, "layout", None)
+    return Table(database, str(path), *load_file(database, path, layout))
+
+
+@contextmanager
+def _scratch_database() -> Iterator[duckdb.DuckDBPyConnection]:
     with tempfile.TemporaryDirectory(prefix="thompsonlab-") as folder:
         settings: dict[str, Any] = {
             "memory_limit": "1GB",
@@ -69,12 +109,7 @@ def open_table(source: Source, layout: Layout | None = None) -> Iterator["Table"
             if database.execute("SELECT current_setting('enable_progress_bar')").fetchall()[0][0]:
                 database.execute("SET enable_progress_bar = false")
             database.execute("PRAGMA disable_checkpoint_on_shutdown")
-            if not is_path(source):
-                yield Table(database, "the table", load_frame(database, as_pandas(source)), ",")
-            else:
-                path = Path(source).expanduser()
-                layout = layout or getattr(source, "layout", None)
-                yield Table(database, str(path), *load_file(database, path, layout))
+            yield database
 
 
 def recorded_source(source: Source | None) -> Path | str | None:
@@ -235,6 +270,15 @@ class Table:
         (self.rows,) = self._one("SELECT count(*) FROM cells")
         return changed
 
+    def rearranged(self, header: Sequence[str], query: str) -> "Table":
+        """The table that a query of `cells` gives, which replaces this one."""
+        cells = ", ".join(f"nullif(#{i + 1}, '') AS c{i}" for i in range(len(header)))
+        self._database.execute(
+            f"""CREATE TABLE rearranged AS SELECT {cells} FROM ({query});
+            DROP TABLE cells; ALTER TABLE rearranged RENAME TO cells"""
+        )
+        return Table(self._database, f"{self.name}, rearranged", header, self._separator)
+
     def query(self, sql: str) -> pd.DataFrame:
         """Run SQL out of core on the table `cells`, whose `rowid` counts rows from 0."""
         return self._database.execute(sql).df()
@@ -303,12 +347,15 @@ class Table:
         return self._database.execute(sql).fetchall()[0]
 
 
-def notice_near_duplicates(what: str, ids: pd.Index) -> None:
-    """Give notice of ids that differ only in letter case, Unicode form or a last full stop."""
-    keys = ids.str.normalize("NFKC").str.casefold().str.rstrip(".")
-    if len(alike := ids[keys.duplicated(keep=False)]):
-        listed = ", ".join(map(_shown, sorted(alike, key=str.casefold)[:6]))
-        notice(f"The {what} {listed} differ only in case or typing, and are kept apart.")
+def notice_near_duplicates(what: str, ids: pd.Index) -> str | None:
+    """Give, and return, notice of ids that differ only in case, Unicode form or stray markup."""
+    bare = ids.str.normalize("NFKC").str.casefold().str.replace(_MARKUP, "", regex=True)
+    keys = bare.str.strip(" *_`~\"'“”‘’[]").str.rstrip(".,;")
+    if not len(alike := ids[keys.duplicated(keep=False) & (keys != "")]):
+        return None
+    listed = ", ".join(map(_shown, sorted(alike, key=str.casefold)[:6]))
+    notice(message := f"The {what} {listed} differ only in case or typing, and are kept apart.")
+    return message
 
 
 def _key(name: str) -> str:

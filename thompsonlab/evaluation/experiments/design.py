@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from thompsonlab.evaluation.experiments import effects
+from thompsonlab.evaluation.experiments.boundaries import Boundary, critical_values
 from thompsonlab.evaluation.experiments.dispersion import from_squares
 from thompsonlab.evaluation.experiments.effects import VAGUE_SD, Derivatives, Method
 from thompsonlab.evaluation.experiments.evidence import Evidence
@@ -13,6 +15,7 @@ from thompsonlab.evaluation.experiments.stopping import NO_WINNER, Rule
 
 DRAWS = 200  # posterior draws for a day's split
 MOST_ORDERS = 2_000_000  # drawn one by one in a day; more are drawn as their totals
+LOOKS_COST = 1.07  # the traffic that daily looks need over one final look, with a little to spare
 MAX_DELAYS = 5  # every conversion is taken to come within this many mean delays
 
 
@@ -98,7 +101,8 @@ def simulate(
     split = np.full((runs, arms), 1 / arms)
     visitors, waiting = np.zeros((2, len(hazards), runs, arms), int)  # by the days since the visit
     sums: list[np.ndarray] = []
-    for day in range(design.days):
+    boundaries = _boundaries(design, rule)
+    for day, boundary in enumerate(boundaries):
         today, rates = rng.multinomial(design.visitors, split), design.rates(day)
         ended.lost[running] += today @ (rates.max() - rates) * (design.order_value or 1)
         visitors = np.concatenate([today[None], visitors[:-1]])
@@ -115,10 +119,10 @@ def simulate(
         sums = [old + new for old, new in zip(sums, added, strict=True)] if day else added
         dispersion, at_truth = from_squares(*sums[:3]), Evidence(*sums[5:9])
         equal, beyond = Evidence(*sums[9:13]), Evidence(*sums[-4:])
-        alpha = rule.alpha_per_comparison(arms)
-        boundary_ratio = at_truth.boundary_ratio(dispersion, dispersion[:, :1], alpha)
+        boundary_ratio = at_truth.boundary_ratio(dispersion, dispersion[:, :1], boundary)
         ended.covered[running] &= (np.abs(boundary_ratio) < 1).all(1)
-        winner, stop = rule.verdict(equal, beyond, dispersion, everyone, everyone)
+        winner, stop = rule.verdict(equal, beyond, dispersion, boundary, everyone, everyone)
+        stop |= (day + 1) * design.visitors >= (rule.planned_visitors or np.inf)
         ended.days[running[stop]] = day + 1
         ended.stopped[running[stop]] = True
         ended.winner[running] = winner
@@ -131,3 +135,36 @@ def simulate(
             belief = Derivatives(*sums[3:5]).step(np.where(mean > 0, mean, 1), VAGUE_SD)
             split = effects.shares(method, belief.draws(rng, DRAWS), floor)
     return ended
+
+
+def days_to_plan(design: Design, rule: Rule, power: float) -> int | None:
+    """The first day that, as the planned end of an even split, gives about this power.
+
+    The best arm must clear each of its comparisons, which are taken as independent and normal.
+    """
+    means, best = 1 + design.lifts, int(np.argmax(design.lifts))
+    others = np.arange(len(means)) != best
+    slack = np.log1p(rule.margin) * (np.arange(len(means)) > 0) * (best > 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        gaps = (np.log(means[best] / means.clip(0.01)) + slack)[others]
+    rates = np.array([design.rates(day) for day in range(design.days)]).clip(1e-12)
+    arrived = 1 - np.cumprod(1 - design.hazards())
+    arrived = np.append(arrived, np.ones(design.days))[: design.days]
+    seen = np.array([np.convolve(rate, arrived)[: design.days] for rate in rates.T]).T
+    days = np.arange(1, design.days + 1)[:, None]
+    spread = 1 + design.order_spread**2 * (design.order_value is not None) - seen / days
+    variances = spread / (seen * design.visitors / len(means))
+    drifts = gaps / np.sqrt((variances[:, others] + variances[:, [best]]) * LOOKS_COST + 1e-300)
+    critical = -scipy.special.ndtri(rule.alpha_per_comparison(len(means)) / 2)
+    enough = scipy.special.ndtr(drifts - critical).prod(1) >= power
+    return int(enough.argmax()) + 1 if enough.any() else None
+
+
+def _boundaries(design: Design, rule: Rule) -> list[Boundary]:
+    """Each day's, up to the planned end or the day on which the experiment is given up."""
+    alpha = rule.alpha_per_comparison(len(design.lifts))
+    if rule.planned_visitors is None:
+        return [Boundary(alpha)] * design.days
+    days = min(design.days, -(-rule.planned_visitors // design.visitors))
+    fractions = np.arange(1, days + 1) * design.visitors / rule.planned_visitors
+    return [Boundary(alpha, z) for z in critical_values(tuple(fractions), alpha)]

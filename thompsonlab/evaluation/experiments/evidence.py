@@ -1,9 +1,9 @@
-"""Comparing arms within periods, by an anytime-valid sequential test.
+"""Comparing arms within periods, by a sequential test.
 
 If one arm's mean is `ratio` times another's in every period, their weighted difference in a period
 has a mean of 0, whatever the period's level and however the past set its traffic. The differences
-add up to a martingale, and Robbins's normal mixture bounds it at all times at once. The bound takes
-the sum for a normal one with its estimated variance, and so is an approximation.
+add up to a martingale, which a `Boundary` bounds at all looks at once. The bound takes the sum for
+a normal one with its estimated variance, and so is an approximation.
 
 Arrays have arms last, and any axes before them.
 """
@@ -12,9 +12,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from thompsonlab.evaluation.experiments.boundaries import Boundary
+
 Sums = tuple[np.ndarray, np.ndarray]  # an arm's visitors and its totals, periods first
 
-TYPICAL_LIFT = 0.15  # the sd of the mixture over log lifts; any would be valid
 MAX_LOG_RATIO, BISECTIONS = 8.0, 12
 
 
@@ -49,22 +50,22 @@ class Evidence(NamedTuple):
         columns = visitors[..., None, :], totals[..., None, :]
         return cls.of(rows, columns, ratio)
 
-    def boundary_ratio(self, first: np.ndarray, second: np.ndarray, alpha: float) -> np.ndarray:
+    def variance(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The score's variance, given both dispersions."""
+        return first * self.first + second * self.second
+
+    def boundary_ratio(
+        self, first: np.ndarray, second: np.ndarray, boundary: Boundary
+    ) -> np.ndarray:
         """The score over its boundary, given both dispersions. Beyond ±1 the test rejects."""
         with np.errstate(all="ignore"):
-            variance = first * self.first + second * self.second
-            information = self.slope**2 / variance
-            return np.nan_to_num(self.score / np.sqrt(variance * squared_bound(information, alpha)))
-
-
-def squared_bound(information: np.ndarray, alpha: float) -> np.ndarray:
-    """The normal-mixture boundary, which z² ever crosses with probability at most `alpha`."""
-    inflation = 1 + information * TYPICAL_LIFT**2
-    return inflation / (inflation - 1) * np.log(inflation / alpha**2)
+            variance = self.variance(first, second)
+            bound = np.sqrt(variance * boundary.squared(self.slope**2 / variance))
+            return np.where(bound > 0, np.nan_to_num(self.score / bound), 0)
 
 
 def lift_interval(
-    one: Sums, other: Sums, dispersions: tuple[np.ndarray, np.ndarray], alpha: float
+    one: Sums, other: Sums, dispersions: tuple[np.ndarray, np.ndarray], boundary: Boundary
 ) -> np.ndarray:
     """(3, ...) The lift and its interval's ends. The lift is NaN if no shared period paid."""
     directions = np.reshape([0.0, 1.0, -1.0], (3, *[1] * (one[0].ndim - 1)))
@@ -80,7 +81,7 @@ def lift_interval(
 
     def ruled_out(distance: np.ndarray | float) -> np.ndarray:
         evidence = Evidence.of(one, other, np.exp(centre - directions * distance))
-        return directions * evidence.boundary_ratio(*dispersions, alpha) >= 1
+        return directions * evidence.boundary_ratio(*dispersions, boundary) >= 1
 
     for step in steps:
         far = np.where(np.isinf(far) & ruled_out(step), step, far)

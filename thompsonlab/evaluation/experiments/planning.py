@@ -25,18 +25,21 @@ class ExperimentPlan(Result):
         endings: For each method, how every simulated experiment ended.
         null: The same if no variant differed from the control.
         settings: What `plan` needs to repeat the run.
+        planned_end: The day to plan as the end of an even split, and how such experiments ended.
     """
 
     design: Design
     endings: Mapping[str, Outcomes]
     null: Mapping[str, Outcomes]
     settings: Mapping[str, Any]
+    planned_end: tuple[int, Outcomes] | None = None
 
     _command = "plan"
 
     def summary(self) -> dict[str, Any]:
         shape = {"runs": self.settings["runs"], "days": self.design.days}
-        return shape | {"methods": {method: self._figures(method) for method in self.endings}}
+        methods = {method: self._figures(method) for method in self.endings}
+        return shape | {"methods": methods, "planned_end": self._planned_end()}
 
     def table(self) -> pd.DataFrame:
         return pd.DataFrame(
@@ -55,6 +58,8 @@ class ExperimentPlan(Result):
 
     def finding(self) -> list[str]:
         figures, days = self.summary()["methods"], self.design.days
+        if (planned := self.settings["planned_visitors"]) is not None:
+            days = -(-planned // self.design.visitors)
         days_needed = {name: own["days_for_80_power"] or np.inf for name, own in figures.items()}
         quickest = min(figures, key=lambda method: (days_needed[method], -figures[method]["power"]))
         cheapest = min(figures, key=lambda method: figures[method]["reward_lost"])
@@ -73,7 +78,18 @@ class ExperimentPlan(Result):
             )
         lost = f"{number(figures[cheapest]['reward_lost'])} in {self._unit}"
         false = max(each["false_winners_if_equal"] for each in figures.values())
+        advice = []
+        if planned is not None:
+            advice = [f"Give analyze --planned-visitors {planned} from the first day."]
+        elif end := self._planned_end():
+            first = f"With no planned end, {first[0].lower()}{first[1:]}"
+            advice = [
+                f"If you can fix the end in advance, plan for {end['days']:,} days of an even "
+                f"split, and give analyze --planned-visitors {end['visitors']}: {end['power']:.0%} "
+                "of such experiments reach the right verdict."
+            ]
         return [
+            *advice,
             first,
             f"A split by {cheapest} loses least while it runs, {lost}, and has the right verdict "
             f"within {days:,} days in {figures[cheapest]['power']:.0%} of experiments.",
@@ -104,6 +120,17 @@ class ExperimentPlan(Result):
     @property
     def _unit(self) -> str:
         return "conversions" if self.design.order_value is None else "revenue"
+
+    def _planned_end(self) -> dict[str, Any] | None:
+        if self.planned_end is None:
+            return None
+        days, outcomes = self.planned_end
+        return {
+            "days": days,
+            "visitors": days * self.design.visitors,
+            "mean_visitors": float(outcomes.days.mean() * self.design.visitors),
+            "power": float(self._power_by_day(outcomes)[-1]),
+        }
 
     def _correct(self, outcomes: Outcomes, lifts: np.ndarray) -> np.ndarray:
         """Whether each verdict is true. A winner must beat the control, or else be it."""

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thompsonlab.evaluation.experiments.boundaries import Boundary
 from thompsonlab.evaluation.experiments.evidence import Evidence
 
 NO_WINNER = -1
@@ -19,11 +20,15 @@ class Rule(NamedTuple):
         control: The control's index among the arms.
         margin: A lift too small to matter.
         alpha: Bounds the chance that any lift misses its interval, or that a wrong arm wins.
+        sign: 1 if more of the metric is better, and -1 if less is.
+        planned_visitors: Those of all arms at the planned end, if there is one.
     """
 
     control: int
     margin: float
     alpha: float
+    sign: int = 1
+    planned_visitors: int | None = None
 
     def alpha_per_comparison(self, arms: int) -> float:
         """The error rate of one comparison with the control, by Bonferroni's rule."""
@@ -34,23 +39,25 @@ class Rule(NamedTuple):
         equal: Evidence,
         beyond: Evidence,
         dispersions: np.ndarray,
+        boundary: Boundary,
         allowed: np.ndarray,
         proven: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The winner's index, and whether to stop.
 
         Args:
-            equal, beyond: (..., arms, arms) The evidence at the ratios 1 and 1 + margin.
+            equal, beyond: (..., arms, arms) The evidence at a lift of 0, and at a gain of the margin.
             dispersions: (..., arms)
             allowed, proven: (arms,) Those not shown to harm a guardrail, and those shown not to.
         """
         arms, control = dispersions.shape[-1], self.control
-        given = dispersions[..., None], dispersions[..., None, :], self.alpha_per_comparison(arms)
+        given = dispersions[..., None], dispersions[..., None, :], boundary
         ignored = np.eye(arms, dtype=bool) | ~allowed[:, None]
-        behind = (equal.boundary_ratio(*given) <= -1) | ignored  # the row's arm, to the column's
-        within_margin = (beyond.boundary_ratio(*given) <= -1) | behind
+        # Whether the row's arm is behind the column's.
+        behind = (self.sign * equal.boundary_ratio(*given) <= -1) | ignored
+        within_margin = (self.sign * beyond.boundary_ratio(*given) <= -1) | behind
         variant_wins = behind[..., control, :] & within_margin.all(-2)
         winners = proven & np.where(np.arange(arms) == control, behind.all(-2), variant_wins)
-        lead = equal.score[..., control] / np.maximum(equal.slope[..., control], 1e-300)
+        lead = self.sign * equal.score[..., control] / np.maximum(equal.slope[..., control], 1e-300)
         winner = np.where(winners.any(-1), np.where(winners, lead, -np.inf).argmax(-1), NO_WINNER)
         return winner, winners.any(-1) | within_margin[..., control].all(-1)

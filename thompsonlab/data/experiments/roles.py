@@ -1,0 +1,172 @@
+"""Finding each role's column, by its name or else by what it holds."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from thompsonlab.data import spellings
+from thompsonlab.data.table import Table
+from thompsonlab.errors import InputError
+
+
+def _with_totals(*names: str) -> tuple[str, ...]:
+    prefixes = "", "total ", "unique ", "cumulative ", "cum ", "num ", "n "
+    return tuple(prefix + name for prefix in prefixes for name in names)
+
+
+USUAL_NAMES = {
+    "arm": (
+        *("variant", "arm", "variation", "group", "bucket", "treatment", "action", "item_id"),
+        *("variant_name", "variant_id", "variation_name", "variation_id", "test_group"),
+        *("experiment_group", "ab_group", "condition", "version"),
+    ),
+    "time": ("date", "day", "time", "timestamp", "datetime", "period", "week", "hour"),
+    "trials": (
+        *_with_totals("visitors", "users", "trials", "impressions", "sessions", "visits"),
+        *("exposures", "sample_size", "n", "count"),
+    ),
+    "orders": (
+        *_with_totals("conversions", "orders"),
+        *("converted", "conversion", "purchases", "clicks", "click", "clicked"),
+    ),
+    "reward": (*_with_totals("revenue"), "reward"),
+    "mean": ("mean", "average", "avg", "conversion_rate", "rate", "cvr", "ctr"),
+    "variance": ("variance", "var"),
+    "sd": ("sd", "std", "stddev", "stdev", "standard_deviation"),
+    "user": (
+        *("user", "user_id", "visitor_id", "customer_id", "client_id", "uid", "visitor"),
+        *("anonymous_id", "user_pseudo_id", "distinct_id", "member_id", "cookie_id"),
+    ),
+    "propensity": ("propensity", "propensity_score", "pscore"),
+    "converted_at": (
+        *("converted_at", "conversion_time", "conversion_date", "ordered_at", "order_time"),
+        *("order_date", "purchased_at", "purchase_time", "purchase_date"),
+    ),
+}
+CONTROLS = (
+    *("control", "baseline", "original", "default", "a", "0", "ctrl", "old", "current"),
+    *("existing", "champion", "holdout", "before", "off", "false"),
+)
+STACKS = re.compile(
+    r"(ab |clickability )?(experiment|exp|test|study|metric|kpi|sheet|feature flag|flag key)"
+    r"( ?(id|name|key))?|variant id"
+)
+_TIME_NAME = re.compile(r"(.* )?(date|day|week|timestamp|ts|dt|period)( (index|number|id|utc))?")
+_MOMENT_NAME = re.compile(r".*\b(time|at)\b.*")
+_DATE = re.compile(r"(?i)\d{4}[-/.]\d+[-/.]\d|\d+[-/. ]\w+[-/. ]\d{2}|[a-z]{3,},? \d+,? .*\d{4}")
+
+
+def words(name: str) -> str:
+    """A name in lower case with single spaces, from snake_case, camelCase and the like."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
+
+
+def control_by_name(arms: Sequence[str]) -> str | None:
+    """The arm whose name says that it is the control, if one does."""
+    parts = {word: arm for arm in reversed(arms) for word in words(arm).split()}
+    whole = {arm.casefold(): arm for arm in arms}
+    if whole.keys() == {"c", "t"}:
+        return whole["c"]
+    found = (whole.get(name) or (parts.get(name) if len(name) > 1 else None) for name in CONTROLS)
+    lettered = (arm for arm in arms if re.fullmatch(r"(variant|group|arm|version) a", words(arm)))
+    return next(filter(None, found), None) or next(lettered, None)
+
+
+def find_roles(
+    table: Table, given: Mapping[str, str], reserved: Sequence[str]
+) -> dict[str, str | None]:
+    """Each role's column. Only those that were given, or that the verdict needs, can refuse.
+
+    Args:
+        given: The columns that the user named, by role.
+        reserved: Those that the user named for something else, such as guardrails.
+    """
+    named = {table.find(name) for name in (*given.values(), *reserved)}
+    hidden = {*_unusable(table)} - named
+    table.columns = tuple(column for column in table.columns if column not in hidden)
+    kept = {table.find(name) for name in reserved}
+    usual = {
+        role: [n for n in of if table.find(n) not in kept - {None}]
+        for role, of in USUAL_NAMES.items()
+    }
+    found = table.roles(given, usual)
+    found["arm"] = found["arm"] or table.find("file", "sheet")
+    found["arm"] = found["arm"] or table.require(*USUAL_NAMES["arm"], flag="--arm")
+
+    def free() -> list[str]:
+        return [c for c in table.columns if c not in found.values() and c not in named]
+
+    if "mean" in given and "reward" in given:
+        raise InputError("reward and mean both name the metric; give one of them.")
+    if "mean" in given or not (found["reward"] or found["orders"]):
+        found["reward"], found["orders"] = found["mean"], None
+    else:
+        found["mean"] = None
+        if not found["reward"] or (found["reward"] == found["orders"]):
+            found["reward"], found["orders"] = found["orders"], None
+    if found["time"] and "time" not in given and not _starts_with_times(table, found["time"]):
+        found["time"] = None
+    if not found["time"] and "time" not in given:
+        found["time"] = _time_by_content(table, free())
+    if not found["reward"]:
+        numeric = [column for column in free() if table.kind_of(column) != "category"]
+        if len(numeric) != 1:
+            table.require(*USUAL_NAMES["orders"], flag="--reward")
+        found["reward"] = numeric[0] if numeric else None
+    if found["user"] and ("user" in given or "trials" not in given):
+        found["trials"] = None  # a user's sessions are not independent trials
+    unused = ["user", "converted_at"] if found["trials"] else ["variance", "sd", "mean"]
+    for role in unused + ["converted_at"] * (not found["time"]) + ["sd"] * bool(found["variance"]):
+        found[role] = None
+    for role, kind in (("orders", "count"), ("converted_at", "time")):
+        if (column := found[role]) and role not in given:
+            try:
+                table.sql(column, kind, missing=True)  # type: ignore[arg-type]
+            except InputError:
+                found[role] = None
+    return found
+
+
+def first_cells(table: Table, column: str) -> list[str]:
+    """Up to 50 of a column's first filled cells."""
+    cell = table.sql(column, "text")
+    return list(table.query(f"SELECT {cell} FROM cells WHERE {cell} != '' LIMIT 50").iloc[:, 0])
+
+
+def _unusable(table: Table) -> list[str]:
+    """Columns that are empty, or share their name with another while having no usual name."""
+    usual = {words(name) for names in USUAL_NAMES.values() for name in names}
+    twice = [c for c in table.columns if table.columns.count(c) > 1]
+    columns = [column for column in table.columns if column not in twice]
+    filled = (
+        f"bool_or(lower(nullif({table.sql(c, 'text')}, '')) NOT IN {spellings.MISSING_MARKS})"
+        for c in columns
+    )
+    found = table.query(f"SELECT true, {', '.join(filled)} FROM cells").fillna(False).iloc[0, 1:]
+    empty = [column for column, any_ in zip(columns, found, strict=True) if not any_]
+    return empty + [column for column in twice if words(column) not in usual]
+
+
+def _starts_with_times(table: Table, column: str) -> bool:
+    """Not so for a `day` that holds "Monday", or a `time` that holds "14:05"."""
+    cells = first_cells(table, column)
+    return not all(re.fullmatch(r"\D+( ?\d{1,3})?|\d\d?:[\d:]+( ?[AP]M)?", cell) for cell in cells)
+
+
+def _time_by_content(table: Table, columns: Sequence[str]) -> str | None:
+    """The column of times with the shortest span: the visits, and not the users' birthdays."""
+    spans = {}
+    for column in columns:
+        cell, name = next(iter(first_cells(table, column)), ""), words(column)
+        stamp = re.fullmatch(r"[12]\d{7,}(\.\d*)?", cell) and _MOMENT_NAME.fullmatch(name)
+        if not (_DATE.match(cell) or stamp or _TIME_NAME.fullmatch(name) or "since start" in name):
+            continue
+        try:
+            time = table.sql(column, "time")
+        except InputError as error:
+            if "ambiguous" in str(error) and _TIME_NAME.fullmatch(name):
+                raise
+            continue
+        span = table.query(f"SELECT max({time}) - min({time}) FROM cells").iloc[0, 0]
+        if span > 0:
+            spans[column] = not _DATE.match(cell), span
+    return min(spans, key=spans.__getitem__, default=None)
