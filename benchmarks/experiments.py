@@ -29,11 +29,10 @@ from thompsonlab.evaluation.experiments.evidence import Evidence
 RATES = {"flat": {}, "weekly": {"cycle": 0.25}, "trending": {"trend": 0.5}}
 METRICS = {"clicks": {}, "revenue": {"order_value": 60, "order_spread": 1.5}}
 KINDS = (
-    *("", "sessions", "device", "ramp", "thompson", "context", "delays", "skewed", "margin"),
-    *("daily", "running lag", "uneven rates", "noon daily", "revenue moments"),
-    *("lost", "crossed", "outlier", "delays daily"),
-    *("sessions device", "sessions ramp", "delays ramp", "thompson device"),
-    *("running ramp", "running ramp lag", "running device", "running rates", "daily device noon"),
+    *("daily", "running lag", "uneven rates", "noon daily", "margin moments", "lost daily"),
+    *("running ramp", "running device", "running ramp lag", "daily device noon", "delays daily"),
+    *("", "sessions device", "thompson", "delays", "context", "sessions ramp", "crossed"),
+    *("outlier", "skewed"),
 )
 
 
@@ -100,16 +99,16 @@ def first_winner(looks):
     return next((look.winner for look in looks if look is not None and look.stop), None)
 
 
-def kinds(runs=60, seed=2025):
+def kinds(runs=40, seed=2027):
     print("traits | false winners, of equal arms | found, at a lift of 20%")
     for place, traits in enumerate(KINDS):
         rng = np.random.default_rng([seed, place])
         false = sum(first_winner(run) is not None for run in daily_looks(rng, 0.0, traits, runs))
-        found = sum(first_winner(run) == "B" for run in daily_looks(rng, 0.2, traits, runs // 3))
-        print(f"{traits or 'clean'} | {false} of {runs} | {found} of {runs // 3}", flush=True)
+        found = sum(first_winner(run) == "B" for run in daily_looks(rng, 0.2, traits, runs // 2))
+        print(f"{traits or 'clean'} | {false} of {runs} | {found} of {runs // 2}", flush=True)
 
 
-def alarms(runs=80, seed=2026):
+def alarms(runs=60, seed=2026):
     """How often any check fails at any daily look of a clean table, up to its verdict."""
     for place, traits in enumerate(("", "revenue", "daily", "daily revenue")):
         rng, failed = np.random.default_rng([seed, place]), 0

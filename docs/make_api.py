@@ -46,7 +46,10 @@ WHOLE += "ParameterSampler", "PlainAgent", "Result", "Sampler", "SequenceModel",
 WHOLE += "FrontEnd", "Policy", "StoredAgent"
 SOME = {
     "Allocation": ("stopping_loss", "to_csv", "to_json"),
-    "Analysis": ("control", "winner", "stop", "arms", "guardrails", "visitors_left", "days_left"),
+    "Analysis": (
+        *("control", "winner", "stop", "withheld", "reading", "absolute", "arms", "guardrails"),
+        *("visitors_left", "days_left"),
+    ),
     "Audit": ("recommended", "draws", "to_arviz"),
     "Backtest": ("gain", "text_helps"),
     "Comparison": ("curves",),

@@ -34,7 +34,16 @@ def fold_repeats(table: Table, arm: str, metrics: Sequence[str]) -> None:
             user=user,
             arm=arm,
         )
+    # With no first visit, the propensity with which the user got their arm is lost.
+    orphans = table.change(
+        f"""DELETE FROM cells WHERE rowid IN (SELECT rowid FROM cells
+            QUALIFY bool_and({is_repeat}) OVER (PARTITION BY {{user}}, {{arm}}))""",
+        user=user,
+        arm=arm,
+    )
     repeats = table.change(f"DELETE FROM cells WHERE {is_repeat}")
     if not table.rows:
         raise InputError(f"Every row of {table.name} is a repeat; give the first visits too.")
     notice(f"{repeats:,} repeat visits count towards their users' first ones.")
+    if orphans:
+        notice(f"{orphans:,} repeat visits have no first visit in the log, and are left out.")

@@ -187,3 +187,23 @@ def test_a_label_with_stray_markup_is_told():
         [PLAIN, pd.DataFrame({"variant": ["<b>B</b>"], "visitors": 1, "conversions": 0})]
     )
     assert "'<b>B</b>', 'B' differ only" in tl.analyze(table).warnings()[0]
+
+
+def test_counts_of_those_who_converted_and_of_the_others(plain):
+    table = pd.DataFrame({"variant": list("AABB"), "converted": [1, 0] * 2})
+    np.testing.assert_allclose(lifts(table.assign(count=[1500, 48_500, 1800, 48_200])), plain)
+
+
+def test_a_named_count_is_not_an_amount_behind_another(plain):
+    np.testing.assert_allclose(
+        lifts(PLAIN.assign(x=PLAIN["conversions"], conversions=9), reward="x"), plain
+    )
+
+
+@pytest.mark.parametrize(
+    "times",
+    [{"look": lambda t: t.index // 2}, {"day": lambda t: "Day " + (t.index // 2).astype(str)}, {}],
+)
+def test_running_totals_are_found_without_dates(times):
+    table = made("running").drop(columns="date").assign(**times)
+    assert tl.analyze(table).summary()["unit"] == "running"

@@ -1,6 +1,5 @@
 """One stack's sums as an `Experiment`, with the sentence that says how they were read."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,7 +10,7 @@ import pandas as pd
 from thompsonlab.data.experiments import metrics, running
 from thompsonlab.data.experiments.experiment import Alternative, Delays, Experiment, Reading, Unit
 from thompsonlab.data.experiments.metrics import Cells
-from thompsonlab.data.experiments.roles import words
+from thompsonlab.data.experiments.roles import MONEY, words
 from thompsonlab.data.experiments.sums import Columns
 from thompsonlab.errors import InputError
 
@@ -22,7 +21,6 @@ RUNNING_OR_NOT = (
     "The rows may be running totals or each period's own, and the two readings give different "
     "verdicts; say which with --cumulative or --no-cumulative (cumulative=True or False)."
 )
-_MONEY = re.compile(r"\b(revenue|sales|amount|spend|value|profit|gmv)\b")
 
 
 class Options(NamedTuple):
@@ -42,6 +40,8 @@ def build(frame: pd.DataFrame, columns: Columns, options: Options) -> Experiment
         )
     certain = frame["segment"].to_numpy(object)
     if columns.roles["trials"]:
+        if options.cumulative and not columns.roles["time"] and frame["rows"].max() > 1:
+            raise InputError("Running totals need a column of times; name it with --time.")
         cells = Cells(frame, frame["period"].to_numpy(), certain)
         return _running_or_not(_from_totals(cells, columns, options), columns, options)
     segments = certain + frame["doubtful"].to_numpy(object)
@@ -115,7 +115,7 @@ def _from_totals(cells: Cells, columns: Columns, options: Options) -> Experiment
     what += f" “{metric.name}” is a mean over its visitors." * means[0]
     what += f" A visitor counts in “{metric.name}” once or not at all." * metric.assumed
     reading = _reading("period", what, columns, means[0])
-    if metric.assumed and _MONEY.search(words(metric.name)):
+    if metric.assumed and MONEY.search(words(metric.name)):
         note = (
             f"“{metric.name}” was read as a count of visitors, as its numbers allow. If it is an "
             "amount, its intervals may be too narrow: give its sum of squares, or --no-binary."
@@ -160,7 +160,8 @@ def _running_or_not(own: Experiment, columns: Columns, options: Options) -> Expe
     return replace(
         found,
         reading=found.reading._replace(notes=[*found.reading.notes, note]),
-        alternatives=[Alternative(other, RUNNING_OR_NOT, odds > 0)] * (abs(odds) < running.DECISIVE),
+        alternatives=[Alternative(other, RUNNING_OR_NOT, odds > 0)]
+        * (abs(odds) < running.DECISIVE),
     )
 
 

@@ -60,7 +60,9 @@ def holds_means(cells: Cells, name: str, place: int, named: bool) -> bool:
     values, visitors = np.abs(cells.flat(f"sum{place}")), cells.flat("counts")
     by_name = _MEAN.search(words(name)) is not None
     if not cells.flat(f"digits{place}").any():
-        return by_name
+        # A row for those who converted and one for the others, each with its count.
+        paired = (cells.flat("rows") == 2) & (values == 1)
+        return by_name or bool(paired.mean() > 0.8 and values.max() == 1)
     if (known := (values > 0) & (visitors > 0)).sum() > 1:
         value, size = np.log(values[known]), np.log(visitors[known])
         as_mean, as_total = value.var(), (value - size).var()

@@ -15,9 +15,9 @@ def _with_totals(*names: str) -> tuple[str, ...]:
 
 USUAL_NAMES = {
     "arm": (
-        *("variant", "arm", "variation", "group", "bucket", "treatment", "action", "item_id"),
+        *("variant", "arm", "variation", "treatment", "group", "bucket", "action", "item_id"),
         *("variant_name", "variant_id", "variation_name", "variation_id", "test_group"),
-        *("experiment_group", "ab_group", "condition", "version"),
+        *("experiment_group", "ab_group", "file", "sheet", "condition", "version"),
     ),
     "time": ("date", "day", "time", "timestamp", "datetime", "period", "week", "hour"),
     "trials": (
@@ -50,6 +50,12 @@ STACKS = re.compile(
     r"(ab |clickability )?(experiment|exp|test|study|metric|kpi|sheet|feature flag|flag key)"
     r"( ?(id|name|key))?|variant id"
 )
+MONEY = re.compile(r"\b(revenue|sales|amount|spend|value|profit|gmv)\b")
+ATTRIBUTE = re.compile(
+    r"^context |\b(device|platform|browser|os|country|region|city|market|locale|language|channel"
+    r"|source|segment|cohort|tier|gender|age|hour|weekday|mobile|new|returning|position|eligible)\b"
+)
+_NUMBERED = r"(?i)(day|week|period|[dw])[ _-]?(\d+)"
 _TIME_NAME = re.compile(r"(.* )?(date|day|week|timestamp|ts|dt|period)( (index|number|id|utc))?")
 _MOMENT_NAME = re.compile(r".*\b(time|at)\b.*")
 _DATE = re.compile(r"(?i)\d{4}[-/.]\d+[-/.]\d|\d+[-/. ]\w+[-/. ]\d{2}|[a-z]{3,},? \d+,? .*\d{4}")
@@ -89,7 +95,6 @@ def find_roles(
         for role, of in USUAL_NAMES.items()
     }
     found = table.roles(given, usual)
-    found["arm"] = found["arm"] or table.find("file", "sheet")
     found["arm"] = found["arm"] or table.require(*USUAL_NAMES["arm"], flag="--arm")
 
     def free() -> list[str]:
@@ -103,15 +108,25 @@ def find_roles(
         found["mean"] = None
         if not found["reward"] or (found["reward"] == found["orders"]):
             found["reward"], found["orders"] = found["orders"], None
+    if found["time"] and all(re.fullmatch(_NUMBERED, c) for c in first_cells(table, found["time"])):
+        bare = f"regexp_replace({{time}}, '^{_NUMBERED}$', '\\2')"  # "Day 3" is 3
+        table.change(f"UPDATE cells SET {{time}} = {bare}", time=found["time"])
     if found["time"] and "time" not in given and not _starts_with_times(table, found["time"]):
         found["time"] = None
     if not found["time"] and "time" not in given:
         found["time"] = _time_by_content(table, free())
+        if found["trials"] and not found["time"]:
+            found["time"] = _counter(table, str(found["arm"]), free())
     if not found["reward"]:
         numeric = [column for column in free() if table.kind_of(column) != "category"]
         if len(numeric) != 1:
             table.require(*USUAL_NAMES["orders"], flag="--reward")
         found["reward"] = numeric[0] if numeric else None
+    if "orders" not in given:  # they tell the spread of revenue, and of nothing else
+        reward = str(found["reward"])
+        paid = MONEY.search(words(reward)) or words(reward) == "reward"
+        orders = table.find(*USUAL_NAMES["orders"]) if paid and not found["mean"] else None
+        found["orders"] = orders if orders == found["orders"] or orders in kept else None
     if found["user"] and ("user" in given or "trials" not in given):
         found["trials"] = None  # a user's sessions are not independent trials
     unused = ["user", "converted_at"] if found["trials"] else ["variance", "sd", "mean"]
@@ -170,3 +185,20 @@ def _time_by_content(table: Table, columns: Sequence[str]) -> str | None:
         if span > 0:
             spans[column] = not _DATE.match(cell), span
     return min(spans, key=spans.__getitem__, default=None)
+
+
+def _counter(table: Table, arm: str, columns: Sequence[str]) -> str | None:
+    """In a table of totals, a column of numbers that each have as many rows, of several arms."""
+    for column in columns:
+        if ATTRIBUTE.search(words(column)) or STACKS.fullmatch(words(column)):
+            continue
+        number = spellings.plain_number(table.sql(column, "text"))
+        (counts,) = table.query(
+            f"""SELECT count(*) > 2 AND bool_and(value IS NOT NULL) AND min(n) = max(n)
+                AND min(arms) > 1
+            FROM (SELECT {number} AS value, count(DISTINCT {table.sql(arm, "text")}) AS arms,
+                count(*) AS n FROM cells GROUP BY value)"""
+        ).iloc[0]
+        if counts:
+            return column
+    return None

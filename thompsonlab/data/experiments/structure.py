@@ -8,17 +8,13 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from thompsonlab.data.experiments.roles import STACKS, USUAL_NAMES, first_cells, words
+from thompsonlab.data.experiments.roles import ATTRIBUTE, STACKS, USUAL_NAMES, first_cells, words
 from thompsonlab.data.table import Table
 from thompsonlab.errors import InputError
 
 MOST_LEVELS, MOST_SEGMENTS = 60, 400  # of one column, and of all of them crossed
 FEWEST_USERS, SAMPLED_ROWS = 30, 200_000
 IMBALANCE = 1e-3  # the p-value below which a column's mix differs by arm
-_ATTRIBUTE = re.compile(
-    r"^context |\b(device|platform|browser|os|country|region|city|market|locale|language|channel"
-    r"|source|segment|cohort|tier|gender|age|hour|weekday|mobile|new|returning|position|eligible)\b"
-)
 _OUTCOMES = {*USUAL_NAMES["orders"], *USUAL_NAMES["reward"], "repeat", "features"}
 
 
@@ -79,7 +75,7 @@ def find_user(table: Table, arm: str, stack: str, free: Sequence[str]) -> str | 
     """The coarsest column of ids whose rows stay in one arm: that is what was randomised."""
     found = {}
     for column in free:
-        if words(column) in _OUTCOMES or _ATTRIBUTE.search(words(column)):
+        if words(column) in _OUTCOMES or ATTRIBUTE.search(words(column)):
             continue
         if not any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", c) for c in first_cells(table, column)):
             sticky, values = stickiness(table, column, arm, stack)
@@ -99,14 +95,16 @@ def find_segments(
         if not 2 <= len(levels := table.query(query).iloc[:, 0]) <= MOST_LEVELS:
             continue
         counts = _counts(table, roles, stack, cell)
-        if not _divides_visitors(counts, bool(roles["trials"])):
+        known = bool(roles["trials"] or ATTRIBUTE.search(words(column)))
+        if not _divides_visitors(counts, bool(roles["trials"])) or (
+            not known and _is_funnel(counts)
+        ):
             continue
         checked.append(column)
         sizes[column] = len(levels)
         if _p_value(counts) < IMBALANCE:
             uneven.append(column)
             flag = levels.str.fullmatch(r"(?i)[-\d.]*|true|false|yes|no").all()
-            known = roles["trials"] or _ATTRIBUTE.search(words(column))
             doubtful += [column] * bool(flag and not known)
     used = list(uneven)
     if np.prod([float(sizes[column]) for column in used]) > MOST_SEGMENTS:
@@ -144,13 +142,16 @@ def _counts(table: Table, roles: Mapping[str, str | None], stack: str, cell: str
 
 
 def _divides_visitors(counts: pd.DataFrame, totals: bool) -> bool:
-    """Not so for another name of the arm or period, another metric, or a step of the funnel."""
-    everyone = counts["visitors"].sum()
-    if min(counts["shared"].sum(), counts["divided"].sum()) < (0.75 if totals else 0.2) * everyone:
-        return False
+    """Not so for another name of the arm or the period, or for another metric's totals."""
+    divided = min(counts["shared"].sum(), counts["divided"].sum())
+    return divided >= (0.75 if totals else 0.2) * counts["visitors"].sum() > 0
+
+
+def _is_funnel(counts: pd.DataFrame) -> bool:
+    """Whether many visitors are in levels that never pay, as those with an empty cart are."""
     levels = counts.groupby("level")[["visitors", "paid"]].sum()
-    expected = levels["visitors"] * levels["paid"].sum() / max(everyone, 1)
-    return totals or not expected[levels["paid"] == 0].sum() > max(10, levels["paid"].sum() / 20)
+    expected = levels["visitors"] * levels["paid"].sum() / levels["visitors"].sum()
+    return expected[levels["paid"] == 0].sum() > max(10, levels["paid"].sum() / 20)
 
 
 def _p_value(counts: pd.DataFrame) -> float:

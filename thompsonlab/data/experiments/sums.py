@@ -162,7 +162,8 @@ def _filled(table: Table, column: str, value: str, blank_as_zero: bool) -> str:
 
 def _place_in_arm(table: Table, stack: str, arm: str) -> str:
     sizes = f"SELECT {stack} AS stack, count(*) AS n FROM cells GROUP BY stack, {arm}"
-    even = table.query(f"SELECT count(DISTINCT (stack, n)) = count(DISTINCT stack) FROM ({sizes})")
+    alike = "count(DISTINCT (stack, n)) = count(DISTINCT stack) AND min(n) > 2"
+    even = table.query(f"SELECT {alike} FROM ({sizes})")
     place = f"row_number() OVER (PARTITION BY {stack}, {arm} ORDER BY rowid)"
     return place if even.iloc[0, 0] else "0"
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from thompsonlab.evaluation.experiments.analysis import Analysis, method
 from thompsonlab.evaluation.experiments.wording import between, change
-from thompsonlab.reports.page import Report, ReportTable, Section, listed
+from thompsonlab.reports.page import Report, ReportTable, Section
 from thompsonlab.reports.plots import shortened
 from thompsonlab.reports.result import Result
 
@@ -73,11 +73,11 @@ class Analyses(Result, Mapping[str, Analysis]):
 
     def finding(self) -> list[str]:
         counts = Counter(map(_verdict, self.values())) + Counter(refused=len(self.refused))
-        told = listed([f"{count:,} × {verdict}" for verdict, count in counts.most_common()])
+        told = ", ".join(f"{verdict}: {count:,}" for verdict, count in counts.most_common())
         alpha = next(iter(self.values())).rule.alpha
         return [
             *self.withheld,
-            f"They are {told}.",
+            f"{told.capitalize()}.",
             f"The error rate of {alpha:.1%} is for each alone.",
         ]
 

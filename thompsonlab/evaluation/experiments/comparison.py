@@ -9,8 +9,6 @@ from thompsonlab.evaluation.experiments.dispersion import levels_and_effects
 from thompsonlab.evaluation.experiments.effects import Derivatives, Effects
 from thompsonlab.evaluation.experiments.evidence import Evidence, Sums, lift_interval
 
-UNIT = 0.25  # in sds: a difference that the priors and the boundary take as a log lift of 1
-
 
 @dataclass(frozen=True, eq=False)
 class Ratios:
@@ -116,8 +114,9 @@ class Differences(Ratios):
 
     @property
     def _unit(self) -> float:
+        """A visitor's sd, which the priors and the boundary take as they do a log lift of 1."""
         variance = self.spreads.mean()
-        return UNIT * float(np.sqrt(variance)) if 0 < variance < np.inf else 1.0
+        return float(np.sqrt(variance)) if 0 < variance < np.inf else 1.0
 
     def _derivatives(self) -> Derivatives:
         """Those of least squares, with a level for each stratum."""

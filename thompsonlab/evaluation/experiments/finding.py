@@ -55,16 +55,14 @@ def _ending(result: Readout) -> list[str]:
         ]
     margin = f"{result.rule.margin:.1%}"
     variant = "variant" + " that keeps the guardrails" * bool(harmed)
-    return [
-        f"Stop: no {variant} improves {metric} by as much as {margin} over {control}."
-    ]
+    return [f"Stop: no {variant} improves {metric} by as much as {margin} over {control}."]
 
 
 def _standing(result: Readout) -> str:
     """How the best variant compares with the control, if both have enough visitors."""
     leader, rule = result._leader, result.rule
     value, *ends = rule.sign * result._effects[:, leader]
-    if result.arms["visitors"].iloc[[leader, rule.control]].min() < FEWEST_VISITORS:
+    if not _judged(result):
         return ""
     metric = quoted(result.experiment.metric.name)
     if math.isnan(value):
@@ -86,6 +84,12 @@ def _standing(result: Readout) -> str:
         allowed = "" if result._guardrail_masks[0].all() else " that may win"
         who = f"The best-placed variant{allowed}, {who},"
     return f"{who} {_effect(result)}. {why}"
+
+
+def _judged(result: Readout) -> bool:
+    return (
+        result.arms["visitors"].iloc[[result._leader, result.rule.control]].min() >= FEWEST_VISITORS
+    )
 
 
 def _leader(result: Readout) -> str:
@@ -127,6 +131,8 @@ def _vetoes(result: Readout) -> list[str]:
 
 
 def _time_left(result: Readout) -> str:
+    if not _judged(result) or math.isnan(result._effects[0, result._leader]):
+        return "It is too early to say how long it will take."
     if not np.isfinite(result._strata.primary.spreads).all():
         return "It takes more periods, or a sum of squares, to tell how much the metric varies."
     if result.visitors_left is None:

@@ -46,7 +46,7 @@ class Rule(NamedTuple):
         """The winner's index, and whether to stop.
 
         Args:
-            equal, beyond: (..., arms, arms) The evidence at a lift of 0, and at a gain of the margin.
+            equal, beyond: (..., arms, arms) The evidence at no gain, and at that of the margin.
             dispersions: (..., arms)
             allowed, proven: (arms,) Those not shown to harm a guardrail, and those shown not to.
         """
