@@ -98,7 +98,8 @@ def of_totals(
                     "squares, or --no-binary."
                 )
         if assumed:
-            rounding = (visitors * step) ** 2 / 12 * means  # the variance of a rounded rate's total
+            # A rate that was rounded makes its total vary more.
+            rounding = (visitors * step) ** 2 / 12 * (means and step < 1)
             squares = totals + rounding * (rounding.sum() > totals.sum() / 4)
     losses, gains = np.maximum(-totals, 0).sum(0), np.maximum(totals, 0).sum(0)
     return Metric(name, totals, squares, orders, assumed, bool((losses > SIGNED * gains).any()))

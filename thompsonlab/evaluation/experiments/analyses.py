@@ -66,7 +66,11 @@ class Analyses(Result, Mapping[str, Analysis]):
                 "control": shortened(result.control),
                 "variant": shortened(result.experiment.arms[result._leader]),
                 "change": change(result._effects[0, result._leader], result.absolute),
-                "interval": between(*result._effects[1:, result._leader], absolute=result.absolute),
+                "interval": between(
+                    result._effects[1, result._leader],
+                    result._effects[2, result._leader],
+                    result.absolute,
+                ),
             }
             for name, result in self.items()
         )

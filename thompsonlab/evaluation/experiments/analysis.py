@@ -65,7 +65,10 @@ class Analysis(Readout, Result):
     def table(self) -> pd.DataFrame:
         """A row for each arm, the likeliest best first."""
         arms, absolute = self.arms, self.absolute
-        effects = [(change(v, absolute), between(*ends, absolute)) for v, *ends in self._effects.T]
+        effects = [
+            (change(value, absolute), between(low, high, absolute))
+            for value, low, high in self._effects.T
+        ]
         effects[self.rule.control] = "control", ""
         chances = arms["probability_best"].map("{:.1%}".format)
         shown = {

@@ -193,8 +193,9 @@ def dominant_total(experiment: Experiment) -> Findings:
     )
     if not (alone and large and (metric.signed or rest**2 > 25 * others)):
         return Findings()
+    arm = quoted(experiment.arms[int(cell[1])])
     fault = (
-        f"{quoted(metric.name)} is dominated by the row of {quoted(experiment.arms[cell[1]])} at "
+        f"{quoted(metric.name)} is dominated by the row of {arm} at "
         f"{experiment.when(experiment.times[cell[0]])}, which adds {metric.totals[cell]:,.6g}. "
         "Correct it, or give a row for each visitor and --cap."
     )

@@ -44,7 +44,8 @@ class Readout(Verdict):
             columns["shrunk_lift"] = np.expm1(draws.mean(0) - draws[:, self.rule.control].mean())
         columns["probability_best"] = effects.probability_best(self.rule.sign * draws)
         safe = np.where(self._guardrail_masks[0], self.rule.sign * draws, -np.inf)
-        method = "even" if self.withheld else self.settings["method"]  # suspect data steers nothing
+        # Suspect data steers no traffic.
+        method: effects.Method = "even" if self.withheld else self.settings["method"]
         shares = effects.shares(method, safe, self.settings["floor"])
         columns["share"] = self.planned if self.withheld and self.planned is not None else shares
         return pd.DataFrame(columns, pd.Index(experiment.arms, name="arm"))
