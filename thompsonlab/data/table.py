@@ -37,7 +37,8 @@ _FOOTER = re.compile(
     | page \s \d+ (\s?(of|/)\s?\d+)? $ | \(? \d+ \s (rows?|records?) (\s\w+)? \)? $
     | (©|copyright\s(©|\d)|\#\s) | [-=_`]{3,} $"""
 )
-_MARKUP = "</?[a-z][^<>]*>|&[a-z]+;|[\u200b-\u200f\ufeff]"  # tags, entities and invisible marks
+# Tags, entities, a terminal's colours, and invisible marks.
+_MARKUP = "</?[a-z][^<>]*>|&[a-z]+;|\x1b\\[[0-9;]*m|[\x00-\x1f\u200b-\u200f\ufeff]"
 _REMEDY = "correct or remove the row"
 _EXPECTED = {
     "category": "a value",

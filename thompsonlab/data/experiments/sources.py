@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from thompsonlab.data.experiments.roles import USUAL_NAMES, control_by_name, words
 from thompsonlab.data.table import Source, Table, is_path, literal, open_stacked, open_table
-from thompsonlab.data.workbooks import is_workbook, largest_sheet, read_sheets
+from thompsonlab.data.workbooks import is_workbook, read_sheets
 from thompsonlab.errors import InputError
 
 Sources: TypeAlias = Source | Sequence[Source] | Mapping[str, Source]
@@ -41,7 +41,7 @@ def _opened(source: Sources) -> AbstractContextManager[Table]:
             headers = [tuple(sheet.columns) for sheet in sheets.values()]
             largest = tuple(max(sheets.values(), key=lambda sheet: sheet.size).columns)
             if headers.count(largest) < 2:
-                return open_table(largest_sheet(path, sheets))
+                return open_table(path)
             alike = {name: s for name, s in sheets.items() if tuple(s.columns) == largest}
             return open_stacked(alike, "sheet")
     if isinstance(source, list | tuple):
