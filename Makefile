@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= dev,pymc,cluster,postgres,text
 CONSTRAINTS ?= constraints.txt
+SAMPLE ?= 1
 LOWEST := .venv-lowest
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet $(addprefix --constraint ,$(CONSTRAINTS))
@@ -30,13 +31,13 @@ test: $(VENV)/.extras
 	$(PYTEST)
 
 thorough: $(VENV)/.extras
-	$(PYTEST) -m 'thorough and not slow'
+	$(PYTEST) -m 'thorough and not slow' --sample $(SAMPLE)
 
 notebooks: $(VENV)/.extras
 	$(BIN)/pytest $(WORKERS) -m notebook tests/test_notebooks.py
 
 everything: $(VENV)/.extras
-	$(QUICK) $(BIN)/pytest $(WORKERS) -m everything
+	$(QUICK) $(BIN)/pytest $(WORKERS) -m everything --sample $(SAMPLE)
 
 # The tests would skip an extra that does not import. Versions of PyTensor must not share a cache.
 lowest: export PYTENSOR_FLAGS := base_compiledir=$(abspath $(LOWEST))/pytensor

@@ -17,7 +17,7 @@ from thompsonlab.reports.plots import Canvas
 from thompsonlab.runtime.executables import OPTIONS
 from thompsonlab.runtime.programs import make_room
 
-pytest_plugins = ["tests.resuming"]
+pytest_plugins = ["tests.resuming", "tests.sampling"]
 
 gc.set_threshold(COLLECT_EVERY)
 if jax.config.values["jax_disable_most_optimizations"]:  # as `make test` sets it

@@ -34,7 +34,9 @@ def test_a_command_says_what_it_returns_and_raises_and_has_an_example(name):
 
 
 @pytest.mark.everything
-@pytest.mark.parametrize("name", WITH_EXAMPLES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.always] * (n == "demo")) for n in WITH_EXAMPLES]
+)
 def test_the_example_gives_what_it_shows(name, tmp_path, monkeypatch, own_names):
     monkeypatch.chdir(tmp_path)
     scope = {"tl": tl, "np": np, "pd": pd, "jax": jax, "__name__": __name__}
