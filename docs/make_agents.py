@@ -49,6 +49,7 @@ CELLS = {
     "fixed arms": ("`segments`", "yes", "yes"),
     "orders": ("`checkout-revenue`", Refused("a log holds clicks", "own reward"), "real rewards"),
     "no propensities": ("yes", "yes", Refused("its state is hidden", "no propensities"), "yes"),
+    "model": ("a stated model", Refused("it states no prior", "stated prior"), "`model`"),
     "truth": ("`beta-mixture`", NO_TRUTH, NO_TRUTH),
 }
 
@@ -57,9 +58,9 @@ CELLS = {
 NOT_STORED = {
     *("random", "even-split", "ab-test", "greedy", "epsilon-greedy", "ucb", "glm-ucb", "gittins"),
     *("ids", "top-two", "squarecb", "dpt", "sequence-greedy", "top-category-ts", "tree-ts"),
-    *("ps-ar-contextual", "oracle-ts"),
+    *("ps-ar-contextual", "empirical-bayes-ts", "oracle-ts"),
 }
-STORED_WITHOUT_FEATURES = {"mixture-ts", "neural-linear-ts", "neural-langevin-ts"}
+STORED_WITHOUT_FEATURES = {"ps-ar", "mixture-ts", "neural-linear-ts", "neural-langevin-ts"}
 
 
 def stored(name):

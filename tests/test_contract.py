@@ -31,11 +31,13 @@ OTHERS = {
     "shared-effect": (Thompson(SharedEffect(sd=0.3)), "beta-mixture"),
     "categorical": (Thompson(CategoricalPGGibbs(GLM(Categorical((0, 1))), 5)), "categorical"),
 }
-COMPILED = [name for name in AGENTS | OTHERS if name != "tree-ts"]
+COMPILED = [name for name in (*AGENTS, *OTHERS, "not anchored") if name != "tree-ts"]
 EVERY_AGENT = pytest.mark.parametrize("name", COMPILED)
 # The usual agents of these studies are run elsewhere, and would only be compiled again.
 QUICK_AGENTS = dict.fromkeys(("classes", "digits", "mushroom", "wheel", "robustness"), "linear-ts")
 QUICK_AGENTS |= dict.fromkeys(("samplers", "segments", "unlike-segments"), "laplace-ts")
+TRAINED_ON_FEATURES = "ps-ar-contextual", "not anchored", "empirical-bayes-ts", "ps-ar"
+QUICK_AGENTS["explicit-vs-generative"] = "random"
 ROWS, KEY = 30, root_key(0, "test")
 
 
@@ -51,9 +53,14 @@ def homed(name):
     """The agent, and the problem of the first study that it fits."""
     if name in OTHERS:
         return OTHERS[name][0], study(OTHERS[name][1]).plan().task(0)[1]
+    if name == "not anchored":
+        home = study("contextual")
+        agent = AGENTS["ps-ar-contextual"].build(home.problem(), anchored=False)
+        return agent, home.plan().task(0)[1]
     for home in map(study, HOMES):
         try:
-            agent, spec = AGENTS[name].build(home.problem()), home.plan().task(0)[1]
+            small = {"past_arms": 50, "epochs": 1} if name == "ps-ar" else {}
+            agent, spec = AGENTS[name].build(home.problem(), **small), home.plan().task(0)[1]
             eqx.filter_eval_shape(agent.init, KEY, spec)
         except InputError:
             continue
@@ -83,7 +90,7 @@ def test_hard_inputs_give_finite_draws_and_the_same_available_arm_from_the_same_
 def test_one_arm_and_no_features(name):
     agent, spec = homed(name)
     attributes = None if spec.attributes is None else spec.attributes[:1]
-    features = spec.features if name == "ps-ar-contextual" else 0  # it was trained on so many
+    features = spec.features if name in TRAINED_ON_FEATURES else 0
     spec = dataclasses.replace(spec, arms=1, features=features, attributes=attributes)
     assert_agent_contract(agent, spec, choices=0)
 

@@ -33,6 +33,7 @@ def cells(command, refused):
 
 def untuned(names):
     scale = {name: {"scale": 0.5} if AGENTS[name].tuned else {} for name in names}
+    scale |= {"ps-ar": {"past_arms": 50, "epochs": 1}}
     return {name: {"agent": name, "tune": False, **scale[name]} for name in names}
 
 
@@ -52,6 +53,7 @@ def real_traffic(cell):
         "yes": [(None, {})],
         "`values`": [(None, {"values": [0, 1]})],
         "real rewards": [(None, {"outcome": "real"})],
+        "`model`": [(None, {"model": tl.GLM(tl.Gaussian(), per_arm=True)})],
         "prior": [with_prior],
         "past": [with_past],
         "prior or past": [with_prior, with_past],
@@ -97,7 +99,7 @@ def click_log():
 
 
 def run_compare(cell, names):
-    study = "news" if cell == "yes" else cell.strip("`")
+    study = "news" if cell in ("yes", "a stated model") else cell.strip("`")
     small = {"past_arms": 50, "epochs": 1} if study in ("beta-mixture", "contextual") else {}
     return tl.compare(study, agents=untuned(names), runs=2, horizon=20, arms=3, **small)
 

@@ -27,6 +27,7 @@ PREDICTED = {  # by each model as it was saved
     "transformer": -3.306220,
     "graded": -7.839547,
     "contextual": 0.411586,
+    "regression": 1.143954,
 }
 
 
@@ -35,6 +36,10 @@ def predict(model):
     attributes = jnp.array([0.2, 0.7])
     if isinstance(model, tl.ContextualNN):
         return model.logit(model.encode(attributes), model.blank(), model.standardised(jnp.ones(1)))
+    if isinstance(model, tl.RegressionNN):
+        encoding, design = model.encode(attributes), model.prior.design(jnp.ones(1))
+        memory = model.remembered(encoding, model.blank(), design, jnp.ones(()))
+        return sum(model.predictor(encoding, memory, design))
     return model.log_probability(attributes, jnp.array([1.0, 0.0, 0.0, 1.0, 1.0]))
 
 
@@ -47,7 +52,8 @@ def keys(mapping, above=()):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_stored_model_predicts_as_it_did(kind):
-    model = tl.load_model(STORED / f"{kind}.safetensors")
+    folder = STORED.with_name("format_3") if kind == "regression" else STORED
+    model = tl.load_model(folder / f"{kind}.safetensors")
     assert float(predict(model)) == pytest.approx(PREDICTED[kind], rel=1e-4)
 
 

@@ -20,6 +20,7 @@ from .commands.plan import plan as plan
 from .commands.pretrain import pretrain as pretrain
 from .commands.replay import replay as replay
 from .commands.status import status as status
+from .commands.train_on_prior import train_on_prior as train_on_prior
 from .environments.base import Environment as Environment
 from .environments.base import Round as Round
 from .environments.prior_predictive import PriorPredictive as PriorPredictive
@@ -57,6 +58,7 @@ from .models.sequence.networks import BetaBernoulliNN as BetaBernoulliNN
 from .models.sequence.networks import BetaMixtureNN as BetaMixtureNN
 from .models.sequence.networks import FlexibleNN as FlexibleNN
 from .models.sequence.past_arms import PastArms as PastArms
+from .models.sequence.regression import RegressionNN as RegressionNN
 from .models.sequence.saving import load_model as load_model
 from .models.sequence.saving import save_model as save_model
 from .models.sequence.training import train as train
@@ -75,6 +77,7 @@ from .samplers.conjugate.linear import ConjugateLinear as ConjugateLinear
 from .samplers.conjugate.unknown_noise import ConjugateNoise as ConjugateNoise
 from .samplers.generative.contextual_ps_ar import ContextualPSAR as ContextualPSAR
 from .samplers.generative.ps_ar import PSAR as PSAR
+from .samplers.generative.regression_ps_ar import RegressionPSAR as RegressionPSAR
 from .samplers.generative.shared_effect import SharedEffect as SharedEffect
 from .samplers.gibbs.categorical import CategoricalPGGibbs as CategoricalPGGibbs
 from .samplers.gibbs.logistic import PGGibbs as PGGibbs

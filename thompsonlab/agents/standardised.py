@@ -247,6 +247,7 @@ class InOwnUnits(Sampler):
     side_by_side = same_as("_own.side_by_side")
     quick_draws = same_as("_own.quick_draws")
     takes_steps = same_as("_own.takes_steps")
+    is_chain = same_as("_own.is_chain")
     needs_shuffling = True  # so that the first rows of a sorted history represent all of it
     learns_scale = True
 
@@ -267,6 +268,10 @@ class InOwnUnits(Sampler):
     def draws(self, key: Array, state: StandardisedState, arms: Arms, count: int) -> Array:
         drawn = self.inner(state).draws(key, state.inner, standard_arms(state, arms), count)
         return state.units.raw(drawn)
+
+    def joint_draw(self, key: Array, state: StandardisedState, slates: Arms) -> Array:
+        slates = jax.vmap(standard_arms, (None, 0))(state, slates)
+        return state.units.raw(self.inner(state).joint_draw(key, state.inner, slates))
 
     def estimate(self, state: StandardisedState, arms: Arms) -> Array:
         return state.units.raw(self.inner(state).estimate(state.inner, standard_arms(state, arms)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from thompsonlab.commands.audit import audit
 from thompsonlab.commands.compare import compare
@@ -12,14 +13,14 @@ from thompsonlab.runtime.storage import replacing
 from thompsonlab.studies.classes import biopsies
 
 QUESTIONS = {
+    "ps-ar": "Which sampler should I use: an explicit one, or PS-AR?",
     "agents": "Does exploring pay on a real table?",
-    "ps-ar": "How near does a learned prior come to the true one?",
     "audit": "Which sampler can be trusted when clicks are rare?",
 }
 ABOUT = (
-    "Three small studies, just run on this computer: exploring beside greedy play where a mistake "
-    "is costly, PS-AR beside an oracle that knows the true prior, and three samplers beside a "
-    "reference posterior."
+    "Three small studies, just run on this computer: five explicit samplers beside PS-AR on one "
+    "posterior, exploring beside greedy play where a mistake is costly, and three samplers beside "
+    "a reference posterior."
 )
 
 
@@ -37,17 +38,17 @@ def demo(out: str | Path, *, seed: int = 0) -> Path:
         >>> reports = [path.relative_to("tour") for path in page.parent.glob("*/report.html")]
         >>> sorted(path.parent.name for path in reports if path.as_posix() in page.read_text())
         ['agents', 'audit', 'ps-ar']
+        >>> "Use " in page.read_text().partition("</h2>")[2][:10]
+        True
         >>> "gp-greedy clearly lost more" in page.read_text()
         True
     """
     folder, results = output_folder(out), dict[str, Result]()
-    notice(f"1 of 3. {QUESTIONS['agents']}")
+    notice(f"1 of 3. {QUESTIONS['ps-ar']}")
+    small: dict[str, Any] = {"arms": 3, "past_arms": 1000, "runs": 24, "horizon": 150}
+    results["ps-ar"] = compare("explicit-vs-generative", **small, seed=seed, out=folder / "ps-ar")
+    notice(f"2 of 3. {QUESTIONS['agents']}")
     results["agents"] = compare(biopsies(), seed=seed, out=folder / "agents")
-    notice(f"2 of 3. {QUESTIONS['ps-ar']}")
-    agents = "oracle-ts", "ps-ar-mixture", "uniform-ts"
-    results["ps-ar"] = compare(
-        "beta-mixture", agents=agents, runs=150, seed=seed, out=folder / "ps-ar"
-    )
     notice(f"3 of 3. {QUESTIONS['audit']}")
     samplers = "laplace-hmc", "pg-gibbs", "laplace"
     results["audit"] = audit("rare-clicks", samplers=samplers, seed=seed, out=folder / "audit")

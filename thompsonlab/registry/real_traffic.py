@@ -76,7 +76,7 @@ def require_used(
     agents = list(agents)
     if problem.trainer is not None and not problem.trainer.training:
         raise InputError("No agent here trains on past arms; name one that does, or drop past.")
-    if model is not None and not rests_on(agents, model):
+    if model is not None and not (rests_on(agents, model) or problem.training):
         raise InputError("Every agent here would ignore your model; leave out one of the two.")
     if family is not None:
         wanted = type(problem.regression().family)

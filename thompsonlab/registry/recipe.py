@@ -23,6 +23,7 @@ Need = Literal[
     "sequences",
     "contexts",
     "truth",
+    "model",
     "fixed arms",
     "orders",
     "no propensities",

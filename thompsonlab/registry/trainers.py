@@ -1,6 +1,8 @@
 """Training an agent's network on past arms, and the cache of what was learned."""
 
 import contextlib
+import dataclasses
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,11 +14,12 @@ from thompsonlab.errors import InputError, require_range
 from thompsonlab.models.items.prior_fitting import LONGEST_SEQUENCE, reading, schedule_for
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.models.sequence.saving import filled, read_weights, write_weights
-from thompsonlab.models.sequence.training import Trained, held_out, train
+from thompsonlab.models.sequence.training import Trained, as_built, held_out, train
 from thompsonlab.runtime.fingerprint import fingerprint
 from thompsonlab.runtime.storage import cache_folder
 
 TEXT, FEATURES = "text", "features"  # the blocks of an item's attributes
+CHECKED_ARMS = 50  # that a network is built from when it is only checked
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,12 +31,14 @@ class NetworkTrainer:
         epochs: The most passes over them.
         seed: Of the starting weights, and of training.
         training: What has been trained so far, by a name for reports.
+        checking: Networks stay as they were built, which is enough to check their agents.
     """
 
     history: Callable[[], tuple[PastArms, PastArms]]
     epochs: int = 1000
     seed: int = 0
     training: dict[str, Trained] = field(default_factory=dict)
+    checking: bool = False
 
     def trained(
         self,
@@ -61,12 +66,17 @@ class NetworkTrainer:
             require_range("past_arms", past_arms, 2, past.arms)
             name = f"{name}, {past_arms:,} arms"
             past, validation = held_out(past.rows(slice(past_arms)), self.seed)
+        if self.checking:
+            self.training[name] = as_built(build(past.rows(slice(CHECKED_ARMS)), seed=self.seed))
+            return self.training[name].model
+        began = time.perf_counter()
         untrained = build(past, seed=self.seed)
         schedule = {"epochs": self.epochs, "seed": self.seed, **schedule}
         stamp = fingerprint(fit, untrained, past, validation, schedule)
         # A user's own network has no stamp, and is trained every time.
         if stamp is None or (result := _cached(stamp, untrained)) is None:
             result = fit(untrained, past, validation, **schedule)
+            result = dataclasses.replace(result, seconds=time.perf_counter() - began)
             if stamp is not None:
                 _keep(stamp, result)
         self.training[name] = result
@@ -125,6 +135,7 @@ def _path(stamp: str) -> Path:
 
 def _keep(stamp: str, trained: Trained) -> None:
     stored = {"curve": trained.curve.to_dict("list"), "epoch": trained.epoch}
+    stored["seconds"] = trained.seconds
     with contextlib.suppress(OSError):  # a full or read-only cache costs only training again
         write_weights(trained.model, _path(stamp), stored)
 
@@ -133,6 +144,6 @@ def _cached(stamp: str, untrained: Any) -> Trained | None:
     try:
         stored, arrays = read_weights(_path(stamp))
         curve = pd.DataFrame(stored["curve"], dtype=float).rename_axis("epoch")
-        return Trained(filled(untrained, arrays), curve, stored["epoch"])
+        return Trained(filled(untrained, arrays), curve, stored["epoch"], stored["seconds"])
     except (KeyError, ValueError, OSError):  # not there, or damaged
         return None

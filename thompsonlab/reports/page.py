@@ -42,6 +42,7 @@ class Section:
     figures: Sequence[ReportFigure] = ()
     tables: Sequence[ReportTable] = ()
     link: str = ""
+    tables_first: bool = False
 
 
 @dataclass(frozen=True)

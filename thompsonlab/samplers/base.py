@@ -94,6 +94,11 @@ class Sampler(eqx.Module):
         return type(self).step is not Sampler.step
 
     @property
+    def is_chain(self) -> bool:
+        """Whether its draws follow a Markov chain, and so have an effective sample size."""
+        return False
+
+    @property
     def cheap_estimate(self) -> bool:
         """Whether `estimate` shares most of its work with `draw`, so skipping it saves nothing."""
         return False
@@ -155,6 +160,17 @@ class Sampler(eqx.Module):
     def draws(self, key: Array, state: State, arms: Arms, count: int) -> Array:
         """(count, arms) Many draws from the same belief, which stays as it is."""
         return jax.vmap(lambda key: self.draw(key, state, arms))(jax.random.split(key, count))
+
+    def joint_draw(self, key: Array, state: State, slates: Arms) -> Array:
+        """(slates, arms) One plausible reward function, at several rounds' stacked arms.
+
+        By default `draw` with one key, which is right if the key alone settles the function.
+        """
+        return jax.vmap(lambda arms: self.draw(key, state, arms))(slates)
+
+    def predicted_draw(self, state: State, arms: Arms) -> Array | None:
+        """(arms,) For a sequence model, the mean of its draws if its predictions never drift."""
+        return None if self.sequence_model is None else self.estimate(state, arms)
 
     def diagnostics(self, state: State) -> Info:
         """How often each thing has gone wrong so far, under a name that a report can print."""

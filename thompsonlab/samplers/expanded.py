@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -25,9 +24,13 @@ class Expanded(Sampler):
     """Give `sampler` the features `expand(an arm's attributes, its features in the round)`."""
 
     sampler: Sampler
-    expand: Callable[[Array, Array], Array] = eqx.field(static=True)
+    expand: Callable[[Array, Array], Array]
 
+    uses_attributes = True
     takes_steps = same_as("sampler.takes_steps")
+    is_chain = same_as("sampler.is_chain")
+    quick_draws = same_as("sampler.quick_draws")
+    double_precision = same_as("sampler.double_precision")
 
     def init(self, key: Array, spec: Spec) -> WithAttributes:
         attributes = attributes_of(spec)
@@ -52,6 +55,9 @@ class Expanded(Sampler):
 
     def estimate(self, state: WithAttributes, arms: Arms) -> Array:
         return self.sampler.estimate(state.inner, self._arms(state, arms))
+
+    def diagnostics(self, state: WithAttributes) -> Info:
+        return self.sampler.diagnostics(state.inner)
 
     def _arms(self, state: WithAttributes, arms: Arms) -> Arms:
         return arms._replace(features=jax.vmap(self.expand)(state.attributes, arms.features))

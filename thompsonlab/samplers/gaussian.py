@@ -34,6 +34,12 @@ def covariance_root(factor: Array) -> Array:
     return solve_triangular(factor, identity, lower=True).mT
 
 
+def solved(precision: Array, shift: Array) -> tuple[Array, Array]:
+    """The mean and root of the Gaussian with this precision, and this precision times its mean."""
+    root = covariance_root(factorise(precision)).mT
+    return jnp.einsum("...j,...ji->...i", jnp.einsum("...ji,...i->...j", root, shift), root), root
+
+
 def draw_gaussian(key: Array, mean: Array, factor: Array) -> Array:
     """One draw with this mean and factorised precision."""
     return mean + _colour_noise(factor, jax.random.normal(key, mean.shape))

@@ -39,6 +39,7 @@ class MarkovSampler(GradientSampler):
 
     steps: int = eqx.field(static=True)
 
+    is_chain = True
     quick_draws = 8  # each takes passes over all the data
 
     def __check_init__(self) -> None:

@@ -6,6 +6,7 @@ from thompsonlab.evaluation.comparison.study import Study
 from thompsonlab.studies import (
     checkout,
     classes,
+    explicit_vs_generative,
     headlines,
     logistic,
     outcomes,
@@ -17,6 +18,7 @@ from thompsonlab.studies import (
 )
 
 _BUILDERS: list[Callable[..., Study]] = [
+    explicit_vs_generative.explicit_vs_generative,
     *(logistic.logistic, logistic.news, logistic.covertype, logistic.covertype_clusters),
     *(logistic.diabetes, logistic.table, samplers.samplers),
     *(rewards.linear, rewards.poisson, rewards.categorical, rewards.wine, rewards.gaussian_mixture),

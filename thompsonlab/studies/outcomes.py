@@ -21,7 +21,7 @@ from thompsonlab.runtime.progress import notice
 from thompsonlab.studies import sequence_report
 from thompsonlab.studies.learning_study import LearningStudy
 
-AGENTS = "autoscaled-ts", "random"
+AGENTS = "ps-ar-contextual", "empirical-bayes-ts", "autoscaled-ts", "random"
 HORIZON, SHORTEST_HORIZON, LEVELS = 500, 10, 11
 MOST_USERS_AN_ITEM, MOST_PAST_NUMBERS = 2000, 50_000_000
 ITEMS_A_COMPONENT, MOST_COMPONENTS = 10, 32
@@ -61,7 +61,7 @@ def outcomes(
     encoder: str = DEFAULT_ENCODER,
     arms: int = 10,
     split: int = 0,
-    epochs: int = 1000,
+    epochs: int = 100,
 ) -> Study:
     """Learn from some users and items of a table, then play new items for new users. Needs --data.
 

@@ -50,10 +50,11 @@ def appendix(study: LearningStudy, agents: Mapping[str, Scored]) -> Appendix:
 
 def training(study: LearningStudy) -> list[Section]:
     """The loss curves of the networks that the study trained."""
-    if not study.training:
+    networks = {name: each for name, each in study.training.items() if len(each.curve)}
+    if not networks:
         return []
     with canvas("epoch", "loss above its least (nats an arm)") as plot:
-        for name, trained in study.training.items():
+        for name, trained in networks.items():
             above = trained.curve.validation - trained.curve.validation.min()
             plot.curve(name, above.index.to_numpy(), above.to_numpy())
         plot.axes.set_yscale("symlog", linthresh=0.01)

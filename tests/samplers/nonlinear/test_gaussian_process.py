@@ -12,8 +12,8 @@ from scipy.spatial.distance import cdist
 import thompsonlab as tl
 from thompsonlab.models.rates.logit_normal import SDS, SHARES
 from thompsonlab.models.regression.inducing_basis import InducingBasis
+from thompsonlab.models.regression.moment_matching import matched
 from thompsonlab.models.regression.quantiles import Quantiles
-from thompsonlab.samplers.moment_matching import matched
 
 RNG = np.random.default_rng(0)
 

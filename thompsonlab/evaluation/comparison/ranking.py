@@ -66,6 +66,8 @@ class Ranking:
             figures["coverage"] = dict(zip(map(str, LEVELS), shares, strict=True))
         if "predictions" in played.curves:
             figures |= predictive_figures(played.curves["predictions"])
+        if agent.training_seconds is not None:
+            figures["training_seconds"] = agent.training_seconds
         if agent.picked is not None:
             figures["picked"] = dict(agent.picked)
         return figures

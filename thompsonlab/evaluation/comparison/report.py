@@ -87,6 +87,7 @@ def ranking(result: Ranking) -> pd.DataFrame:
             "log loss": summary.get("log_loss", np.nan),
             "calibration error": summary.get("calibration_error", np.nan),
             "µs a decision": 1e6 * summary["seconds_per_decision"],
+            "seconds training": summary.get("training_seconds", np.nan),
         }
         rows.append(row)
     return pd.DataFrame(rows).drop(columns=COVERAGE if has_predictions(result) else PREDICTIVE)
@@ -104,7 +105,7 @@ def sections(result: Ranking, appendix: Appendix) -> list[Section]:
         "Log loss is for a trial, of the arms that each agent chose, so it cannot rank agents. The "
         "calibration error is the mean distance of the reliability plot from its diagonal."
         if has_predictions(result)
-        else f"Coverage is {when}."
+        else f"Coverage is {when}." * has_coverage(result)
     )
     plots = figures.regret, figures.differences, figures.spread, figures.cost
     parts = [Section("Regret", figures=[plot(result) for plot in plots])]
@@ -145,8 +146,10 @@ def _method(result: Ranking) -> Section:
         "chosen arm's. The opening sentences share a 5% error rate among the comparisons with the "
         "leader; the intervals in the figures and tables are 95% each.",
         f"Credible intervals are equal-tailed, from {study.draws} posterior draws for each arm on "
-        "offer, before any exploration scale. Time is wall time with many runs side by side; it "
-        "leaves out compiling, training and the measuring of intervals.",
+        "offer, before any exploration scale. "
+        * has_coverage(result)
+        + "Time is wall time with many runs side by side; it leaves out compiling, training and "
+        "the measuring of intervals.",
     ]
     context_free = [name for name, agent in result.agents.items() if not agent.uses_features]
     if context_free and study.plan().spec.features > 1:  # more than an intercept

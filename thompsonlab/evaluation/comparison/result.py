@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from thompsonlab.evaluation.comparison import checkpoints_report as quality
 from thompsonlab.evaluation.comparison import report as pages
-from thompsonlab.evaluation.comparison.checkpoints_report import not_audited
 from thompsonlab.evaluation.comparison.ranking import Ranking
 from thompsonlab.evaluation.comparison.scenarios_report import scenario_table, scenarios_appendix
 from thompsonlab.evaluation.comparison.study import Appendix
 from thompsonlab.evaluation.simulation.plan import LEVELS
 from thompsonlab.reports.netcdf import Variables, dataset
-from thompsonlab.reports.page import Report, ReportTable, Section
+from thompsonlab.reports.page import Report, ReportTable, Section, without_empty_columns
 from thompsonlab.reports.result import Result
 from thompsonlab.runtime.progress import one_line
 
@@ -57,8 +57,8 @@ class Comparison(Ranking, Result):
         """What the study adds, and the audit of the agents' samplers if it asks for one."""
         parts: dict[str, Callable[[], Appendix]] = {
             "The comparison of scenarios": lambda: scenarios_appendix(self.scenarios),
-            "The study's own appendix": lambda: self.study.appendix(self.agents),
             "The audit of the samplers": self._audit,
+            "The study's own appendix": lambda: self.study.appendix(self.agents),
         }
         made = (self._attempt(name, make, Appendix()) for name, make in parts.items())
         return sum(made, Appendix())
@@ -95,10 +95,17 @@ class Comparison(Ranking, Result):
             return scenario_table(self.scenarios)
         calibration = "log loss" if pages.has_predictions(self) else "90% coverage"
         columns = ["agent", "regret", "± se", "worst tenth", calibration, "µs a decision"]
-        return pages.ranking(self)[columns]
+        ranking = pages.ranking(self)[columns]
+        if not (audited := self.appendix.summary.get("sample_quality")):
+            return ranking
+        added = without_empty_columns(quality.table(audited))
+        added = added.drop(columns=[*columns[1:], "90% coverage"], errors="ignore")
+        return ranking.merge(added, how="left", on="agent")
 
     def finding(self) -> list[str]:
         ranking = [] if self.scenarios else pages.finding(self)
+        if self.study.headline == "sample quality":
+            return [*self.appendix.finding, *ranking, *pages.picks(self)]
         return [*ranking, *self.appendix.finding, *pages.picks(self)]
 
     def warnings(self) -> list[str]:
@@ -106,7 +113,7 @@ class Comparison(Ranking, Result):
         diagnosed = self.diagnosed()
         others = list(self.scenarios.items())[1:]
         elsewhere = [f"In {name}, {line}" for name, each in others for line in each.warnings()]
-        skipped = not_audited(self.appendix.summary.get("not_audited", {}))
+        skipped = quality.not_audited(self.appendix.summary.get("not_audited", {}))
         omitted = [f"{part} failed, and is left out: {why}" for part, why in self._omitted.items()]
         return failed + omitted + skipped + diagnosed + elsewhere + pages.stand_in_warning(self)
 
@@ -116,7 +123,8 @@ class Comparison(Ranking, Result):
         sections = self._attempt(
             "Drawing the figures", lambda: pages.sections(self, self.appendix), plain
         )
-        if self.scenarios and added:  # whose section is the answer, and so comes first
+        leads = self.study.audit and self.study.headline == "sample quality"
+        if added and (self.scenarios or leads):  # whose section is the answer, and so comes first
             sections.sort(key=lambda section: section is not added[0])
         title = f"Agents compared on {self.study.name}"
         return Report(title, self.finding(), sections, self.warnings())

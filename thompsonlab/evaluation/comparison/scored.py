@@ -15,6 +15,7 @@ class Scored:
     """One agent, its runs, and the mean regret of each candidate's settings if it was tuned.
 
     `picked` is the name and settings that it stood for, if it is `auto`.
+    `training_seconds` is how long its network took to train, even if a cache has held it since.
     """
 
     agent: AnyAgent
@@ -23,6 +24,7 @@ class Scored:
     played: Played
     tuning: Sequence[tuple[Mapping[str, Any], float]] = ()
     picked: Mapping[str, Any] | None = None
+    training_seconds: float | None = None
 
     @property
     def regret(self) -> np.ndarray:

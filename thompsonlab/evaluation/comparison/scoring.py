@@ -4,8 +4,6 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-import pandas as pd
-
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.comparison.result import Comparison
 from thompsonlab.evaluation.comparison.scored import Scored
@@ -16,7 +14,6 @@ from thompsonlab.evaluation.simulation.runner import Runner
 from thompsonlab.models.sequence.training import Trained
 from thompsonlab.registry.lineup import Entry, blaming
 from thompsonlab.registry.problem import BanditProblem
-from thompsonlab.registry.trainers import NetworkTrainer
 from thompsonlab.runtime.programs import forget_users_code
 from thompsonlab.runtime.progress import notice, one_line
 
@@ -43,7 +40,7 @@ def score(
     if candidates > len(entries):
         require_range("tuning_runs", tuning_runs, 1, min(MOST_RUNS, MOST_CURVES // candidates))
     problem = study.problem()
-    jobs = _jobs(entries, problem, study)
+    jobs, training = _jobs(entries, problem, study)
 
     regrets, chosen = tune(study, jobs, tuning_runs, runoff, runner)
     outcomes = runner.play({label: jobs[label][chosen[label]] for label in entries})
@@ -56,7 +53,9 @@ def score(
         if isinstance(outcome, Played):
             tuning = list(zip(entry.candidates, regrets[label], strict=False))
             picked = entry.recipe.picks and entry.recipe.picks(problem)
-            scored[label] = Scored(agent, entry.recipe.about, own, outcome, tuning, picked)
+            scored[label] = Scored(
+                agent, entry.recipe.about, own, outcome, tuning, picked, training.get(label)
+            )
         else:
             failures[label] = one_line(outcome)
             cause = outcome
@@ -113,42 +112,28 @@ def _refusals(
 
 def _jobs(
     entries: Mapping[str, Entry], problem: BanditProblem, study: Study, train: bool = True
-) -> dict[str, list[Job]]:
-    """A job for each candidate of each entry. All are checked before any network is trained."""
-    plan, jobs, to_train = study.plan(), {}, []
+) -> tuple[dict[str, list[Job]], dict[str, float]]:
+    """A job for each candidate of each entry, and the seconds that any was trained for.
 
-    def build(label: str, problem: BanditProblem) -> list[Job]:
+    All are checked before any network is trained.
+    """
+    plan, jobs, seconds = study.plan(), {}, {}
+
+    def build(label: str, checking: bool) -> dict[str, Trained]:
+        own, entry = problem.noting({}, checking), entries[label]
         with blaming(label):
-            agents = (entries[label].build(problem, each) for each in entries[label].candidates)
-            return [Job(agent, plan, study.runs) for agent in agents]
+            jobs[label] = [Job(entry.build(own, c), plan, study.runs) for c in entry.candidates]
+        return own.training
 
     # Those that need nothing come first, as even an untrained network needs the past arms.
-    for label in sorted(entries, key=lambda label: entries[label].recipe.needs is not None):
-        trainer: Any = problem.trainer and _Untrained(problem.trainer)
-        jobs[label] = build(label, dataclasses.replace(problem, trainer=trainer))
-        if train and trainer and trainer.asked:
-            to_train.append(label)
-    jobs |= {label: build(label, problem) for label in entries if label in to_train}
-    return {label: jobs[label] for label in entries}
-
-
-class _Untrained:
-    """A trainer that gives each network as it is before training, to check its agent with."""
-
-    def __init__(self, trainer: NetworkTrainer) -> None:
-        self._trainer, self.asked = dataclasses.replace(trainer, training={}), False
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._trainer, name)
-
-    def trained(
-        self, name: str, build: Any, past_arms: int | None = None, fit: Any = None, **others: Any
-    ) -> Any:
-        def skip(network: Any, *_: Any, **__: Any) -> Trained:  # local, so it is never cached
-            return Trained(network, pd.DataFrame(), 0)
-
-        self.asked = True
-        return self._trainer.trained(name, build, past_arms, skip, **others)
+    order = sorted(entries, key=lambda label: entries[label].recipe.needs is not None)
+    to_train = [label for label in order if build(label, checking=True)]
+    for label in to_train if train else ():
+        networks = build(label, checking=False)
+        seconds[label] = max(trained.seconds for trained in networks.values())
+        if problem.trainer is not None:
+            problem.trainer.training.update(networks)
+    return {label: jobs[label] for label in entries}, seconds
 
 
 def _refusal(entry: Entry, study: Study) -> str | None:

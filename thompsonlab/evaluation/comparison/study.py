@@ -21,18 +21,20 @@ from thompsonlab.models.base import Model
 from thompsonlab.models.programs.program import as_model
 from thompsonlab.models.regression.gaussian_prior import GaussianPrior
 from thompsonlab.models.regression.glm import GLM
+from thompsonlab.models.sequence.contextual import POOL
 from thompsonlab.registry.lineup import Lineup
 from thompsonlab.registry.models import FAMILIES, default_model
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.reports.page import Section
 from thompsonlab.runtime.keys import Generator, root_key
-from thompsonlab.runtime.programs import quick_program
+from thompsonlab.runtime.programs import light_program, quick_program
 
 OVER_TIME = "delay", "window", "cycle", "cycle_length", "drift"
 # What every study lets its user set to one value, and so to a list of them in a sweep.
 STUDY_SETTINGS = "horizon", "batch", "seed", "generator", "prior", "prior_sd", "family", *OVER_TIME
 TABLES = "data", "items"  # the options of studies that are a path or a DataFrame
 ROUNDS_SEEN = 8  # to tell whether a round's arms ever differ in their features
+TASKS_SEEN = 40  # for a sample of the features
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class Study:
         headline_coverage: Which checkpoint the summary's coverage is from.
         draws: Posterior draws behind each credible interval.
         audit: Also measure each agent's sampler against its exact posterior, at checkpoints.
+        headline: What the report opens with: "regret", or an audit's "sample quality".
         generator: Of the random numbers: "splitmix64", or "philox4x32", which compiles slowly.
         delay: The mean number of trials until a reward comes, which is exponential.
         window: How many trials an agent that has no model of the delay waits for a reward, before
@@ -112,6 +115,7 @@ class Study:
     headline_coverage: Literal["first", "last"] = "last"
     draws: int = 199
     audit: bool = False
+    headline: Literal["regret", "sample quality"] = "regret"
     generator: Generator = "splitmix64"
     delay: float = 0.0
     window: float | None = None
@@ -145,7 +149,14 @@ class Study:
         autoscale = not stated if self.autoscale is None else self.autoscale
         outcome = "real" if spec.outcome == "category" else spec.outcome  # whose values are unknown
         model = self.model or default_model(outcome, spec.fixed_arms and self._arms_alike())
-        return BanditProblem(spec=spec, model=model, stated=stated, autoscale=autoscale)
+        return BanditProblem(
+            spec=spec,
+            model=model,
+            stated=stated,
+            autoscale=autoscale,
+            contexts=lambda: np.asarray(_features_seen(self.plan("tuning").tasks)),
+            seed=self.seed,
+        )
 
     def with_family(self, name: str) -> "Study":
         """The study whose agents' regression has the family of this name."""
@@ -201,6 +212,18 @@ class Study:
 
     def _key(self, purpose: str) -> Array:
         return root_key(self.seed, purpose, self.generator)
+
+
+@light_program
+def _features_seen(tasks: Tasks) -> Array:
+    """(POOL, features) Those of one arm in each of many rounds."""
+
+    def one_task(run: Array) -> Array:
+        numbers = jnp.arange(POOL // TASKS_SEEN)
+        offered = jax.vmap(tasks.round, (None, None, 0))(run, tasks.task(run), numbers).arms
+        return offered.features[numbers, (run * len(numbers) + numbers) % len(offered.available[0])]
+
+    return jax.lax.collapse(jax.lax.map(one_task, jnp.arange(TASKS_SEEN)), 0, 2)
 
 
 @quick_program

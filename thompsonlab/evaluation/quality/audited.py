@@ -11,6 +11,7 @@ import numpy as np
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.evaluation.quality import chains, pymc_sampler
 from thompsonlab.evaluation.quality.chains import Chains, Effort, Stopwatch
+from thompsonlab.evaluation.quality.generative import Reading, contexts_of
 from thompsonlab.evaluation.quality.own_draws import read_draws
 from thompsonlab.evaluation.quality.problem import Draws, Problem
 from thompsonlab.evaluation.quality.reference import suits_smc
@@ -18,14 +19,20 @@ from thompsonlab.models.base import with_sized_models
 from thompsonlab.models.programs.density import Density
 from thompsonlab.models.programs.program import SizedProgram
 from thompsonlab.models.regression.glm import GLM
+from thompsonlab.models.sequence.base import SequenceModel
+from thompsonlab.models.sequence.training import Trained
 from thompsonlab.registry.lineup import blaming, by_label
 from thompsonlab.registry.names import SAMPLERS
+from thompsonlab.registry.prior_training import PriorTraining
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.base import Sampler
+from thompsonlab.samplers.generative.ps_ar import PSAR
+from thompsonlab.samplers.generative.regression_ps_ar import RegressionPSAR
 
 # Names from the catalogue; or labels, each with a name, a Sampler, its class, or a function.
 Samplers = Sequence[str] | Mapping[str, Any]
 OWN = "Your own sampler."
+GENERATIVE = PSAR, RegressionPSAR
 # In an audit the data come at once, the prior is given and no effect is shared. A pass would say
 # nothing of what sets these apart from `laplace` and `conjugate-beta`.
 ONLY_BY_NAME = (
@@ -84,6 +91,8 @@ def look_up_samplers(samplers: Samplers) -> dict[str, Any]:
 def _usual(problem: Problem) -> list[str]:
     """The default samplers. Those for hard posteriors skip a GLM, and SMC skips large ones."""
     left_out = {*ONLY_BY_NAME, "mclmc", "pathfinder", "advi"}
+    if not isinstance(problem.model, SequenceModel):
+        left_out.add("ps-ar")  # which would have to be trained first
     if isinstance(problem.model, GLM):
         left_out |= {"dense-nuts", "smc"}
     if isinstance(problem.model, Density):
@@ -109,6 +118,10 @@ def _audited(label: str, given: Any, problem: Problem, seed: int, effort: Effort
         stated = pymc_sampler.pymc_model(problem)
         in_pymc = functools.partial(pymc_sampler.run_pymc, stated, problem, seed, effort)
         return AuditedSampler(pymc_sampler.ABOUT, in_pymc)
+    if given is PSAR and not isinstance(problem.model, SequenceModel):
+        return _trained_on_prior(label, problem, seed, effort)
+    if isinstance(given, GENERATIVE) and not chains.judges_means(problem):
+        return _generative(label, given, Reading.of(problem), problem, seed, effort)
     if isinstance(given, type) and issubclass(given, Sampler):
         if problem.shape[1] > MOST_IF_NAMED and given in map(SAMPLERS.get, NEED_A_MATRIX):
             raise InputError(
@@ -136,3 +149,26 @@ def _audited(label: str, given: Any, problem: Problem, seed: int, effort: Effort
         return dataclasses.replace(read_draws(made, problem), seconds=clock.seconds)
 
     return AuditedSampler(OWN, run)
+
+
+def _trained_on_prior(label: str, problem: Problem, seed: int, effort: Effort) -> AuditedSampler:
+    """PS-AR on draws of the problem's prior. It is checked now, and trained when its turn comes."""
+    prior = PriorTraining.of(problem.model, problem.spec, contexts_of(problem), seed)
+    reading = Reading.of(problem)
+
+    def run() -> Draws:
+        training: dict[str, Trained] = {}
+        sampler = prior.sampler(training=training)
+        draws = _generative(label, sampler, reading, problem, seed, effort).run()
+        return dataclasses.replace(draws, training_seconds=next(iter(training.values())).seconds)
+
+    return AuditedSampler("PS-AR, trained on draws from the model's prior.", run)
+
+
+def _generative(
+    label: str, given: Sampler, reading: Reading, problem: Problem, seed: int, effort: Effort
+) -> AuditedSampler:
+    audited = _audited(label, reading.sampler(given, problem), problem, seed, effort)
+    if reading.whole:
+        return audited
+    return audited._replace(run=lambda: dataclasses.replace(audited.run(), parameters=None))

@@ -67,6 +67,11 @@ def one_step(kind: type[Sampler], model: Model) -> Sampler:
     return sampler_on(model, kind, **{"steps": 1} if issubclass(kind, MarkovSampler) else {})
 
 
+def judges_means(problem: Problem) -> bool:
+    """Whether the quantities that the problem judges are just the arms' mean rewards."""
+    return len(problem.arms) == len(problem.names) == problem.spec.arms
+
+
 def require_fit(sampler: Sampler, problem: Problem) -> None:
     """Refuse a sampler that cannot draw what the problem judges, without running it."""
     state = eqx.filter_eval_shape(lambda: sampler.init(jax.random.key(0), problem.spec))
@@ -77,7 +82,7 @@ def require_fit(sampler: Sampler, problem: Problem) -> None:
                 f"Its parameters have the shape {shape}, but the problem's have {problem.shape}; "
                 "give it the same kind of model."
             )
-    elif not len(problem.arms) == len(problem.names) == problem.spec.arms:
+    elif not judges_means(problem):
         raise InputError("It draws mean rewards, not parameters; try it on two-peaked.")
 
 

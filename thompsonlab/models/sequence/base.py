@@ -134,8 +134,18 @@ def outcomes_needed(rate: float) -> int:
     return math.ceil(GENERATED_CLICKS / max(min(rate, 1 - rate), 1e-6))
 
 
-def attributes_of(spec: Spec) -> Array:
-    """(arms, any) The arms' attributes, with no columns if the problem has none."""
+def attributes_of(spec: Spec, own: Any = None) -> Array:
+    """(arms, any) The arms' attributes, with no columns if the problem has none.
+
+    A sampler's `own` take their place. They have one row for all arms, or one for each.
+    """
+    if own is not None:
+        if len(own) not in (1, spec.arms):
+            raise InputError(
+                f"The model was trained for {len(own)} arms that differ, but there are "
+                f"{spec.arms} here; train it for as many."
+            )
+        return jnp.broadcast_to(own, (spec.arms, own.shape[1]))
     return jnp.zeros((spec.arms, 0)) if spec.attributes is None else jnp.asarray(spec.attributes)
 
 

@@ -13,6 +13,7 @@ from thompsonlab.models.sequence.contextual import ContextualNN
 from thompsonlab.models.sequence.graded import GradedNN
 from thompsonlab.models.sequence.networks import BetaBernoulliNN, BetaMixtureNN, FlexibleNN
 from thompsonlab.models.sequence.past_arms import PastArms
+from thompsonlab.models.sequence.regression import RegressionNN
 from thompsonlab.models.sequence.transformer import Transformer
 from thompsonlab.runtime.tensor_file import by_path, read_tensors, write_tensors
 
@@ -25,6 +26,7 @@ KINDS: dict[str, Any] = {
     "transformer": Transformer,
     "graded": GradedNN,
     "contextual": ContextualNN,
+    "regression": RegressionNN,
 }
 
 
@@ -51,7 +53,8 @@ def load_model(path: str | Path) -> Any:
     try:
         sizes = SIZES | description
         attributes, tallies = np.zeros((1, sizes["attributes"])), np.ones((1, sizes["levels"]))
-        placeholder = PastArms(attributes, tallies, np.zeros((1, 1, sizes["features"])))
+        users = np.zeros((1, 1, sizes["features"])), np.zeros((1, 1))
+        placeholder = PastArms(attributes, tallies, *users)
         kind, settings = description["kind"], description["settings"]
         if kind == "flexible":  # in format 1, every one corrected the logit
             settings = {"pseudo_counts": False} | settings

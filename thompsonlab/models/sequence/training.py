@@ -66,11 +66,13 @@ class Trained(Generic[Network]):
         model: The trained model.
         curve: The mean "training" and "validation" loss of an arm, by epoch. 0 is untrained.
         epoch: The epoch that was kept.
+        seconds: The wall time of building and training it, with compiling, if a study trained it.
     """
 
     model: Network
     curve: pd.DataFrame
     epoch: int
+    seconds: float = math.nan
 
 
 class Trainable(Protocol):
@@ -119,6 +121,11 @@ def train(
         if not _clearly_positive(np.asarray(before) - np.asarray(after)):
             return Trained(model, trained.curve, 0)
     return trained
+
+
+def as_built(model: Network, *_: Any, **__: Any) -> Trained[Network]:
+    """In place of `train`, for a model that is kept as it was built."""
+    return Trained(model, pd.DataFrame(columns=["training", "validation"]), 0)
 
 
 def held_out(past: PastArms, seed: int) -> tuple[PastArms, PastArms]:

@@ -17,7 +17,7 @@ def trainer_of(problem: BanditProblem) -> NetworkTrainer:
     if problem.trainer is None:
         raise InputError(
             "It learns from past arms, and there are none; give them to live or replay as past, "
-            "or compare on a study that has some, such as beta-mixture."
+            "or compare on a study that has some, such as beta-mixture. The agent ps-ar needs none."
         )
     return problem.trainer
 

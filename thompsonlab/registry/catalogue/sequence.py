@@ -1,7 +1,10 @@
 """Agents and samplers for fixed arms, most of which learn a prior from past arms."""
 
 import functools
+import math
 from typing import Any
+
+import numpy as np
 
 from thompsonlab.agents.base import Agent
 from thompsonlab.agents.dpt import DPT, train_dpt
@@ -10,24 +13,40 @@ from thompsonlab.agents.squarecb import SquareCB
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.agents.ucb import UCB
 from thompsonlab.errors import InputError
+from thompsonlab.models.regression.families import Gaussian
+from thompsonlab.models.regression.gaussian_prior import GaussianPrior
+from thompsonlab.models.regression.glm import GLM
 from thompsonlab.models.sequence.base import SequenceModel
 from thompsonlab.models.sequence.contextual import ContextualNN
 from thompsonlab.models.sequence.graded import GradedNN
 from thompsonlab.models.sequence.networks import BetaBernoulliNN, FlexibleNN
+from thompsonlab.models.sequence.regression import RegressionNN
+from thompsonlab.models.sequence.training import as_built
 from thompsonlab.models.sequence.transformer import Transformer
+from thompsonlab.models.sequence.weights_prior import WeightsPrior
 from thompsonlab.registry.catalogue.networks import (
     click_network,
     mixture_belief,
     plain_story,
     trainer_of,
 )
+from thompsonlab.registry.prior_training import (
+    EPOCHS,
+    PAST_ARMS,
+    REGRESSION_SCHEDULE,
+    PriorTraining,
+)
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.recipe import SCALES, Recipes
 from thompsonlab.samplers.base import Sampler
 from thompsonlab.samplers.conjugate.beta import ConjugateBeta
+from thompsonlab.samplers.conjugate.linear import ConjugateLinear
+from thompsonlab.samplers.expanded import Expanded
 from thompsonlab.samplers.generative.contextual_ps_ar import ContextualPSAR
 from thompsonlab.samplers.generative.neural_linear import NeuralLinear
 from thompsonlab.samplers.generative.ps_ar import PSAR, IndependentDraws
+from thompsonlab.samplers.generative.regression_ps_ar import USUAL_USERS, RegressionPSAR
+from thompsonlab.samplers.mcmc.laplace_hmc import LaplaceHMC
 
 SMALL_BATCHES: dict[str, Any] = {"batch": 50, "patience": 15}  # for networks that need many steps
 
@@ -112,11 +131,63 @@ def _ps_ar_graded(
 
 @AGENTS.add("ps-ar-contextual", SCALES, needs="contexts")
 def _ps_ar_contextual(
-    problem: BanditProblem, scale: float = 1.0, users: int | None = None
+    problem: BanditProblem,
+    scale: float = 1.0,
+    users: int | None = None,
+    past_arms: int | None = None,
+    anchored: bool = True,
 ) -> Agent:
-    """PS-AR that imputes every user's outcomes and fits a policy."""
-    model = click_network(problem, "contextual", ContextualNN, learning_rate=3e-3, **SMALL_BATCHES)
-    return Thompson(ContextualPSAR(model, users), scale)
+    """PS-AR that generates users' outcomes, and acts on the regression that they complete."""
+    if not anchored:
+        schedule = {"learning_rate": 3e-3, **SMALL_BATCHES}
+        name = "contextual, not anchored"
+        model = click_network(problem, name, ContextualNN, past_arms, **schedule)
+        return Thompson(ContextualPSAR(model, users), scale)
+    trainer = trainer_of(problem)
+    network = trainer.trained("contextual", RegressionNN, past_arms, **REGRESSION_SCHEDULE)
+    return Thompson(RegressionPSAR(network, USUAL_USERS if users is None else users), scale)
+
+
+@AGENTS.add("empirical-bayes-ts", SCALES, needs="contexts")
+def _empirical_bayes_ts(
+    problem: BanditProblem, scale: float = 1.0, past_arms: int | None = None
+) -> Agent:
+    """Thompson sampling on a regression whose Gaussian prior is fitted to past arms."""
+    if (trainer := trainer_of(problem)).history()[0].contexts is None:
+        raise InputError("It needs past users' contexts; without any, use ps-ar-beta.")
+    fitted = trainer.trained("empirical Bayes", WeightsPrior, past_arms, as_built)
+    fitted.check(problem.spec)
+    # The last feature is the predictor's prior mean, so its weight is held at 1.
+    last = np.arange(len(fitted.loadings.value) + 1) == len(fitted.loadings.value)
+    prior = GaussianPrior(last, np.where(last, 1e-3, 1))
+    if fitted.outcome == "binary":
+        return Thompson(Expanded(LaplaceHMC(GLM(prior=prior, per_arm=True), 2), fitted), scale)
+    noise = Gaussian(math.sqrt(np.asarray(fitted.noise.value)[0]))
+    return Thompson(Expanded(ConjugateLinear(GLM(noise, prior, per_arm=True)), fitted), scale)
+
+
+@AGENTS.add("ps-ar", SCALES, needs="model")
+def _ps_ar(
+    problem: BanditProblem,
+    scale: float = 1.0,
+    users: int = USUAL_USERS,
+    past_arms: int = PAST_ARMS,
+    epochs: int = EPOCHS,
+) -> Agent:
+    """PS-AR trained on draws from the prior of the problem's model."""
+    if problem.autoscale:
+        raise InputError("It is trained on a stated prior, and there is none; give a model.")
+    if problem.contexts is not None:
+        contexts = problem.contexts()
+    elif problem.spec.features == 1:
+        contexts = np.ones((1, 1))
+    else:
+        raise InputError(
+            "It is trained before any user comes; give train_on_prior some typical users' contexts."
+        )
+    checked = PriorTraining.of(problem.model, problem.spec, contexts, problem.seed)
+    sampler = checked.sampler(past_arms, epochs, users, problem.training, problem.checking)
+    return Thompson(sampler, scale)
 
 
 @AGENTS.add("uniform-ts", SCALES)

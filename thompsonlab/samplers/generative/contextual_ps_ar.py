@@ -125,6 +125,9 @@ class ContextualPSAR(Sampler):
         contexts = jax.vmap(self.model.standardised)(arms.features)
         return jax.nn.sigmoid(jax.vmap(self.model.logit)(state.encodings, state.ridges, contexts))
 
+    def predicted_draw(self, state: UserTable, arms: Arms) -> Array:
+        return self.estimate(state, arms)
+
 
 def fit_policy(contexts: Array, clicks: Array) -> Array:
     """The weights of one arm's logistic regression on its completed column."""

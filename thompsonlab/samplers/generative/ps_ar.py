@@ -6,6 +6,7 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from thompsonlab.errors import InputError, require_range
@@ -33,6 +34,7 @@ class PSAR(Sampler):
         generated: With None, fill each arm's row up to the horizon and average all of it, observed
             and generated: Algorithm 1. With a number m, average m generated outcomes alone. That
             adds binomial noise to a draw, so m times the rate should be well above 10.
+        attributes: (1 or arms, any) In place of the problem's, for a model trained on a prior.
 
     Raises:
         InputError: If the model is not a sequence model, or `generated` is not a whole number.
@@ -46,6 +48,7 @@ class PSAR(Sampler):
 
     model: SequenceModel
     generated: int | None = eqx.field(static=True, default=None)
+    attributes: np.ndarray | None = None
 
     uses_features = False
     sequence_model = same_as("model")
@@ -53,7 +56,7 @@ class PSAR(Sampler):
     def __check_init__(self) -> None:
         if not isinstance(self.model, SequenceModel):
             raise InputError(
-                "PSAR needs a sequence model, such as BetaMixtureNN; for contexts, ContextualPSAR."
+                "PSAR needs a sequence model, such as BetaMixtureNN; for contexts, RegressionPSAR."
             )
         if self.generated is not None:
             if not isinstance(self.generated, Integral):
@@ -68,10 +71,15 @@ class PSAR(Sampler):
     def needs_horizon(self) -> bool:
         return self.generated is None
 
+    @property
+    def target_model(self) -> SequenceModel | None:
+        return self.model if self.attributes is None else None  # the problem's would not fit it
+
     def init(self, key: Array, spec: Spec) -> OutcomeTable:
         self.model.check(spec)
         length = spec.horizon + (self.generated or 0)
-        prefixes = jax.vmap(lambda arm: self.model.start(arm, length))(attributes_of(spec))
+        attributes = attributes_of(spec, self.attributes)
+        prefixes = jax.vmap(lambda arm: self.model.start(arm, length))(attributes)
         if jax.tree.leaves(prefixes.memory):
             spec.require_single(type(self.model).__name__, "a model of counts (BetaMixtureNN)")
         return OutcomeTable(prefixes, jnp.asarray(float(spec.horizon)))
@@ -108,6 +116,13 @@ class PSAR(Sampler):
 
     def estimate(self, state: OutcomeTable, arms: Arms) -> Array:
         return jax.vmap(self.model.next_mean)(state.prefixes)
+
+    def predicted_draw(self, state: OutcomeTable, arms: Arms) -> Array:
+        predicted, seen = self.estimate(state, arms), state.prefixes.counts
+        if self.generated is not None:
+            return predicted
+        missing = jnp.maximum(state.horizon - seen.trials, 0)
+        return (seen.rewards + missing * predicted) / (seen.trials + missing)
 
 
 class IndependentDraws(PSAR):

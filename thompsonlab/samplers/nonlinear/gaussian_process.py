@@ -15,9 +15,9 @@ from thompsonlab.models.exported import NONE, Export, Process
 from thompsonlab.models.rates.logit_normal import SDS, SHARES
 from thompsonlab.models.regression.autoscaling import UNKNOWN_SPREAD
 from thompsonlab.models.regression.inducing_basis import InducingBasis
+from thompsonlab.models.regression.moment_matching import Match, conditioned
 from thompsonlab.models.regression.quantiles import LINEAR_SHARE, Quantiles
 from thompsonlab.samplers.base import Sampler, still_finite
-from thompsonlab.samplers.moment_matching import Match, conditioned
 from thompsonlab.samplers.nonlinear.first_rows import FirstRows, row_by_row
 from thompsonlab.samplers.nonlinear.gp_refit import ProcessState, refitted
 from thompsonlab.samplers.nonlinear.reward_scales import LONGEST_TAIL, RewardScales
@@ -116,6 +116,15 @@ class GaussianProcess(Sampler):
             drawn += jax.random.normal(keys[1], (count, self.size)) @ loadings.T
         if not self.clicks:
             drawn += state.scales.unseen(keys[2], state.trials, count)
+        return self._mean_reward(state, drawn)
+
+    def joint_draw(self, key: Array, state: ProcessState, slates: Arms) -> Array:
+        fitted, loadings, unexplained = jax.vmap(self._moments, (None, 0))(state, slates)
+        keys = jax.random.split(key, 3)
+        drawn = fitted + (loadings * jax.random.normal(keys[0], state.mean.shape)).sum(-1)
+        drawn += jnp.sqrt(unexplained) * jax.random.normal(keys[1], fitted.shape)
+        if not self.clicks:
+            drawn += state.scales.unseen(keys[2], state.trials, 1)
         return self._mean_reward(state, drawn)
 
     def estimate(self, state: ProcessState, arms: Arms) -> Array:

@@ -16,8 +16,9 @@ from thompsonlab.models.regression.dispersion import FADING_ROWS
 from thompsonlab.models.regression.families import Bernoulli
 from thompsonlab.models.regression.gaussian_prior import GaussianPrior
 from thompsonlab.models.regression.inducing_basis import InducingBasis
+from thompsonlab.models.regression.moment_matching import Match, matched
 from thompsonlab.models.regression.quantiles import Quantiles
-from thompsonlab.samplers.moment_matching import Match, matched, solved
+from thompsonlab.samplers.gaussian import solved
 from thompsonlab.samplers.nonlinear.first_rows import CHUNK, FirstRows
 from thompsonlab.samplers.nonlinear.reward_scales import RewardScales
 

@@ -47,6 +47,10 @@ class NeuralLangevin(Sampler):
         require_range("temperature", self.temperature, 0)
         require_positive("learning_rate", self.learning_rate)
 
+    @property
+    def is_chain(self) -> bool:
+        return True
+
     def init(self, key: Array, spec: Spec) -> RewardNetwork:
         room = spec.horizon if spec.repeats else spec.capacity
         network = RewardNetwork.start(key, spec, self.per_arm, self.width, room)

@@ -10,8 +10,9 @@ from jax import Array
 
 from thompsonlab.errors import require_positive, require_range
 from thompsonlab.models.base import Arms, Feedback, Spec
+from thompsonlab.models.regression.moment_matching import Match, conditioned
 from thompsonlab.samplers.base import Sampler
-from thompsonlab.samplers.moment_matching import Match, conditioned, solved
+from thompsonlab.samplers.gaussian import solved
 from thompsonlab.samplers.nonlinear.first_rows import FirstRows, row_by_row
 from thompsonlab.samplers.nonlinear.reward_network import RewardNetwork
 

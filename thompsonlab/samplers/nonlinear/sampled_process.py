@@ -35,6 +35,7 @@ class SampledProcess(Sampler):
     takes_missing = True
     side_by_side = False
     quick_draws = same_as("sampler.quick_draws")
+    is_chain = same_as("sampler.is_chain")
 
     def init(self, key: Array, spec: Spec) -> SampledState:
         spec.require_outcome("This sampler of a Gaussian process", "binary")

@@ -10,9 +10,9 @@ from thompsonlab.errors import InputError
 from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.models.exported import Export
 from thompsonlab.models.regression.glm import GLM
+from thompsonlab.models.regression.moment_matching import Match, conditioned, matched
 from thompsonlab.samplers.base import ParameterSampler
 from thompsonlab.samplers.gaussian import covariance_root, factorise
-from thompsonlab.samplers.moment_matching import Match, conditioned, matched
 
 
 class RootGaussian(NamedTuple):

@@ -141,7 +141,18 @@ class Autoscaled(Sampler):
         return self.draws(key, state, arms, 1)[0]
 
     def draws(self, key: Array, state: AutoscaledState, arms: Arms, count: int) -> Array:
-        """Draws come in mirrored pairs, so that heavy tails do not throw their mean about."""
+        return self._draws(key, state, arms, count, marginal=self.per_arm)
+
+    def joint_draw(self, key: Array, state: AutoscaledState, slates: Arms) -> Array:
+        return jax.vmap(lambda arms: self._draws(key, state, arms, 1, marginal=False)[0])(slates)
+
+    def _draws(
+        self, key: Array, state: AutoscaledState, arms: Arms, count: int, marginal: bool
+    ) -> Array:
+        """Draws come in mirrored pairs, so that heavy tails do not throw their mean about.
+
+        With `marginal`, each arm's predictor is drawn, which is quicker than drawing its weights.
+        """
         normal_key, noise_key, outlier_key = jax.random.split(key, 3)
         design, pairs = state.design(uncrossed(arms.features, state.context)), -(-count // 2)
         quasi = QuasiFamily.of(state.outcome)
@@ -149,12 +160,13 @@ class Autoscaled(Sampler):
         fitted = (design[:, None] @ state.fits.root)[:, 0]
         loadings = jnp.where(state.observations[:, None] > 0, fitted, design @ state.prior_root)
         sd = jnp.linalg.norm(loadings, axis=-1)
-        if self.per_arm:
+        if marginal:
             noise, widening = polar_student(normal_key, freedom, (pairs, len(sd)))
             offsets = sd * noise
         else:
-            offsets = jax.random.normal(normal_key, (pairs, design.shape[1])) @ loadings.T
-            halves = jnp.full((pairs, 1), jnp.minimum(freedom / 2, 1e4))
+            noise = jax.random.normal(normal_key, (pairs, len(freedom), design.shape[1]))
+            offsets = (noise * loadings).sum(-1) if self.per_arm else noise[:, 0] @ loadings.T
+            halves = jnp.tile(jnp.minimum(freedom / 2, 1e4), (pairs, 1))
             widening = jnp.sqrt(halves) * jnp.exp(-log_gamma(noise_key, halves) / 2)
         if state.outcome != "binary":
             # In logs or logits, uncertainty about the noise widens the sd to 1 at most.

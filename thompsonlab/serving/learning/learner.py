@@ -128,15 +128,18 @@ class Learner(NamedTuple):
 
     def reshaped(self, spec: Spec, kept: np.ndarray) -> Self:
         """For another spec, in which new and retired arms start from the prior."""
-        axes = shapes.arm_axes(self.agent, spec)
+        same_arms = spec.arms == self.spec.arms and kept.all()  # some agents allow no other number
+        axes = None if same_arms else shapes.arm_axes(self.agent, spec)
         if self.feedback is not None:
             rows = self.feedback.rows
             # Where all weights are shared, a retired arm's rows still inform them.
-            return self.rebuilt(spec, rows[kept[rows[:, SLOT].astype(int)] | (not any(axes))])
+            return self.rebuilt(spec, rows[kept[rows[:, SLOT].astype(int)] | (not any(axes or ()))])
         compiled, settings, fresh = _blank(self.agent, spec, self.seed, self.double)
         old, blank = self.compiled.leaves_of(self.leaves), compiled.leaves_of(fresh)
         with precision(self.double):
-            leaves = compiled.arrays_of(shapes.carried(old, blank, axes, kept))
+            leaves = compiled.arrays_of(
+                old if axes is None else shapes.carried(old, blank, axes, kept)
+            )
         return self._replace(spec=spec, compiled=compiled, settings=settings, leaves=leaves)
 
     def rebuilt(self, spec: Spec, rows: np.ndarray) -> Self:

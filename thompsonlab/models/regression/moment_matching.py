@@ -1,6 +1,6 @@
 """One row's effect on a Gaussian belief about its predictor, by matching the mean and variance."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,6 @@ from jax import Array
 from thompsonlab.models.base import Feedback
 from thompsonlab.models.elementwise import ratio
 from thompsonlab.models.regression.families import Family, Gaussian
-from thompsonlab.samplers.gaussian import covariance_root, factorise
 
 LONGEST_STEPS = 8, 4, 4, 2, 2, 2, 1, 1, 1, 1  # of Newton's method
 NODES = np.linspace(-3.6, 3.6, 25)  # quadrature nodes, sinh(node) sds from the mode, for long tails
@@ -59,6 +58,28 @@ def matched(family: Family, mean: Array, variance: Array, rewards: Array, trials
     return Match(*(jnp.where(trials > 0, part, 0) for part in (slope, curvature)))
 
 
+def mean_click_logit(mean: Any, variance: Any, xp: Any = jnp) -> Any:
+    """The logit of a click's probability, when the logit of its rate is normal.
+
+    An approximation in closed form. It has MacKay's slope at a mean of 0, and tends to the exact
+    `mean + variance / 2` for rare clicks, where his formula is too high. `xp` may be NumPy.
+    """
+    widening = xp.sqrt(1 + np.pi / 8 * variance)
+    return mean - variance / 2 * xp.tanh(np.pi / 4 * mean / (widening * (widening + 1)))
+
+
+def matched_click(mean: Array, variance: Array, click: Array) -> Match:
+    """As `matched` for one trial of a logistic regression, from `mean_click_logit`."""
+
+    def with_slope(at: Array) -> tuple[Array, Array]:
+        return jax.jvp(lambda at: mean_click_logit(at, variance), (at,), (jnp.ones_like(at),))
+
+    (logit, first), (_, second) = jax.jvp(with_slope, (mean,), (jnp.ones_like(mean),))
+    rate = jax.nn.sigmoid(logit)
+    curvature = first**2 * rate * (1 - rate) - second * (click - rate)
+    return Match(first * (click - rate), jnp.maximum(curvature, 0))
+
+
 def conditioned(mean: Array, root: Array, loading: Array, match: Match) -> tuple[Array, Array]:
     """The weights' mean and root after the row, whose `loading` is root @ its features.
 
@@ -69,9 +90,3 @@ def conditioned(mean: Array, root: Array, loading: Array, match: Match) -> tuple
     left = jnp.sqrt(jnp.maximum(1 - match.curvature * (loading @ loading), 0))
     shrunk = root - jnp.outer(match.curvature / (1 + left) * loading, direction)
     return mean + match.slope * direction, shrunk
-
-
-def solved(precision: Array, shift: Array) -> tuple[Array, Array]:
-    """The mean and root of the Gaussian with this precision, and this precision times its mean."""
-    root = covariance_root(factorise(precision)).mT
-    return jnp.einsum("...j,...ji->...i", jnp.einsum("...ji,...i->...j", root, shift), root), root
