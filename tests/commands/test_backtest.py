@@ -172,7 +172,7 @@ def test_upworthy(data_folder):
     summary = backtest(data_folder / "upworthy.csv.gz").summary()
     lost = {name: agent["regret"] for name, agent in summary["agents"].items()}
     assert lost["ps-ar-mixture"] <= 0.8 * lost["uniform-ts"]
-    assert lost[summary["recommended"]] <= 0.5 * lost["uniform-ts"]
+    assert lost[summary["recommended"]] <= 0.44 * lost["uniform-ts"]
     assert 0.87 <= summary["agents"]["ps-ar-mixture"]["coverage"]["0.9"] <= 0.93
     assert summary["text_helps"]
 

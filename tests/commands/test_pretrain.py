@@ -29,7 +29,8 @@ def test_the_prior_recovers_the_made_up_truth(tmp_path):
     words = ["pretrain", str(path), "--encoder", "none", "--out", str(out)]
     assert "better than the uniform prior" in CliRunner().invoke(app, words).stdout
     prior = ItemPrior.load(out)
-    assert (prior.recommended, prior.settings["horizon-aware"]) == ("horizon-aware", {"scale": 0.5})
+    assert prior.recommended == "horizon-aware"
+    assert prior.settings["horizon-aware"] == {"scale": 0.5, "bonus": "log"}
     rates = allocate(TODAY, out).items["expected_rate"]
     np.testing.assert_allclose(rates, expit([-2.9, -4.1]) * np.exp(0.13 / 2), rtol=0.15)
     assert float(prior.story.sd.value) == pytest.approx(0.3, abs=0.07)

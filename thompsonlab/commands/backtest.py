@@ -36,8 +36,9 @@ DEFAULT_AGENTS = (
     *("even-split", "ab-test", "uniform-ts", "uniform-ts-tuned", "ps-ar-mixture-no-text"),
     *("ps-ar-mixture", "ps-ar-story", "ps-ar-mixture-tuned", "horizon-aware"),
 )
-# Never tuned, as their differences measure the gains from history, text and stories.
-UNTUNED = "uniform-ts", "ps-ar-mixture-no-text", "ps-ar-mixture", "ps-ar-story"
+# The differences between the first four measure the gains from history, text and stories. The
+# last one's best scale in a period depends on a few outlying items, and does not carry over.
+UNTUNED = "uniform-ts", "ps-ar-mixture-no-text", "ps-ar-mixture", "ps-ar-story", "horizon-aware"
 
 
 @repeatable

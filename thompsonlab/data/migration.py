@@ -51,6 +51,8 @@ def migrate_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
         settings["options"] = _rename(options, TABLE_NAMES)
     if isinstance(agents := settings.get("agents"), dict):
         settings["agents"] = agents = _migrate_agents(agents)
+        if "versions" in settings:  # a result's
+            settings["agents"] = agents = _with_log_bonus(agents)
     if command == "analyze" and str(settings.get("reward", "orders")).lower() not in CONVERSIONS:
         settings.setdefault("binary", False)  # only these names were read as conversions
     if written == 1 and command == "compare" and "versions" in settings:  # a result's
@@ -68,7 +70,7 @@ def migrate_prior(saved: Mapping[str, Any]) -> dict[str, Any]:
         saved |= {"prefix": "", "wording": None}
     if saved["format"] in (1, 2):
         saved["columns"] = _rename(saved["columns"], CLICK_LOG_NAMES)
-        saved["settings"] = _migrate_agents(saved["settings"])
+        saved["settings"] = _with_log_bonus(_migrate_agents(saved["settings"]))
     return saved
 
 
@@ -89,6 +91,16 @@ def _migrate_agents(agents: Mapping[str, Any]) -> dict[str, Any]:
             if isinstance(agent.get("tune"), dict):
                 agent["tune"] = _rename(agent["tune"], {"leaps": "leapfrog_steps"})
     return migrated
+
+
+def _with_log_bonus(agents: Mapping[str, Any]) -> dict[str, Any]:
+    """`horizon-aware` had only this bonus, for which its stored scale was chosen."""
+    return {
+        label: {"bonus": "log"} | agent
+        if isinstance(agent, dict) and agent.get("agent", label) == "horizon-aware"
+        else agent
+        for label, agent in agents.items()
+    }
 
 
 def _rename(values: Mapping[str, Any], new_names: Mapping[str, str]) -> dict[str, Any]:

@@ -46,3 +46,5 @@ def _built_in() -> Iterator[type]:
 COMPONENTS = {kind.__name__: kind for kind in (*_built_in(), BetaMixture)}
 # The present names of fields that stored files hold under earlier ones.
 RENAMED_FIELDS = {"HMC": {"leaps": "leapfrog_steps"}}
+# What a field was in files from before it existed, where that is not its default.
+FORMER_VALUES = {"HorizonAware": {"bonus": "log"}}

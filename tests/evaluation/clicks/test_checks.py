@@ -8,6 +8,7 @@ import pytest
 from scipy import optimize, stats
 
 import thompsonlab as tl
+from benchmarks.charge_floor import charge_floor
 from thompsonlab.agents.gittins import optimistic_index
 from thompsonlab.environments.slates import LoggedSlates
 from thompsonlab.evaluation.clicks.floor import relaxed_rewards
@@ -28,6 +29,17 @@ def test_the_floor_lies_between_nothing_and_the_optimal_policys_regret():
     gaps = -np.diff([relaxed_rewards(prior, 20, 1, rng) for _ in range(2000)])
     error, optimal = 3.5 * gaps.std() / len(gaps) ** 0.5, 20 * 2 / 3 - best_reward(20)
     assert 0.3 * optimal < gaps.mean() - error < optimal
+
+
+def test_the_floor_from_charges_lies_just_under_the_optimal_policys_regret():
+    prior, optimal = (np.zeros((2, 1)), *np.ones((2, 2, 1))), 20 * 2 / 3 - best_reward(20)
+    assert 0.8 * optimal < charge_floor(prior, 20, 1, 0, 1) < optimal
+
+
+def test_the_floor_from_charges_is_nothing_for_one_arm():
+    # Such an arm is played to the end whatever it pays, so its charges add up to its mean.
+    prior = np.log([[0.9, 0.1]]), np.array([[8.0, 2.0]]), np.array([[92.0, 8.0]])
+    assert charge_floor(prior, 100, 5, 0, 0.2) == pytest.approx(0, abs=0.2)
 
 
 @pytest.mark.parametrize("later", [0, 1, 30, 10_000])

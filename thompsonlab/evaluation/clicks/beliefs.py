@@ -7,7 +7,6 @@ import jax
 import numpy as np
 from jax import Array
 
-from thompsonlab.agents.horizon_aware import index
 from thompsonlab.data.click_log import ClickLog
 from thompsonlab.errors import InputError
 from thompsonlab.models.items.item_prior import ItemPrior
@@ -90,7 +89,7 @@ def stopping_loss(belief: Belief) -> float:
 
 
 def horizon_shares(
-    belief: Belief, horizon: int, batch: int, scale: float, index: Callable[..., Any] = index
+    belief: Belief, horizon: int, batch: int, index: Callable[..., Any]
 ) -> np.ndarray:
     """An index agent's split of the next batch, approximately.
 
@@ -101,6 +100,6 @@ def horizon_shares(
     pseudo_counts = noise / (belief.draws.var(0, dtype=float) + 1e-30)
     allocated = np.zeros(len(mean))
     for _ in range(SLICES):
-        scores = index(mean, noise / (pseudo_counts + allocated), horizon - allocated.sum(), scale)
+        scores = index(mean, noise / (pseudo_counts + allocated), horizon - allocated.sum())
         allocated[scores.argmax()] += batch / SLICES
     return allocated / allocated.sum()

@@ -1,13 +1,14 @@
 """How an agent would split the traffic among items that compete."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 
 import numpy as np
 
 from thompsonlab.agents.base import Agent
 from thompsonlab.agents.gittins import USUAL_ROUND, gittins_index
-from thompsonlab.agents.horizon_aware import DEFAULT_SCALE
+from thompsonlab.agents.horizon_aware import index
 from thompsonlab.data.click_log import ClickLog
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.clicks.beliefs import Belief, horizon_shares, probability_best
@@ -42,13 +43,12 @@ def splitter(
     if name is None and horizon is None:
         return lambda belief, _: probability_best(belief.draws)
     if name in (None, "horizon-aware") and horizon is not None and batch is not None:
-        bonus = prior.settings.get("horizon-aware", {}).get("scale", DEFAULT_SCALE)
-        return lambda belief, _: horizon_shares(belief, horizon, batch, bonus)
+        aware = functools.partial(index, **prior.settings.get("horizon-aware", {}))
+        return lambda belief, _: horizon_shares(belief, horizon, batch, aware)
     if name == "gittins" and horizon is not None and batch is not None:
         rounds = prior.settings.get(name, {}).get("scale", USUAL_ROUND)
-        return lambda belief, _: horizon_shares(
-            _without_common_factor(belief), horizon, batch, rounds, gittins_index
-        )
+        own = functools.partial(gittins_index, scale=rounds)
+        return lambda belief, _: horizon_shares(_without_common_factor(belief), horizon, batch, own)
     planned = horizon or USUAL_HORIZON
     problem = traffic_problem(Spec(len(items), 1, planned, planned, context=1))
     problem = dataclasses.replace(problem, learned=LearnedPrior(prior, items["time"]))

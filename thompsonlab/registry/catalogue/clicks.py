@@ -3,7 +3,7 @@
 from thompsonlab.agents.ab_test import ABTest
 from thompsonlab.agents.base import Agent
 from thompsonlab.agents.gittins import USUAL_ROUND, OptimisticGittins
-from thompsonlab.agents.horizon_aware import DEFAULT_SCALE, HorizonAware
+from thompsonlab.agents.horizon_aware import DEFAULT_BONUS, DEFAULT_SCALE, HorizonAware
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.errors import InputError
 from thompsonlab.registry.catalogue.networks import mixture_belief, plain_story
@@ -29,9 +29,11 @@ def _ab_test(problem: BanditProblem, share: float = 0.2) -> Agent:
 
 
 @AGENTS.add("horizon-aware", {"scale": (0.2, 0.35, 0.5, 0.7, 1.0, 1.4)})
-def _horizon_aware(problem: BanditProblem, scale: float = DEFAULT_SCALE) -> Agent:
+def _horizon_aware(
+    problem: BanditProblem, scale: float = DEFAULT_SCALE, bonus: str = DEFAULT_BONUS
+) -> Agent:
     """The mean under a learned or uniform prior, plus a bonus that fades as traffic ends."""
-    return HorizonAware(_learned_or_uniform(problem), scale)
+    return HorizonAware(_learned_or_uniform(problem), scale, bonus)
 
 
 @AGENTS.add("gittins", {"scale": (0.002, 0.005, 0.02, 0.06, 0.15)})

@@ -12,6 +12,7 @@ from thompsonlab.errors import InputError
 from thompsonlab.models.programs.program import Program
 from thompsonlab.registry.components import (
     COMPONENTS,
+    FORMER_VALUES,
     RENAMED_FIELDS,
     classes_in,
     fields_of,
@@ -49,7 +50,7 @@ def own_classes(agent: Any) -> list[str]:
 
 
 def rebuilt(description: Any, arrays: dict[str, np.ndarray], program: Any = None) -> Any:
-    """What `described` was given. A setting newer than the description takes its default."""
+    """What `described` was given. A setting newer than the description keeps its former value."""
     match description:
         case {"program": mean}:
             if program is None:
@@ -74,7 +75,7 @@ def rebuilt(description: Any, arrays: dict[str, np.ndarray], program: Any = None
                     "or else upgrade thompsonlab."
                 )
             values = {field: rebuilt(part, arrays, program) for field, part in fields.items()}
-            return _made(kind, values)
+            return _made(kind, FORMER_VALUES.get(name, {}) | values)
     return description
 
 
