@@ -14,6 +14,7 @@ REDUCED = {
     "4": {"items": 300, "runs": 8, "horizon": 500},
     "5": {"runs": 4, "horizon": 50},
     "6": {"rows": 200, "samplers": ["laplace"], "runs": 2, "horizon": 30},
+    "8": {"rows": 60, "runs": 2, "horizon": 20, "samplers": ["laplace"], "agents": ["ps-ar"]},
     "7": {"runs": 20},
 }
 

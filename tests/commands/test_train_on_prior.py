@@ -78,3 +78,8 @@ def test_it_stands_in_an_audit_for_the_variables_that_mean_rewards_determine():
     assert own["mean"] == pytest.approx([fit.slope for fit in fits], abs=0.03)
     assert own["sd"] == pytest.approx([fit.stderr for fit in fits], rel=0.15)
     assert own["training_seconds"] > 0
+
+
+def test_a_feature_that_the_typical_users_never_vary_is_refused():
+    with pytest.raises(tl.InputError, match="Column 2 of context never varies"):
+        tl.train_on_prior(tl.GLM(per_arm=True), 2, [[0.5, 1], [0.7, 1]])

@@ -35,3 +35,12 @@ def test_a_study_file_is_translated_unless_it_states_todays_format(tmp_path):
     path.write_text(f"format = 3\n{text}")
     with pytest.raises(tl.InputError, match="no option called 'label'"):
         tl.compare(path)
+
+
+def test_a_stored_run_of_contextual_ps_ar_keeps_its_network_and_a_study_file_gets_the_new_one():
+    def migrated(**stored):
+        agents = {"mine": {"agent": "ps-ar-contextual"}}
+        return migrate_settings({"study": "contextual", "agents": agents, **stored})["agents"]
+
+    assert migrated(format=2, versions={})["mine"]["anchored"] is False
+    assert "anchored" not in migrated()["mine"]

@@ -69,9 +69,18 @@ class Program(Stated):
             s.options["agent"] = "laplace-ts"
 
 
+class TrainedOnPrior(Stated):
+    def declare(self, s):
+        super().declare(s)
+        s.options["agent"] = {"agent": "ps-ar", "past_arms": 200, "epochs": 1}
+
+    def check(self, s):
+        assert isinstance(s.local()._state.learner.agent.posterior, tl.PSAR | tl.RegressionPSAR)
+
+
 class Named(Capability):
     def declare(self, s):
-        s.options["agent"] = "laplace-ts"
+        s.options.setdefault("agent", "laplace-ts")
 
     def check(self, s):
         assert ("Standardised" in repr(s.local())) != s.has(Stated)
@@ -258,6 +267,7 @@ CAPABILITIES = {
     "user_features": UserFeatures(),
     "arm_features": ArmFeatures(),
     "model": Stated(models.regression),
+    "ps-ar": TrainedOnPrior(models.regression),
     "program": Program(models.program),
     "named": Named(),
     "prior": LearnedPrior(),

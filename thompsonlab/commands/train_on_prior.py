@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from thompsonlab.environments.prior_predictive import PriorPredictive
+from thompsonlab.errors import InputError
 from thompsonlab.models.sequence.contextual import POOL
 from thompsonlab.registry.prior_training import EPOCHS, PAST_ARMS, PriorTraining
 from thompsonlab.runtime.programs import forget_users_code
@@ -53,5 +54,10 @@ def train_on_prior(
     users = world.users
     if users is None:
         users = np.random.default_rng(seed).normal(size=(POOL, context))
+    if len(fixed := np.flatnonzero(np.ptp(users, axis=0) == 0)):
+        raise InputError(
+            f"Column {fixed[0] + 1} of context never varies, so nothing could be learned of it; "
+            "give more users, or leave it out."
+        )
     contexts = np.column_stack([users, np.ones(len(users))])
     return PriorTraining.of(world.model, world.shape, contexts, seed).sampler(past_arms, epochs)

@@ -55,6 +55,10 @@ def migrate_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
             settings["agents"] = agents = _with_log_bonus(agents)
     if command == "analyze" and str(settings.get("reward", "orders")).lower() not in CONVERSIONS:
         settings.setdefault("binary", False)  # only these names were read as conversions
+    if "versions" in settings and isinstance(agents, dict):  # a result's, and not a study file
+        for agent in agents.values():
+            if isinstance(agent, dict) and agent.get("agent") == "ps-ar-contextual":
+                agent.setdefault("anchored", False)  # the only form that it had
     if written == 1 and command == "compare" and "versions" in settings:  # a result's
         settings.setdefault("generator", PHILOX)
         for agent in agents.values() if isinstance(agents, dict) else ():
