@@ -12,7 +12,7 @@ from thompsonlab.data.labelled import standardized
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class LogReading:
     """What the reader made of a table.
 
     Attributes:
@@ -67,7 +67,7 @@ class Events:
     outcome: str | None = None
     units: np.ndarray | None = None
     segments: Mapping[str, np.ndarray] = field(default_factory=dict)
-    reading: Reading = field(default_factory=Reading)
+    reading: LogReading = field(default_factory=LogReading)
 
     @functools.cached_property
     def context(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Reading a table with a row for each decision."""
+"""LogReading a table with a row for each decision."""
 
 import ast
 import functools
@@ -12,7 +12,7 @@ import pandas as pd
 from thompsonlab.data import event_groups, event_rows
 from thompsonlab.data.class_values import Values, class_values
 from thompsonlab.data.decision_features import with_decision_features
-from thompsonlab.data.event_log import Events, Reading
+from thompsonlab.data.event_log import Events, LogReading
 from thompsonlab.data.features import numbers
 from thompsonlab.data.labelled import design, levels, read_features
 from thompsonlab.data.repeats import fold_repeats
@@ -140,7 +140,7 @@ def read_events(
         outcome,
         units,
         segments,
-        Reading(roles, rows - len(played), unsettled=bool(unsettled)),
+        LogReading(roles, rows - len(played), unsettled=bool(unsettled)),
     )
     return events if unsettled or settled.mean() > MOST_SETTLED else events.take(settled)
 

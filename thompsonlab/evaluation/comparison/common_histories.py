@@ -12,7 +12,7 @@ from jax import Array
 from thompsonlab.agents.base import Agent
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.errors import InputError
-from thompsonlab.evaluation.comparison.log_loss import HeldOut
+from thompsonlab.evaluation.comparison.log_loss import OutcomeSets
 from thompsonlab.evaluation.comparison.probing import (
     BLOCK,
     DRAWS,
@@ -34,7 +34,7 @@ OUTCOMES_AN_ARM = 30  # in the longer history. The shorter has a tenth as many
 MOST_TASKS, CHAINS = 64, 4
 
 
-class Scores(NamedTuple):
+class DrawScores(NamedTuple):
     """One sampler's, after each history.
 
     Attributes:
@@ -72,12 +72,12 @@ class CommonHistories:
             each = plan.environment.trials
             rewards = means + (rewards - each * means) / each**0.5
             self.held_out.append(
-                HeldOut.dyadic(means, rewards, spec.outcome, rng)
+                OutcomeSets.dyadic(means, rewards, spec.outcome, rng)
                 if self.dyadic
-                else HeldOut.observed(rewards, spec.outcome)
+                else OutcomeSets.observed(rewards, spec.outcome)
             )
 
-    def scores(self, probe: Probe, independent: bool = False) -> Scores:
+    def scores(self, probe: Probe, independent: bool = False) -> DrawScores:
         """Of the draws of so many successive decisions, with no new data between them.
 
         An `independent` sampler shares no random numbers with the agents', and gives only losses.
@@ -97,7 +97,7 @@ class CommonHistories:
         if predicted is not None:
             squares = (means.mean(2) - predicted) ** 2 - means.var(2, ddof=1) / DRAWS
             coherence = math.sqrt(max(squares.mean(), 0))
-        return Scores(*np.transpose(losses, (1, 2, 0)), ess, rhat, coherence)  # type: ignore[call-arg]
+        return DrawScores(*np.transpose(losses, (1, 2, 0)), ess, rhat, coherence)  # type: ignore[call-arg]
 
     def _draws(
         self, probe: Probe, numbers: np.ndarray, steps: list[int], chain: int

@@ -16,7 +16,7 @@ from thompsonlab.models.outcomes import Outcome
 SET_SIZE, REPEATS = 10, 4
 
 
-class HeldOut(NamedTuple):
+class OutcomeSets(NamedTuple):
     """Sets of outcomes, each of one arm at a few contexts.
 
     Attributes:
@@ -32,7 +32,7 @@ class HeldOut(NamedTuple):
     @classmethod
     def dyadic(
         cls, means: np.ndarray, rewards: np.ndarray, outcome: Outcome, rng: np.random.Generator
-    ) -> "HeldOut":
+    ) -> "OutcomeSets":
         """Five outcomes at each of two contexts, drawn from the true (tasks, rounds, arms) means.
 
         Outcomes that repeat a context depend strongly on one another, however many features there
@@ -50,7 +50,7 @@ class HeldOut(NamedTuple):
         return cls(np.where(np.isnan(pairs), np.nan, drawn), outcome, noise)
 
     @classmethod
-    def observed(cls, rewards: np.ndarray, outcome: Outcome) -> "HeldOut":
+    def observed(cls, rewards: np.ndarray, outcome: Outcome) -> "OutcomeSets":
         """Ten different rounds' own rewards, where no true means are known to draw more from."""
         noise = float(np.ma.masked_invalid(rewards).var(1, ddof=1).mean())
         sets = rewards.reshape(len(rewards), -1, SET_SIZE, rewards.shape[2], 1, 1)

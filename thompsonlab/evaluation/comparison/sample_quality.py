@@ -10,7 +10,7 @@ from thompsonlab.evaluation.comparison.ranking import Ranking
 from thompsonlab.evaluation.statistics import standard_error
 
 if TYPE_CHECKING:
-    from thompsonlab.evaluation.comparison.common_histories import Scores
+    from thompsonlab.evaluation.comparison.common_histories import DrawScores
     from thompsonlab.evaluation.comparison.own_histories import Choices
 
 MOST_VARIATION = 0.02  # over the noise floor
@@ -36,8 +36,8 @@ class SampleQuality:
     trials: np.ndarray
     tasks: int
     dyadic: bool
-    scores: dict[str, "Scores"] = field(default_factory=dict)
-    exact: "Scores | None" = None
+    scores: dict[str, "DrawScores"] = field(default_factory=dict)
+    exact: "DrawScores | None" = None
     choices: dict[str, "Choices"] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     no_choices: dict[str, str] = field(default_factory=dict)

@@ -19,7 +19,7 @@ CUTS = 0, 0.05, 0.1, 0.2  # of the precision in the log's best period
 CHANGE_ERRORS = 2.5  # standard errors between a lead's last third and the rest
 
 
-class Comparison(NamedTuple):
+class PolicyComparison(NamedTuple):
     """A leader's gain over a rival, and whether it is clearly ahead of it."""
 
     gain: Estimate
@@ -27,7 +27,7 @@ class Comparison(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Ranking:
+class PolicyRanking:
     """Of agents whose values are over one horizon.
 
     Attributes:
@@ -37,7 +37,7 @@ class Ranking:
     """
 
     leader: str
-    rivals: Mapping[str, Comparison]
+    rivals: Mapping[str, PolicyComparison]
     reasons: list[str]
 
 
@@ -73,7 +73,7 @@ def shared_emphasis(one: Valued, other: Valued) -> np.ndarray | float:
     return emphasis
 
 
-def rank(agents: Mapping[str, Valued]) -> Ranking:
+def rank(agents: Mapping[str, Valued]) -> PolicyRanking:
     """Of agents given with the highest estimate first. Bonferroni's bound covers all pairs."""
     alpha = FALSE_LEAD / max(math.comb(len(agents), 2), 1)
     leader = next((name for name in agents if agents[name].supported), next(iter(agents)))
@@ -94,7 +94,7 @@ def rank(agents: Mapping[str, Valued]) -> Ranking:
         rival = agents[name]
         # A gain where both were tried is no lead if the whole log puts the rival higher.
         higher = best.estimate.value > rival.estimate.value or not rival.supported
-        rivals[name] = Comparison(gain, gain.low > 0 and higher)
+        rivals[name] = PolicyComparison(gain, gain.low > 0 and higher)
         if gain.low > 0 and (change := _fading(best, rival)):
             reasons.append(
                 f"The lead of {leader} over {name} changed with time: {number(change[0])} in the "
@@ -107,7 +107,7 @@ def rank(agents: Mapping[str, Valued]) -> Ranking:
             "out what it seldom or never tried, name the arms on offer with --eligible, or log "
             "more traffic."
         )
-    return Ranking(leader, rivals, reasons)
+    return PolicyRanking(leader, rivals, reasons)
 
 
 def _both_tried(one: Valued, other: Valued, emphasis: np.ndarray | float) -> bool:

@@ -8,7 +8,7 @@ import pandas as pd
 from thompsonlab.evaluation.offline.comparing import FALSE_LEAD
 from thompsonlab.evaluation.offline.intervals import Estimate, effective_units
 from thompsonlab.evaluation.offline.rejection import crosses
-from thompsonlab.evaluation.offline.verdict import Verdict
+from thompsonlab.evaluation.offline.verdict import ReplayVerdict
 from thompsonlab.evaluation.offline.wording import reading
 from thompsonlab.reports.page import ReportFigure, ReportTable, Section, listed, number
 from thompsonlab.reports.plots import canvas, shortened, styles
@@ -18,7 +18,7 @@ HORIZONS = (
 )
 
 
-def overview(result: Verdict, horizon: int) -> pd.DataFrame:
+def overview(result: ReplayVerdict, horizon: int) -> pd.DataFrame:
     """A row for each agent, and a last one for the policy that made the log."""
     count = len(result.events.rewards)
     rows = [
@@ -43,7 +43,7 @@ def _briefly(gap: Estimate | None) -> str:
     return "–" if gap is None or math.isnan(gap.low) else "{} ({} to {})".format(*map(number, gap))
 
 
-def sections(result: Verdict, horizon: int, runs: int) -> list[Section]:
+def sections(result: ReplayVerdict, horizon: int, runs: int) -> list[Section]:
     """The figures, the tables and the method."""
     rows = [
         {
@@ -73,7 +73,7 @@ def _filled(frame: pd.DataFrame, caption: str) -> ReportTable:
     return ReportTable(frame.loc[:, (frame.notna() & (frame != "–")).any()], caption)
 
 
-def _comparisons(result: Verdict) -> list[ReportTable]:
+def _comparisons(result: ReplayVerdict) -> list[ReportTable]:
     rows = [
         {"agent": ranking.leader, "against": name, "gain": value, "low": low, "high": high}
         for ranking in result.rankings
@@ -92,7 +92,7 @@ def _comparisons(result: Verdict) -> list[ReportTable]:
     return [ReportTable(pd.DataFrame(rows), caption)] if rows else []
 
 
-def _intervals(result: Verdict) -> ReportFigure:
+def _intervals(result: ReplayVerdict) -> ReportFigure:
     ranked, logged = result.ranked(), result.logged
     with canvas("mean reward for one event", height=1.4 + 0.35 * len(ranked)) as plot:
         plot.axes.axvspan(logged.low, logged.high, color="#7f7f7f", alpha=0.18, lw=0)
@@ -107,7 +107,7 @@ def _intervals(result: Verdict) -> ReportFigure:
         return plot.finish("values", caption)
 
 
-def _overlap(result: Verdict) -> ReportFigure:
+def _overlap(result: ReplayVerdict) -> ReportFigure:
     count = len(result.events.rewards)
     ranks = np.unique(np.geomspace(1, count, 100).round().astype(int))
     with canvas("events, the heaviest first", "share of the weight", height=2.8) as plot:
@@ -120,7 +120,7 @@ def _overlap(result: Verdict) -> ReportFigure:
         return plot.finish("weights", caption)
 
 
-def _method(result: Verdict, horizon: int, runs: int) -> Section:
+def _method(result: ReplayVerdict, horizon: int, runs: int) -> Section:
     paragraphs = [
         "An event's weight is the agent's probability of the logged arm, over the logged "
         "propensity. Every event counts equally in every value. The estimates assume that the "

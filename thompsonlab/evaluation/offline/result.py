@@ -10,14 +10,14 @@ import pandas as pd
 
 from thompsonlab.evaluation.offline import report as pages
 from thompsonlab.evaluation.offline import wording
-from thompsonlab.evaluation.offline.verdict import Verdict
+from thompsonlab.evaluation.offline.verdict import ReplayVerdict
 from thompsonlab.reports.netcdf import Variables
 from thompsonlab.reports.page import Report
 from thompsonlab.reports.result import Result
 
 
 @dataclass(frozen=True, repr=False)
-class Replayed(Verdict, Result):
+class Replayed(ReplayVerdict, Result):
     """Each agent's and policy's mean reward for one event, as estimated from a log.
 
     Attributes:

@@ -8,13 +8,18 @@ import numpy as np
 
 from thompsonlab.data.event_log import Events
 from thompsonlab.evaluation.offline import checks
-from thompsonlab.evaluation.offline.comparing import Comparison, Ranking, difference, rank
+from thompsonlab.evaluation.offline.comparing import (
+    PolicyComparison,
+    PolicyRanking,
+    difference,
+    rank,
+)
 from thompsonlab.evaluation.offline.intervals import Estimate
 from thompsonlab.evaluation.offline.valuing import Valued, value_logged
 
 
 @dataclass(frozen=True, repr=False)
-class Verdict:
+class ReplayVerdict:
     """What a log says of some agents and policies.
 
     Attributes:
@@ -30,7 +35,7 @@ class Verdict:
     events: Events
     logged: Estimate
     agents: Mapping[str, Valued]
-    rankings: list[Ranking]
+    rankings: list[PolicyRanking]
     withheld: list[str]
 
     @property
@@ -44,7 +49,7 @@ class Verdict:
         return _ranked(self.agents)
 
 
-def judge(events: Events, agents: Mapping[str, Valued]) -> Verdict:
+def judge(events: Events, agents: Mapping[str, Valued]) -> ReplayVerdict:
     """Check the log, withhold the intervals that it cannot support, and compare."""
     logged = value_logged(events)
     agents = {name: _against(agent, logged) for name, agent in agents.items()}
@@ -64,7 +69,7 @@ def judge(events: Events, agents: Mapping[str, Valued]) -> Verdict:
         if not (first.rivals or agents[first.leader].supported):
             withheld.append(f"The log has too little overlap with {first.leader} to judge it.")
     rankings = [_unproven(r, bool(faults)) if withheld or r.reasons else r for r in rankings]
-    return Verdict(events, logged.estimate, agents, rankings, withheld)
+    return ReplayVerdict(events, logged.estimate, agents, rankings, withheld)
 
 
 def _against(agent: Valued, logged: Valued) -> Valued:
@@ -80,10 +85,10 @@ def _against(agent: Valued, logged: Valued) -> Valued:
     return replace(agent, over_logged=gain if agent.supported else gain.withheld())
 
 
-def _unproven(ranking: Ranking, unsound: bool) -> Ranking:
+def _unproven(ranking: PolicyRanking, unsound: bool) -> PolicyRanking:
     """With no clear lead, and with no intervals either if those are `unsound`."""
     rivals = {
-        name: Comparison(gain.withheld() if unsound else gain, False)
+        name: PolicyComparison(gain.withheld() if unsound else gain, False)
         for name, (gain, _) in ranking.rivals.items()
     }
     return replace(ranking, rivals=rivals)

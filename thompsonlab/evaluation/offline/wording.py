@@ -3,10 +3,10 @@
 import math
 
 from thompsonlab.data.event_log import Events
-from thompsonlab.evaluation.offline.comparing import Ranking
+from thompsonlab.evaluation.offline.comparing import PolicyRanking
 from thompsonlab.evaluation.offline.intervals import Estimate
 from thompsonlab.evaluation.offline.valuing import FEWEST_FOR_INTERVAL
-from thompsonlab.evaluation.offline.verdict import Verdict
+from thompsonlab.evaluation.offline.verdict import ReplayVerdict
 from thompsonlab.reports.page import listed, number
 
 FEW_CLICKS = 200
@@ -44,7 +44,7 @@ def reading(events: Events) -> str:
     return " ".join(sentences + ([f"Ignored: {ignored}."] if ignored else []))
 
 
-def finding(result: Verdict, horizon: int) -> list[str]:
+def finding(result: ReplayVerdict, horizon: int) -> list[str]:
     """Any reasons for no verdict, what the log earned, and who is ahead."""
     events = result.events
     held = _counted(len(events.rewards), "event")
@@ -61,7 +61,7 @@ def finding(result: Verdict, horizon: int) -> list[str]:
     return sentences
 
 
-def _ranking(result: Verdict, ranking: Ranking) -> list[str]:
+def _ranking(result: ReplayVerdict, ranking: PolicyRanking) -> list[str]:
     leader, best, events = ranking.leader, result.agents[ranking.leader], result.events
     kind = "agents" if best.learns else "fixed policies"
     if ranking.reasons:
@@ -95,7 +95,7 @@ def _ranking(result: Verdict, ranking: Ranking) -> list[str]:
     return sentences
 
 
-def warnings(result: Verdict, horizon: int) -> list[str]:
+def warnings(result: ReplayVerdict, horizon: int) -> list[str]:
     """Poor overlap, and too little to learn from."""
     events, lines, thin = result.events, [], []
     for name, agent in result.ranked().items():

@@ -11,7 +11,7 @@ import numpy as np
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.evaluation.quality import chains, pymc_sampler
 from thompsonlab.evaluation.quality.chains import Chains, Effort, Stopwatch
-from thompsonlab.evaluation.quality.generative import Reading, contexts_of
+from thompsonlab.evaluation.quality.generative import ParameterReading, contexts_of
 from thompsonlab.evaluation.quality.own_draws import read_draws
 from thompsonlab.evaluation.quality.problem import Draws, Problem
 from thompsonlab.evaluation.quality.reference import suits_smc
@@ -121,7 +121,7 @@ def _audited(label: str, given: Any, problem: Problem, seed: int, effort: Effort
     if given is PSAR and not isinstance(problem.model, SequenceModel):
         return _trained_on_prior(label, problem, seed, effort)
     if isinstance(given, GENERATIVE) and not chains.judges_means(problem):
-        return _generative(label, given, Reading.of(problem), problem, seed, effort)
+        return _generative(label, given, ParameterReading.of(problem), problem, seed, effort)
     if isinstance(given, type) and issubclass(given, Sampler):
         if problem.shape[1] > MOST_IF_NAMED and given in map(SAMPLERS.get, NEED_A_MATRIX):
             raise InputError(
@@ -154,7 +154,7 @@ def _audited(label: str, given: Any, problem: Problem, seed: int, effort: Effort
 def _trained_on_prior(label: str, problem: Problem, seed: int, effort: Effort) -> AuditedSampler:
     """PS-AR on draws of the problem's prior. It is checked now, and trained when its turn comes."""
     prior = PriorTraining.of(problem.model, problem.spec, contexts_of(problem), seed)
-    reading = Reading.of(problem)
+    reading = ParameterReading.of(problem)
 
     def run() -> Draws:
         training: dict[str, Trained] = {}
@@ -166,7 +166,12 @@ def _trained_on_prior(label: str, problem: Problem, seed: int, effort: Effort) -
 
 
 def _generative(
-    label: str, given: Sampler, reading: Reading, problem: Problem, seed: int, effort: Effort
+    label: str,
+    given: Sampler,
+    reading: ParameterReading,
+    problem: Problem,
+    seed: int,
+    effort: Effort,
 ) -> AuditedSampler:
     audited = _audited(label, reading.sampler(given, problem), problem, seed, effort)
     if reading.whole:

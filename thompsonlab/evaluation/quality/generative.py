@@ -75,7 +75,7 @@ class ReadOff(ParameterSampler):
         return newton(expand, start.reshape(1, -1), tolerance=1e-2).mode.reshape(start.shape)
 
 
-class Reading(NamedTuple):
+class ParameterReading(NamedTuple):
     """Where a problem's parameters can be read off its mean rewards.
 
     Attributes:
@@ -87,7 +87,7 @@ class Reading(NamedTuple):
     whole: bool
 
     @classmethod
-    def of(cls, problem: Problem) -> "Reading":
+    def of(cls, problem: Problem) -> "ParameterReading":
         """Refuses a problem whose mean rewards do not determine what it judges."""
         contexts = contexts_of(problem)
         require_range("The number of parameters", math.prod(problem.shape), 1, MOST_PARAMETERS)

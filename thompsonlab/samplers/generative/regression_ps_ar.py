@@ -18,7 +18,7 @@ from thompsonlab.samplers.generative.contextual_ps_ar import MOST_USERS
 USUAL_USERS, SWEEPS = 64, 4
 
 
-class Sequences(NamedTuple):
+class SequenceMemories(NamedTuple):
     """Each sequence's attributes and outcomes so far, as the model reads them."""
 
     encodings: Encoding
@@ -66,15 +66,15 @@ class RegressionPSAR(Sampler):
     def uses_attributes(self) -> bool:
         return self.attributes is None
 
-    def init(self, key: Array, spec: Spec) -> Sequences:
+    def init(self, key: Array, spec: Spec) -> SequenceMemories:
         self.model.prior.check(spec)
         if not self.shared:
             spec.require_fixed_arms("A model of one arm's outcomes")
         attributes = attributes_of(spec, self.attributes)[: 1 if self.shared else None]
         memories = jax.vmap(self.model.blank, axis_size=len(attributes))()
-        return Sequences(jax.vmap(self.model.encode)(attributes), memories)
+        return SequenceMemories(jax.vmap(self.model.encode)(attributes), memories)
 
-    def observe(self, state: Sequences, feedback: Feedback) -> Sequences:
+    def observe(self, state: SequenceMemories, feedback: Feedback) -> SequenceMemories:
         model, rows = self.model, feedback.cleaned()
         gaussian = model.prior.likelihood.noise_for_each_arm
 
@@ -101,7 +101,7 @@ class RegressionPSAR(Sampler):
         start = state.memories, jnp.zeros((len(rows.arm), 2))
         return state._replace(memories=jax.lax.fori_loop(0, sweeps, sweep, start)[0])
 
-    def draw(self, key: Array, state: Sequences, arms: Arms) -> Array:
+    def draw(self, key: Array, state: SequenceMemories, arms: Arms) -> Array:
         model, (user_key, outcome_key) = self.model, jax.random.split(key)
         designs = jax.random.choice(user_key, model.prior.pool.value, (self.users,))
 
@@ -121,12 +121,12 @@ class RegressionPSAR(Sampler):
         predictors = model.prior.level.value + (offered * weights).sum(1)
         return model.prior.likelihood.expected(predictors, jnp.zeros(()))
 
-    def estimate(self, state: Sequences, arms: Arms) -> Array:
+    def estimate(self, state: SequenceMemories, arms: Arms) -> Array:
         designs, own = jax.vmap(self.model.prior.design)(arms.features), 0
         if self.shared:
             state, own = jax.tree.map(lambda part: part[0], state), None  # type: ignore[assignment]
         moments = jax.vmap(self.model.predictor, (own, own, 0))(*state, designs)
         return self.model.prior.likelihood.expected(*moments)
 
-    def predicted_draw(self, state: Sequences, arms: Arms) -> Array:
+    def predicted_draw(self, state: SequenceMemories, arms: Arms) -> Array:
         return self.estimate(state, arms)
