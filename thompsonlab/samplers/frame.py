@@ -42,7 +42,11 @@ class Frame(NamedTuple):
     def refit(self, model: Model, history: History) -> Self:
         """The frame for these data, or this one if Newton's method finds no curvature to use."""
         fit = fit_posterior(model, history, self.origin)
-        return self._moved(fit.mode, fit.factor)
+        if isinstance(model, GLM):
+            return self._moved(fit.mode, fit.factor)
+        # A hierarchy that was not recentred has no mode: Newton's method drives a scale to zero.
+        collapsed = ~fit.converged & (fit.factor.max() ** 2 > 1 / jnp.finfo(fit.factor.dtype).eps)
+        return self._moved(jnp.where(collapsed, jnp.nan, fit.mode), fit.factor)
 
     def parameters(self, white: Array) -> Array:
         """The parameters at these coordinates."""

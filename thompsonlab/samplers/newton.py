@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from thompsonlab.models.base import Feedback, Model
+from thompsonlab.models.programs.recentred import Recentred
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.samplers.gaussian import colour, factorise, positive_definite, whiten
 from thompsonlab.samplers.history import History
@@ -84,4 +85,21 @@ def fit_posterior(model: Model, history: History, start: Array) -> NewtonFit:
         value, gradient, precision = jax.tree.map(jnp.add, likelihood, prior)
         return value, gradient, concave(model, precision)
 
-    return newton(expand, start)
+    def through_map(at: Array) -> Expansion:
+        """The same for a recentred model, whose map is then compiled once and not six times."""
+        assert isinstance(model, Recentred)
+        own = model.model
+
+        def slope(at: Array) -> tuple[Array, tuple[Array, Array]]:
+            (placed, log_jacobian), back = jax.vjp(model.placed, at)
+            of_rows = jax.value_and_grad(lambda at, rows: own.log_likelihood(at, rows).sum())
+            likelihood = history.total(lambda _, rows: of_rows(placed, rows))
+            prior = jax.value_and_grad(own.log_prior)(placed)
+            value, gradient = jax.tree.map(jnp.add, likelihood, prior)
+            (gradient,) = back((gradient, jnp.ones_like(log_jacobian)))
+            return gradient[0], (value + log_jacobian, gradient)
+
+        hessian, (value, gradient) = jax.jacfwd(slope, has_aux=True)(at)
+        return value, gradient, positive_definite(-hessian.swapaxes(0, 1))
+
+    return newton(through_map if isinstance(model, Recentred) else expand, start)

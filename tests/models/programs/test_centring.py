@@ -1,11 +1,13 @@
 """The centring, against Gaussian models in which it must be exact at every scale."""
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 import pytest
 from numpyro import sample
+from scipy import special
 
 import thompsonlab as tl
 from benchmarks.posteriordb_hard_models import SCHOOLS, eight_schools
@@ -14,7 +16,9 @@ from thompsonlab.models.programs import pymc_graphs
 from thompsonlab.models.programs.density import recentring
 from thompsonlab.models.programs.hierarchy import split_up
 from thompsonlab.models.programs.numpyro_joint import Joint
+from thompsonlab.samplers.base import settled
 
+PROGRAM, SPEC = tl.Program(centred), tl.Spec(6, 1, 10**6, 8)
 RNG = np.random.default_rng(0)
 FIRST, SECOND, Y = np.arange(40) % 5, np.arange(40) // 5, RNG.normal(size=40)
 NOISE = np.where(FIRST == 0, 0.01, 1.0)  # one group has most of the information
@@ -56,7 +60,9 @@ def crossed_in_pymc():
     return lambda at: joint(split_up(at, shapes))[0], hierarchy
 
 
-@pytest.mark.parametrize("model", [crossed, nested, correlated, None], ids=lambda m: str(m)[10:16])
+@pytest.mark.parametrize(
+    "model", [crossed, nested, correlated, None], ids=lambda m: getattr(m, "__name__", "pymc")
+)
 def test_given_any_scales_a_gaussian_posterior_becomes_standard_normal(model):
     with jax.enable_x64():
         log_density, hierarchy = in_numpyro(model) if model else crossed_in_pymc()
@@ -74,6 +80,20 @@ def test_given_any_scales_a_gaussian_posterior_becomes_standard_normal(model):
             slope, jacobian_error = jax.device_get(measured(white))
             np.testing.assert_allclose(slope[moved], -white[moved], atol=0.01)
             assert abs(jacobian_error) < 1e-6
+
+
+def test_pooled_beta_and_gamma_variables_have_no_funnel_either():
+    def rates():
+        mean, size = sample("mean", dist.Beta(2, 2)), sample("size", dist.HalfCauchy(100))
+        sample("rate", dist.Beta(mean * size, (1 - mean) * size).expand([3]))
+        sample("intensity", dist.Gamma(size, size / mean).expand([3]))
+
+    with jax.enable_x64():
+        log_density, hierarchy = in_numpyro(rates)
+        slope = jax.jit(jax.grad(recentring(log_density, hierarchy, np.zeros(8))[0]))
+        for log_size in (8, 14):
+            white = np.r_[0.3, log_size, np.linspace(-1, 1, 6)]
+            np.testing.assert_allclose(slope(white)[2:], -white[2:], atol=0.05)
 
 
 def test_a_program_with_no_unknown_scale_is_left_as_it_is():
@@ -108,3 +128,35 @@ def test_a_live_agent_has_the_exact_widths_as_one_arm_takes_most_of_the_rows():
         clicks, trials, beliefs = clicks + paid, trials + shown, agent.beliefs()
         exact = np.diff(exact_intervals(clicks, trials))[:, 0]
         np.testing.assert_allclose(beliefs["high"] - beliefs["low"], exact, rtol=0.2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "trials", [[0] * 6, [50] * 6, [100_000] + [50] * 5], ids=["none", "300", "100,000"]
+)
+def test_over_simulated_worlds_intervals_cover_and_have_the_exact_widths(trials):
+    """The default sampler, as a live agent runs it: it takes the rows, settles and draws."""
+    rng, worlds, trials = np.random.default_rng(1), 200, np.array(trials)
+    spreads = np.abs(rng.normal(0, 0.5, (worlds, 1)))
+    rates = special.expit(rng.normal(-1, 1, (worlds, 1)) + spreads * rng.normal(size=(worlds, 6)))
+    clicks = rng.binomial(trials, rates)
+    with jax.enable_x64():
+        given = tl.DenseNUTS(PROGRAM, tuning=100, depth=6).sized(SPEC), 1.0 * trials
+        drawn = np.array(
+            [live_draws(*given, 1.0 * each, np.array(n)) for n, each in enumerate(clicks)]
+        )
+    low, high = np.quantile(drawn, [0.05, 0.95], axis=1)
+    coverage = ((low < rates) & (rates < high)).mean()
+    exact = np.array([np.diff(exact_intervals(each, trials))[:, 0] for each in clicks[:20]])
+    ratios = (high - low)[:20] / exact
+    print(f"coverage {coverage:.3f}; widths {ratios.min():.2f} to {ratios.max():.2f} of the exact")
+    assert 0.85 < coverage < 0.95
+    assert np.abs(ratios - 1).max() < 0.2
+
+
+@eqx.filter_jit
+def live_draws(sampler, trials, clicks, seed):
+    keys = jax.random.split(jax.random.key(seed), 3)
+    rows = tl.Feedback(jnp.arange(6), jnp.ones((6, 1)), clicks, trials)
+    state = settled(sampler, keys[1], sampler.observe(sampler.init(keys[0], SPEC), rows))
+    return sampler.draws(keys[2], state, tl.Arms(jnp.ones((6, 1)), jnp.ones(6, bool)), 2000)

@@ -18,6 +18,7 @@ from thompsonlab.runtime.programs import light_program
 from thompsonlab.runtime.traced import Traced
 
 OPTIMISATIONS, COLUMNS = 8, 32
+LEVEL = 0.5  # the steepest slope at a peak
 NEGLIGIBLE = 12  # nats below the highest peak
 
 
@@ -137,6 +138,9 @@ def _distinct_peaks(
         options = {"jac": True, "method": method, "options": {"maxiter": 500}}
         optima = [optimize.minimize(cost, start, **options) for start in starts]
     ends = sorted((each for each in optima if np.isfinite(each.fun)), key=lambda each: each.fun)
+    # An end that is still on a slope is no peak: it may be on its way into the neck of a funnel.
+    level = [end for end in ends if np.abs(end.jac).max() < LEVEL]
+    ends = level if level and level[0] is ends[0] else ends[:1]
     peaks: list[np.ndarray] = []
     for end in ends:
         between = (

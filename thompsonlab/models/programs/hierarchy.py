@@ -1,7 +1,7 @@
 """The location-scale structure of a program's prior, whichever library it is written in."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple, Self
 
 import jax
@@ -32,6 +32,17 @@ class LocationScale(NamedTuple):
     location: Array
     scale: Array | None
     factor: Array | None = None
+
+    @classmethod
+    def of_log_gamma(cls, shape: Array, rate: Array | float = 1.0) -> Self:
+        """Roughly, of a Gamma variable's logarithm. That serves, as any centring is exact."""
+        return cls(jnp.log(shape / rate), jnp.sqrt(1 / shape + 0.5 / shape**2))
+
+    @classmethod
+    def of_logit_beta(cls, successes: Array, failures: Array) -> Self:
+        """Of a Beta variable's logit, which is the difference of two such logarithms."""
+        first, second = cls.of_log_gamma(successes), cls.of_log_gamma(failures)
+        return cls(first.location - second.location, jnp.hypot(first.scale, second.scale))  # type: ignore[arg-type]
 
     def standardised(self, value: Array) -> tuple[Array, Array]:
         """The value's residuals, and the derivative of each by its own coordinate."""
@@ -103,6 +114,7 @@ class Hierarchy:
         shapes: Shapes,
         priors: Callable[[Values], Mapping[str, LocationScale]],
         others: Callable[[Values, frozenset[str]], Array],
+        bounded: Collection[str],
     ) -> Self | None:
         """The hierarchy of a program. None if no variable's scale is itself unknown.
 
@@ -111,8 +123,11 @@ class Hierarchy:
             priors: From all values to the priors of the location-scale variables.
             others: From the values, and some variables' names, to the log density without those
                 variables' priors and without the likelihood of a bandit's rows.
+            bounded: The variables with bounds. One whose prior is fixed is most often a noise's
+                scale, which the centring must not treat as Gaussian.
         """
         reads = dependencies(priors, {name: np.zeros(shape) for name, shape in shapes.items()})
+        reads = {name: at for name, at in reads.items() if name not in bounded or any(at)}
         scales = {n: (at.factor if at.scale is None else at.scale) for n, at in reads.items()}
         fixed = set().union(*scales.values())
         for name in reversed(list(shapes)):

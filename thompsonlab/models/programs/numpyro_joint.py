@@ -125,7 +125,8 @@ class Joint:
         def others(free: Values, left_out: frozenset[str]) -> Array:
             return self.log_density(model(), free, [n for n in names if n not in left_out])
 
-        return Hierarchy.find(self.shapes, priors, others)
+        bounded = [name for name in self.shapes if sites_of.is_bounded(self.sites[name])]
+        return Hierarchy.find(self.shapes, priors, others, bounded)
 
     def _shape(self, name: str) -> tuple[int, ...]:
         return jnp.shape(self.sites[name]["value"])

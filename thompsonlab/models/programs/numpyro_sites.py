@@ -119,6 +119,10 @@ def location_scale(site: Any) -> LocationScale | None:
     kind = type(plain).__name__
     if kind in LOCATION_SCALE:
         return LocationScale(jnp.asarray(plain.loc), jnp.asarray(plain.scale))
+    if kind in ("Beta", "BetaProportion"):
+        return LocationScale.of_logit_beta(plain.concentration1, plain.concentration0)
+    if kind == "Gamma":
+        return LocationScale.of_log_gamma(plain.concentration, plain.rate)
     if kind == "MultivariateNormal":
         return LocationScale(jnp.asarray(plain.loc), None, jnp.asarray(plain.scale_tril))
     if kind == "ZeroSumNormal" and jnp.size(plain.scale) == 1:
@@ -126,6 +130,11 @@ def location_scale(site: Any) -> LocationScale | None:
     support = getattr(plain.support, "base_constraint", plain.support)
     flat = kind == "ImproperUniform" and isinstance(support, type(constraints.real))
     return LocationScale(zero, zero + jnp.inf) if flat else None
+
+
+def is_bounded(site: Any) -> bool:
+    """Whether a location-scale site has them only once its bounds are transformed away."""
+    return type(_unwrapped(site["fn"])).__name__ in ("Beta", "BetaProportion", "Gamma", "LogNormal")
 
 
 def axes(site: Any) -> tuple[str, ...]:

@@ -17,7 +17,8 @@ from thompsonlab.runtime.versions import pymc_jax
 LOCATION_SCALE = {
     **dict.fromkeys(("Normal", "StudentT", "Cauchy", "Laplace", "Logistic", "Gumbel"), "NoneType"),
     **dict.fromkeys(("MvNormal", "Flat"), "NoneType"),
-    "LogNormal": "LogTransform",
+    **dict.fromkeys(("LogNormal", "Gamma"), "LogTransform"),
+    **dict.fromkeys(("Beta", "BetaClipped"), "LogOddsTransform"),
     "ZeroSumNormal": "ZeroSumTransform",
 }
 
@@ -84,13 +85,18 @@ def pymc_hierarchy(model: Any, shapes: Shapes, factors: Sequence[Any]) -> Hierar
             rest[left_out] = in_jax(model, [model.logp([*kept, *factors])])
         return rest[left_out](values)[0]
 
-    return Hierarchy.find(shapes, priors, others)
+    bounded = [name for name, kind in kinds.items() if LOCATION_SCALE[kind].startswith("Log")]
+    return Hierarchy.find(shapes, priors, others, bounded)
 
 
 def _prior(kind: str, *parameters: Array) -> LocationScale:
     zero = jnp.zeros(())
     if kind == "Flat":
         return LocationScale(zero, zero + jnp.inf)
+    if kind.startswith("Beta"):
+        return LocationScale.of_logit_beta(*parameters)
+    if kind == "Gamma":
+        return LocationScale.of_log_gamma(parameters[0], 1 / parameters[1])
     if kind == "MvNormal":
         return LocationScale(parameters[0], None, jnp.linalg.cholesky(parameters[1]))
     if kind == "ZeroSumNormal":
