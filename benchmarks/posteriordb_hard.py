@@ -31,7 +31,7 @@ import thompsonlab as tl
 from thompsonlab.evaluation.quality import chains
 from thompsonlab.evaluation.quality.mixing import least_bulk_ess
 from thompsonlab.models.programs import density
-from thompsonlab.models.programs.hierarchy import split_up
+from thompsonlab.models.programs.hierarchy import Hierarchy, split_up
 from thompsonlab.models.programs.numpyro_joint import Joint
 
 DRAWS, WARM_UP, TWIN_RUNS = 4000, 400, 4
@@ -57,7 +57,7 @@ def fitting_seconds(model):
     joint = Joint(model)
     given = (
         lambda at: joint.log_density(model, split_up(at, joint.shapes), joint.terms),
-        hierarchy := joint.hierarchy(lambda: model, joint.terms),
+        hierarchy := Hierarchy.find(joint.structure(lambda: model, joint.terms)),
         np.full(len(hierarchy.moved), 1e-3),
     )
     return timed(density._fitted.compiled(*given), *given)[1]

@@ -12,9 +12,9 @@ from scipy import special
 import thompsonlab as tl
 from benchmarks.posteriordb_hard_models import SCHOOLS, eight_schools
 from tests.pooled import centred, exact_intervals
-from thompsonlab.models.programs import pymc_graphs
+from thompsonlab.models.programs import non_centred, pymc_graphs
 from thompsonlab.models.programs.density import recentring
-from thompsonlab.models.programs.hierarchy import split_up
+from thompsonlab.models.programs.hierarchy import Hierarchy, split_up
 from thompsonlab.models.programs.numpyro_joint import Joint
 from thompsonlab.samplers.base import settled
 
@@ -28,6 +28,11 @@ def crossed():
     a = sample("a", dist.Normal(0, sample("sd_a", dist.HalfNormal())).expand([5]))
     b = sample("b", dist.Normal(0, sample("sd_b", dist.HalfNormal())).expand([8]))
     sample("y", dist.Normal(sample("level", dist.Normal()) + a[FIRST] + b[SECOND], NOISE), obs=Y)
+
+
+def offsets():
+    effects = sample("tau", dist.HalfNormal()) * sample("z", dist.Normal().expand([5]))[FIRST]
+    sample("y", dist.Normal(sample("level", dist.Normal()) + effects, NOISE), obs=Y)
 
 
 def nested():
@@ -44,8 +49,8 @@ def correlated():
 
 def in_numpyro(model):
     joint = Joint(model)
-    hierarchy = joint.hierarchy(lambda: model, joint.terms)
-    return lambda at: joint.log_density(model, split_up(at, joint.shapes), joint.terms), hierarchy
+    structure = joint.structure(lambda: model, joint.terms)
+    return lambda at: joint.log_density(model, split_up(at, joint.shapes), joint.terms), structure
 
 
 def crossed_in_pymc():
@@ -56,18 +61,20 @@ def crossed_in_pymc():
         pm.Normal("y", a[FIRST] + b[SECOND % 4], NOISE, observed=Y)
     shapes = {name: part.shape for name, part in model.initial_point(0).items()}
     joint = pymc_graphs.in_jax(model, [model.logp()])
-    hierarchy = pymc_graphs.pymc_hierarchy(model, shapes, model.observed_RVs)
-    return lambda at: joint(split_up(at, shapes))[0], hierarchy
+    structure = pymc_graphs.pymc_structure(model, shapes, model.observed_RVs)
+    return lambda at: joint(split_up(at, shapes))[0], structure
 
 
 @pytest.mark.parametrize(
-    "model", [crossed, nested, correlated, None], ids=lambda m: getattr(m, "__name__", "pymc")
+    "model",
+    [crossed, offsets, nested, correlated, None],
+    ids=lambda m: getattr(m, "__name__", "pymc"),
 )
 def test_given_any_scales_a_gaussian_posterior_becomes_standard_normal(model):
     with jax.enable_x64():
-        log_density, hierarchy = in_numpyro(model) if model else crossed_in_pymc()
-        moved = hierarchy.moved
-        recentred, own, _ = recentring(log_density, hierarchy, np.zeros(len(moved)))
+        log_density, structure = in_numpyro(model) if model else crossed_in_pymc()
+        moved = Hierarchy.find(non_centred.centred(structure).structure).moved
+        recentred, own, _ = recentring(log_density, structure, np.zeros(len(moved)))
 
         @jax.jit
         def measured(white):
@@ -89,8 +96,8 @@ def test_pooled_beta_and_gamma_variables_have_no_funnel_either():
         sample("intensity", dist.Gamma(size, size / mean).expand([3]))
 
     with jax.enable_x64():
-        log_density, hierarchy = in_numpyro(rates)
-        slope = jax.jit(jax.grad(recentring(log_density, hierarchy, np.zeros(8))[0]))
+        log_density, structure = in_numpyro(rates)
+        slope = jax.jit(jax.grad(recentring(log_density, structure, np.zeros(8))[0]))
         for log_size in (8, 14):
             white = np.r_[0.3, log_size, np.linspace(-1, 1, 6)]
             np.testing.assert_allclose(slope(white)[2:], -white[2:], atol=0.05)
@@ -98,10 +105,10 @@ def test_pooled_beta_and_gamma_variables_have_no_funnel_either():
 
 def test_a_program_with_no_unknown_scale_is_left_as_it_is():
     def plain():
-        offsets = sample("tau", dist.HalfNormal()) * sample("z", dist.Normal().expand([5]))
-        sample("y", dist.Normal(offsets[FIRST], sample("sd", dist.HalfNormal())), obs=Y)
+        levels = sample("levels", dist.Normal().expand([5]))
+        sample("y", dist.Normal(levels[FIRST], sample("sd", dist.HalfNormal())), obs=Y)
 
-    assert in_numpyro(plain)[1] is None
+    assert recentring(*in_numpyro(plain), np.zeros(6)) is None
 
 
 @pytest.mark.thorough

@@ -147,7 +147,9 @@ def sample_with_care(chains: Chains) -> Draws:
     for acceptance in ACCEPTANCES if has_acceptance(chains.sampler) else ():
         if not draws.diverged > MOST_DIVERGED or GIVEN_UP in draws.diagnostics:
             break
-        draws = dataclasses.replace(sample(chains.at(acceptance)), acceptance=acceptance)
+        if GIVEN_UP in (again := sample(chains.at(acceptance))).diagnostics:
+            break
+        draws = dataclasses.replace(again, acceptance=acceptance)
     return draws
 
 

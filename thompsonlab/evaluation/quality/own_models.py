@@ -17,7 +17,7 @@ from thompsonlab.evaluation.quality.problem import Problem, at_each, require_siz
 from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.models.programs import pymc_graphs
 from thompsonlab.models.programs.density import Density, recentring
-from thompsonlab.models.programs.hierarchy import Hierarchy, split_up
+from thompsonlab.models.programs.hierarchy import Structure, split_up
 from thompsonlab.models.programs.numpyro_joint import Joint
 from thompsonlab.runtime.traced import Traced
 
@@ -42,9 +42,9 @@ def from_numpyro(
     def log_density(flat: Array) -> Array:
         return joint.log_density(model, split_up(flat, joint.shapes), joint.terms)
 
-    hierarchy = joint.hierarchy(lambda: model, joint.terms)
+    structure = joint.structure(lambda: model, joint.terms)
     return _problem(
-        "your NumPyro model", log_density, hierarchy, np.zeros(size), shown, naming, arms
+        "your NumPyro model", log_density, structure, np.zeros(size), shown, naming, arms
     )
 
 
@@ -64,9 +64,9 @@ def from_pymc(
     def log_density(flat: Array) -> Array:
         return joint(split_up(flat, shapes))[0]
 
-    hierarchy = pymc_graphs.pymc_hierarchy(model, shapes, [*model.observed_RVs, *model.potentials])
+    structure = pymc_graphs.pymc_structure(model, shapes, [*model.observed_RVs, *model.potentials])
     naming = pymc_naming(model, shapes)
-    problem = _problem("your PyMC model", log_density, hierarchy, centre, shown, naming, arms)
+    problem = _problem("your PyMC model", log_density, structure, centre, shown, naming, arms)
     return dataclasses.replace(problem, pymc_model=model, labels=pymc_graphs.pymc_labels(model))
 
 
@@ -113,7 +113,7 @@ def judged_elements(
 def _problem(
     name: str,
     log_density: Callable[[Array], Array],
-    hierarchy: Hierarchy | None,
+    structure: Structure,
     centre: np.ndarray,
     shown: list[str],
     naming: Naming,
@@ -123,8 +123,8 @@ def _problem(
         "Chains start near the model's own starting point. Unless the reference is by quadrature, "
         "a peak far from there may be missed by it and by every sampler alike."
     )
-    if hierarchy is not None:
-        log_density, own, centre = recentring(log_density, hierarchy, centre)
+    if recentred := recentring(log_density, structure, centre):
+        log_density, own, centre = recentred
         naming = naming._replace(own=own)
         about += (
             " The library's samplers move in coordinates whose centring was fitted to the data."

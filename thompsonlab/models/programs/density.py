@@ -13,7 +13,8 @@ from jax import Array
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
 from thompsonlab.models.programs.centring import Centring
-from thompsonlab.models.programs.hierarchy import Hierarchy
+from thompsonlab.models.programs.hierarchy import Hierarchy, Structure
+from thompsonlab.models.programs.non_centred import centred
 from thompsonlab.runtime.programs import light_program
 from thompsonlab.runtime.traced import Traced
 
@@ -91,15 +92,23 @@ class Density(Model):
 
 
 def recentring(
-    log_density: Callable[[Array], Array], hierarchy: Hierarchy, centre: np.ndarray
-) -> tuple[Callable[[Array], Array], Callable[[Array], Array], np.ndarray]:
-    """A hierarchical posterior in the coordinates of a centring that is fitted to it.
+    log_density: Callable[[Array], Array], structure: Structure, centre: np.ndarray
+) -> tuple[Callable[[Array], Array], Callable[[Array], Array], np.ndarray] | None:
+    """A posterior in the coordinates of a centring that is fitted to it, if it is hierarchical.
 
     Returns:
         The log density in those, the map from (1, size) of them to its own, and its centre.
     """
+    structure, as_written = centred(structure)
+    if (hierarchy := Hierarchy.find(structure)) is None:
+        return None
+
+    def restated(at: Array) -> Array:
+        own, log_jacobian = as_written(at)
+        return log_density(own) + log_jacobian
+
     start = centre + 1e-3  # NumPyro has a wrong gradient at a logit of exactly 0
-    centring = jax.device_get(_fitted(log_density, hierarchy, start))
+    centring = jax.device_get(_fitted(restated, hierarchy, start))
 
     @jax.jit
     def placed(white: Array) -> tuple[Array, Array]:
@@ -107,13 +116,12 @@ def recentring(
 
     def recentred(white: Array) -> Array:
         at, log_jacobian = placed(white)
-        return log_density(at) + log_jacobian
+        return restated(at) + log_jacobian
 
-    return (
-        recentred,
-        lambda at: placed(at[0])[0][None],
-        np.where(hierarchy.moved, 0, centring.point),
-    )
+    def own(white: Array) -> Array:
+        return as_written(placed(white[0])[0])[0][None]
+
+    return recentred, own, np.where(hierarchy.moved, 0, centring.point)
 
 
 @light_program

@@ -56,6 +56,24 @@ class LocationScale(NamedTuple):
         return (inverse * gap[..., None, :]).sum(-1), jnp.broadcast_to(diagonal, gap.shape)
 
 
+class Structure(NamedTuple):
+    """What a program tells of itself.
+
+    Attributes:
+        shapes: Of each latent variable, parents first.
+        priors: From all values to the priors of the location-scale variables.
+        others: From the values, and some variables' names, to the log density without those
+            variables' priors and without the likelihood of a bandit's rows.
+        bounded: The location-scale variables with bounds. One whose prior is fixed is most often
+            a noise's scale, which the centring must not treat as Gaussian.
+    """
+
+    shapes: Shapes
+    priors: Callable[[Values], Mapping[str, LocationScale]]
+    others: Callable[[Values, frozenset[str]], Array]
+    bounded: Collection[str]
+
+
 def split_up(flat: Array, shapes: Shapes) -> dict[str, Array]:
     """A vector as arrays of these shapes."""
     ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
@@ -77,13 +95,10 @@ class Hierarchy:
     """
 
     def __init__(
-        self,
-        shapes: Shapes,
-        priors: Callable[[Values], Mapping[str, LocationScale]],
-        others: Callable[[Values, frozenset[str]], Array],
-        shared: list[str],
-        levels: Mapping[str, np.ndarray],
+        self, structure: Structure, shared: list[str], levels: Mapping[str, np.ndarray]
     ) -> None:
+        shapes, priors, others, _ = structure
+
         def masked(parts: Mapping[str, np.ndarray]) -> np.ndarray:
             pairs = shapes.items()
             return np.concatenate([np.broadcast_to(parts.get(n, 0), s).ravel() for n, s in pairs])
@@ -109,23 +124,9 @@ class Hierarchy:
         self.others = jax.jit(lambda flat: others(split_up(flat, shapes), names))
 
     @classmethod
-    def find(
-        cls,
-        shapes: Shapes,
-        priors: Callable[[Values], Mapping[str, LocationScale]],
-        others: Callable[[Values, frozenset[str]], Array],
-        bounded: Collection[str],
-    ) -> Self | None:
-        """The hierarchy of a program. None if no variable's scale is itself unknown.
-
-        Args:
-            shapes: Of each latent variable, parents first.
-            priors: From all values to the priors of the location-scale variables.
-            others: From the values, and some variables' names, to the log density without those
-                variables' priors and without the likelihood of a bandit's rows.
-            bounded: The variables with bounds. One whose prior is fixed is most often a noise's
-                scale, which the centring must not treat as Gaussian.
-        """
+    def find(cls, structure: Structure) -> Self | None:
+        """The hierarchy of a program. None if no variable's scale is itself unknown."""
+        shapes, priors, _, bounded = structure
         reads = dependencies(priors, {name: np.zeros(shape) for name, shape in shapes.items()})
         reads = {name: at for name, at in reads.items() if name not in bounded or any(at)}
         scales = {n: (at.factor if at.scale is None else at.scale) for n, at in reads.items()}
@@ -153,4 +154,4 @@ class Hierarchy:
             if own.max() <= MOST_LEVELS:
                 levels[name] = own if shapes[name] else own[0]
         found = any(name in shared or name in levels for name in scaled)
-        return cls(shapes, priors, others, shared, levels) if found else None
+        return cls(structure, shared, levels) if found else None

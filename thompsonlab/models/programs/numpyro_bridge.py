@@ -14,7 +14,7 @@ from thompsonlab.errors import InputError, look_up
 from thompsonlab.models.outcomes import Outcome
 from thompsonlab.models.programs import numpyro_sites as sites_of
 from thompsonlab.models.programs.bridge import Bridge, ProgramRows
-from thompsonlab.models.programs.hierarchy import split_up
+from thompsonlab.models.programs.hierarchy import Hierarchy, split_up
 from thompsonlab.models.programs.numpyro_joint import Joint
 from thompsonlab.models.programs.numpyro_sites import Sites
 from thompsonlab.runtime.keys import threefry_key
@@ -64,7 +64,8 @@ class NumPyroBridge(Bridge):
         joint.require_summable(self._bound(self.example()), self._prior)
         self.latent, self.shapes = latent, joint.shapes
         self.weighted = any(name not in by_row for name in sites_of.observed(sites))
-        self.hierarchy = joint.hierarchy(lambda: self._bound(self.example()), self._prior)
+        structure = joint.structure(lambda: self._bound(self.example()), self._prior)
+        self.hierarchy = Hierarchy.find(structure)
         shown = [n for n in sites_of.named(sites) if n not in by_row]
         shown = [name for name in shown if name in latent or not joint.reads[name]]
         self.dimensions = {name: sites_of.axes(sites[name]) for name in shown}

@@ -12,11 +12,11 @@ from jax import Array
 
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.models.programs.bridge import Bridge, ProgramRows
-from thompsonlab.models.programs.hierarchy import split_up
+from thompsonlab.models.programs.hierarchy import Hierarchy, split_up
 from thompsonlab.models.programs.pymc_graphs import (
     pymc_dimensions,
-    pymc_hierarchy,
     pymc_labels,
+    pymc_structure,
     require_continuous,
 )
 from thompsonlab.runtime.keys import threefry_key
@@ -65,7 +65,7 @@ class PyMCBridge(Bridge):
         self._likelihood = self._in_jax(model.logp(by_row, sum=False))
         self._mean = self._in_jax(model.replace_rvs_by_values([means]))
         self._variables = self._in_jax(model.replace_rvs_by_values(shown))
-        self.hierarchy = pymc_hierarchy(model, self.shapes, factors)
+        self.hierarchy = Hierarchy.find(pymc_structure(model, self.shapes, factors))
 
     def log_prior(self, flat: Array, rows: ProgramRows) -> Array:
         return self._prior(flat, rows)[0]

@@ -1,0 +1,64 @@
+"""A posterior that was written non-centred, restated in its centred variables.
+
+Only then can it be recentred, which it needs as soon as the data say much about some effect.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from thompsonlab.models.programs.dependence import dependencies
+from thompsonlab.models.programs.hierarchy import LocationScale, Structure, Values, split_up
+from thompsonlab.models.programs.multipliers import multipliers
+
+
+class Restated(NamedTuple):
+    """The structure in centred variables, and the map from those back with its log Jacobian."""
+
+    structure: Structure
+    as_written: Callable[[Array], tuple[Array, Array]]
+
+
+def centred(structure: Structure) -> Restated:
+    """Each vector of offsets with a fixed prior is replaced by its product with its scale.
+
+    The structure's `others` must hold the whole likelihood.
+    """
+    shapes, priors, others, bounded = structure
+    blank = {name: np.zeros(shape) for name, shape in shapes.items()}
+    reads, sizes = dependencies(priors, blank), {n: math.prod(s) for n, s in shapes.items()}
+    real = [name for name in reads if name not in bounded]
+    offsets = [n for n in real if sizes[n] > 1 and not any(reads[n]) and reads[n].factor is None]
+    found = multipliers(lambda at: others(at, frozenset()), blank, offsets) if offsets else {}
+    # In a product of two effects, as of a skill and a difficulty, neither is the other's scale.
+    scales = {
+        name: each.size
+        for name, each in found.items()
+        if not any(sizes[other] > 1 for other in each.reads.intersection(real))
+    }
+    if not scales:
+        return Restated(structure, lambda flat: (flat, jnp.zeros(())))
+
+    def written(values: Values) -> Values:
+        return {**values, **{name: values[name] / size(values) for name, size in scales.items()}}
+
+    def centred_priors(values: Values) -> dict[str, LocationScale]:
+        stated = dict(priors(written(values)))
+        for name, size in scales.items():
+            location, scale, _ = stated[name]
+            stated[name] = LocationScale(location * size(values), scale * size(values))
+        return stated
+
+    def as_written(flat: Array) -> tuple[Array, Array]:
+        values = split_up(flat, shapes)
+        log_jacobian = -sum(
+            (jnp.log(size(values)).sum() for size in scales.values()), jnp.zeros(())
+        )
+        return jnp.concatenate([part.ravel() for part in written(values).values()]), log_jacobian
+
+    restated = Structure(shapes, centred_priors, lambda at, out: others(written(at), out), bounded)
+    return Restated(restated, as_written)
