@@ -99,7 +99,7 @@ def first_winner(looks):
     return next((look.winner for look in looks if look is not None and look.stop), None)
 
 
-def kinds(runs=40, seed=2027):
+def kinds(runs=40, seed=2028):
     print("traits | false winners, of equal arms | found, at a lift of 20%")
     for place, traits in enumerate(KINDS):
         rng = np.random.default_rng([seed, place])

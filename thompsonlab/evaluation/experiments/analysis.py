@@ -120,6 +120,11 @@ class Analysis(Readout, Result):
                 "changed while the experiment ran, the lifts may be wrong; name the column with "
                 "--time."
             )
+        if experiment.running and len(self._split.changes):
+            notes.append(
+                "The split changed. If visitors add to the running totals after their first "
+                "period, the arm that gained traffic looks lower than it is."
+            )
         if self._end < experiment.times[-1]:
             end = experiment.when(self._end)
             notes.append(f"The planned end came at {end}, so later rows are not compared.")

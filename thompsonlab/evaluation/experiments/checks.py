@@ -14,7 +14,7 @@ from thompsonlab.evaluation.experiments.wording import change, quoted
 
 CHANGE_ALARM, CUTS = 3e-4, 9  # for each cut of the periods; low, as it is tested at every look
 SUPPORT = 1.64  # the z at which a part of the experiment bears the whole out
-LEAST_ARRIVED, DELAY_MODEL_ERROR = 0.5, 0.5  # the latter as a share of the correction for delays
+LEAST_ARRIVED, DELAY_MODEL_ERROR = 0.5, 0.2  # the latter as a share of the correction for delays
 DOMINANCE = 20  # of one square over all the others
 FEWEST_VISITORS = 30  # in an arm, for anything to be said of it
 _HARM = re.compile(
