@@ -1,4 +1,4 @@
-"""LogReading a table with a row for each decision."""
+"""Reading a table with a row for each decision."""
 
 import ast
 import functools
