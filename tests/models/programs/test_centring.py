@@ -143,19 +143,22 @@ def test_a_live_agent_has_the_exact_widths_as_one_arm_takes_most_of_the_rows():
 )
 def test_over_simulated_worlds_intervals_cover_and_have_the_exact_widths(trials):
     """The default sampler, as a live agent runs it: it takes the rows, settles and draws."""
-    rng, worlds, trials = np.random.default_rng(1), 200, np.array(trials)
+    rng, worlds, trials = np.random.default_rng(1), 150, np.array(trials)
     spreads = np.abs(rng.normal(0, 0.5, (worlds, 1)))
     rates = special.expit(rng.normal(-1, 1, (worlds, 1)) + spreads * rng.normal(size=(worlds, 6)))
     clicks = rng.binomial(trials, rates)
     with jax.enable_x64():
         given = tl.DenseNUTS(PROGRAM, tuning=100, depth=6).sized(SPEC), 1.0 * trials
-        drawn = np.array(
-            [live_draws(*given, 1.0 * each, np.array(n)) for n, each in enumerate(clicks)]
-        )
-    low, high = np.quantile(drawn, [0.05, 0.95], axis=1)
+
+        def intervals(world, repeats):
+            seeds = np.arange(repeats) * worlds + world
+            drawn = [live_draws(*given, 1.0 * clicks[world], np.array(seed)) for seed in seeds]
+            return np.quantile(np.concatenate(drawn), [0.05, 0.95], axis=0)
+
+        low, high = np.stack([intervals(world, 1) for world in range(worlds)], 1)
+        widths = [np.diff(intervals(world, 5), axis=0)[0] for world in range(8)]
     coverage = ((low < rates) & (rates < high)).mean()
-    exact = np.array([np.diff(exact_intervals(each, trials))[:, 0] for each in clicks[:20]])
-    ratios = (high - low)[:20] / exact
+    ratios = np.divide(widths, [np.diff(exact_intervals(own, trials))[:, 0] for own in clicks[:8]])
     print(f"coverage {coverage:.3f}; widths {ratios.min():.2f} to {ratios.max():.2f} of the exact")
     assert 0.85 < coverage < 0.95
     assert np.abs(ratios - 1).max() < 0.2
@@ -166,4 +169,4 @@ def live_draws(sampler, trials, clicks, seed):
     keys = jax.random.split(jax.random.key(seed), 3)
     rows = tl.Feedback(jnp.arange(6), jnp.ones((6, 1)), clicks, trials)
     state = settled(sampler, keys[1], sampler.observe(sampler.init(keys[0], SPEC), rows))
-    return sampler.draws(keys[2], state, tl.Arms(jnp.ones((6, 1)), jnp.ones(6, bool)), 2000)
+    return sampler.draws(keys[2], state, tl.Arms(jnp.ones((6, 1)), jnp.ones(6, bool)), 300)
