@@ -101,7 +101,7 @@ def fit_weights(
                 centres, errors = ridge.fit(modes)
                 expected, scatter = modes - errors, errors.T @ errors + spreads.sum(0)
                 scatter += size / arms * np.diag(np.diag(scatter))
-                covariance = scatter / (arms + size) + wide / arms**2
+                covariance = scatter / (arms + size) + wide * (2 / arms) ** 2
         fitted_share = np.einsum("aij,aji->a", spreads, precisions)
         lengths = np.linalg.norm(modes - weights, axis=1, keepdims=True)
         longest = np.inf if likelihood.noise_for_each_arm else LONGEST_STEP
