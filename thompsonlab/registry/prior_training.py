@@ -32,7 +32,7 @@ class PriorTraining:
     model: Model
     spec: Spec
     contexts: np.ndarray
-    structure: prior_draws.Structure
+    structure: prior_draws.PriorStructure
     seed: int
 
     @classmethod

@@ -8,10 +8,16 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.data.experiments import metrics, running
-from thompsonlab.data.experiments.experiment import Alternative, Delays, Experiment, Reading, Unit
+from thompsonlab.data.experiments.experiment import (
+    Alternative,
+    ConversionDelays,
+    Experiment,
+    Reading,
+    Unit,
+)
 from thompsonlab.data.experiments.metrics import Cells
 from thompsonlab.data.experiments.roles import MONEY, words
-from thompsonlab.data.experiments.sums import Columns
+from thompsonlab.data.experiments.sums import ExperimentColumns
 from thompsonlab.errors import InputError
 
 MOST_ARMS, MOST_MERGED_PERIODS = 100, 1000
@@ -23,7 +29,7 @@ RUNNING_OR_NOT = (
 )
 
 
-class Options(NamedTuple):
+class ReadingOptions(NamedTuple):
     """What the user said of the rows, and whether their times are dates."""
 
     cumulative: bool | None
@@ -31,7 +37,7 @@ class Options(NamedTuple):
     dated: bool
 
 
-def build(frame: pd.DataFrame, columns: Columns, options: Options) -> Experiment:
+def build(frame: pd.DataFrame, columns: ExperimentColumns, options: ReadingOptions) -> Experiment:
     """The likeliest reading of one stack's cells, with any other that they allow."""
     if not 2 <= (count := frame["arm"].nunique()) <= MOST_ARMS:
         raise InputError(
@@ -70,7 +76,7 @@ def _merged_periods(frame: pd.DataFrame, fewest: int) -> np.ndarray:
     return ((sizes.cumsum() - sizes) // max(fewest, sizes.sum() / MOST_MERGED_PERIODS))[period]
 
 
-def _from_units(cells: Cells, columns: Columns, options: Options) -> Experiment:
+def _from_units(cells: Cells, columns: ExperimentColumns, options: ReadingOptions) -> Experiment:
     found = [metrics.of_units(cells, name, place) for place, name in enumerate(columns.metrics)]
     rows, units, crossed = (int(cells.flat(name).sum()) for name in ("rows", "counts", "crossed"))
     unit: Unit = "user" if columns.roles["user"] else "visit"
@@ -100,7 +106,7 @@ def _from_units(cells: Cells, columns: Columns, options: Options) -> Experiment:
     )
 
 
-def _from_totals(cells: Cells, columns: Columns, options: Options) -> Experiment:
+def _from_totals(cells: Cells, columns: ExperimentColumns, options: ReadingOptions) -> Experiment:
     named = columns.roles["mean"] is not None
     means = [
         metrics.holds_means(cells, n, i, named and not i) for i, n in enumerate(columns.metrics)
@@ -132,7 +138,9 @@ def _from_totals(cells: Cells, columns: Columns, options: Options) -> Experiment
     )
 
 
-def _running_or_not(own: Experiment, columns: Columns, options: Options) -> Experiment:
+def _running_or_not(
+    own: Experiment, columns: ExperimentColumns, options: ReadingOptions
+) -> Experiment:
     """The rows as the user said, or else as their numbers say."""
 
     def as_running() -> Experiment:
@@ -165,7 +173,7 @@ def _running_or_not(own: Experiment, columns: Columns, options: Options) -> Expe
     )
 
 
-def _shared(cells: Cells, columns: Columns, options: Options) -> dict:
+def _shared(cells: Cells, columns: ExperimentColumns, options: ReadingOptions) -> dict:
     weights = None
     if "weights" in cells:
         weights = np.array([cells[name].sum(0) for name in ("weights", "weights2")])
@@ -180,17 +188,17 @@ def _shared(cells: Cells, columns: Columns, options: Options) -> dict:
     }
 
 
-def _delays(cells: Cells) -> Delays | None:
+def _delays(cells: Cells) -> ConversionDelays | None:
     """None unless nearly every conversion has its time."""
     if "timed" not in cells or not cells.flat("timed").sum() > 0.9 * cells.flat("paid").sum():
         return None
     # A last date with no hour lasts until that day's end, half a day beyond its mean visit.
     now = cells.flat("now").max() + 0.5 * np.nanmin(cells.flat("by_day"))
     ages = now - cells["times"] / np.maximum(cells["counts"], 1)
-    return Delays(np.maximum(ages, 1e-9), cells["timed"], cells["delays"])
+    return ConversionDelays(np.maximum(ages, 1e-9), cells["timed"], cells["delays"])
 
 
-def _reading(unit: Unit, what: str, columns: Columns, means: bool) -> Reading:
+def _reading(unit: Unit, what: str, columns: ExperimentColumns, means: bool) -> Reading:
     roles = dict.fromkeys(columns.header, "ignored") | dict.fromkeys(
         columns.segments.checked, "checked"
     )

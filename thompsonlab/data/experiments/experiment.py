@@ -32,7 +32,7 @@ class Metric(NamedTuple):
         return self._replace(totals=change(self.totals), squares=squares, orders=orders)
 
 
-class Delays(NamedTuple):
+class ConversionDelays(NamedTuple):
     """(strata, arms) The visits' mean age, their timed conversions, and those ones' total delay."""
 
     ages: np.ndarray
@@ -96,7 +96,7 @@ class Experiment:
     metric: Metric
     guardrails: Sequence[Metric]
     weights: np.ndarray | None
-    delays: Delays | None
+    delays: ConversionDelays | None
     columns: Mapping[str, str | None]
     reading: Reading
     alternatives: Sequence[Alternative] = ()
@@ -122,7 +122,7 @@ class Experiment:
         """The strata that this mask marks."""
         if kept.all():
             return self
-        delays = self.delays and Delays(*(part[kept] for part in self.delays))
+        delays = self.delays and ConversionDelays(*(part[kept] for part in self.delays))
         taken = self.mapped(lambda part: part[kept])
         return replace(taken, times=self.times[kept], segments=self.segments[kept], delays=delays)
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.data.experiments import structure
-from thompsonlab.data.experiments.building import Options, build
+from thompsonlab.data.experiments.building import ReadingOptions, build
 from thompsonlab.data.experiments.experiment import Experiment
 from thompsonlab.data.experiments.roles import find_roles, words
 from thompsonlab.data.experiments.sources import Sources, open_export
-from thompsonlab.data.experiments.structure import Segments
-from thompsonlab.data.experiments.sums import Columns, add_up
+from thompsonlab.data.experiments.structure import SegmentColumns
+from thompsonlab.data.experiments.sums import ExperimentColumns, add_up
 from thompsonlab.data.table import Table, notice_near_duplicates
 from thompsonlab.errors import InputError
 
@@ -46,7 +46,7 @@ def read_experiments(source: Sources, request: Request) -> dict[str, Experiment 
     for stack, frame in cells.groupby("stack"):
         try:
             experiment = build(
-                frame, columns, Options(request.cumulative, request.binary, sums.dated)
+                frame, columns, ReadingOptions(request.cumulative, request.binary, sums.dated)
             )
         except InputError as error:
             found[str(stack)] = error
@@ -68,7 +68,7 @@ def read_experiments(source: Sources, request: Request) -> dict[str, Experiment 
     return found
 
 
-def _settle(table: Table, request: Request) -> Columns:
+def _settle(table: Table, request: Request) -> ExperimentColumns:
     header, given = table.columns, request.given
     guardrails = [table.require(name, flag="--guardrail") for name in request.guardrails]
     by, segments = (
@@ -101,8 +101,8 @@ def _settle(table: Table, request: Request) -> Columns:
     if segments is None:
         found = structure.find_segments(table, roles, stack, free)
     else:
-        found = Segments(used=segments)
-    return Columns(header, roles, metrics, squares, stacks, found, repeat)
+        found = SegmentColumns(used=segments)
+    return ExperimentColumns(header, roles, metrics, squares, stacks, found, repeat)
 
 
 def _squares(table: Table, metric: str, given: str | None, first: bool) -> str | None:

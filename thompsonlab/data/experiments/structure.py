@@ -18,7 +18,7 @@ IMBALANCE = 1e-3  # the p-value below which a column's mix differs by arm
 _OUTCOMES = {*USUAL_NAMES["orders"], *USUAL_NAMES["reward"], "repeat", "features"}
 
 
-class Segments(NamedTuple):
+class SegmentColumns(NamedTuple):
     """Columns that were checked, those that stratify, and those whose mix differs by arm.
 
     `doubtful` ones stratify, but may be outcomes, on which a comparison must not be conditioned.
@@ -86,7 +86,7 @@ def find_user(table: Table, arm: str, stack: str, free: Sequence[str]) -> str | 
 
 def find_segments(
     table: Table, roles: Mapping[str, str | None], stack: str, free: Sequence[str]
-) -> Segments:
+) -> SegmentColumns:
     """Check each column with few levels. It stratifies if it splits totals, or is uneven."""
     checked, uneven, doubtful, sizes = [], [], [], {}
     for column in (column for column in free if words(column) not in _OUTCOMES):
@@ -118,7 +118,7 @@ def find_segments(
     for column in checked if roles["trials"] else ():
         if column not in used and np.prod([sizes[c] for c in (*used, column)]) <= MOST_LEVELS:
             used.append(column)
-    return Segments(checked, used, uneven, [column for column in doubtful if column in used])
+    return SegmentColumns(checked, used, uneven, [column for column in doubtful if column in used])
 
 
 def _counts(table: Table, roles: Mapping[str, str | None], stack: str, cell: str) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from thompsonlab.data import spellings
-from thompsonlab.data.experiments.structure import Segments, joined
+from thompsonlab.data.experiments.structure import SegmentColumns, joined
 from thompsonlab.data.table import Table
 from thompsonlab.errors import InputError
 
@@ -16,7 +16,7 @@ _BLANK = "is blank; if that means 0, give --blank-as-zero"
 
 
 @dataclass(frozen=True)
-class Columns:
+class ExperimentColumns:
     """What was settled about a table's columns.
 
     Attributes:
@@ -33,7 +33,7 @@ class Columns:
     metrics: Sequence[str]
     squares: Sequence[str | None]
     stacks: Sequence[str]
-    segments: Segments
+    segments: SegmentColumns
     repeat: str | None
 
 
@@ -45,7 +45,9 @@ class Sums(NamedTuple):
     dated: bool
 
 
-def add_up(table: Table, columns: Columns, blank_as_zero: bool, cap: float | None) -> Sums:
+def add_up(
+    table: Table, columns: ExperimentColumns, blank_as_zero: bool, cap: float | None
+) -> Sums:
     """Read and check the cells, make one unit of each user's rows, and add the units up."""
     roles, metrics = columns.roles, range(len(columns.metrics))
     fields = _fields(table, columns, blank_as_zero)
@@ -93,7 +95,7 @@ def add_up(table: Table, columns: Columns, blank_as_zero: bool, cap: float | Non
     return Sums(cells, None if roles["trials"] else table.query(query).set_index("stack"), dated)
 
 
-def _fields(table: Table, columns: Columns, blank_as_zero: bool) -> dict[str, str]:
+def _fields(table: Table, columns: ExperimentColumns, blank_as_zero: bool) -> dict[str, str]:
     """The SQL that reads each part of a row."""
     roles, segments = columns.roles, columns.segments
     certain = [column for column in segments.used if column not in segments.doubtful]
@@ -168,7 +170,7 @@ def _place_in_arm(table: Table, stack: str, arm: str) -> str:
     return place if even.iloc[0, 0] else "0"
 
 
-def _by_user(columns: Columns) -> str:
+def _by_user(columns: ExperimentColumns) -> str:
     """A user has the arm and time of their first visit. 0s and 1s make "any", and others a sum."""
     roles, places = columns.roles, range(len(columns.metrics))
     # Within one time, the order of the rows may be that of the arms' names.
@@ -197,7 +199,7 @@ def _of_units(value: str) -> dict[str, str]:
     }
 
 
-def _of_totals(columns: Columns, place: int) -> dict[str, str]:
+def _of_totals(columns: ExperimentColumns, place: int) -> dict[str, str]:
     """Enough to read the column as totals or as means, whichever it turns out to hold."""
     value = f"value{place}"
     digits = " ".join(f"WHEN abs({value} - round({value}, {k})) < 1e-12 THEN {k}" for k in range(9))

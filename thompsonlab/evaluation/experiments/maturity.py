@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from thompsonlab.data.experiments.experiment import Delays
+from thompsonlab.data.experiments.experiment import ConversionDelays
 
 LONGEST = 3  # the most that a mean delay is taken to be, in ages of the oldest visit
 
@@ -27,7 +27,7 @@ class Maturity(NamedTuple):
     errors: np.ndarray
 
 
-def maturity(delays: Delays, visitors: np.ndarray) -> Maturity:
+def maturity(delays: ConversionDelays, visitors: np.ndarray) -> Maturity:
     """Fit each arm. A delay is seen only if it is shorter than the visit's age."""
     ages = np.where(visitors > 0, delays.ages, 1e-9)
     parts = zip(ages.T, delays.conversions.T, delays.totals.sum(0), strict=True)

@@ -11,13 +11,13 @@ from thompsonlab.evaluation.experiments.boundaries import TYPICAL_LIFT
 from thompsonlab.evaluation.experiments.comparison import Differences
 from thompsonlab.evaluation.experiments.effects import VAGUE_SD
 from thompsonlab.evaluation.experiments.evidence import Evidence
-from thompsonlab.evaluation.experiments.verdict import Verdict
+from thompsonlab.evaluation.experiments.verdict import ExperimentVerdict
 
 DRAWS, HISTORY_POINTS = 20_000, 30
 MAX_TRAFFIC_FACTOR = 50  # times the traffic so far, beyond which no end is foreseen
 
 
-class Readout(Verdict):
+class Readout(ExperimentVerdict):
     """A verdict with its estimates, tomorrow's split and the time that is left."""
 
     @property

@@ -20,7 +20,7 @@ BOTH_WAYS = 0.05  # the limit of a guardrail that was given none
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Verdict:
+class ExperimentVerdict:
     """An experiment and how it is to be judged. `Analysis` describes the attributes."""
 
     experiment: Experiment

@@ -24,7 +24,7 @@ HINGES = {0: 0.01, 10: 0.01, 32: 0.05}
 OUTCOMES, IMPRESSIONS = 400, 10_000  # of a past arm: with contexts, and of clicks without
 
 
-class Structure(NamedTuple):
+class PriorStructure(NamedTuple):
     """How a prior's mean rewards vary.
 
     Attributes:
@@ -40,7 +40,7 @@ class Structure(NamedTuple):
     hinges: int
 
 
-def structure_of(model: Model, spec: Spec, contexts: np.ndarray, key: Array) -> Structure:
+def structure_of(model: Model, spec: Spec, contexts: np.ndarray, key: Array) -> PriorStructure:
     """Examine draws of the mean rewards. Refuses a prior that one arm's sequence cannot hold."""
     rng = np.random.default_rng(0)
     users = rng.choice(contexts, USERS)
@@ -57,11 +57,11 @@ def structure_of(model: Model, spec: Spec, contexts: np.ndarray, key: Array) -> 
     contextual = not np.allclose(means, means[:, :1], rtol=1e-5, atol=0)
     curves = means[:100, :, : 1 if alike else None].swapaxes(1, 2).reshape(-1, USERS)
     hinges = _hinges(spec, users, curves, rng) if contextual else 0
-    return Structure(shared, alike, contextual, hinges)
+    return PriorStructure(shared, alike, contextual, hinges)
 
 
 def past_arms(
-    model: Model, spec: Spec, contexts: np.ndarray, found: Structure, count: int, key: Array
+    model: Model, spec: Spec, contexts: np.ndarray, found: PriorStructure, count: int, key: Array
 ) -> PastArms:
     """So many arms from the prior, with their outcomes. Indicators tell apart arms that differ."""
     kinds = np.arange(1 if found.alike else spec.arms)
