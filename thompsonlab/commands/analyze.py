@@ -67,7 +67,7 @@ def analyze(
             It then needs about half the traffic, and may be looked at once a day.
         method: How to split next: "top-two", which decides soonest; "thompson"; or "even".
         floor: The least share of any arm.
-        guardrails: ExperimentColumns that a winner must not harm, each with its limit: -0.02 allows a fall
+        guardrails: Columns that a winner must not harm, each with its limit: -0.02 allows a fall
             of 2%, and 0.1 a rise of 10%. A name alone allows 5% either way.
         split: The planned shares, as a dict or as "A=0.9,B=0.1", to check the traffic against.
         prior: A table of past experiments, or a prior learned from stories. It shrinks the lifts.
