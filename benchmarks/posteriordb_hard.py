@@ -98,7 +98,7 @@ def pymc_nutpie(model, start, offsets):
 def compared(folder, name):
     """Print a posterior's line, and give our rate over the faster rival's on each form."""
     model, centred = load_hard(folder, name)[0], HARD[name][2]
-    exact = ["nuts", "hmc"] if name == "radon_all" else ["laplace-hmc", "dense-nuts"]
+    exact = ["nuts", "hmc"] if name.startswith("radon") else ["laplace-hmc", "dense-nuts"]
     result = tl.audit(model, samplers=exact)
     names = list(dict.fromkeys(each.partition("[")[0] for each in result.problem.names))
     posterior = result.to_arviz("reference").posterior

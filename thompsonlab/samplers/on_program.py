@@ -61,6 +61,7 @@ class OnProgram(ParameterSampler):
     sampler: GradientSampler
 
     as_given = same_as("sampler")
+    is_chain = same_as("sampler.is_chain")
     quick_draws = same_as("sampler.quick_draws")
     takes_steps = same_as("sampler.takes_steps")
 

@@ -17,7 +17,7 @@ from thompsonlab.evaluation.quality.problem import Problem, at_each, require_siz
 from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.models.programs import pymc_graphs
 from thompsonlab.models.programs.density import Density, recentring
-from thompsonlab.models.programs.hierarchy import Structure, split_up
+from thompsonlab.models.programs.hierarchy import ProgramStructure, split_up
 from thompsonlab.models.programs.numpyro_joint import Joint
 from thompsonlab.runtime.traced import Traced
 
@@ -113,7 +113,7 @@ def judged_elements(
 def _problem(
     name: str,
     log_density: Callable[[Array], Array],
-    structure: Structure,
+    structure: ProgramStructure,
     centre: np.ndarray,
     shown: list[str],
     naming: Naming,

@@ -13,7 +13,7 @@ from jax import Array
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
 from thompsonlab.models.programs.centring import Centring
-from thompsonlab.models.programs.hierarchy import Hierarchy, Structure
+from thompsonlab.models.programs.hierarchy import Hierarchy, ProgramStructure
 from thompsonlab.models.programs.non_centred import centred
 from thompsonlab.runtime.programs import light_program
 from thompsonlab.runtime.traced import Traced
@@ -92,7 +92,7 @@ class Density(Model):
 
 
 def recentring(
-    log_density: Callable[[Array], Array], structure: Structure, centre: np.ndarray
+    log_density: Callable[[Array], Array], structure: ProgramStructure, centre: np.ndarray
 ) -> tuple[Callable[[Array], Array], Callable[[Array], Array], np.ndarray] | None:
     """A posterior in the coordinates of a centring that is fitted to it, if it is hierarchical.
 

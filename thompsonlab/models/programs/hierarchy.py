@@ -56,7 +56,7 @@ class LocationScale(NamedTuple):
         return (inverse * gap[..., None, :]).sum(-1), jnp.broadcast_to(diagonal, gap.shape)
 
 
-class Structure(NamedTuple):
+class ProgramStructure(NamedTuple):
     """What a program tells of itself.
 
     Attributes:
@@ -95,7 +95,7 @@ class Hierarchy:
     """
 
     def __init__(
-        self, structure: Structure, shared: list[str], levels: Mapping[str, np.ndarray]
+        self, structure: ProgramStructure, shared: list[str], levels: Mapping[str, np.ndarray]
     ) -> None:
         shapes, priors, others, _ = structure
 
@@ -124,7 +124,7 @@ class Hierarchy:
         self.others = jax.jit(lambda flat: others(split_up(flat, shapes), names))
 
     @classmethod
-    def find(cls, structure: Structure) -> Self | None:
+    def find(cls, structure: ProgramStructure) -> Self | None:
         """The hierarchy of a program. None if no variable's scale is itself unknown."""
         shapes, priors, _, bounded = structure
         reads = dependencies(priors, {name: np.zeros(shape) for name, shape in shapes.items()})

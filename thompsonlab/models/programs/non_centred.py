@@ -12,18 +12,18 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.models.programs.dependence import dependencies
-from thompsonlab.models.programs.hierarchy import LocationScale, Structure, Values, split_up
+from thompsonlab.models.programs.hierarchy import LocationScale, ProgramStructure, Values, split_up
 from thompsonlab.models.programs.multipliers import multipliers
 
 
 class Restated(NamedTuple):
     """The structure in centred variables, and the map from those back with its log Jacobian."""
 
-    structure: Structure
+    structure: ProgramStructure
     as_written: Callable[[Array], tuple[Array, Array]]
 
 
-def centred(structure: Structure) -> Restated:
+def centred(structure: ProgramStructure) -> Restated:
     """Each vector of offsets with a fixed prior is replaced by its product with its scale.
 
     The structure's `others` must hold the whole likelihood.
@@ -60,5 +60,7 @@ def centred(structure: Structure) -> Restated:
         )
         return jnp.concatenate([part.ravel() for part in written(values).values()]), log_jacobian
 
-    restated = Structure(shapes, centred_priors, lambda at, out: others(written(at), out), bounded)
+    restated = ProgramStructure(
+        shapes, centred_priors, lambda at, out: others(written(at), out), bounded
+    )
     return Restated(restated, as_written)

@@ -18,7 +18,7 @@ from thompsonlab.errors import InputError
 from thompsonlab.models.programs import numpyro_sites as sites_of
 from thompsonlab.models.programs.bridge import UNOPTIMISED, require_latent
 from thompsonlab.models.programs.dependence import dependencies
-from thompsonlab.models.programs.hierarchy import LocationScale, Structure, Values
+from thompsonlab.models.programs.hierarchy import LocationScale, ProgramStructure, Values
 
 MOST_COMBINATIONS = 4096
 
@@ -114,7 +114,7 @@ class Joint:
         if not np.allclose(*compared(free, chosen), rtol=1e-4, atol=1e-3, equal_nan=True):
             raise _entangled(max(counts, key=lambda name: math.prod(self._shape(name))))
 
-    def structure(self, model: Callable[[], Bound], names: Collection[str]) -> Structure:
+    def structure(self, model: Callable[[], Bound], names: Collection[str]) -> ProgramStructure:
         """Of the function that `model()` gives, whose terms outside a bandit's rows are named."""
 
         def priors(free: Values) -> dict[str, LocationScale]:
@@ -126,7 +126,7 @@ class Joint:
             return self.log_density(model(), free, [n for n in names if n not in left_out])
 
         bounded = [name for name in self.shapes if sites_of.is_bounded(self.sites[name])]
-        return Structure(self.shapes, priors, others, bounded)
+        return ProgramStructure(self.shapes, priors, others, bounded)
 
     def _shape(self, name: str) -> tuple[int, ...]:
         return jnp.shape(self.sites[name]["value"])

@@ -10,7 +10,7 @@ from jax import Array
 
 from thompsonlab.errors import InputError
 from thompsonlab.models.programs.bridge import require_latent
-from thompsonlab.models.programs.hierarchy import LocationScale, Shapes, Structure, Values
+from thompsonlab.models.programs.hierarchy import LocationScale, ProgramStructure, Shapes, Values
 from thompsonlab.runtime.versions import pymc_jax
 
 # By the class of each random variable: the class of the transform that PyMC gives it by default.
@@ -63,7 +63,7 @@ def in_jax(model: Any, graphs: Sequence[Any]) -> Callable[[Values], list[Array]]
     return call
 
 
-def pymc_structure(model: Any, shapes: Shapes, factors: Sequence[Any]) -> Structure:
+def pymc_structure(model: Any, shapes: Shapes, factors: Sequence[Any]) -> ProgramStructure:
     """`factors` are the observed variables and potentials that are not a bandit's rows."""
     variables = {model.rvs_to_values[rv].name: rv for rv in model.free_RVs}
     kinds, stated = {}, {}
@@ -86,7 +86,7 @@ def pymc_structure(model: Any, shapes: Shapes, factors: Sequence[Any]) -> Struct
         return rest[left_out](values)[0]
 
     bounded = [name for name, kind in kinds.items() if LOCATION_SCALE[kind].startswith("Log")]
-    return Structure(shapes, priors, others, bounded)
+    return ProgramStructure(shapes, priors, others, bounded)
 
 
 def _prior(kind: str, *parameters: Array) -> LocationScale:
