@@ -100,7 +100,8 @@ def test_flags_read_values_and_refuse_a_number_that_only_looks_like_a_list():
 
 def test_settings_of_different_names_share_an_axis_of_time_and_bring_their_quality(monkeypatch):
     def audit(result):
-        quality = {"total_variation": 0.25, "reference": "own model", "trials": np.arange(3)}
+        quality = {"noise_floor": 0.1, "total_variation": 0.25, "reference": "own model"}
+        quality["trials"] = np.arange(3)
         return Appendix(summary={"sample_quality": {"linear-ts, scale = 1": quality}})
 
     monkeypatch.setattr(checkpoints, "audit_agents", audit)

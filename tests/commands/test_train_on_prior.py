@@ -30,6 +30,14 @@ def curve(shape):
     return program
 
 
+def noisy(likelihood):
+    def program(arm, reward, arms):
+        level = numpyro.sample("level", dist.Normal(1, 1).expand([arms]))
+        numpyro.sample("reward", likelihood(level[arm]), obs=reward)
+
+    return program
+
+
 def structure(model):
     world = tl.PriorPredictive(model, 3, 1)
     contexts = np.column_stack([np.random.default_rng(0).normal(size=500), np.ones(500)])
@@ -48,6 +56,9 @@ def test_the_prior_shows_which_arms_share_weights_and_whether_a_line_will_do():
         (tl.Hierarchical(), "share some parameters and not others"),
         (shared_scale, "share some parameters and not others"),
         (curve(lambda x, peak: jnp.sin(40 * x * peak)), "cannot represent them"),
+        (noisy(lambda level: dist.StudentT(4, level)), "normal noise"),
+        (noisy(lambda level: dist.LogNormal(level, 0.3)), "normal noise"),
+        (noisy(lambda level: dist.NegativeBinomial2(jnp.exp(level), 5)), "in proportion"),
         (tl.GLM(tl.Categorical((0, 0.5, 1))), "not categories"),
     ],
 )

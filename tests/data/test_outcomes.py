@@ -85,6 +85,8 @@ def test_texts_come_from_a_second_table_or_a_column_but_never_from_reviews():
         (LONG.rename(columns={"user_id": "who"}), {}, "name one with --user"),
         (WIDE.assign(age=np.arange(60) % 40 + 18), {}, "'age' runs from 18 to 57"),
         (WIDE.fillna(99), {}, "reward of 99.*from 1 to 5"),
+        (WIDE.fillna({"i01": 98, "i02": 99}), {}, "reward of 98.*from 1 to 5"),
+        (WIDE.fillna(-9), {}, "reward of -9.*from 1 to 5"),
         (WIDE, {"text": "i00"}, "--items"),
         (WIDE, {"items": pd.DataFrame({"id": [1], "text": "a"})}, "holds the items' ids"),
     ],

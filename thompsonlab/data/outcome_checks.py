@@ -7,7 +7,7 @@ from thompsonlab.errors import InputError
 
 FEWEST_OUTCOMES = 20  # of an item
 FEWEST_GRADES = 5  # distinct rewards that show what the scale is
-FAR = 4  # widths of that scale
+FAR, FAR_FOR_ZERO = 2, 4  # widths of that scale. A 0 may well be an outcome
 
 
 def check_context(context: pd.DataFrame) -> None:
@@ -48,7 +48,7 @@ def check_item_columns(rewards: pd.DataFrame) -> None:
 
 
 def check_rewards(rewards: pd.DataFrame) -> None:
-    """Refuse rewards that are all equal, or one value that would squeeze the others together."""
+    """Refuse rewards that are all equal, or a few values that would squeeze the others together."""
     cells = rewards.to_numpy(float)
     values = np.unique(cells[~np.isnan(cells)])
     if len(values) == 1:
@@ -58,11 +58,13 @@ def check_rewards(rewards: pd.DataFrame) -> None:
         )
     if len(values) <= FEWEST_GRADES:
         return
-    for end, others in (values[0], values[1:]), (values[-1], values[:-1]):
-        if np.abs(others - end).min() > FAR * np.ptp(others):
-            item = rewards.columns[(cells == end).any(0).argmax()]
-            raise InputError(
-                f"The item {item!r} has a reward of {end:g}, and all other values are from "
-                f"{others[0]:g} to {others[-1]:g}; leave it blank if it means no outcome, or else "
-                "correct or cap it."
-            )
+    below, above = np.split(values, [np.diff(values).argmax() + 1])
+    odd, others = (above, below) if len(below) > len(above) else (below, above)
+    widths = FAR if odd.any() else FAR_FOR_ZERO
+    if len(others) >= FEWEST_GRADES and above[0] - below[-1] > widths * np.ptp(others):
+        item = rewards.columns[(cells == odd[0]).any(0).argmax()]
+        raise InputError(
+            f"The item {item!r} has a reward of {odd[0]:g}, far from the usual values, which are "
+            f"from {others[0]:g} to {others[-1]:g}; leave it blank if it means no outcome, or else "
+            "correct or cap it."
+        )

@@ -10,12 +10,21 @@ import pandas as pd
 
 from thompsonlab.evaluation.comparison.ranking import clearly_behind
 from thompsonlab.evaluation.comparison.result import Comparison
-from thompsonlab.evaluation.comparison.sweep_figures import sweep_figures, value_text
+from thompsonlab.evaluation.comparison.sweep_figures import (
+    QUALITY_CAPTION,
+    sweep_figures,
+    value_text,
+)
 from thompsonlab.evaluation.statistics import standard_error
 from thompsonlab.reports.netcdf import Variables
 from thompsonlab.reports.page import Report, ReportTable, Section, listed, number
 from thompsonlab.reports.result import Result
 
+QUALITY_COLUMNS = {
+    **{"total variation": "choice TV", "noise floor": "noise floor"},
+    **{"joint log loss": "joint log loss", "excess joint log loss": "excess"},
+    **{"excess joint log loss se": "± se", "ess bulk": "ESS", "rhat": "R-hat"},
+}
 MOST_NAMED = 3  # of the rows that a sentence of the finding lists
 
 
@@ -145,8 +154,13 @@ class Sweep(Result):
             "them: tune a setting to score it fairly. Time is wall time with many runs side by "
             "side, without compiling or training.",
         ]
+        printed = self._printed()
+        tables = [ReportTable(printed.loc[:, :"seconds per decision"], caption)]
+        if shown := [name for name in QUALITY_COLUMNS if name in printed]:
+            quality = printed[["agent", *self._swept, *shown]].rename(columns=QUALITY_COLUMNS)
+            tables.append(ReportTable(quality, QUALITY_CAPTION))
         sections = [
-            Section("Sweep", figures=figures, tables=[ReportTable(self._printed(), caption)]),
+            Section("Sweep", figures=figures, tables=tables),
             Section("Method and assumptions", method),
         ]
         title = f"A sweep of {listed(self._swept)} on {self.settings['study']}"

@@ -13,7 +13,8 @@ from thompsonlab.reports.page import ReportFigure
 from thompsonlab.reports.plots import GUIDE, Canvas, canvas, shortened, styles
 
 SECONDS = "seconds_per_decision"
-QUALITY = "total_variation", "joint_log_loss"
+QUALITY = "total_variation", "excess_joint_log_loss", "joint_log_loss"
+QUALITY_CAPTION = "Sample quality, before any exploration scale. Lower is better."
 LOGARITHMIC_FROM = 8  # the ratio of the largest value to the smallest
 APART = 0.008  # the share of the x axis between two lines' points, so that their intervals show
 
@@ -58,9 +59,9 @@ def sweep_figures(
     ]
     if layout is not by_time and not of_study:
         figures.append(_figure(by_time, "difference", "cost", over, paired))
-    for name in (name for name in QUALITY if name in table):
+    for name in (name for name in QUALITY if name in table and table[name].notna().any()):
         words = name.replace("_", " ")
-        figures.append(_figure(layout, name, words, words, "Sample quality. Lower is better."))
+        figures.append(_figure(layout, name, words, words, QUALITY_CAPTION))
     return figures
 
 
@@ -87,6 +88,10 @@ def _figure(layout: _Layout, y: str, name: str, label: str, caption: str) -> Rep
                 plot.axes.vlines(own["x"], *ends, color=style["color"], linewidth=1.2)
         if y == "difference":
             plot.axes.axhline(0, zorder=1, **GUIDE)
+        if y == "total_variation":
+            floor = table["noise_floor"].mean()
+            plot.axes.axhline(floor, color="black", linestyle=":", linewidth=1, label="noise floor")
+            plot.axes.set_ylim(0, 1.1 * max(floor, table[y].max()))
         return plot.finish(name, caption + " A line joins one agent's values." * (x == SECONDS))
 
 

@@ -21,6 +21,7 @@ TASKS, USERS, MOST_ARMS = 1000, 256, 24  # of the draws that are examined
 TESTED_USERS, CRITICAL_Z = 4, 5.5  # chance alone passes that in under 1 model of 10,000
 # Numbers of hinges to try, each with the share of the means' variance that it may miss.
 HINGES = {0: 0.01, 10: 0.01, 32: 0.05}
+NOISE_TASKS, MOST_DISPERSION_RATIO, MOST_SKEW_AND_KURTOSIS = 200, 1.3, (0.4, 0.6)
 OUTCOMES, IMPRESSIONS = 400, 10_000  # of a past arm: with contexts, and of clicks without
 
 
@@ -54,6 +55,10 @@ def structure_of(model: Model, spec: Spec, contexts: np.ndarray, key: Array) -> 
         raise InputError(
             f"PS-AR learns the priors of at most {MOST_ARMS} arms that differ; use dense-nuts-ts."
         )
+    for place in {0, 0 if alike else -1}:
+        arm, each = np.full(USERS, examined[place]), np.tile(users, (NOISE_TASKS, 1, 1))
+        paid = np.asarray(_outcomes(model, spec, each, arm, key), float)
+        _require_usual_noise(spec, means[:NOISE_TASKS, :, place], paid)
     contextual = not np.allclose(means, means[:, :1], rtol=1e-5, atol=0)
     curves = means[:100, :, : 1 if alike else None].swapaxes(1, 2).reshape(-1, USERS)
     hinges = _hinges(spec, users, curves, rng) if contextual else 0
@@ -102,6 +107,27 @@ def _alike_and_independent(means: np.ndarray) -> bool:
     return bool(np.abs(gaps).max() * math.sqrt(tasks) < CRITICAL_Z)
 
 
+def _require_usual_noise(spec: Spec, means: np.ndarray, paid: np.ndarray) -> None:
+    """Refuse (tasks, users) outcomes whose noise is far from what the sequence model generates."""
+    gaps, fault = paid - means, None
+    if spec.outcome == "count":
+        thirds = np.array_split(np.argsort(means, axis=None), 3)
+        squares, rates = (gaps**2 / (1 + means)).ravel(), (means / (1 + means)).ravel()
+        dispersions = [squares[k].sum() / rates[k].sum() for k in thirds if rates[k].sum() > 500]
+        if dispersions and max(dispersions) > MOST_DISPERSION_RATIO * min(dispersions):
+            fault = "counts whose variance is in proportion to their mean, and the model's is not"
+    elif spec.outcome != "binary":
+        noisy = gaps[gaps.std(1) > 1e-5 * np.abs(means).max(1)]  # beyond rounding
+        shapes = np.abs(scipy.stats.skew(noisy, axis=1)), scipy.stats.kurtosis(noisy, axis=1)
+        if not len(noisy) or (np.abs(np.median(shapes, axis=1)) > MOST_SKEW_AND_KURTOSIS).any():
+            fault = (
+                "numbers with normal noise of one size for an arm, and the model's noise is "
+                "skewed, has other tails, or varies in size"
+            )
+    if fault is not None:
+        raise InputError(f"PS-AR generates {fault}; use an explicit sampler, such as dense-nuts.")
+
+
 def _hinges(spec: Spec, users: np.ndarray, curves: np.ndarray, rng: np.random.Generator) -> int:
     """How many hinges a regression needs to follow these (draws, users) mean rewards."""
     likelihood, scaled = LIKELIHOODS[spec.outcome], standardised(Standardiser(users), users)
@@ -127,7 +153,7 @@ def _means(model: Model, spec: Spec, users: Array, arms: Array, key: Array, task
     """(tasks, users, arms)"""
 
     def one_task(key: Array) -> Array:
-        parameters = model.sample_prior(key, spec)
+        parameters = model.sample_prior(jax.random.split(key)[0], spec)
 
         def one_user(features: Array) -> Array:
             alike = Arms(jnp.tile(features, (spec.arms, 1)), jnp.ones(spec.arms, bool))
@@ -135,7 +161,7 @@ def _means(model: Model, spec: Spec, users: Array, arms: Array, key: Array, task
 
         return jax.vmap(one_user)(users)
 
-    return jax.lax.map(one_task, jax.random.split(key, tasks))
+    return jax.lax.map(one_task, _task_keys(key, tasks))
 
 
 @light_program
@@ -147,4 +173,9 @@ def _outcomes(model: Model, spec: Spec, users: Array, arm: Array, key: Array) ->
         rows = Feedback(arm, given[1].astype(float), 0 * ones, ones, single=True)
         return model.sample_reward(reward_key, model.sample_prior(prior_key, spec), rows)
 
-    return jax.lax.map(one_task, (jax.random.split(key, len(users)), users))
+    return jax.lax.map(one_task, (_task_keys(key, len(users)), users))
+
+
+def _task_keys(key: Array, tasks: int) -> Array:
+    """The first tasks are the same however many there are, so means and outcomes can be paired."""
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(tasks))
