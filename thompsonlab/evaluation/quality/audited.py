@@ -42,10 +42,8 @@ ONLY_BY_NAME = (
     "assumed-density",
     "shared-effect",
 )
-NEED_A_MATRIX = (
-    *("laplace", "laplace-hmc", "dense-nuts", "langevin", "svgd", "smc", "mclmc", "advi"),
-    *("pg-gibbs", "conjugate-linear", "conjugate-noise"),
-)
+NEED_A_MATRIX = "laplace", "laplace-hmc", "dense-nuts", "langevin", "svgd", "smc", "mclmc", "advi"
+FOR_REGRESSIONS = "pg-gibbs", "conjugate-linear", "conjugate-noise"  # which need one too
 MOST_IF_NAMED = 2000  # parameters, for one of those
 
 
@@ -104,7 +102,8 @@ def _usual(problem: Problem) -> list[str]:
 
 def too_costly(problem: Problem) -> list[str]:
     """The samplers that a large problem leaves out, as they keep or factorise a square matrix."""
-    return [name for name in NEED_A_MATRIX if problem.large]
+    names = NEED_A_MATRIX + (FOR_REGRESSIONS if isinstance(problem.model, GLM) else ())
+    return list(names) if problem.large else []
 
 
 def finished(draws: Any, problem: Problem) -> AuditedSampler:
@@ -123,7 +122,7 @@ def _audited(label: str, given: Any, problem: Problem, seed: int, effort: Effort
     if isinstance(given, GENERATIVE) and not chains.judges_means(problem):
         return _generative(label, given, ParameterReading.of(problem), problem, seed, effort)
     if isinstance(given, type) and issubclass(given, Sampler):
-        if problem.shape[1] > MOST_IF_NAMED and given in map(SAMPLERS.get, NEED_A_MATRIX):
+        if problem.shape[1] > MOST_IF_NAMED and given in map(SAMPLERS.get, too_costly(problem)):
             raise InputError(
                 f"Its memory grows with the square of the {problem.shape[1]:,} parameters, so it "
                 f"takes at most {MOST_IF_NAMED:,}; use nuts."
