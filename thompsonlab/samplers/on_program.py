@@ -71,7 +71,7 @@ class OnProgram(ParameterSampler):
 
     def init(self, key: Array, spec: Spec) -> ProgramState:
         hierarchy, centre = self.model.bridge.hierarchy, self.model.prior_centre(spec)
-        centring = hierarchy and Centring.of_prior(hierarchy, centre[0])
+        centring = None if hierarchy is None else Centring.of_prior(hierarchy, centre[0])
         sampler = self._under(centring)
         keys = jax.random.split(jax.random.key(0), STARTS)
         starts = jax.vmap(lambda key: sampler.model.sample_prior(key, spec))(keys)

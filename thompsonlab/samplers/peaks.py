@@ -1,5 +1,7 @@
 """A search for separate peaks of a posterior, by gradients alone."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -17,7 +19,7 @@ def has_several_peaks(model: Model, history: History, starts: Array) -> Array:
     """Whether climbs from these points end on peaks of like height, with a valley between."""
     height = jax.vmap(jax.value_and_grad(lambda at: log_posterior(model, history, at)))
 
-    def climb(carried: tuple[Array, ...], number: Array) -> tuple[tuple[Array, ...], Array]:
+    def climb(carried: Any, number: Array) -> tuple[Any, Array]:
         """A step of Rprop. After the last, the same evaluation probes the way to the summit."""
         at, lengths, before, top = carried
         share = jnp.array((0, *BETWEEN), at.dtype)[jnp.clip(number - CLIMBS, 0, len(BETWEEN))]

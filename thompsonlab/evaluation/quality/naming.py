@@ -62,7 +62,7 @@ def numpyro_naming(model: Callable[[], Any], joint: Joint) -> Naming:
 
     def sites(parameters: Array) -> sites_of.Sites:
         words = jax.lax.bitcast_convert_type(parameters.sum(keepdims=True), jnp.uint32).ravel()
-        key = jax.random.wrap_key_data(jnp.resize(words, 2), impl="threefry2x32")
+        key = jax.random.wrap_key_data(jnp.resize(words, (2,)), impl="threefry2x32")
         return joint.drawn(key, model, split_up(parameters[0], joint.shapes))
 
     def values(names: list[str]) -> OfDraw:

@@ -142,7 +142,7 @@ class Hierarchy:
         univariate = [name for name in scaled if reads[name].factor is None]
         largest = max(univariate, key=sizes.__getitem__, default=None)
         room = min(MOST_SHARED, math.isqrt(MOST_SHARED_WORK // sum(sizes.values())))
-        shared, room = [], max(room, ALWAYS_SHARED)
+        shared, room = list[str](), max(room, ALWAYS_SHARED)
         for name in sorted(free, key=sizes.__getitem__):
             if name != largest and sizes[name] <= room:
                 shared, room = [*shared, name], room - sizes[name]

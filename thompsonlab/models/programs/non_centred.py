@@ -50,6 +50,7 @@ def centred(structure: ProgramStructure) -> Restated:
         stated = dict(priors(written(values)))
         for name, size in scales.items():
             location, scale, _ = stated[name]
+            assert scale is not None  # as it has no factor
             stated[name] = LocationScale(location * size(values), scale * size(values))
         return stated
 

@@ -103,7 +103,7 @@ class Joint:
         free = {name: rng.uniform(-1, 1, shape) for name, shape in self.shapes.items()}
         chosen = {name: rng.integers(counts[name], size=(8, *self._shape(name))) for name in counts}
 
-        def both_ways(free: Values, chosen: Values) -> tuple[Array, Array]:
+        def both_ways(free: Values, chosen: Values) -> tuple[Array, Any]:
             sites, picked = sites_of.run(model, free, chosen), jnp.zeros(())
             for shape, table in self._tables(model, free, names, eliminated=False).items():
                 at = [chosen[n] if self._shape(n) in (shape, ()) else 0 for n in counts]
@@ -111,7 +111,8 @@ class Joint:
             return picked, sum(sites_of.log_probability(sites[name]).sum() for name in summed)
 
         compared = jax.jit(jax.vmap(both_ways, (None, 0)), compiler_options=UNOPTIMISED)
-        if not np.allclose(*compared(free, chosen), rtol=1e-4, atol=1e-3, equal_nan=True):
+        tabled, direct = compared(free, chosen)
+        if not np.allclose(tabled, direct, rtol=1e-4, atol=1e-3, equal_nan=True):
             raise _entangled(max(counts, key=lambda name: math.prod(self._shape(name))))
 
     def structure(self, model: Callable[[], Bound], names: Collection[str]) -> ProgramStructure:

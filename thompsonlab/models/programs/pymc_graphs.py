@@ -76,7 +76,7 @@ def pymc_structure(model: Any, shapes: Shapes, factors: Sequence[Any]) -> Progra
     rest: dict[frozenset[str], Any] = {}
 
     def priors(values: Values) -> dict[str, LocationScale]:
-        found = layout.unflatten([jnp.asarray(part) for part in parameters(values)])
+        found = jax.tree.unflatten(layout, [jnp.asarray(part) for part in parameters(values)])
         return {name: _prior(kinds[name], *found[name]) for name in kinds}
 
     def others(values: Values, left_out: frozenset[str]) -> Array:
