@@ -1,7 +1,7 @@
 """An exported policy, and a store with four workers.
 
-Run: python benchmarks/serving.py [start] [choose] [workers] [grown]
-`choose` needs the extra peers. The last two also use STORE, if it is a new database's URL.
+Run: python benchmarks/serving.py [start] [choose] [workers] [grown] [scale]
+`choose` needs the extra peers. `workers` and `grown` also use STORE, if it is a new database's URL.
 """
 
 import collections
@@ -18,6 +18,7 @@ import sqlalchemy as sa
 
 import thompsonlab as tl
 from thompsonlab.serving.store.database import Database
+from thompsonlab.serving.store.learner import StoreLearner
 
 FOLDER, RNG = Path(tempfile.mkdtemp()), np.random.default_rng(0)
 STORES = [str(FOLDER / "shop.db"), *filter(None, [os.environ.get("STORE")])]
@@ -95,10 +96,11 @@ def choose():
 
 def inserts(store):
     database, until, done = Database(store), time.monotonic() + SECONDS, 0
-    with database._connected() as connection:  # for the store's own settings of durability
+    with database.connected() as connection:  # for the store's own settings of durability
         bare = connection.connection.driver_connection
         if database.path:
             bare.execute("PRAGMA busy_timeout = 60000")
+            bare.execute("PRAGMA wal_autocheckpoint = 1000")
         while time.monotonic() < until:
             bare.execute("INSERT INTO bare VALUES (1, 0.5)")
             done += 1
@@ -184,7 +186,28 @@ def grown():
         )
 
 
+def scale():
+    """With the learner in this process, so that its steps can be timed."""
+    for arms in (1000, 10_000):
+        store, users = FOLDER / f"{arms}.db", RNG.normal(size=(100, 50))
+        agent = tl.live([f"item-{arm}" for arm in range(arms)], context=50, store=store)
+        with agent, StoreLearner(database := Database(store)) as learner:
+            learner.round(staying=True)
+            visit = [seconds(lambda u=u, a=agent: a.reward(a.choose(u), 0)) for u in users]
+            learner.round()
+            (publisher,) = learner._publishers.values()
+            snapshot = seconds(lambda publisher=publisher: publisher._publish(True))
+            share = snapshot / (snapshot + publisher.next_snapshot - time.monotonic())
+            sizes = sa.text("SELECT kind, length(data) / 1e6 FROM thompsonlab_states")
+            size = "SELECT avg(length(details) + length(arm) + 40) FROM thompsonlab_decisions"
+            print(
+                f"{arms:,} arms: a decision of {database.run(size)[1]:.0f} bytes, a visit of "
+                f"{1e3 * np.median(visit):.1f} ms; a snapshot takes {snapshot:.1f} s, {share:.1%} "
+                f"of the learner's time; in MB, {dict(database.rows(sizes))}"
+            )
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start, choose, workers, grown)}
+    parts = {part.__name__: part for part in (start, choose, workers, grown, scale)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

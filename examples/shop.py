@@ -1,6 +1,7 @@
 """A web app whose workers share one agent.
 
 Run:  SHOP_STORE=shop.db gunicorn --workers 4 --preload --chdir examples shop:app
+Or:   SHOP_STORE=shop.db uwsgi --http-socket 127.0.0.1:8000 -M -p 4 --chdir examples -w shop:app
 Then: GET /choose?user=ID gives a decision, and POST /reward?id=ID&reward=1 pays it.
 """
 
@@ -27,8 +28,10 @@ def app(environ, start_response):
             "200 OK",
             answer(environ["PATH_INFO"], dict(parse_qsl(environ["QUERY_STRING"]))),
         )
-    except tl.StoreError:
-        status, body = "503 Service Unavailable", {"error": "Try again."}
+    except tl.StoreError as error:
+        print(error, file=environ["wsgi.errors"])
+        status = "500 Internal Server Error" if error.lasting else "503 Service Unavailable"
+        body = {"error": "The reward was not taken."}
     except (KeyError, ValueError) as error:  # tl.InputError is a ValueError
         status, body = "400 Bad Request", {"error": str(error)}
     start_response(status, [("Content-Type", "application/json")])

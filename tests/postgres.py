@@ -1,11 +1,13 @@
 """A PostgreSQL server of the tests' own, on loopback."""
 
+import contextlib
 import itertools
 import os
 import shutil
 import socket
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 PASSWORD = "s3cret-word"
@@ -62,8 +64,34 @@ class Server:
     def pid(self):
         return int((self.folder / "data" / "postmaster.pid").read_text().split()[0])
 
-    def database(self):
+    def database(self, *options):
         """The URL of a new one."""
         name = f"shop{next(self.numbers)}"
-        self.run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "shop", name)
+        self.run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "shop", *options, name)
         return f"postgresql://shop:{PASSWORD}@127.0.0.1:{self.port}/{name}"
+
+    @contextlib.contextmanager
+    def pooled(self, program):
+        """The URL of a new database behind PgBouncer, whose two sessions all clients share."""
+        url, port = self.database(), free_port()
+        (self.folder / "users").write_text(f'"shop" "{PASSWORD}"')
+        (self.folder / "pooler.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port}\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = plain\nauth_file = users\npool_mode = transaction\n"
+            "default_pool_size = 2\nserver_round_robin = 1\n"
+        )
+        with subprocess.Popen(
+            [program, "-q", "pooler.ini"], cwd=self.folder, user=self.user
+        ) as pooler:
+            try:
+                while pooler.poll() is None:
+                    with (
+                        contextlib.suppress(OSError),
+                        socket.create_connection(("127.0.0.1", port)),
+                    ):
+                        break
+                    time.sleep(0.05)
+                yield url.replace(f":{self.port}/", f":{port}/")
+            finally:
+                pooler.kill()

@@ -15,6 +15,7 @@ from .commands.backtest import backtest as backtest
 from .commands.catalogue import catalogue as catalogue
 from .commands.compare import compare as compare
 from .commands.demo import demo as demo
+from .commands.learn import learn as learn
 from .commands.live import live as live
 from .commands.plan import plan as plan
 from .commands.pretrain import pretrain as pretrain

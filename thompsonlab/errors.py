@@ -20,7 +20,15 @@ class InputError(ValueError):
 
 
 class StoreError(ConnectionError):
-    """A store cannot be used just now. Nothing was acknowledged, and the call may be made again."""
+    """A store cannot be used. Nothing was acknowledged, and the call may be made again.
+
+    Attributes:
+        lasting: It will fail again until someone mends the cause, such as a wrong password.
+    """
+
+    def __init__(self, *arguments: object, lasting: bool = False) -> None:
+        super().__init__(*arguments)
+        self.lasting = lasting
 
 
 class WrongOutcome(InputError):

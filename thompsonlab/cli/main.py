@@ -26,6 +26,7 @@ app.command()(traffic.replay)
 app.command()(experiments.analyze)
 app.command()(experiments.plan)
 app.command()(traffic.status)
+app.command()(traffic.learn)
 app.command("list")(compare.list_names)
 
 

@@ -1,5 +1,6 @@
-"""The commands that read a live agent's traffic: `replay` and `status`."""
+"""The commands that work on a live agent's traffic: `replay`, `status` and `learn`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,12 @@ import thompsonlab
 from thompsonlab.cli import flags
 from thompsonlab.cli.common import folder, given, show
 from thompsonlab.cli.flags import option
+from thompsonlab.data.stores import is_url, without_password
+from thompsonlab.errors import InputError
+
+Store = Annotated[
+    str, typer.Argument(help="An SQLite file, or a PostgreSQL URL.", envvar="THOMPSONLAB_STORE")
+]
 
 
 def replay(
@@ -66,10 +73,26 @@ def replay(
 
 
 def status(
-    store: Annotated[str, typer.Argument(help="An SQLite file, or a PostgreSQL URL.")],
+    store: Store,
     name: flags.Name = None,
     out: flags.Out = None,
 ) -> None:
-    """How is my live agent doing?"""
+    """How is my live agent doing? It exits with 1 if learning has stalled."""
     out = folder(out, "status", store)
-    show(thompsonlab.status(**given(locals())), out)
+    result = thompsonlab.status(**given(locals()))
+    show(result, out)
+    if result.stalled:
+        raise typer.Exit(1)
+
+
+def learn(
+    store: Store,
+    once: Annotated[bool, typer.Option("--once", help="Leave once all is learned.")] = False,
+) -> None:
+    """Learn for all of a store's agents, as a service or a scheduled job."""
+    if is_url(store) and without_password(store) != store and store in sys.argv:
+        raise InputError(
+            "Every user of this machine can read a password on a command line; put it in "
+            "PGPASSWORD, or the whole URL in THOMPSONLAB_STORE."
+        )
+    thompsonlab.learn(store, once=once)

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from thompsonlab.commands.live_identity import differ, identities
 from thompsonlab.data.features import as_pandas
 from thompsonlab.errors import InputError, warn
 from thompsonlab.serving.inputs.contexts import declared
@@ -37,7 +38,7 @@ def in_store(
         )
     table = None if moved else arm_table(arms)
     wanted = {"settings": settings, "arms": [] if table is None else table.index, "moved": moved}
-    made = False
+    wanted["identities"], made = identities(given), False
     if name not in database.agents():
         parts = (arms if moved else build())._parts
         from thompsonlab.serving.store.creating import create
@@ -48,18 +49,18 @@ def in_store(
         raise InputError(
             f"{database.name} has an agent {name!r} already; move this under another name."
         )
-    if not made:
-        _reconcile(agent, database, name, table, settings)
-    database.close()
+    with database, agent._database:  # which closes both, since a server may fork this process next
+        if not made:
+            _reconcile(agent, database, name, table, wanted)
     return agent
 
 
 def _reconcile(
-    agent: StoredAgent, database: Database, name: str, table: pd.DataFrame, settings: Any
+    agent: StoredAgent, database: Database, name: str, table: pd.DataFrame, wanted: Any
 ) -> None:
     """Refuse other settings than the stored agent's, and add arms that were never declared."""
     row = database.agent(name)
-    stored = from_text(row.declared)
+    stored, settings = from_text(row.declared), wanted["settings"]
     for key in () if stored["moved"] else sorted(settings.keys() | stored["settings"].keys()):
         old, given = stored["settings"].get(key), settings.get(key)
         if _unspaced(old) != _unspaced(given) if key == "context" else old != given:
@@ -67,13 +68,23 @@ def _reconcile(
                 f"The agent {name!r} in {database.name} was made with {key}={old!r}; give the "
                 "same, or another name for a new agent."
             )
+    known = stored.get("identities", {})  # schema 1 had none, so it takes those of its next start
+    for key, identity in () if stored["moved"] else wanted["identities"].items():
+        if differ(known.get(key, identity), identity):
+            raise InputError(
+                f"The agent {name!r} in {database.name} was made with another {key}; give the "
+                "same, or another name for a new agent."
+            )
     present = agent._worker.policy.schema.slots
     if dropped := [arm for arm in stored["arms"] if arm in present and arm not in table.index]:
         warn(f"The stored agent still offers {dropped[0]!r}; to drop an arm, call retire.")
-    if new := [arm for arm in table.index if arm not in stored["arms"]]:
-        if missing := [arm for arm in new if arm not in present]:
-            agent._add(table.loc[missing], only_new=True)
-        changed = to_text(stored | {"arms": stored["arms"] + new})
+    new = [arm for arm in table.index if arm not in stored["arms"]]
+    if missing := [arm for arm in new if arm not in present]:
+        agent._add(table.loc[missing], only_new=True)
+    if new or wanted["identities"].keys() - known.keys():
+        changed = to_text(
+            stored | {"arms": stored["arms"] + new, "identities": wanted["identities"] | known}
+        )
         database.rows(AGENTS.update().where(AGENTS.c.id == row.id).values(declared=changed))
 
 

@@ -30,11 +30,11 @@ def status(store: str | Path, *, name: str | None = None, out: str | Path | None
         >>> tl.status("news.db").summary()["agents"]["default"]["waiting"]
         3
     """
-    database = Database(store)
-    rows = (name is None and list(database.agents().values())) or [database.agent(name)]
-    with database.transaction(reading=True):
-        agents = {row.name: activity(database, row) for row in rows}
-    database.close()
+    with Database(store, reading=True) as database:
+        named = name is not None or not database.agents()
+        names = [database.agent(name).name] if named else list(database.agents())
+        with database.transaction(reading=True):
+            agents = {each: activity(database, database.agent(each)) for each in names}
     settings = stored(store=store)
     settings["name"] = name
     return saved(Status(agents, settings), out)

@@ -16,9 +16,8 @@ def table_or_log(source: Any, name: str | None) -> Any:
     from thompsonlab.serving.store.database import Database  # SQLAlchemy takes a while to import
     from thompsonlab.serving.store.history import read_log
 
-    database = Database(source)
-    log = read_log(database, database.agent(name).id)
-    database.close()
+    with Database(source, reading=True) as database:
+        log = read_log(database, database.agent(name).id)
     if log.empty:
         raise InputError(f"The agent in {database.name} has made no decisions yet.")
     if waiting := int(log["reward"].isna().sum()):

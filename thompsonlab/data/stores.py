@@ -6,12 +6,19 @@ from pathlib import Path
 from typing import Any
 
 SUFFIXES = ".db", ".sqlite", ".sqlite3"
+FORMS = (
+    r"(postgres(ql)?|sqlite|mysql|mssql)(\+\w+)?:/|jdbc:",
+    r"([\w+.-]{2,}:/+)?[^/\\:@]*:[^/\\]*@",  # user:password@host
+    r"(.*[\s;?&])?\w*(password|pwd)\s*=",
+    # libpq's keywords. A folder of a partitioned table, such as host=a, has only one.
+    r"\w+\s*=\s*\S+[\s;]+\w+\s*=|(dbname|service)\s*=[^/\\]*$",
+)
 
 
 def is_url(source: Any) -> bool:
-    """Whether it is a database's URL, even one whose slashes a `Path` has merged."""
+    """Whether it names a database, and no file, even if a `Path` has merged its slashes."""
     text = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
-    return re.match(r"(?i)(postgres(ql)?|sqlite|mysql|mssql)(\+\w+)?:/", text) is not None
+    return any(re.match(form, text.strip(), re.IGNORECASE | re.DOTALL) for form in FORMS)
 
 
 def is_store(source: Any) -> bool:
@@ -30,5 +37,8 @@ def is_store(source: Any) -> bool:
 
 def without_password(url: str | os.PathLike[str]) -> str:
     """The URL as messages and `settings.json` give it."""
-    text = re.sub(r"(?i)([?&])\w*password=[^&]*&?", r"\1", os.fspath(url)).rstrip("?&")
-    return re.sub(r"^([^/]*/+[^:/]*):.*@", r"\1@", text, flags=re.DOTALL)
+    if re.match(r"\s*[\w ]+=", text := os.fspath(url)):
+        value = r"'(\\.|[^'\\])*'|(\\.|\S)*"
+        return re.sub(rf"(?is)\s*\w*(password|pwd)\s*=\s*({value})", "", text).strip()
+    text = re.sub(r"(?i)([?&;])\w*(password|pwd)=[^&]*&?", r"\1", text).rstrip("?&;")
+    return re.sub(r"^((?:[\w+.:-]*:/+)?+[^:/]*):.*@", r"\1@", text, flags=re.DOTALL)

@@ -148,11 +148,7 @@ class Process(NamedTuple):
         level, optimism, intercept, amplitude, linear, outlier, longest = self.constants.tolist()
         own = items[:, :-1] if items.shape[1] > 1 else items[:1, :0]
         raw = np.hstack([own, np.broadcast_to(user[:-1], (len(own), len(user) - 1))])
-        gaps, widths = raw[..., None] - self.knots[:, :-1], np.diff(self.knots)
-        passed = np.divide(gaps, widths, out=(1 + np.sign(gaps)) / 2, where=widths > 0).clip(0, 1)
-        span = widths.sum(1)
-        size = np.divide(gaps[..., 0], span, out=0 * raw, where=span > 0).clip(-1, 2)
-        points = np.where(np.isnan(raw), 0.5, (1 - linear) * passed.mean(2) + linear * size)
+        points = on_quantiles(raw, self.knots, linear)
         kernel = np.exp(-self.relevance @ np.abs(points[..., None] - self.centres))
         design = np.empty((len(own), self.mean.shape[1]), self.root.dtype)
         design[:, 0], design[:, 1:] = intercept, amplitude * kernel @ self.whitening.T
@@ -205,6 +201,15 @@ def upper_bounds(belief: Belief, items: np.ndarray, user: np.ndarray, sds: float
     assert isinstance(belief, Regression | Softmax)
     centres, loadings = _moments(belief.mean, belief.root, _design(items, user))
     return centres + sds * np.linalg.norm(loadings, axis=1)
+
+
+def on_quantiles(raw: np.ndarray, knots: np.ndarray, linear: float) -> np.ndarray:
+    """(rows, features) `Quantiles` in NumPy, with this linear share."""
+    gaps, widths = raw[..., None] - knots[:, :-1], np.diff(knots)
+    passed = np.divide(gaps, widths, out=(1 + np.sign(gaps)) / 2, where=widths > 0).clip(0, 1)
+    span = widths.sum(1)
+    size = np.divide(gaps[..., 0], span, out=0 * raw, where=span > 0).clip(-1, 2)
+    return np.where(np.isnan(raw), 0.5, (1 - linear) * passed.mean(2) + linear * size)
 
 
 def of_arms(belief: Belief, kept: np.ndarray, count: int) -> Belief:

@@ -97,13 +97,13 @@ def _folder() -> Path | None:
         settings = jax.config.values | (_COMPILING[0] if _COMPILING else {})
     if settings["jax_compilation_cache_dir"] or not settings["jax_enable_compilation_cache"]:
         return None
-    if not _limit():
+    if not _limit() or not hasattr(os, "getuid"):  # on Windows, the owner cannot be checked
         return None
     try:
         status = (folder := cache_folder("programs")).stat()
     except OSError:
         return None
-    if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+    if status.st_uid != os.getuid() or status.st_mode & 0o022:
         return None
     return folder
 

@@ -36,3 +36,10 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
         with suppress(FileNotFoundError):
             shutil.copymode(path, scratch)
         scratch.replace(path)
+    if durable:
+        with suppress(OSError):  # Windows and some file systems cannot sync a folder
+            descriptor = os.open(path.parent, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)

@@ -318,6 +318,9 @@ class LiveAgent(FrontEnd[LiveState]):
     def _advance(self, state: LiveState, time: float, clock: Clock) -> None:
         self._state = state.at(clock)
 
+    def _forget(self, user: str) -> int:
+        return self._decisions.forget(user)
+
     def _shares(self, state: LiveState, offer: Offer, context: np.ndarray, draws: int) -> Any:
         return state.shares(offer, context, state.affordable(draws))[0]
 

@@ -81,6 +81,16 @@ class DecisionLog:
                 "store it with log(clear=True) more often, or raise keep_log."
             )
 
+    def forget(self, user: str) -> int:
+        """Drop a user's arm and decisions, and count those."""
+        self.users.pop(user, None)
+        records = self.waiting, self.expired, self.rewarded
+        theirs = {entry.id for record in records for entry in record.values() if entry.user == user}
+        for record in records:
+            for number in theirs & record.keys():
+                del record[number]
+        return len(theirs)
+
     def _say(self, message: str) -> None:
         if message not in self._said:
             self._said.add(message)

@@ -18,11 +18,12 @@ from thompsonlab.data.features import several
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.serving.decision import Decision, LoggedDecision, no_decision
 from thompsonlab.serving.inputs.clock import Clock
-from thompsonlab.serving.inputs.features import ArmId, arm_numbers, require_new
+from thompsonlab.serving.inputs.features import ArmId, arm_numbers, require_new, user_id
 from thompsonlab.serving.inputs.records import Records, checked_records
 from thompsonlab.serving.inputs.schema import InputSchema, Offer
 from thompsonlab.serving.inputs.tables import aligned, arm_table, beliefs_table, with_warnings
 from thompsonlab.serving.inputs.visits import Visit, Visits, many_visits, one_visit
+from thompsonlab.serving.policy.anonymous import anonymous
 from thompsonlab.serving.policy.frozen import Frozen
 from thompsonlab.serving.policy.policy import MOST_DRAWS, Policy
 
@@ -174,6 +175,14 @@ class FrontEnd(ABC, Generic[V]):
             view = self._view()
             self._advance(view, *view.clock.read(time, any_gap=True))
 
+    def forget(self, user: str | int) -> int:
+        """Delete a user's arm and decisions, in a store from all of its agents, and count those.
+
+        What their rewards taught stays, with nothing to tell whose they were.
+        """
+        with self._guard():
+            return self._forget(user_id(user))
+
     def probabilities(
         self, context: Any = None, *, eligible: Any = None, features: Any = None, draws: int = 2000
     ) -> pd.Series:
@@ -209,9 +218,12 @@ class FrontEnd(ABC, Generic[V]):
         """The rewarded decisions in the order of their making, as a table that `replay` reads."""
 
     def export(self, path: str | Path | None = None) -> Policy:
-        """Today's beliefs as a `Policy`, which chooses with NumPy alone. Saves it, given a path."""
+        """Today's beliefs as a `Policy`, which chooses with NumPy alone. Saves it, given a path.
+
+        It holds no user's row.
+        """
         with self._guard():
-            policy = Policy(self._exported())
+            policy = Policy(anonymous(self._exported()))
         if path is not None:
             policy.save(path)
         return policy
@@ -298,6 +310,9 @@ class FrontEnd(ABC, Generic[V]):
 
     @abstractmethod
     def _advance(self, view: V, time: float, clock: Clock) -> None: ...
+
+    @abstractmethod
+    def _forget(self, user: str) -> int: ...
 
     @abstractmethod
     def _shares(self, view: V, offer: Offer, context: np.ndarray, draws: int) -> Any:

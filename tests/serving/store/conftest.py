@@ -1,15 +1,15 @@
 import importlib.util
-import os
 
 import pytest
 
 from tests.postgres import Server, programs
+from tests.serving.store.helpers import give_up
+from thompsonlab.serving.store import hurried
 
 
 @pytest.fixture(scope="session")
 def server():
     if not (programs() and importlib.util.find_spec("psycopg")):
-        give_up = pytest.fail if os.environ.get("THOMPSONLAB_NEEDS_POSTGRES") else pytest.skip
         give_up("PostgreSQL or psycopg is not installed, so stores are tested on SQLite alone")
     with Server() as running:
         yield running
@@ -20,3 +20,9 @@ def store(request, tmp_path):
     if request.param == "sqlite":
         return str(tmp_path / "shop.db")
     return request.getfixturevalue("server").database()
+
+
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    """So that a loaded machine is not taken for a slow store."""
+    monkeypatch.setattr(hurried, "PATIENCE", 5.0)

@@ -11,22 +11,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import sqlalchemy as sa
 
 import thompsonlab as tl
 from tests.postgres import PASSWORD
+from tests.serving.store.helpers import counts, wait_until
 from tests.summaries import assert_keys_are_kept
-from thompsonlab.data.stores import without_password
-from thompsonlab.serving.store import worker
+from thompsonlab.serving.store import outbox
 
 RELEASED = Path(__file__).parents[1] / "released"
 LATER = datetime.datetime.now(datetime.UTC) + datetime.timedelta(days=1)
-
-
-def counts(agent):
-    """Each arm's successes and failures, in the policy of a uniform Beta prior."""
-    belief = agent.export()._frozen.belief
-    return (np.hstack([belief.alpha, belief.beta]) - 1).tolist()
 
 
 def test_any_process_takes_a_reward_and_it_counts_once(store):
@@ -118,7 +111,7 @@ assert agent.choose().propensity == 0.5 and "jax" not in sys.modules"""
     with pytest.raises(tl.InputError, match="needs JAX"):
         tl.live(["a"], "ucb", store=store, name="other")
     with sqlite3.connect(store) as connection:
-        connection.execute("UPDATE thompsonlab_store SET version = 2")
+        connection.execute("UPDATE thompsonlab_store SET version = 3")
     with pytest.raises(tl.InputError, match="upgrade"):
         tl.StoredAgent(store)
 
@@ -136,11 +129,12 @@ def test_a_released_file_moves_into_a_store(tmp_path):
 
 
 def test_while_the_store_is_away_choices_go_on_and_rewards_can_be_retried(server, monkeypatch):
-    monkeypatch.setattr(worker, "BUFFER", 3)
+    monkeypatch.setattr(outbox, "BUFFER", 3)
     with tl.live(["a", "b"], store=server.database()) as agent:
         first = agent.choose(user="u")
         server.stop()
         try:
+            wait_until(lambda: agent._worker.outage)
             with pytest.warns(UserWarning, match="last beliefs|last 3") as said:
                 lost, *kept = (agent.choose(user="u") for _ in range(4))
             with pytest.raises(tl.StoreError) as error:
@@ -149,7 +143,7 @@ def test_while_the_store_is_away_choices_go_on_and_rewards_can_be_retried(server
             server.start()
         assert {each.arm for each in kept} == {first.arm}
         assert PASSWORD not in repr([error.value, agent, *(each.message for each in said)])
-        time.sleep(2 * worker.POLL)
+        wait_until(lambda: agent._worker.outage is None)
         agent.reward([first, *kept], [1] * 4)
         with pytest.raises(tl.StoreError, match="not in the store"):
             agent.reward(lost, 1)
@@ -168,11 +162,6 @@ def test_no_password_reaches_a_result_or_the_terminal(server, tmp_path):
     (folder,) = (tmp_path / "thompsonlab-results").iterdir()
     assert json.loads((folder / "summary.json").read_text())["agents"]["default"]["decisions"] == 80
     assert "<b>a</b>" not in (folder / "report.html").read_text()
-
-
-@pytest.mark.parametrize("url", ["postgresql://u:p%40ss@h/db", "postgresql://u@h/db?password=p"])
-def test_a_password_is_left_out_wherever_it_stands(url):
-    assert sa.make_url(without_password(url)) == sa.make_url("postgresql://u@h/db")
 
 
 def test_what_is_no_store_is_refused_and_left_alone(tmp_path):

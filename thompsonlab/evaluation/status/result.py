@@ -10,8 +10,8 @@ from thompsonlab.evaluation.status.figures import figures, utc
 from thompsonlab.reports.page import Report, ReportTable, Section, number
 from thompsonlab.reports.result import Result
 from thompsonlab.serving.store.activity import Activity
+from thompsonlab.serving.store.lease import MAX_LAG
 
-MAX_LAG = 60  # seconds by which learning may be behind
 FEWEST_CLOSED, MOST_ROWS = 20, 100
 
 
@@ -28,6 +28,11 @@ class Status(Result):
     settings: Mapping[str, Any]
 
     _command = "status"
+
+    @property
+    def stalled(self) -> list[str]:
+        """The agents with an event that has waited over a minute to be learned."""
+        return [name for name, activity in self.agents.items() if _is_stalled(activity)]
 
     def summary(self) -> dict[str, Any]:
         return {"agents": {name: _summary(activity) for name, activity in self.agents.items()}}
@@ -65,6 +70,10 @@ class Status(Result):
         return Report("The live agents", self.finding(), sections, self.warnings())
 
 
+def _is_stalled(activity: Activity) -> bool:
+    return bool(activity.unlearned and activity.lag > MAX_LAG)
+
+
 def _summary(activity: Activity) -> dict[str, Any]:
     return {
         "decisions": int(activity.arms["decisions"].sum()),
@@ -72,6 +81,8 @@ def _summary(activity: Activity) -> dict[str, Any]:
         "unlearned": activity.unlearned,
         "lag_seconds": activity.lag,
         "learning": activity.learning,
+        "stalled": _is_stalled(activity),
+        "set_aside": activity.set_aside,
         "arms": activity.arms.to_dict("index"),
         "warnings": _warnings(activity),
     }
@@ -105,8 +116,13 @@ def _finding(name: str, activity: Activity) -> list[str]:
 
 def _warnings(activity: Activity) -> list[str]:
     found = [f"Since {utc(time):%Y-%m-%d %H:%M} UTC: {text}" for time, text in activity.warnings]
-    if activity.unlearned and activity.lag > MAX_LAG:
-        cause = "no process is using the agent"
+    if activity.set_aside:
+        found.append(
+            f"{activity.set_aside:,} event(s) could not be learned, and were set aside. The last: "
+            f"{activity.reason}"
+        )
+    if _is_stalled(activity):
+        cause = "no learner is running, so run `thompsonlab learn`"
         if activity.learning:
             cause = "its learner is slow or failing"
         found.append(

@@ -21,6 +21,7 @@ def exported(parts: Parts) -> Frozen:
     export, (ids, slots, _) = _export(state), state.schema.everyone
     about = state.schema.to_json() | {
         "diagnostics": learner.diagnostics() | parts.monitor.counts,
+        "trials": learner.trials,
         "clock": state.clock,
         "warnings": list(parts.monitor.warned.values()),
         "caveats": no_scale_yet(learner),

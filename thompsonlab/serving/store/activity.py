@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from thompsonlab.serving.inputs.tables import beliefs_table
 from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.history import stored_policy
+from thompsonlab.serving.store.lease import is_held
 from thompsonlab.serving.store.rows import from_text
 from thompsonlab.serving.store.schema import DECISIONS, EVENTS, NOTES, OF_DECISION
 
@@ -27,6 +28,7 @@ class Activity(NamedTuple):
         warnings: Each with its time.
         unlearned, lag: How many events the policy lacks, and the age of the oldest in seconds.
         learning: Whether a learner is running.
+        set_aside, reason: How many events could not be learned, and why the last could not.
     """
 
     arms: pd.DataFrame
@@ -36,6 +38,8 @@ class Activity(NamedTuple):
     unlearned: int
     lag: float
     learning: bool
+    set_aside: int
+    reason: str | None
 
 
 def activity(database: Database, agent: Any) -> Activity:
@@ -60,7 +64,15 @@ def activity(database: Database, agent: Any) -> Activity:
     unlearned, oldest = database.rows(behind.where(EVENTS.c.agent == agent.id, new))[0]
     told = [(note.made, from_text(note.details)) for note in notes if note.kind == "warning"]
     lag = max(now - (oldest or now), 0)
-    return Activity(arms, traffic, beliefs, told, unlearned, lag, agent.lease > now)
+    learning = database.version() != 1 and bool(
+        database.rows(sa.select(is_held(database, frozen)))[0][0]
+    )
+    refused = sa.select(EVENTS.c.refusal).where(
+        EVENTS.c.agent == agent.id, EVENTS.c.refusal.is_not(None)
+    )
+    reasons = [row.refusal for row in database.rows(refused.order_by(EVENTS.c.number))]
+    reason = from_text(reasons[-1]) if reasons else None
+    return Activity(arms, traffic, beliefs, told, unlearned, lag, learning, len(reasons), reason)
 
 
 def _traffic(database: Database, agent: int) -> pd.DataFrame:

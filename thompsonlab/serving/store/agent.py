@@ -22,9 +22,10 @@ from thompsonlab.serving.policy.frozen import Frozen
 from thompsonlab.serving.policy.policy import Chooser
 from thompsonlab.serving.store import history
 from thompsonlab.serving.store.database import Database
-from thompsonlab.serving.store.rewarding import Rewarder
-from thompsonlab.serving.store.rows import decision_row, from_text, to_text
-from thompsonlab.serving.store.schema import AGENTS, DECISIONS, EVENTS, STATES
+from thompsonlab.serving.store.migration import make_ready
+from thompsonlab.serving.store.rewarding import AT_ONCE, Rewarder
+from thompsonlab.serving.store.rows import from_text, hashed_user, to_text
+from thompsonlab.serving.store.schema import AGENTS, DECISIONS, EVENTS, USERS
 from thompsonlab.serving.store.users import Users
 from thompsonlab.serving.store.worker import Worker
 
@@ -45,9 +46,10 @@ class Published(NamedTuple):
 class StoredAgent(FrontEnd[Published]):
     """An agent in a store, opened without JAX. `live(..., store=...)` makes one.
 
-    Any process or thread may choose, and any may give the reward. One further process learns, and
-    is started as needed. The calls are those of `LiveAgent`. A reward is on disk when its call
-    returns. `record`, `add`, `retire`, `advance` and the calls that read wait for the learner.
+    Any process or thread may choose, and any may give the reward. One further process learns for
+    the whole store, and is started as needed. The calls are those of `LiveAgent`. A reward is on
+    disk when its call returns. `record`, `add`, `retire`, `advance` and the calls that read wait
+    for the learner.
 
     Args:
         store: The path of an SQLite file, or a PostgreSQL URL.
@@ -73,16 +75,17 @@ class StoredAgent(FrontEnd[Published]):
         explore: float | None = None,
     ) -> None:
         self._database = Database(store)
-        row = self._database.agent(name)
+        with self._database:  # which closes it, since a server may fork this process next
+            row = self._database.agent(name)
+            self._worker = Worker(self._database, row.id, make_ready(self._database), explore)
         self._name, self._id, self._explore = row.name, row.id, explore
-        self._worker = Worker(self._database, row.id, explore)
         self._users, self._rewarder = Users(self._worker), Rewarder(self._database, row.id)
         self._last: Published | None = None
 
     def sync(self, timeout: float = TIMEOUT) -> None:
         """Wait until this process's beliefs hold every event so far, or raise `StoreError`."""
         self._worker.ready()
-        self._worker.flush()
+        self._worker.outbox.flush()
         own, deadline = EVENTS.c.agent == self._id, wall.monotonic() + timeout
         latest = sa.select(sa.func.max(EVENTS.c.number)).where(own, EVENTS.c.batch.is_(None))
         last = sa.literal(self._database.rows(latest)[0][0] or 0, sa.BigInteger)
@@ -95,9 +98,9 @@ class StoredAgent(FrontEnd[Published]):
             self._worker.poll()
             if wanted is not None and self._worker.published >= wanted:
                 return self._worker.relay_warnings()
-            if wall.monotonic() > deadline:
-                raise self._worker.outage or StoreError(
-                    f"The learner has not caught up in {timeout:g} s; see its errors on stderr."
+            if ((outage := self._worker.outage) and outage.lasting) or wall.monotonic() > deadline:
+                raise outage or StoreError(
+                    f"The learner has not caught up in {timeout:g} s; `status` may tell why."
                 )
             wall.sleep(PAUSE)
 
@@ -116,12 +119,10 @@ class StoredAgent(FrontEnd[Published]):
         from thompsonlab.serving.store.learning import batches, learn, restored
 
         self.sync()
-        database = Database(self._database.source)  # so that this process can choose meanwhile
-        with database.transaction(reading=True):
+        with self._database.another() as database, database.transaction(reading=True):
             live, first = restored(database, self._id, "base")
             for batch in batches(database, self._id, first, database.agent(self._name).sealed):
                 learn(live, batch)
-        database.close()
         return live
 
     def prune(self, before: Any) -> int:
@@ -129,17 +130,12 @@ class StoredAgent(FrontEnd[Published]):
 
         A date also places decisions that were given no time, by the computer's clock.
         """
-        self.sync()
-        old = self._made_before(before)
-        own = STATES.c.agent == self._id, STATES.c.kind == "snapshot"
-        snapshot, wanted = sa.select(STATES.c.batch).where(*own), self._worker.published
-        deadline = wall.monotonic() + 10
-        while self._database.rows(snapshot)[0].batch < wanted and wall.monotonic() < deadline:
-            wall.sleep(PAUSE)
+        old = self._made_before(before, self._latest().clock)
+        self._snapshot()
         return history.prune(self._database, self._id, old)
 
     def close(self) -> None:
-        """Write any buffered decisions, and stop the learner if this process started it."""
+        """Write any waiting decisions. A learner that it started finishes, and leaves."""
         self._worker.close()
 
     def __enter__(self) -> Self:
@@ -173,11 +169,11 @@ class StoredAgent(FrontEnd[Published]):
         return self._view()
 
     def _refresh(self, view: Published) -> bool:
-        if self._worker.outage is None:
-            self._worker.poll()
+        self._worker.catch_up()
         return self._worker.policy is not view.chooser
 
     def _pick(self, view: Published, visit: Visit, offer: Offer) -> Pick[Published]:
+        self._worker.ready(serving=True)
         arm, propensity = view.chooser.choose(offer, visit.context)
         earlier = None if visit.user is None else self._users.earlier(visit.user, arm)
         if repeat := earlier is not None and earlier in offer.ids:
@@ -188,22 +184,41 @@ class StoredAgent(FrontEnd[Published]):
 
     def _keep(self, view: Published, entries: list[LoggedDecision], visits: Visits) -> None:
         self._last = view
-        self._worker.write([decision_row(self._id, entry, view.clock.dates) for entry in entries])
+        self._worker.write(entries, view.clock.dates, view.schema.everyone.ids)
         view.chooser.warn_of(visits.unknown)
 
     def _reward(
         self, view: Published, ids: list[int], rewards: np.ndarray, time: float, clock: Clock
     ) -> None:
-        self._worker.flush()
+        self._worker.ready(serving=True)
+        self._worker.outbox.flush()
         self._rewarder.reward(ids, rewards.tolist(), clock.as_given(time), view.schema.takes_late)
         self._last = view if clock is view.clock else view._replace(clock=clock)
-        self._worker.relay_warnings()
+        self._worker.after_reward()
 
     def _expire(
         self, view: Published, before: float | None, dates: bool | None, reward: float
     ) -> int:
-        self._worker.flush()
-        return self._rewarder.expire(before, dates, reward)
+        self._worker.outbox.flush()
+        closed = self._rewarder.expire(before, dates, reward)
+        self._worker.poll()  # which starts a learner
+        return closed
+
+    def _forget(self, user: str) -> int:
+        self._worker.ready()
+        self._worker.outbox.flush()
+        hashed, deleted = hashed_user(self._worker.key, user), 0
+        for name, row in self._database.agents().items():
+            own = USERS.c.agent == row.id, USERS.c.user_id == hashed
+            self._database.rows(USERS.delete().where(*own))
+            while ids := history.decisions_of(self._database, row.id, user)[:AT_ONCE]:
+                with StoredAgent(self._database.source, name) as agent:
+                    agent._snapshot()
+                theirs = DECISIONS.c.id.in_(ids)
+                deleted += history.prune(self._database, row.id, theirs, waiting_too=True)
+        self._users.forget(hashed)
+        self._database.checkpoint(erasing=True)
+        return deleted
 
     def _record(self, view: Published, records: Records) -> None:
         names = "arm", "rewards", "trials", "sum_of_squares", "orders"
@@ -235,24 +250,35 @@ class StoredAgent(FrontEnd[Published]):
     def _exported(self) -> Frozen:
         return self._latest().chooser.frozen
 
-    def _made_before(self, time: Any) -> Any:
+    def _made_before(self, time: Any, clock: Clock) -> Any:
         """An SQL condition on decisions."""
         if time is None:
             return sa.true()
         moment, read = Clock(None, None).read(time)
         if not read.dates:
             return DECISIONS.c.time < moment
-        if self._view().clock.dates is False:
+        if clock.dates is False:
             raise wrong_kind(dated=True)
         # On the computer's clock, a date with no zone is local time, as `datetime.now` gives it.
         local = pd.Timestamp(time).to_pydatetime(warn=False).timestamp()
         untimed = DECISIONS.c.time.is_(None) & (DECISIONS.c.made < local)
         return (DECISIONS.c.time < moment) | untimed
 
-    def _call(self, kind: str, arguments: dict[str, Any]) -> None:
-        """Write a call for the learner, and raise its refusal."""
+    def _snapshot(self) -> None:
+        """Have the learner store its state, so that the events so far are no longer needed."""
+        self._write("snapshot", {})
+        self.sync()
+
+    def _write(self, kind: str, arguments: dict[str, Any]) -> int:
+        """Write a call for the learner. Gives its number."""
         row = {"agent": self._id, "kind": kind, "made": wall.time(), "details": to_text(arguments)}
         number = self._database.rows(EVENTS.insert().returning(EVENTS.c.number), row)[0].number
+        self._database.require_in_place()
+        return number
+
+    def _call(self, kind: str, arguments: dict[str, Any]) -> None:
+        """Write a call, wait until it is learned, and raise its refusal."""
+        number = self._write(kind, arguments)
         try:
             self.sync()
             own = sa.select(EVENTS.c.refusal).where(EVENTS.c.number == number)

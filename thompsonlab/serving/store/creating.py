@@ -13,8 +13,16 @@ from thompsonlab.serving.files import components
 from thompsonlab.serving.files.saving import Parts, saved
 from thompsonlab.serving.policy.exporting import exported
 from thompsonlab.serving.store.database import Database
-from thompsonlab.serving.store.rows import decision_row, to_text
-from thompsonlab.serving.store.schema import AGENTS, DECISIONS, EVENTS, STATES, USERS
+from thompsonlab.serving.store.migration import make_ready
+from thompsonlab.serving.store.rows import (
+    FEW_ARMS,
+    arm_list,
+    compressed,
+    decision_row,
+    hashed_user,
+    to_text,
+)
+from thompsonlab.serving.store.schema import AGENTS, ARM_LISTS, DECISIONS, EVENTS, STATES, USERS
 
 
 def create(database: Database, name: str, parts: Parts, declared: Any) -> bool:
@@ -22,11 +30,18 @@ def create(database: Database, name: str, parts: Parts, declared: Any) -> bool:
     _require_storable(parts.state.learner.agent)
     policy, log = exported(parts).to_bytes(), parts.decisions
     state = saved(parts._replace(decisions=DecisionLog(log.keep_waiting, log.keep_log)))
-    if database.path:
-        database.path.parent.mkdir(parents=True, exist_ok=True)
+    state = compressed(state)
+    if database.path and not database.path.exists():
+        try:
+            database.path.parent.mkdir(parents=True, exist_ok=True)
+            database.path.touch()
+        except OSError as error:
+            raise InputError(
+                f"Cannot make {database.name} ({error.strerror}); choose another place."
+            ) from None
+    key = make_ready(database)
     with database.transaction():
-        database.make_tables()
-        row = {"name": name, "declared": to_text(declared), "sealed": 0, "published": 0, "lease": 0}
+        row = {"name": name, "declared": to_text(declared), "sealed": 0, "published": 0}
         if not (added := database.rows(database.insert(AGENTS).returning(AGENTS.c.id), row)):
             return False
         agent, dates = added[0].id, parts.state.clock.dates
@@ -35,12 +50,18 @@ def create(database: Database, name: str, parts: Parts, declared: Any) -> bool:
         files = {"base": state, "snapshot": state, "policy": policy}
         for table, rows in {
             STATES: [{"kind": kind, "batch": 0, "data": data} for kind, data in files.items()],
-            DECISIONS: [decision_row(agent, entry, dates) for entry in entries],
+            DECISIONS: [decision_row(agent, entry, dates, entry.eligible) for entry in entries],
             EVENTS: [_learned(entry) for entry in entries if not math.isnan(entry.reward)],
-            USERS: [{"user_id": to_text(u), "arm": to_text(arm)} for u, arm in log.users.items()],
+            USERS: [
+                {"user_id": hashed_user(key, u), "arm": to_text(arm)}
+                for u, arm in log.users.items()
+            ],
         }.items():
             if rows:
                 database.rows(table.insert().values(agent=agent), rows)
+        for arms in {entry.eligible for entry in entries if len(entry.eligible) > FEW_ARMS}:
+            database.rows(database.insert(ARM_LISTS), arm_list(arms).row)
+    database.checkpoint()
     return True
 
 

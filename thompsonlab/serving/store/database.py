@@ -1,66 +1,82 @@
 """One connection to a store, which threads share and a fork does not."""
 
+import copy
 import importlib
 import os
-import sqlite3
 import threading
-import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import sqlalchemy as sa
 
-from thompsonlab.data.stores import is_url, without_password
-from thompsonlab.errors import InputError, StoreError, import_extra, look_up
-from thompsonlab.serving.store.schema import AGENTS, METADATA, STATES, STORE, VERSION
+from thompsonlab.data.stores import without_password
+from thompsonlab.errors import InputError, StoreError, look_up
+from thompsonlab.serving.store.address import address_of
+from thompsonlab.serving.store.schema import AGENTS, STATES, STORE, VERSION
+from thompsonlab.serving.store.sqlite import LOG_BYTES, SqliteFile
 
-TIMEOUT = 5  # seconds for a lock or an answer, after which the store counts as unreachable
-LOCK_WAIT = 0.003  # seconds; SQLite backs off in a longer wait, which lets later callers overtake
-POSTGRESQL = {
-    "connect_timeout": 2,
-    "tcp_user_timeout": 1000 * TIMEOUT,
-    "keepalives_idle": TIMEOUT,
-}
-PRAGMAS = "journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"
-NOW = {  # the database's own clock, as those of several machines differ
-    "sqlite": "(julianday('now') - 2440587.5) * 86400",
-    "postgresql": "date_part('epoch', clock_timestamp())",
-}
+if TYPE_CHECKING:
+    from thompsonlab.serving.store.postgresql import PostgresqlServer
+
+TIMEOUT = 5.0  # seconds for a lock or an answer, after which the store counts as unreachable
+
+
+class Busy(StoreError):
+    """The store did not answer in time."""
 
 
 class Database:
     """Each statement commits by itself, unless it is within `transaction`.
 
+    One that is opened for `reading` changes nothing, and needs no right to write.
+
     Attributes:
         source: The path or URL, password included.
         name: The same for messages.
+        now: The database's own clock, as those of several machines differ.
     """
 
-    def __init__(self, source: str | os.PathLike[str]) -> None:
-        if not isinstance(source, str | os.PathLike):
-            raise InputError("A store is the path of an SQLite file, or a PostgreSQL URL.")
-        url = _url(source)
-        self.dialect = url.get_backend_name()
-        self.path = Path(str(url.database)) if self.dialect == "sqlite" else None
+    _connection: sa.Connection | None
+    _driver: Any
+    _log: int | None  # the inode of SQLite's log, as this connection found it
+
+    def __init__(self, source: str | os.PathLike[str], reading: bool = False) -> None:
+        address = address_of(source)
+        self.path = address if isinstance(address, Path) else None
+        self.dialect = "sqlite" if self.path else "postgresql"
         self.source = str(self.path or source)
         self.name = str(self.path or without_password(source))
-        self.now = sa.literal_column(NOW[self.dialect], sa.Double)
-        settings: Any = {name: value for name, value in POSTGRESQL.items() if name not in url.query}
+        self._backend: SqliteFile | PostgresqlServer
+        if isinstance(address, Path):
+            self._backend = SqliteFile(address, reading)
+        else:
+            from thompsonlab.serving.store import postgresql
+
+            self._backend = postgresql.PostgresqlServer(address)
+        self.now = sa.literal_column(self._backend.now, sa.Double)
+        options: Any = self._backend.options
         self._engine = sa.create_engine(
-            url,
-            poolclass=sa.NullPool,
-            isolation_level="AUTOCOMMIT",
-            hide_parameters=True,
-            connect_args={"timeout": LOCK_WAIT, "check_same_thread": False}
-            if self.path
-            else settings,
+            **options, poolclass=sa.NullPool, isolation_level="AUTOCOMMIT", hide_parameters=True
         )
-        self._connection: sa.Connection | None = None
-        self._lock, self._compiled = threading.RLock(), dict[Any, Any]()
-        _OPEN.add(self)
+        driver: Any = self._engine.dialect.dbapi
+        self._errors = sa.exc.DBAPIError, driver.Error, OSError
+        self.patience, self._durable = TIMEOUT, True
+        self._start()
+
+    def another(self, patience: float = TIMEOUT, durable: bool = True) -> Self:
+        """A second connection to the same store, which waits so many seconds for it."""
+        other = copy.copy(self)
+        other.patience, other._durable = patience, durable
+        other._start()
+        return other
+
+    @property
+    def is_connected(self) -> bool:
+        """If not, the next statement connects."""
+        return self._connection is not None
 
     def insert(self, table: sa.Table) -> Any:
         """An INSERT that passes over a row whose key is taken."""
@@ -68,58 +84,75 @@ class Database:
         return dialect.insert(table).on_conflict_do_nothing()
 
     def rows(self, statement: Any, values: Any = None) -> list[Any]:
-        """Run a statement, with one dict of values or a list of them."""
-        with self._connected() as connection:
-            result = _retrying(connection.execute, statement, values)
+        """Run one of SQLAlchemy's statements, with one dict of values or a list of them."""
+        with self.connected() as connection:
+            result = self._backend.retrying(self.patience, connection.execute, statement, values)
             return list(result) if result.returns_rows else []
 
-    def changed(self, statement: Any, values: dict[str, Any], durable: bool = True) -> int:
-        """How many rows it changes. It is compiled once, as it is on the path of every visit.
+    def run(self, sql: str, values: Sequence[Any] = ()) -> tuple[int, Any]:
+        """Run plain SQL with a ? for each value, which is quick, and waits `patience` at most.
 
-        Unless it is `durable`, SQLite leaves it to the next durable write to reach the disk. Until
-        then it survives a kill, but not a power cut.
+        Gives the number of rows changed, and the first value selected, which may come as text.
         """
-        with self._connected() as connection:
-            if (compiled := self._compiled.get(statement)) is None:
-                compiled = statement.compile(connection, column_keys=list(values))
-                self._compiled[statement] = compiled
-            given: Any = compiled.construct_params(values)
-            given = tuple(map(given.get, compiled.positiontup)) if compiled.positional else given
-            driver: Any = connection.connection.driver_connection
-            if durable or not self.path:
-                return _retrying(driver.execute, compiled.string, given).rowcount
-            driver.execute("PRAGMA synchronous = NORMAL")
+        _leave_parent()
+        with self._lock:  # as `connected`, which would cost a tenth of a visit's time
             try:
-                return _retrying(driver.execute, compiled.string, given).rowcount
-            finally:
-                driver.execute("PRAGMA synchronous = FULL")
+                self._connect()
+                return self._backend.run(self._driver, sql, values, self.patience)
+            except self._errors as error:
+                raise self._failure(error) from None
 
     @contextmanager
     def transaction(self, reading: bool = False) -> Iterator[None]:
         """All or nothing. One that is `reading` sees the store at one moment."""
-        modes = ("IMMEDIATE", "") if self.path else ("", "ISOLATION LEVEL REPEATABLE READ")
-        with self._connected() as connection:
-            _retrying(connection.exec_driver_sql, f"BEGIN {modes[reading]}")
+        with self.connected():
+            self.run(self._backend.begin[reading])
             try:
                 yield
+                self.run("COMMIT")
             except BaseException:
                 self.close()  # which rolls back
                 raise
-            connection.exec_driver_sql("COMMIT")
 
-    def agents(self) -> dict[str, Any]:
-        """The rows of all agents by name. There are none if the tables have not been made."""
+    def require_in_place(self) -> None:
+        """Raise if what has been written went to a file that is no longer the store."""
+        _leave_parent()
+        with self._lock:
+            try:
+                self._backend.require_in_place(self._log)
+            except self._errors as error:
+                raise self._failure(error) from None
+
+    def checkpoint(self, erasing: bool = False) -> None:
+        """Keep SQLite's log short, unless the store is busy. `erasing` empties it of old pages."""
+        if isinstance(self._backend, SqliteFile) and (erasing or self._backend.checkpoint_is_due()):
+            with suppress(StoreError), self.connected():
+                with self.transaction():
+                    self._backend.checkpoint()
+                if erasing:  # the log is cut at the next write
+                    self.run("PRAGMA journal_size_limit = 0")
+                    self.run(f"PRAGMA user_version = {self.run('PRAGMA user_version')[1]}")
+                    self.run(f"PRAGMA journal_size_limit = {LOG_BYTES}")
+
+    def version(self) -> int | None:
+        """That of the schema, or None if the tables have not been made."""
         if self.path and not self.path.exists():
-            return {}
-        with self._connected() as connection:
-            if not _retrying(sa.inspect(connection).has_table, STORE.name):
-                return {}
-        if (version := self.rows(STORE.select())[0].version) > VERSION:
+            return None
+        with self.connected() as connection:
+            inspector = sa.inspect(connection)
+            if not self._backend.retrying(self.patience, inspector.has_table, STORE.name):
+                return None
+        if (version := self.rows(sa.select(STORE.c.version))[0].version) > VERSION:
             raise InputError(
                 f"{self.name} has schema {version}, and this version reads {VERSION}; upgrade "
                 "thompsonlab."
             )
-        return {row.name: row for row in self.rows(AGENTS.select().order_by(AGENTS.c.id))}
+        return version
+
+    def agents(self) -> dict[str, Any]:
+        """The rows of all agents by name."""
+        rows = self.rows(AGENTS.select().order_by(AGENTS.c.id)) if self.version() else []
+        return {row.name: row for row in rows}
 
     def agent(self, name: str | None) -> Any:
         """The row of the agent with this name, or else of the only one."""
@@ -133,102 +166,97 @@ class Database:
         """The row of the agent's "base", "snapshot" or "policy"."""
         return self.rows(STATES.select().where(STATES.c.agent == agent, STATES.c.kind == kind))[0]
 
-    def make_tables(self) -> None:
-        """Within a transaction, which others that would make them then wait for."""
-        with self._connected() as connection:
-            if not self.path:
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(0x74686F6D)))
-            METADATA.create_all(connection)
-            if not self.rows(STORE.select()):
-                self.rows(STORE.insert().values(version=VERSION, blocks=0))
-
     def close(self) -> None:
         """The next statement connects again."""
+        _leave_parent()
         with self._lock:
-            connection, self._connection = self._connection, None
+            connection, self._connection, self._log = self._connection, None, None
             if connection is not None:
                 with suppress(sa.exc.SQLAlchemyError):
                     connection.invalidate()
                     connection.close()
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     @contextmanager
-    def _connected(self) -> Iterator[sa.Connection]:
-        driver: Any = self._engine.dialect.dbapi
+    def connected(self) -> Iterator[sa.Connection]:
+        """The connection, for this thread alone. The database's errors become `StoreError`."""
+        _leave_parent()
         with self._lock:
             try:
-                if self._connection is None:
-                    self._connection = self._engine.connect()
-                    for pragma in PRAGMAS if self.path else ():
-                        _retrying(self._connection.exec_driver_sql, f"PRAGMA {pragma}")
-                yield self._connection
-            except (sa.exc.DBAPIError, driver.Error) as error:
-                self.close()
-                cause = " ".join(str(getattr(error, "orig", error)).split("\n")[0].split())
-                if "not a database" in cause:
-                    raise InputError(f"{self.name} is not an SQLite file; give a store.") from None
-                raise StoreError(f"The store {self.name} failed ({cause}); try again.") from None
+                yield self._connect()
+            except self._errors as error:
+                raise self._failure(error) from None
+
+    def _connect(self) -> sa.Connection:
+        if self._connection is None:
+            self._connection = self._engine.connect()
+            self._driver = self._connection.connection.driver_connection
+            self._backend.prepare(self._driver, self._durable, self.patience)
+            self._log = self._backend.require_in_place(None)
+        return self._connection
+
+    def _failure(self, error: BaseException) -> Exception:
+        """The error to raise for one of the database's, after which the connection is closed."""
+        if isinstance(error, StoreError):
+            return error
+        self.close()
+        error = getattr(error, "orig", error)
+        cause = " ".join(str(error).split("\n")[0].split())
+        if "not a database" in cause:
+            return InputError(f"{self.name} is not an SQLite file; give a store.")
+        lasting = self._backend.is_lasting(error)
+        remedy = "this will not pass by itself, so mend it" if lasting else "try again"
+        kind = Busy if isinstance(error, TimeoutError) else StoreError
+        return kind(f"The store {self.name} failed ({cause}); {remedy}.", lasting=lasting)
+
+    def _start(self) -> None:
+        _leave_parent()
+        self._connection = self._driver = self._log = None
+        self._lock = threading.RLock()
+        _OPEN.add(self)
 
 
-def _retrying(call: Callable[..., Any], *arguments: Any) -> Any:
-    """Make a call again for as long as SQLite's lock is another's."""
-    deadline = time.monotonic() + TIMEOUT
-    while True:
-        try:
-            return call(*arguments)
-        except (sa.exc.OperationalError, sqlite3.OperationalError) as error:
-            name = getattr(getattr(error, "orig", error), "sqlite_errorname", "")
-            if not name.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
-                raise
-            time.sleep(LOCK_WAIT / 10)
-
-
-def _url(source: str | os.PathLike[str]) -> sa.URL:
-    if is_url(source):
-        try:
-            url = sa.make_url(os.fspath(source))
-        except (sa.exc.ArgumentError, ValueError):
-            url = None
-        if url is None or "@" in f"{url.host}{url.database}":
-            raise InputError(
-                "The store's URL is not valid; give a text like postgresql://user:password@host/"
-                "database, with any @ or / in the password escaped."
-            )
-        if url.get_backend_name().lower().startswith("postgres"):
-            import_extra("psycopg", "postgres")
-            return url.set(drivername="postgresql+psycopg")
-        if url.get_backend_name() != "sqlite":
-            raise InputError(
-                "A store is an SQLite file or a PostgreSQL database; give one of them."
-            )
-        source = url.database or ""
-    if (path := Path(source).expanduser().resolve()).is_dir() or path.name == ":memory:":
-        raise InputError(f"A store must be a file that processes can share, and not {path}.")
-    return sa.URL.create("sqlite", database=str(path))
-
-
-# SQLite may corrupt a file that was open across a fork, so every connection is closed before one.
 _OPEN: weakref.WeakSet[Database] = weakref.WeakSet()
 _HELD = threading.local()
+_process, _LEAVING = os.getpid(), threading.RLock()
+
+
+def _leave_parent() -> None:
+    """In a forked process, drop every inherited connection. uWSGI runs no hook at a fork."""
+    global _process
+    if _process == os.getpid():
+        return
+    with _LEAVING:
+        for database in list(_OPEN) if _process != os.getpid() else ():
+            inherited, database._connection, database._log = database._connection, None, None
+            database._lock = threading.RLock()
+            if inherited is not None:
+                database._backend.abandon(database._driver)
+                with suppress(sa.exc.SQLAlchemyError):
+                    inherited.invalidate()
+        _process = os.getpid()
 
 
 def _before_fork() -> None:
-    _HELD.databases = sorted(_OPEN, key=id)
+    """SQLite may corrupt a file that was open across a fork, so its connections are closed."""
+    _leave_parent()
+    _HELD.databases = sorted((each for each in _OPEN if each.path), key=id)
     for database in _HELD.databases:
         database._lock.acquire()
         database.close()
 
 
-def _after_fork(child: bool) -> None:
+def _after_fork() -> None:
     for database in vars(_HELD).pop("databases", ()):
-        if child:
-            database._lock = threading.RLock()
-        else:
-            database._lock.release()
+        database._lock.release()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_before_fork,
-        after_in_parent=lambda: _after_fork(False),
-        after_in_child=lambda: _after_fork(True),
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=_leave_parent
     )

@@ -1,5 +1,6 @@
-"""Reading a stored agent's log, and pruning it."""
+"""Reading a stored agent's log, and deleting from it."""
 
+import functools
 import math
 from typing import Any
 
@@ -11,8 +12,16 @@ from thompsonlab.serving.log_table import log_table
 from thompsonlab.serving.policy.frozen import Frozen
 from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.rewarding import AT_ONCE
-from thompsonlab.serving.store.rows import from_text, logged_decision
-from thompsonlab.serving.store.schema import BLOCK, BLOCKS, DECISIONS, EVENTS, OF_DECISION, STATES
+from thompsonlab.serving.store.rows import from_text, logged_decision, masked, to_text
+from thompsonlab.serving.store.schema import (
+    ARM_LISTS,
+    BLOCK,
+    BLOCKS,
+    DECISIONS,
+    EVENTS,
+    OF_DECISION,
+    STATES,
+)
 
 ANSWERED = 3600  # seconds, after which no caller still waits to read a refusal
 
@@ -32,8 +41,16 @@ def read_log(database: Database, agent: int) -> pd.DataFrame:
     rows = {row.id: row for row in database.rows(query)}  # a late reward replaces its expiry
     timed = all(row.time is not None for row in rows.values())
     entries, dates, offers = [], False, dict[Any, Any]()
+
+    @functools.cache
+    def arms(digest: str) -> list[Any]:
+        """There are none if a restore from a backup came between the list and its decision."""
+        found = database.rows(ARM_LISTS.select().where(ARM_LISTS.c.digest == digest))
+        return from_text(found[0].arms) if found else []
+
+    listed = functools.cache(lambda digest, mask: masked(arms(digest), mask))
     for row in rows.values():
-        entry, dates = logged_decision(row)
+        entry, dates = logged_decision(row, listed)
         converted = math.nan
         if row.step and (row.at or not timed):
             converted = Clock(None, None).read(from_text(row.at))[0] if timed else row.paid
@@ -48,7 +65,14 @@ def read_log(database: Database, agent: int) -> pd.DataFrame:
     return log_table(entries, stored_policy(database, agent).context.names, dates or not timed)
 
 
-def prune(database: Database, agent: int, before: Any) -> int:
+def decisions_of(database: Database, agent: int, user: str) -> list[int]:
+    """The ids of a user's decisions."""
+    named = DECISIONS.c.details.contains(f'"user":{to_text(user)}', autoescape=True)
+    found = database.rows(DECISIONS.select().where(DECISIONS.c.agent == agent, named))
+    return [row.id for row in found if logged_decision(row)[0].user == user]
+
+
+def prune(database: Database, agent: int, which: Any, waiting_too: bool = False) -> int:
     """Delete the closed decisions that meet an SQL condition, once the base state holds them."""
     states, own = STATES.c.agent == agent, EVENTS.c.agent == agent
     snapshot = database.state(agent, "snapshot")
@@ -57,7 +81,8 @@ def prune(database: Database, agent: int, before: Any) -> int:
     learned = EVENTS.c.batch <= snapshot.batch
     later = sa.exists().where(OF_DECISION, EVENTS.c.batch.is_(None) | ~learned)
     own_decision, closed = DECISIONS.c.agent == agent, sa.exists().where(OF_DECISION)
-    old = sa.select(DECISIONS.c.id).where(own_decision, before, closed, ~later)
+    old = sa.select(DECISIONS.c.id).where(own_decision, which, ~later)
+    old = old if waiting_too else old.where(closed)
     ids = [row.id for row in database.rows(old.order_by(DECISIONS.c.id))]
     for first in range(0, len(ids), AT_ONCE):
         some = ids[first : first + AT_ONCE]
@@ -68,6 +93,8 @@ def prune(database: Database, agent: int, before: Any) -> int:
                 block = BLOCKS.c.agent == agent, BLOCKS.c.number == number
                 lower = sa.func.coalesce(BLOCKS.c.pruned, 0) < sa.literal(last, sa.BigInteger)
                 database.rows(BLOCKS.update().where(*block, lower).values(pruned=last))
+        database.checkpoint()
     called = EVENTS.c.decision.is_(None), EVENTS.c.made < database.now - ANSWERED
     database.rows(EVENTS.delete().where(own, learned, *called))
+    database.checkpoint(erasing=True)
     return len(ids)

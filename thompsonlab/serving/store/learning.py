@@ -1,7 +1,7 @@
 """From a store's events to an agent's state."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -14,21 +14,25 @@ from thompsonlab.serving.agent import LiveAgent
 from thompsonlab.serving.files.saving import loaded
 from thompsonlab.serving.inputs.contexts import Encoded
 from thompsonlab.serving.store.database import Database
-from thompsonlab.serving.store.rows import from_text, logged_decision
+from thompsonlab.serving.store.rows import decompressed, from_text, logged_decision
 from thompsonlab.serving.store.schema import DECISIONS, EVENTS, OF_DECISION
 
 BATCHES_AT_ONCE = 16
+
+Check = Callable[[LiveAgent], object] | None
 
 
 def restored(database: Database, agent: int, kind: str) -> tuple[LiveAgent, int]:
     """The agent of a stored state, and the last batch in it."""
     row = database.state(agent, kind)
-    return LiveAgent.__new__(LiveAgent)._open(loaded(row.data, database.name)), row.batch
+    return LiveAgent.__new__(LiveAgent)._open(
+        loaded(decompressed(row.data), database.name)
+    ), row.batch
 
 
 def batches(database: Database, agent: int, after: int, last: int) -> Iterator[list[Any]]:
     """The events of each of these batches, with their decisions."""
-    own = [EVENTS.c[name] for name in ("number", "kind", "step", "reward", "batch")]
+    own = [EVENTS.c[name] for name in ("number", "kind", "step", "reward", "batch", "refusal")]
     events = sa.select(*own, EVENTS.c.details.label("arguments"), DECISIONS)
     events = events.select_from(EVENTS.outerjoin(DECISIONS, OF_DECISION))
     events = events.where(EVENTS.c.agent == agent)
@@ -38,30 +42,40 @@ def batches(database: Database, agent: int, after: int, last: int) -> Iterator[l
         yield from (list(batch) for _, batch in groupby(rows, lambda row: row.batch))
 
 
-def learn(live: LiveAgent, batch: Sequence[Any]) -> dict[int, str]:
-    """Take in one batch. Gives why any event was refused, by its number."""
+def learn(live: LiveAgent, batch: Sequence[Any], check: Check = None) -> dict[int, str]:
+    """Take in one batch, but for events that fail, or after which `check` raises.
+
+    Gives why each was set aside, by its number. One that was set aside before is passed over.
+    """
     refusals: dict[int, str] = {}
     for rewards, group in groupby(batch, lambda event: event.id is not None):
         events = list(group)
-        if not rewards or _refusal(live, events):
-            each = {event.number: _refusal(live, [event]) for event in events}
-            refusals |= {number: why for number, why in each.items() if why}
-            for why in filter(None, each.values()) if rewards else ():
-                live._monitor.warn("refused", f"A reward has been left out. {why}")
+        if not rewards or any(e.refusal for e in events) or _refusal(live, events, check):
+            for event in events:
+                why = from_text(event.refusal) if event.refusal else _refusal(live, [event], check)
+                if why and rewards:
+                    live._monitor.warn("refused", f"A reward has been left out. {why}")
+                if why:
+                    refusals[event.number] = why
     return refusals
 
 
-def _refusal(live: LiveAgent, events: Sequence[Any]) -> str | None:
+def _refusal(live: LiveAgent, events: Sequence[Any], check: Check) -> str | None:
     """Learn from these rewards, or from this one call; or else change nothing, and say why."""
+    before = live._state
     try:
         if events[0].id is not None:
             _reward(live, events)
         else:
             _call(live, events[0].kind, from_text(events[0].arguments))
-    except InputError as error:
-        return str(error)
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        return f"The learner could not read this event ({error!r})."  # and must not stop at it
+        if check is not None:
+            check(live)
+    except OSError:  # the machine's trouble, and not the event's
+        raise
+    except Exception as error:
+        live._state = before
+        plain = isinstance(error, InputError)
+        return str(error) if plain else f"The learner failed on this event ({error!r:.300})."
     return None
 
 
@@ -91,5 +105,7 @@ def _call(live: LiveAgent, method: str, arguments: dict[str, Any]) -> None:
         if "encoded" in arguments:
             arguments["context"] = Encoded(*arguments.pop("encoded"))
         live.record(**arguments)
-    else:
-        (live.retire if method == "retire" else live.advance)(*arguments.values())
+    elif method in ("retire", "advance"):
+        getattr(live, method)(*arguments.values())
+    elif method != "snapshot":  # which asks only that the state be stored
+        raise InputError(f"This version knows no event of the kind {method!r}; upgrade it.")

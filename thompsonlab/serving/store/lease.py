@@ -1,56 +1,52 @@
-"""Which one process learns, and starting it."""
+"""Which one process learns for a store."""
 
-import json
-import os
-import secrets
-import subprocess
-import sys
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple
 
+import sqlalchemy as sa
+
+from thompsonlab.serving.policy.frozen import Frozen
 from thompsonlab.serving.store.database import Database
-from thompsonlab.serving.store.schema import AGENTS
+from thompsonlab.serving.store.schema import LEARNERS
 
 SECONDS, FIRST_SECONDS = 5.0, 15.0  # a lease lasts; the first must cover the learner's start
-MODULE = "thompsonlab.serving.store.learner"
+MAX_LAG = 60.0  # seconds that an event may wait, before learning counts as stalled
+
+
+def classes_of(policy: Frozen) -> str:
+    """The user's own classes that the agent needs, separated by spaces. They name its lease."""
+    return " ".join(policy.about.get("own_classes", []))
+
+
+def is_held(database: Database, policy: Frozen) -> Any:
+    """An SQL condition: whether some process learns for this agent."""
+    own = LEARNERS.c.classes == classes_of(policy)
+    return sa.exists().where(own, LEARNERS.c.lease > database.now)
 
 
 class Lease(NamedTuple):
-    """The right to number and publish an agent's batches, which each such write checks."""
+    """The right to number and publish batches, which each such write checks."""
 
     database: Database
-    agent: int
+    classes: str
     token: str
 
-    @classmethod
-    def claim(cls, database: Database, agent: int) -> Self | None:
-        """A new one, if the last has run out."""
-        token, free = secrets.token_hex(8), (AGENTS.c.id == agent) & (AGENTS.c.lease < database.now)
-        until = database.now + FIRST_SECONDS
-        taken = AGENTS.update().where(free).values(learner=token, lease=until)
-        return cls(database, agent, token) if database.rows(taken.returning(AGENTS.c.id)) else None
-
-    def renew(self, seconds: float = SECONDS, **columns: int) -> bool:
-        """Extend it, and set these columns of the agent, unless another process has taken over."""
-        own = AGENTS.update().where(AGENTS.c.id == self.agent, AGENTS.c.learner == self.token)
-        changed = own.values(lease=self.database.now + seconds, **columns)
-        return bool(self.database.rows(changed.returning(AGENTS.c.id)))
-
-    def start_learner(self, classes: str) -> subprocess.Popen[bytes]:
-        """A new interpreter, as JAX cannot be forked. It ends when its standard input closes.
-
-        The URL goes through that pipe, since any user can read a command line. So do the
-        `packed_classes`.
-        """
-        paths = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-        process = subprocess.Popen(
-            [sys.executable, "-m", MODULE],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            env=os.environ | paths,
-            start_new_session=True,
+    def claim(self) -> bool:
+        """Take it, if the last holder's has run out."""
+        table, now = LEARNERS.name, self.database.now.name
+        sql = (
+            f"INSERT INTO {table} (classes, token, lease) VALUES (?, ?, {now} + ?) "
+            "ON CONFLICT (classes) DO UPDATE SET token = excluded.token, lease = excluded.lease "
+            f"WHERE {table}.lease < {now}"
         )
-        assert process.stdin is not None
-        line = json.dumps([self.database.source, self.agent, self.token, classes])
-        process.stdin.write(line.encode() + b"\n")
-        return process
+        return bool(self.database.run(sql, (self.classes, self.token, FIRST_SECONDS))[0])
+
+    def renew(self) -> bool:
+        """Extend it, unless another process has taken over."""
+        now = self.database.now.name
+        sql = f"UPDATE {LEARNERS.name} SET lease = {now} + ? WHERE classes = ? AND token = ?"
+        return bool(self.database.run(sql, (SECONDS, self.classes, self.token))[0])
+
+    def release(self) -> None:
+        """Give it up."""
+        sql = f"DELETE FROM {LEARNERS.name} WHERE classes = ? AND token = ?"
+        self.database.run(sql, (self.classes, self.token))

@@ -8,6 +8,15 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 
+def are_registered(names: Sequence[str]) -> bool:
+    """Whether this process has all of these classes."""
+    if not names:
+        return True
+    from thompsonlab.registry.components import COMPONENTS
+
+    return set(names) <= COMPONENTS.keys()
+
+
 def packed_classes(names: Sequence[str]) -> str | None:
     """These classes as text, or None if this process has not registered them all."""
     if not names:
@@ -16,7 +25,7 @@ def packed_classes(names: Sequence[str]) -> str | None:
 
     from thompsonlab.registry.components import COMPONENTS
 
-    if not set(names) <= COMPONENTS.keys():
+    if not are_registered(names):
         return None
     classes = {name: COMPONENTS[name] for name in names}
     # By value, since importing the user's module again could start their whole application.

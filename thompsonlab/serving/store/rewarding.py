@@ -23,7 +23,16 @@ from thompsonlab.serving.store.schema import (
 )
 
 AT_ONCE = 2000  # rows in a long job's transaction, so that no worker waits long
-GIVEN = "kind", "made", "step", "reward", "details"
+ARRIVAL = 3.0  # seconds to wait for a decision that another worker has yet to write
+INSERT = (
+    f"INSERT INTO {EVENTS.name} (agent, decision, kind, made, step, reward, details) "
+    f"SELECT agent, id, ?, ?, ?, ?, ? FROM {DECISIONS.name} WHERE agent = ? AND id = ? "
+    "ON CONFLICT DO NOTHING"
+)
+
+
+class NotYetWritten(StoreError):
+    """A decision is not in the store, but may be on its way."""
 
 
 class Rewarder:
@@ -31,20 +40,23 @@ class Rewarder:
 
     def __init__(self, database: Database, agent: int) -> None:
         self._database, self._agent = database, agent
-        given = [sa.bindparam(f"new_{name}", type_=EVENTS.c[name].type) for name in GIVEN]
-        own = sa.select(DECISIONS.c.agent, DECISIONS.c.id, *given)
-        own = own.where(DECISIONS.c.agent == agent, DECISIONS.c.id == sa.bindparam("own_id"))
-        self._insert = database.insert(EVENTS).from_select(["agent", "decision", *GIVEN], own)
 
     def reward(
         self, ids: Sequence[int], rewards: Sequence[float], when: Any, takes_late: bool
     ) -> None:
         """All of them or none. The same reward again is taken for a retry, and changes nothing."""
-        details = None if when is None else to_text(when)
-        with self._database.transaction() if len(ids) > 1 else nullcontext():
-            for number, reward in sorted(zip(ids, rewards, strict=True)):
-                if not self._add(number, "reward", 0, reward, details):
-                    self._again(number, reward, details, takes_late)
+        details, deadline = None if when is None else to_text(when), time.monotonic() + ARRIVAL
+        while True:
+            try:
+                with self._database.transaction() if len(ids) > 1 else nullcontext():
+                    for number, reward in sorted(zip(ids, rewards, strict=True)):
+                        if not self._add(number, "reward", 0, reward, details):
+                            self._again(number, reward, details, takes_late)
+                return self._database.require_in_place()
+            except NotYetWritten:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(ARRIVAL / 200)
 
     def expire(self, before: float | None, dates: bool | None, reward: float) -> int:
         """Close the waiting decisions, or those whose time is before this one, and count them."""
@@ -65,12 +77,12 @@ class Rewarder:
             with self._database.transaction():
                 for number in ids[first : first + AT_ONCE]:
                     closed += self._add(number, kind, 0, reward, None)
+        self._database.require_in_place()
         return closed
 
     def _add(self, number: int, kind: str, step: int, reward: float, details: str | None) -> int:
-        values = zip(GIVEN, (kind, time.time(), step, reward, details), strict=True)
-        bound = {f"new_{name}": value for name, value in values}
-        return self._database.changed(self._insert, bound | {"own_id": number})
+        values = kind, time.time(), step, reward, details, self._agent, number
+        return self._database.run(INSERT, values)[0]
 
     def _again(self, number: int, reward: float, details: str | None, takes_late: bool) -> None:
         own = EVENTS.select().where(EVENTS.c.agent == self._agent, EVENTS.c.decision == number)
@@ -86,13 +98,16 @@ class Rewarder:
             self._again(number, reward, details, takes_late)
 
     def _unknown(self, number: int) -> Exception:
+        self._database.require_in_place()
         own = BLOCKS.select().where(BLOCKS.c.agent == self._agent)
         block = self._database.rows(own.where(BLOCKS.c.number == number // BLOCK))
         if block and number <= (block[0].pruned or -1):
-            return InputError(f"Decision {number} has been pruned; leave its reward out.")
+            return InputError(
+                f"Decision {number} has been pruned or forgotten; leave its reward out."
+            )
         if not block and not SPARE_BLOCKS <= number // BLOCK < 2 * SPARE_BLOCKS:
             return no_decision(number)
-        return StoreError(
+        return NotYetWritten(
             f"Decision {number} is not in the store. If it was made while the store was away, try "
             "again in a few seconds; unless its process has died, it will be there."
         )

@@ -6,7 +6,7 @@ so the same batches in the same order give the same state again.
 
 import sqlalchemy as sa
 
-VERSION = 1
+VERSION = 2
 BLOCK = 2**24  # of ids, which a process takes at once
 SPARE_BLOCKS = 2**28  # so many are picked from at random while the store is away, from this one up
 
@@ -22,8 +22,15 @@ def _agent(primary_key: bool = True) -> sa.Column[int]:
     return sa.Column("agent", sa.Integer, primary_key=primary_key, nullable=False)
 
 
-# No id depends on `blocks`, which is part of schema 1.
-STORE = _table("store", sa.Column("version", sa.Integer), sa.Column("blocks", sa.BigInteger))
+# `secret` is the key under which users' ids are hashed.
+STORE = _table("store", sa.Column("version", sa.Integer), sa.Column("secret", sa.Text))
+# One process learns for all agents that need the same classes of the user's own, usually none.
+LEARNERS = _table(
+    "learners",
+    sa.Column("classes", sa.Text, primary_key=True),
+    sa.Column("token", sa.Text, nullable=False),
+    sa.Column("lease", sa.Double, nullable=False),  # until when that process is the learner
+)
 AGENTS = _table(
     "agents",
     sa.Column("id", sa.Integer, primary_key=True),
@@ -31,8 +38,6 @@ AGENTS = _table(
     sa.Column("declared", sa.Text, nullable=False),  # the arguments that it was made with
     sa.Column("sealed", sa.BigInteger, nullable=False),  # the last batch that has been numbered
     sa.Column("published", sa.BigInteger, nullable=False),  # and the last in the policy
-    sa.Column("learner", sa.Text),
-    sa.Column("lease", sa.Double, nullable=False),  # until when that process is the learner
 )
 # The agent's file before the events that are kept ("base"), a later one ("snapshot"), and "policy".
 STATES = _table(
@@ -48,6 +53,12 @@ BLOCKS = _table(
     sa.Column("number", sa.BigInteger, primary_key=True),
     sa.Column("pruned", sa.BigInteger),  # its highest id that has been pruned
 )
+# A long list of arms is stored once, and decisions name it by its digest.
+ARM_LISTS = _table(
+    "arm_lists",
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("arms", sa.Text, nullable=False),
+)
 DECISIONS = _table(
     "decisions",
     _agent(),
@@ -60,7 +71,7 @@ DECISIONS = _table(
     rowid=False,
 )
 # A "reward" or an "expiry" closes a decision at step 0, and a late reward is step 1. Any other
-# kind is a method of `LiveAgent`, with its arguments in `details`.
+# kind is a call, with its arguments in `details`. An event with a `refusal` has been set aside.
 EVENTS = _table(
     "events",
     sa.Column("number", _Serial, primary_key=True),
@@ -80,7 +91,7 @@ EVENTS = _table(
 USERS = _table(
     "users",
     _agent(),
-    sa.Column("user_id", sa.Text, primary_key=True),
+    sa.Column("user_id", sa.Text, primary_key=True),  # a keyed hash
     sa.Column("arm", sa.Text, nullable=False),
     rowid=False,
 )
@@ -93,3 +104,7 @@ NOTES = _table(
     sa.Column("details", sa.Text, nullable=False),
 )
 OF_DECISION = (EVENTS.c.agent == DECISIONS.c.agent) & (EVENTS.c.decision == DECISIONS.c.id)
+# Of an agent's row: whether it has events that its policy lacks.
+BEHIND = (AGENTS.c.published < AGENTS.c.sealed) | sa.exists().where(
+    EVENTS.c.agent == AGENTS.c.id, EVENTS.c.batch.is_(None)
+)

@@ -2,53 +2,62 @@
 
 from collections import OrderedDict
 
-import sqlalchemy as sa
-
 from thompsonlab.errors import StoreError
 from thompsonlab.serving.inputs.features import ArmId
-from thompsonlab.serving.store.rows import from_text, to_text
+from thompsonlab.serving.store.outbox import BUFFER, insertion
+from thompsonlab.serving.store.rows import from_text, hashed_user, to_text
 from thompsonlab.serving.store.schema import USERS
-from thompsonlab.serving.store.worker import BUFFER, Worker
+from thompsonlab.serving.store.worker import Worker
 
-_OWN = (USERS.c.agent == sa.bindparam("own_agent")) & (USERS.c.user_id == sa.bindparam("own_user"))
-_FIND = sa.select(USERS.c.arm).where(_OWN)
-_MOVE = USERS.update().where(_OWN, USERS.c.arm == sa.bindparam("retired")).returning(USERS.c.arm)
+FIND = f"SELECT arm FROM {USERS.name} WHERE agent = ? AND user_id = ?"
+MOVE = f"UPDATE {USERS.name} SET arm = ? WHERE agent = ? AND user_id = ? AND arm = ?"
+UNREAD = (
+    "The store has not answered in time, so returning users whom this process has not seen may "
+    "get another arm until it does."
+)
 
 
 class Users:
     """While the store is away, a process knows only the users whom it has lately seen itself."""
 
     def __init__(self, worker: Worker) -> None:
-        self._worker, self._add = worker, worker.database.insert(USERS).returning(USERS.c.arm)
-        self._recent: OrderedDict[str, ArmId] = OrderedDict()
+        self._worker, self._recent = worker, OrderedDict[str, ArmId]()
 
     def earlier(self, user: str, drawn: ArmId) -> ArmId | None:
         """The user's arm. One who is new, or whose arm was retired, gets `drawn`, and None."""
-        known = self._recent.pop(user, None)
-        if known is not None and known not in self._worker.policy.schema.slots:
-            known = None
-        if self._worker.outage is None:
-            try:
-                known = self._stored(user, drawn if known is None else known, known)
-            except StoreError as error:
-                self._worker.outage = error
-        self._recent[user] = drawn if known is None else known
+        worker = self._worker
+        known = self._recent.get(hashed := hashed_user(worker.key, user))
+        known = known if known in worker.policy.schema.slots else None
+        try:
+            known = self._stored(hashed, drawn)
+        except StoreError:
+            if known is None:
+                worker.outbox.add(USERS, [self._row(hashed, drawn)])
+                if "read" in worker.hurried.stalled:
+                    worker.warn_once("users", UNREAD)
+        self.forget(hashed)
+        self._recent[hashed] = drawn if known is None else known
         if len(self._recent) > BUFFER:
             self._recent.popitem(last=False)
         return known
 
-    def _stored(self, user: str, wanted: ArmId, if_new: ArmId | None) -> ArmId | None:
-        worker, arm = self._worker, {"arm": to_text(wanted)}
-        own = {"own_agent": worker.agent, "own_user": to_text(user)}
+    def forget(self, hashed: str) -> None:
+        """Drop a user from this process's memory."""
+        self._recent.pop(hashed, None)
+
+    def _stored(self, hashed: str, drawn: ArmId) -> ArmId | None:
+        worker, run = self._worker, self._worker.hurried.run
         while True:  # again only if another process has placed the user meanwhile
-            if not (found := worker.database.rows(_FIND, own)):
-                placed = {"agent": worker.agent, "user_id": to_text(user), **arm}
-                if worker.database.rows(self._add, placed):
-                    return if_new
+            if (found := run("read", FIND, (worker.agent, hashed))[1]) is None:
+                if run("write", *insertion(USERS, [self._row(hashed, drawn)]))[0]:
+                    return None
                 continue
-            if (stored := from_text(found[0].arm)) not in worker.policy.schema.slots:
-                worker.poll()  # it may be an arm that is new to this process
-            if stored in worker.policy.schema.slots or worker.outage is not None:
+            if (stored := from_text(found)) not in worker.policy.schema.slots:
+                worker.catch_up()  # it may be an arm that is new to this process
+            if stored in worker.policy.schema.slots or "read" in worker.hurried.stalled:
                 return stored
-            if worker.database.rows(_MOVE, own | arm | {"retired": found[0].arm}):
+            if run("write", MOVE, (to_text(drawn), worker.agent, hashed, found))[0]:
                 return None
+
+    def _row(self, hashed: str, arm: ArmId) -> dict[str, object]:
+        return {"agent": self._worker.agent, "user_id": hashed, "arm": to_text(arm)}

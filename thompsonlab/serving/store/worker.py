@@ -1,71 +1,97 @@
-"""One process's side of a stored agent: its policy, its ids, and decisions not yet written."""
+"""One process's side of a stored agent: its policy, its ids, and the thread that keeps it fresh."""
 
 import os
 import secrets
-import subprocess
 import threading
+import time
 import weakref
-from collections import deque
 from contextlib import suppress
+from multiprocessing.util import Finalize
 from typing import Any
 
 import sqlalchemy as sa
 
 from thompsonlab.errors import StoreError, warn
-from thompsonlab.serving.decision import first_id
+from thompsonlab.serving.decision import LoggedDecision, first_id
+from thompsonlab.serving.inputs.features import ArmId
 from thompsonlab.serving.policy.frozen import Frozen
 from thompsonlab.serving.policy.policy import Chooser
-from thompsonlab.serving.store.database import Database
-from thompsonlab.serving.store.lease import Lease
+from thompsonlab.serving.store import outbox
+from thompsonlab.serving.store.database import Busy, Database
+from thompsonlab.serving.store.hurried import Hurried
+from thompsonlab.serving.store.launching import Launched, launch
+from thompsonlab.serving.store.lease import MAX_LAG, classes_of, is_held
 from thompsonlab.serving.store.own_classes import packed_classes
+from thompsonlab.serving.store.rows import FEW_ARMS, arm_list, decision_row
 from thompsonlab.serving.store.schema import (
     AGENTS,
+    ARM_LISTS,
     BLOCK,
     BLOCKS,
     DECISIONS,
     EVENTS,
     SPARE_BLOCKS,
+    STATES,
+    STORE,
+    USERS,
 )
 
 POLL = 0.25  # seconds
-BUFFER = 100_000
+LEAVING = 10.0  # seconds that `close` waits for a learner with nothing left to learn
+PUBLISHED = f"SELECT batch FROM {STATES.name} WHERE agent = ? AND kind = 'policy'"
+STALLED = (
+    "Rewards have waited over a minute to be learned; `thompsonlab status` tells why, and "
+    "`thompsonlab learn` learns them."
+)
 
 
 class Worker:
-    """It starts at its first use in each process, and a thread then keeps it fresh.
+    """It starts anew in each process, and its thread starts with the first decision or reward.
 
     Attributes:
-        outage: The store's error at the last try, if any. Decisions are buffered until it is back.
+        outage: The store's error at the last try, if any.
+        lag: How many seconds the oldest event had waited to be learned, or None if there was none.
     """
 
     policy: Chooser
     outage: StoreError | None
-    _stop: threading.Event | None
+    lag: float | None
+    _process: int
     _id: int
-    _warned: set[str]
+    _stop: threading.Event | None
+    _listed: tuple[ArmId, ...]  # the arms whose list it has written
 
-    def __init__(self, database: Database, agent: int, explore: float | None) -> None:
-        self.database, self.agent, self._explore = database, agent, explore
-        self.published, self._insert = -1, database.insert(DECISIONS)
-        self._learner: subprocess.Popen[bytes] | None = None
+    def __init__(self, database: Database, agent: int, key: str, explore: float | None) -> None:
+        self.database, self.agent, self.key, self._explore = database, agent, key, explore
+        self.published, self._warned = -1, set[str]()
+        self._learner: Launched | None = None
+        began = time.monotonic()
+        database.run(PUBLISHED, [agent])
+        self._round_trip = time.monotonic() - began
         self._reset()
-        self._refresh()
-        own = EVENTS.c.agent == agent
-        new = sa.exists().where(own, EVENTS.c.batch.is_(None))
-        idle = AGENTS.c.lease < database.now
-        behind = new | (AGENTS.c.published < AGENTS.c.sealed)
-        self._progress = sa.select(AGENTS.c.published, idle & behind).where(AGENTS.c.id == agent)
-        _WORKERS.add(self)
+        self._refresh(database)
+        made = sa.select(EVENTS.c.made).where(EVENTS.c.agent == agent).limit(1).correlate(AGENTS)
+        made = made.order_by(EVENTS.c.batch, EVENTS.c.number)
+        unlearned = EVENTS.c.batch > AGENTS.c.published, EVENTS.c.batch.is_(None)
+        oldest = sa.func.coalesce(*(made.where(each).scalar_subquery() for each in unlearned))
+        held, secret = is_held(database, self.policy.frozen), sa.select(STORE.c.secret)
+        asked = AGENTS.c.published, database.now - oldest, held, secret.scalar_subquery()
+        self._progress = sa.select(*asked).where(AGENTS.c.id == agent)
 
-    def ready(self) -> Chooser:
-        """The latest policy."""
-        if self._stop is None:
-            with self._lock:
+    def ready(self, serving: bool = False) -> Chooser:
+        """The latest policy. Call it before anything else, as it notices a fork."""
+        if self._process != os.getpid():
+            with _FORKED:
+                if self._process != os.getpid():
+                    self._reset()
+        if serving and self._stop is None:
+            with self._lock, suppress(RuntimeError):  # no thread can start just now
                 if self._stop is None:
-                    self.poll()
-                    self._stop = threading.Event()
-                    given = weakref.ref(self), self._stop
+                    given = weakref.ref(self), self.hurried.trouble, (stop := threading.Event())
                     threading.Thread(target=_keep_fresh, args=given, daemon=True).start()
+                    self._stop = stop
+                    # Unlike `atexit`, this also runs in a process that `multiprocessing` started.
+                    Finalize(self, _close, [weakref.ref(self)], exitpriority=0)
         return self.policy
 
     def next_id(self) -> int:
@@ -76,152 +102,174 @@ class Worker:
             self._id += 1
             return self._id - 1
 
-    def write(self, rows: list[dict[str, Any]]) -> None:
-        """Write these decisions, or keep them until the store is back."""
-        try:
-            if self.outage is None and len(rows) == 1:
-                self.database.changed(self._insert, rows[0], durable=False)
-            elif self.outage is None and rows:
-                with self.database.transaction():
-                    self.database.rows(self._insert, rows)
-        except StoreError as error:
-            self.outage = error
-        if self.outage is not None:
-            self._warn_once(
-                "outage", f"{self.outage} Until then, choices come from the last beliefs."
-            )
-            if len(self._buffer) + len(rows) > BUFFER:
-                self._warn_once(
-                    "full", f"Only the last {BUFFER:,} decisions can wait for the store."
-                )
-            self._buffer.extend(rows)
-
-    def flush(self) -> None:
-        """Write the buffer."""
-        while self._buffer:
-            with self._flushing:
-                rows = [self._buffer.popleft() for _ in range(min(len(self._buffer), 5000))]
-                if not rows:  # another thread has written them
-                    return
-                numbers = {row["id"] // BLOCK for row in rows}
-                blocks = [{"agent": self.agent, "number": number} for number in numbers]
-                try:
-                    with self.database.transaction():
-                        self.database.rows(self.database.insert(BLOCKS), blocks)
-                        self.database.rows(self._insert, rows)
-                except StoreError:
-                    overflow = max(0, len(rows) + len(self._buffer) - BUFFER)
-                    self._buffer.extendleft(reversed(rows[overflow:]))
-                    raise
+    def write(
+        self, entries: list[LoggedDecision], dates: bool | None, arms: tuple[ArmId, ...]
+    ) -> None:
+        """Write these decisions among these arms, or keep them until the store is back."""
+        if len(arms) > FEW_ARMS and arms != self._listed:
+            self.outbox.add(ARM_LISTS, [arm_list(arms).row])
+            self._listed = arms
+        self.outbox.add(DECISIONS, [decision_row(self.agent, e, dates, arms) for e in entries])
+        if (failure := self.hurried.stalled.get("write")) is not None:
+            _UNWRITTEN.add(self)
+        if outage := self.outage or (None if isinstance(failure, Busy) else failure):
+            self.warn_once("outage", f"{outage} Until then, choices come from the last beliefs.")
+            if self.outbox.trim():
+                most = f"Only the last {outbox.BUFFER:,} decisions can wait for the store."
+                self.warn_once("full", most)
+        if (self.lag or 0) > MAX_LAG:
+            self.warn_once("stalled", STALLED)
 
     def poll(self) -> None:
-        """Write the buffer, take up a new policy, and start a learner if one is needed."""
+        """Write what waits, take up a new policy, and start a learner if one is needed."""
         try:
-            self.flush()
-            self._reap_learner()
-            published, unattended = self.database.rows(self._progress)[0]
-            if published > self.published:
-                self._refresh()
-            with self._starting:
-                if unattended and self._learner is None:
-                    self._start_learner()
+            self._poll()
         except StoreError as error:
             self.outage = error
+        except Exception as error:  # such as a second without file descriptors
+            self.outage = StoreError(f"The store {self.database.name} failed ({error!r}).")
         else:
             self.outage = None
             self._warned -= {"outage", "full"}
+            return
+        self.hurried.stale, self._listed = True, ()
+
+    def after_reward(self) -> None:
+        """See that it will be learned, even if this process ends at once or has no threads."""
+        if not self._attended or time.monotonic() > self._polled + 4 * POLL:
+            self.poll()
+        self.relay_warnings()
+
+    def catch_up(self) -> None:
+        """Take up any new policy, unless the store is slow."""
+        with suppress(StoreError):
+            if int(self.hurried.run("read", PUBLISHED, [self.agent])[1]) != self.published:
+                with self.database.another() as database:  # as the first may wait for a lock
+                    self._refresh(database)
 
     def close(self) -> None:
-        """Stop the thread and any learner of this process, and write the buffer."""
-        with self._lock, self._starting:
-            stop, learner, self._stop, self._learner = self._stop, self._learner, None, None
+        """Write what waits, and stop the thread. A learner leaves once all is learned."""
+        self.ready()
+        with self._lock:
+            stop, self._stop = self._stop, None
+        try:
             if stop is not None:
                 stop.set()
-            if learner is not None:
-                learner.kill()
-                learner.communicate()
-                with suppress(StoreError):
-                    self._lease.renew(-1)
-        try:
-            self.flush()
+                self.outbox.flush()
+                self.poll()
         finally:
+            with self._starting:
+                learner, self._learner = self._learner, None
+            if learner is not None:
+                learner.dismiss(LEAVING if self.lag is None and self.outage is None else 0)
+            self.hurried.close()
             self.database.close()
 
     def relay_warnings(self) -> None:
         """Pass on the learner's, each once."""
         for message in self.policy.frozen.about["warnings"]:
-            self._warn_once(message, message)
+            self.warn_once(message, message)
 
-    def _start_learner(self) -> None:
-        names = self.policy.frozen.about.get("own_classes", [])
-        if (classes := packed_classes(names)) is None:
-            self._warn_once(
-                "classes",
-                f"Rewards wait for a process that can learn from them; register {', '.join(names)} "
-                "in this one, or keep one running that has.",
-            )
-        elif lease := Lease.claim(self.database, self.agent):
-            self._learner, self._lease = lease.start_learner(classes), lease
-
-    def _warn_once(self, key: str, message: str) -> None:
+    def warn_once(self, key: str, message: str) -> None:
+        """Unless this process has been told already."""
         if key not in self._warned:
             self._warned.add(key)
             warn(message)
 
-    def _refresh(self) -> None:
-        row = self.database.state(self.agent, "policy")
-        policy = Chooser(Frozen.from_bytes(row.data, self.database.name), self._explore)
-        policy.warned = self._warned
+    def _poll(self) -> None:
+        self._polled = time.monotonic()
+        self.hurried.reconnect()
+        self.database.require_in_place()
+        _UNWRITTEN.discard(self)
+        try:
+            self.outbox.flush()
+        except BaseException:
+            _UNWRITTEN.add(self)
+            raise
         with self._starting:
-            if row.batch > self.published:
+            if self._learner is not None and self._learner.has_ended():
+                self._learner = None
+            found = self.database.rows(self._progress)
+            if not found or found[0][3] != self.key:
+                raise StoreError(
+                    f"{self.database.name} is no longer the store that was opened; open it again.",
+                    lasting=True,
+                )
+            published, self.lag, held, _ = found[0]
+            self._attended = held or self.lag is not None
+            if self.lag is None:
+                self._warned.discard("stalled")
+            elif not held and self._learner is None:
+                self._start_learner()
+        if published != self.published:  # it is lower after a restore from a backup
+            self._refresh(self.database)
+        if "read" in self.hurried.stalled:
+            self.database.run(f"SELECT 1 FROM {USERS.name} LIMIT 1")
+            self.hurried.stalled.pop("read", None)
+
+    def _start_learner(self) -> None:
+        names = classes_of(self.policy.frozen)
+        if (classes := packed_classes(names.split())) is None:
+            self.warn_once(
+                "classes",
+                "Rewards wait for a process that can learn from them; register "
+                f"{', '.join(names.split())} in this one, or keep one running that has.",
+            )
+        else:
+            self._learner = launch(self.database, names, classes)
+
+    def _refresh(self, database: Database) -> None:
+        before, row = self.published, database.state(self.agent, "policy")
+        policy = Chooser(Frozen.from_bytes(row.data, database.name), self._explore)
+        policy.warned = self._warned
+        with self._lock:
+            if row.batch < before:  # a backup may lack this block of ids and this list of arms
+                self._id, self._listed = 0, ()
+            if row.batch < before or row.batch > self.published:
                 self.policy, self.published = policy, row.batch
 
     def _block(self) -> int:
         """A random one, since a counter would go back when the store is restored from a backup."""
-        try:
-            while self.outage is None:
-                claim = self.database.insert(BLOCKS).returning(BLOCKS.c.number)
-                number = first_id() // BLOCK
-                if self.database.rows(claim, {"agent": self.agent, "number": number}):
+        with suppress(StoreError):
+            while True:
+                row = {"agent": self.agent, "number": (number := first_id() // BLOCK)}
+                if self.hurried.run("write", *outbox.insertion(BLOCKS, [row]))[0]:
                     return number
-        except StoreError as error:
-            self.outage = error
-        return SPARE_BLOCKS + secrets.randbelow(SPARE_BLOCKS)
-
-    def _reap_learner(self) -> None:
-        """Free the lease of a killed learner. One that failed keeps it, to slow the retries."""
-        with self._starting:
-            if (learner := self._learner) is not None and learner.poll() is not None:
-                self._learner = None
-                learner.communicate()
-                if learner.returncode < 0:
-                    self._lease.renew(-1)
+        number = SPARE_BLOCKS + secrets.randbelow(SPARE_BLOCKS)
+        self.outbox.add(BLOCKS, [{"agent": self.agent, "number": number}])
+        return number
 
     def _reset(self) -> None:
         """As in a new process. What the parent had yet to write is the parent's."""
-        if self._learner is not None and self._learner.stdin is not None:
-            self._learner.stdin.close()
-            self._learner.returncode = 0  # it is not this process's child, to wait for
-        self._lock, self._flushing, self._starting = (threading.RLock() for _ in range(3))
-        self._stop = None
-        self._buffer: deque[dict[str, Any]] = deque(maxlen=BUFFER)
-        self.outage = None
-        self._learner, self._id, self._warned = None, 0, set[str]()
+        if self._learner is not None:
+            self._learner.dismiss()
+        self._lock, self._starting = threading.RLock(), threading.RLock()
+        self.hurried = Hurried(self.database, self._round_trip)
+        self.outbox = outbox.Outbox(self.database, self.hurried)
+        self._stop, self.outage, self.lag, self._listed = None, None, None, ()
+        self._learner, self._id, self._attended, self._polled = None, 0, False, 0.0
+        self._warned.clear()
+        self._process = os.getpid()
 
 
-def _keep_fresh(worker: weakref.ref[Worker], stop: threading.Event) -> None:
-    while not stop.wait(POLL) and (alive := worker()) is not None:
+def _keep_fresh(
+    worker: weakref.ref[Worker], trouble: threading.Event, stop: threading.Event
+) -> None:
+    while not stop.is_set() and (alive := worker()) is not None:
+        trouble.clear()
         alive.poll()
+        failed = alive.outage is not None
         del alive
+        (stop if failed else trouble).wait(POLL)
 
 
-_WORKERS: weakref.WeakSet[Worker] = weakref.WeakSet()
+def _close(worker: weakref.ref[Worker]) -> None:
+    if (alive := worker()) is not None:
+        try:
+            alive.close()
+        except StoreError as error:
+            warn(f"This process ends with decisions that could not be written. {error}")
 
 
-def _after_fork() -> None:
-    for worker in _WORKERS:
-        worker._reset()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+_UNWRITTEN: set[Any] = set()  # workers that must not be collected while their decisions wait
+_FORKED = threading.Lock()
