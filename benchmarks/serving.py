@@ -1,6 +1,6 @@
 """An exported policy, and a store with four workers.
 
-Run: python benchmarks/serving.py [start] [choose] [workers] [grown] [scale]
+Run: python benchmarks/serving.py [start] [choose] [workers] [grown] [scale] [anonymous]
 `choose` needs the extra peers. `workers` and `grown` also use STORE, if it is a new database's URL.
 """
 
@@ -207,7 +207,28 @@ def scale():
             )
 
 
+def anonymous():
+    """An exported Gaussian process beside the exact one, for 200 new users."""
+    for width, outcome in (2, "binary"), (10, "real"), (40, "binary"):
+        users, arm = RNG.normal(size=(2200, width)), RNG.integers(3, size=2000)
+        first, second = users.T[:2]
+        means = np.c_[np.sin(2 * first) + first * second, 0 * first, users.sum(1) / width**0.5]
+        paid = means[np.arange(2000), arm] + RNG.logistic(size=2000)
+        agent = tl.live([0, 1, 2], "gp-ts", context=width, outcome=outcome, seed=0)
+        agent.record(arm, paid > 0 if outcome == "binary" else paid, context=users[:2000])
+        both, new = (agent._exported(), agent.export()._frozen), users[2000:]
+        policies = [tl.Policy(frozen, seed=0) for frozen in both]
+        shares = np.array([[[*p.probabilities(u).values()] for u in new] for p in policies])
+        sds = np.array([[f.mean_rewards(f.items, u, 1000).std(0) for u in new] for f in both])
+        lost = means[2000:].max(1).mean() - (shares * means[2000:]).sum(2).mean(1)
+        print(
+            f"{width} features, {outcome}: {np.abs(shares[0] - shares[1]).sum(1).mean() / 2:.1%} "
+            f"of traffic moves, sds are {(sds[1] / sds[0]).mean():.2f} and the regret of the "
+            f"predictor {lost[1] / lost[0]:.2f} times the agent's"
+        )
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start, choose, workers, grown, scale)}
+    parts = {part.__name__: part for part in (start, choose, workers, grown, scale, anonymous)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

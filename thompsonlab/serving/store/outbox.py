@@ -60,8 +60,10 @@ class Outbox:
         return bool(over)
 
     def flush(self) -> None:
-        """Write all that waits, however long the store takes."""
+        """Write all that waits, after which `add` tries the store again."""
         with self._flushing:
+            if not any(self._waiting.values()):
+                return
             while any(self._waiting.values()):
                 for table, waiting in self._waiting.items():
                     self._write(table, waiting)
