@@ -19,7 +19,7 @@ def blocks(page, language):
 @pytest.mark.parametrize(
     "page",
     [
-        "README.md",
+        pytest.param("README.md", marks=pytest.mark.thorough),
         "docs/guide/start-samplers.md",
         pytest.param("docs/guide/start-click-logs.md", marks=pytest.mark.thorough),
         "docs/guide/compare.md",

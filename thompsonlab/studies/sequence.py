@@ -106,10 +106,11 @@ def contextual(arms: int = 10, past_arms: int = 2500, epochs: int = 100) -> Stud
         f"Each of {arms} arms has attributes Z ~ N(0, I₂), and each user a context X ~ N(0, I₅). "
         "An arm's logit is u₀ + u·(X, Z, X₁Z₁, X₂Z₂), with its own u₀ ~ N(0, 1) and every other u "
         "from N(1, 0.25²). The sizes are those of Zhang and others (arXiv 2502.07064); the formula "
-        "is ours. The oracle is PG-TS under this prior. The other regressions fit (1, X) for each "
-        "arm under N(0, I), and learn nothing from past arms."
+        "is ours. The oracle is PG-TS under this prior. pg-ts, laplace-ts and linear-ts fit (1, X) "
+        "for each arm under N(0, I), and learn nothing from past arms."
     )
     agents: dict[str, Any] = {name: name for name in ("oracle-ts", "ps-ar-contextual")}
+    agents["empirical-bayes-ts"] = {}
     agents |= {"pg-ts": {"steps": SWEEPS}, "laplace-ts": {}, "linear-ts": {}}
     return SequenceStudy(
         name="contextual",
