@@ -88,3 +88,40 @@ def test_a_slower_arm_is_not_a_worse_one(days):
         assert result.agents["a"].estimate.value == pytest.approx(0.3, abs=0.017)
         assert log.query("arm == 'a'")["reward"].mean() < 0.283
         assert "too recent" in result.summary()["reading"]
+
+
+def test_times_are_found_by_what_they_hold():
+    log = visits().assign(signup_date=pd.date_range("2020-01-01", periods=1000))
+    assert read_events(log).columns["time"] is None
+    log["seen"] = pd.date_range("2025-01-01", periods=1000, freq="h")[::-1]
+    log["paid_on"] = (log["seen"] + pd.Timedelta(days=2)).dt.date.where(log["reward"] > 0)
+    events = read_events(log)
+    assert (events.columns["time"], events.columns["converted_at"]) == ("seen", "paid_on")
+    assert events.order[0] == len(events.order) - 1
+
+
+def test_guests_are_known_by_their_cookie_or_else_withhold_the_verdict():
+    log = pd.concat([visits(200).assign(anonymous_id=lambda log: log.index)] * 5)
+    log["user_id"] = log["anonymous_id"].where(np.arange(1000) < 100)
+    assert len(read_events(log).unit_sizes) == 200
+    log["user_id"] = log.pop("anonymous_id").where(log.index < 100)
+    assert "blank in 500 rows" in tl.replay(log, agents=BOTH).withheld[0]
+
+
+def test_repeats_whose_first_visit_was_pruned_count():
+    log = pd.DataFrame({"user": [1, 1, 2, 2, 3, 4, 5], "arm": list("aabbbba")})
+    log = log.assign(reward=[0, 1, 0, 1, 0, 0, 0], repeat=log.index > 0, propensity=[0.5] + [1] * 6)
+    events = read_events(log)
+    assert events.rewards.tolist() == [1, 1, 0, 0, 0]
+    assert events.propensities.tolist() == [0.5, 0.75, 0.75, 0.75, 0.25]
+
+
+def test_less_of_a_harm_is_better_once_that_is_said():
+    log = visits()
+    log["unsubscribed"] = log.pop("reward") * (log["arm"] == "b")
+    unsaid = tl.replay(log, agents=BOTH, reward="unsubscribed")
+    assert (unsaid.winner, "--direction lower" in unsaid.withheld[0]) == (None, True)
+    assert "click" not in " ".join(unsaid.finding())
+    result = tl.replay(log, agents=BOTH, reward="unsubscribed", direction="lower")
+    assert result.winner == "always:a"
+    assert result.logged.value == pytest.approx(1 - log["unsubscribed"].mean())

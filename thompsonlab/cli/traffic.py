@@ -60,6 +60,7 @@ def replay(
     ] = None,
     family: flags.Family = None,
     values: flags.Values = None,
+    direction: Annotated[str | None, option("Which is better: higher or lower.", "higher")] = None,
     runs: Annotated[
         int | None, option("Passes through the log for a learning agent.", "10")
     ] = None,

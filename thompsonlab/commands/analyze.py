@@ -80,9 +80,10 @@ def analyze(
         name: Which agent of a store.
         seed: The random seed.
         out: A folder to save the result in.
-        **columns: The columns for `arm`, `time`, `user`, `trials` (visitors), `reward`, `mean`,
+        **columns: The columns for `arm`, `time`, `user`, `trials` (visitors), `reward`,
             `variance`, `sd`, `orders`, `sum_of_squares`, `propensity` and `converted_at`, where
-            they lack the usual names.
+            they lack the usual names. `mean` or `total` names the metric in place of `reward`, and
+            says that it is averaged, or added up, over a row's visitors or a user's visits.
 
     Returns:
         The lifts, the verdict or why it is withheld, and the next split. For a table that stacks
@@ -108,7 +109,7 @@ def analyze(
         require_positive("cap", cap)
         cap = float(cap)
     tolerances, shares = _tolerances(guardrails), shares_by_name("split", split)
-    given = column_arguments(columns, [*USUAL_NAMES, "sum_of_squares"])
+    given = column_arguments(columns, [*USUAL_NAMES, "total", "sum_of_squares"])
     request = Request(given, list(tolerances), by, segments, cumulative, binary, blank_as_zero, cap)
     settings = _sources_stored(experiment, prior)
     settings.update(control=None if control is None else str(control), direction=direction)

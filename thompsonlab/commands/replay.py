@@ -58,6 +58,7 @@ def replay(
     outcome: Outcome | None = None,
     family: str | None = None,
     values: Values | Sequence[float] | None = None,
+    direction: str | None = None,
     name: str | None = None,
     runs: int = 10,
     seed: int = 0,
@@ -79,6 +80,8 @@ def replay(
         outcome: The kind of reward. By default, the narrowest that fits the log.
         values: For rewards that are categories, what each pays, as in "click=0.1,buy=1"; or a
             list of the amounts, as for `live`.
+        direction: "higher" (the default) or "lower" is better. If lower, an event earns 1 less a
+            reward from 0 to 1, and minus any other.
         name: Which agent of a store.
         runs: Passes through the log for each agent that learns.
         seed: The root of all randomness.
@@ -118,6 +121,7 @@ def replay(
         picks=policies.columns_of(fixed),
         outcome=outcome,
         values=values,
+        direction=direction,
     )
     spec = rejection.problem_spec(log, outcome)
     if learned is not None or (past is not None and items is not None):
@@ -153,7 +157,7 @@ def replay(
             failures[label] = str(error)
     stated = {"variants": variants, "outcome": outcome, "family": family, "values": values}
     settings = stored(events=events, items=items, prior=prior, past=past, model=model)
-    settings |= {**log.columns, **stated}
+    settings |= {**log.columns, **stated, "direction": direction}
     settings |= {"agents": recorded, "name": name, "runs": runs, "seed": seed}
     verdict = vars(judge(log, valued))
     return saved(

@@ -16,11 +16,26 @@ FEWEST_USERS, FEWEST_USERS_AN_ARM = 50, 5
 def user_codes(table: Table, column: str) -> np.ndarray | None:
     """(events,) Each row's user, from 0, or None if none returns. A blank is a user of its own."""
     cell = table.sql(column, "text")
-    known = f"{cell} != '' AND lower({cell}) NOT IN {spellings.MISSING_MARKS}"
+    known = spellings.filled(cell)
     first = f"CASE WHEN {known} THEN min(rowid) OVER (PARTITION BY {cell}) ELSE rowid END"
     rows = table.query(f"SELECT {first} AS first FROM cells ORDER BY rowid")["first"]
     codes, users = pd.factorize(rows.to_numpy())
     return codes if len(users) < table.rows else None
+
+
+def blank_users(table: Table, column: str, arm: str) -> tuple[int, float]:
+    """The rows with no user, and how many times the variance grows if they return as others do.
+
+    Return visits add to it as far as they keep their arm.
+    """
+    cell = table.sql(column, "text")
+    known, squares, kept = table.query(
+        f"""SELECT sum(n), sum(n * n), sum((n - 1) * same::INT) / greatest(sum(n - 1), 1)
+        FROM (SELECT count(*) AS n, count(DISTINCT {table.sql(arm, "text")}) = 1 AS same
+            FROM cells WHERE {spellings.filled(cell)} GROUP BY {cell})"""
+    ).to_numpy(float, na_value=0)[0]
+    blank = table.rows - int(known)
+    return blank, table.rows * squares / known / (squares + blank) if kept > 0.9 else 1.0
 
 
 def randomised_column(
@@ -38,7 +53,7 @@ def randomised_column(
         groups, repeats, kept = table.query(
             f"""SELECT count(*), coalesce(sum(n - 1), 0), coalesce(sum((n - 1) * same::INT), 0)
             FROM (SELECT count(*) AS n, min({shown}) = max({shown}) AS same FROM cells
-                WHERE {cell} != '' AND lower({cell}) NOT IN {spellings.MISSING_MARKS}
+                WHERE {spellings.filled(cell)}
                 GROUP BY {cell})"""
         ).iloc[0]
         many = groups >= max(FEWEST_USERS, FEWEST_USERS_AN_ARM * arms)

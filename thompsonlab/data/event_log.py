@@ -20,12 +20,18 @@ class LogReading:
         repeats: The number of repeat visits that were merged into their users' first.
         kept: (rows,) Which rows became events, if those too recent to have paid were left out.
         unsettled: Whether too many were that recent to leave them out.
+        pruned: The number of users whose first visit, and so whose propensity, is not in the log.
+        guests: The rows with no user, and how many times the variance grows if they return.
+        direction: Whether "higher" or "lower" is better, if that was said.
     """
 
     roles: Mapping[str, str] = field(default_factory=dict)
     repeats: int = 0
     kept: np.ndarray | None = None
     unsettled: bool = False
+    pruned: int = 0
+    guests: tuple[int, float] = 0, 1.0
+    direction: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

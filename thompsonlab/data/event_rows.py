@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.data.table import Table
+from thompsonlab.data.time_columns import too_early
 from thompsonlab.errors import InputError
 
 TRIALS_NAMES = "trials", "impressions", "visitors", "exposures", "users", "views"
@@ -65,13 +66,15 @@ def settled_rows(
     The wait is measured on the earliest third of the conversions, which had the longest to come.
     """
     when = table.sql(column, "time", "correct it, or pass --converted-at none", missing=True)
-    table.refuse(column, f"{when} < {table.sql(time, 'time')}", f"is before {time!r}; correct it")
+    table.refuse(
+        column, too_early(when, table.sql(time, "time")), f"is before {time!r}; correct it"
+    )
     query = f"SELECT ({when})::DOUBLE AS value FROM cells ORDER BY rowid"
     arrived = table.query(query)["value"].to_numpy(float, na_value=np.nan)
     if not (timed := ~np.isnan(arrived)).any():
         return np.ones(len(times), bool)
     early = timed & (times <= np.quantile(times[timed], 1 / 3))
-    delays = pd.Series((arrived - times)[early])
+    delays = pd.Series((arrived - times)[early].clip(0))
     by_arm = delays.groupby(played[early])
     waits = by_arm.quantile(ARRIVED)[by_arm.size() >= FEWEST_DELAYS]
     return times <= max(times.max(), arrived[timed].max()) - max([delays.quantile(ARRIVED), *waits])

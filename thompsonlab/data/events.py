@@ -9,15 +9,17 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from thompsonlab.data import event_groups, event_rows
+from thompsonlab.data import event_groups, event_rows, time_columns
 from thompsonlab.data.class_values import Values, class_values
+from thompsonlab.data.column_names import USER_NAMES, words
 from thompsonlab.data.decision_features import with_decision_features
 from thompsonlab.data.event_log import Events, LogReading
 from thompsonlab.data.features import numbers
 from thompsonlab.data.labelled import design, levels, read_features
-from thompsonlab.data.repeats import fold_repeats
+from thompsonlab.data.repeats import fold_repeats, with_lost_propensities
 from thompsonlab.data.table import Source, Table, notice_near_duplicates, open_table
-from thompsonlab.errors import InputError
+from thompsonlab.data.user_ids import fill_blank_users
+from thompsonlab.errors import InputError, look_up
 
 USUAL_NAMES = {
     "arm": ("arm", "action", "item_id", "arm_id", "item", "variant"),
@@ -25,10 +27,7 @@ USUAL_NAMES = {
     "propensity": ("propensity", "propensity_score", "pscore", "probability"),
     "time": ("time", "timestamp", "date", "datetime", "event_time", "event_date"),
     "eligible": ("eligible",),
-    "user": (
-        *("user", "user_id", "uid", "visitor", "visitor_id", "customer", "customer_id"),
-        *("account_id", "member_id", "client_id", "cookie_id", "device_id", "session_id"),
-    ),
+    "user": (*USER_NAMES, "customer", "account_id", "device_id", "session_id"),
     "converted_at": ("converted_at", "conversion_time", "ordered_at"),
 }
 ROLES = {
@@ -61,12 +60,13 @@ def read_events(
     picks: Sequence[str] = (),
     outcome: str | None = None,
     values: Values | Sequence[float] | None = None,
+    direction: str | None = None,
 ) -> Events:
     """Read a path or a DataFrame. `picks` name columns of arms; `replay` describes the rest."""
     with open_table(source) as table:
         arm, reward = _required(table, "arm", arm), _required(table, "reward", reward)
         categories, rows = outcome == "category", table.rows
-        fold_repeats(table, arm, [] if categories else [reward])
+        pruned = fold_repeats(table, arm, [] if categories else [reward])
         given = {"time": time, "eligible": eligible, "user": user, "converted_at": converted_at}
         found = table.roles(
             {"arm": arm, "reward": reward, **given}, {role: USUAL_NAMES[role] for role in given}
@@ -74,6 +74,7 @@ def read_events(
         context = _context_columns(table, features, (arm, reward))
         if user is None and found["user"] in context:
             found["user"] = None
+        found |= _times(table, given, found, reward, [arm, propensity, *context, *picks])
         time, eligible = found["time"], found["eligible"]
         shown = table.values(arm, "category")
         offered, lists = _eligible_lists(table, eligible)
@@ -92,13 +93,15 @@ def read_events(
             propensities = 1 / offers.sum(1)[offered]
         else:
             propensity = _propensity_column(table, propensity)
-            propensities = _propensities(table, propensity)
+            logged = _propensities(table, propensity)
+            propensities = with_lost_propensities(logged, pruned, played, offered)
         rewards, class_rewards = _rewards(table, reward, categories, values)
         table.refuse_where(reward, np.abs(rewards) > 1e15, "is over the limit of 10^15; rescale it")
         times = np.zeros(table.rows) if time is None else table.values(time, "time")
         in_time = np.argsort(times, kind="stable")
         event_rows.refuse_totals(table, reward, rewards, context)
         event_rows.refuse_running_totals(reward, rewards[in_time], played[in_time])
+        rewards = _directed(rewards, direction, bool(class_rewards))
         pipeline, users = read_features(table, context)
         item_matrix = np.ones((len(arms), 1)) if items is None else item_features(items, arm, arms)
         roles = dict.fromkeys(context, "context") | dict.fromkeys(picks, "a policy's choices")
@@ -112,13 +115,19 @@ def read_events(
             settled = event_rows.settled_rows(table, found["converted_at"], time, times, played)
         found["converted_at"] = time and found["converted_at"]
         columns = {"arm": arm, "reward": reward, "propensity": propensity, **found}
-        roles = _roles(table, columns, roles, folded=rows > table.rows)
+        roles = _roles(table, columns, roles, folded=rows > table.rows or pruned.any())
         if user is None and not found["user"]:
             spare = [column for column, role in roles.items() if role == "ignored"]
             split = arm, len(arms), float(propensities.mean())
             if column := event_groups.randomised_column(table, spare, *split):
                 columns["user"], roles[column] = column, ROLES["user"]
-        units = event_groups.user_codes(table, columns["user"]) if columns["user"] else None
+        units, guests = None, (0, 1.0)
+        if who := columns["user"]:
+            spare = [column for column, role in roles.items() if role == "ignored"]
+            if column := fill_blank_users(table, who, arm, spare):
+                roles[column] = f"the user where “{who}” is blank"
+            units = event_groups.user_codes(table, who)
+            guests = event_groups.blank_users(table, who, arm)
         checked = [*context, *(column for column, role in roles.items() if role == "checked")]
         segments = {column: event_groups.segment_codes(table, column) for column in checked}
     columns |= {role: "none" for role in given if given[role] == "none" and not columns[role]}
@@ -140,9 +149,39 @@ def read_events(
         outcome,
         units,
         segments,
-        LogReading(roles, rows - len(played), unsettled=bool(unsettled)),
+        LogReading(
+            roles, rows - len(played), None, bool(unsettled), int(pruned.sum()), guests, direction
+        ),
     )
     return events if unsettled or settled.mean() > MOST_SETTLED else events.take(settled)
+
+
+def _times(
+    table: Table,
+    given: Mapping[str, str | None],
+    found: Mapping[str, str | None],
+    reward: str,
+    taken: Sequence[str | None],
+) -> dict[str, str | None]:
+    """The columns of the decisions' times and of the rewards', where no usual name told."""
+    used = {table.find(name) for name in (*found.values(), reward, *taken) if name}
+    time, late = found["time"], found["converted_at"]
+    free = [c for c in table.columns if c not in used and table.columns.count(c) == 1]
+    if given["time"] is None:  # the order of the rows is a better guess than that of sign-ups
+        own = [column for column in free if not time_columns.OTHER_MOMENT.search(words(column))]
+        time = time_columns.visit_time(table, time, own)
+    if time and not late and given["converted_at"] is None:
+        late = time_columns.conversion_time(table, [c for c in free if c != time], reward, time)
+    return {"time": time, "converted_at": late}
+
+
+def _directed(rewards: np.ndarray, direction: str | None, listed: bool) -> np.ndarray:
+    """Agents seek more, so where less is better they earn 1 less a share, or minus an amount."""
+    if not look_up("direction", direction or "higher", {"higher": False, "lower": True}):
+        return rewards
+    if listed:
+        raise InputError("values say what is better; leave direction out, and make harms negative.")
+    return float(((rewards >= 0) & (rewards <= 1)).all()) - rewards
 
 
 def _roles(

@@ -28,6 +28,11 @@ _ISO_VARIANTS = [
 ]
 
 
+def filled(cell: str) -> str:
+    """Whether a cell of text is neither empty nor marked as missing."""
+    return f"{cell} != '' AND lower({cell}) NOT IN {MISSING_MARKS}"
+
+
 def plain_number(cell: str) -> str:
     """A number as programs write it. DuckDB would also take 18_24, which is a range."""
     return f"(CASE WHEN NOT contains({cell}, '_') THEN try_cast({cell} AS DOUBLE) END)"

@@ -168,7 +168,9 @@ class Table:
         if isinstance(names, str):
             parts = [] if names == "none" else [part for part in names.split(",") if part.strip()]
             names = [names] if names in self.columns else parts
-        return list(dict.fromkeys(self.require(name, flag=flag) for name in several(names)))
+        if (names := list(several(names))) == ["none"] and self.find("none") is None:
+            return []
+        return list(dict.fromkeys(self.require(name, flag=flag) for name in names))
 
     def choose(
         self, given: str | None, usual: Sequence[str], flag: str | None = None
@@ -349,9 +351,9 @@ class Table:
 
 
 def notice_near_duplicates(what: str, ids: pd.Index) -> str | None:
-    """Give, and return, notice of ids that differ only in case, Unicode form or stray markup."""
+    """Give, and return, notice of ids that differ only in case, Unicode form, spacing or markup."""
     bare = ids.str.normalize("NFKC").str.casefold().str.replace(_MARKUP, "", regex=True)
-    keys = bare.str.strip(" *_`~\"'“”‘’[]").str.rstrip(".,;")
+    keys = bare.str.strip(" *_`~\"'“”‘’[]").str.rstrip(".,;").str.replace(r"\s", "", regex=True)
     if not len(alike := ids[keys.duplicated(keep=False) & (keys != "")]):
         return None
     listed = ", ".join(map(_shown, sorted(alike, key=str.casefold)[:6]))

@@ -150,3 +150,11 @@ def test_asos():
     won = np.array([found[f"{name} / {metric}"].winner is not None for name, metric in z.index])
     assert won[z < 1.96].mean() <= 0.03
     assert won[z > 4.5].mean() >= 0.7
+
+
+def test_an_arm_that_only_converts_sooner_does_not_win_in_daily_totals():
+    ages = np.arange(6)[::-1, None] + 0.5
+    sooner = steady([[1000, 1000]] * 6, 0.25 * -np.expm1(-ages / [4, 2]))
+    assert "may only convert sooner" in tl.analyze(sooner).withheld[0]
+    better = steady([[10_000, 10_000]] * 6, [0.25, 0.3] * -np.expm1(-ages / [1, 1]))
+    assert tl.analyze(better).winner == "B"

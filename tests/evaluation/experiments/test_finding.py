@@ -65,3 +65,19 @@ def test_less_may_be_better():
     assert (result.winner, result.arms["probability_best"].idxmax()) == ("B", "B")
     assert "by -16.7% against “A”" in result.finding()[0]
     assert tl.analyze(table.assign(bounces=1500), direction="lower", margin=0.2).stop
+
+
+@pytest.mark.parametrize("name", ["returns", "support_tickets", "optOuts"])
+def test_more_of_a_harm_does_not_win(name):
+    table = pd.DataFrame({"variant": ["A", "B"], "visitors": 50_000, name: [1500, 1800]})
+    assert "--direction lower" in tl.analyze(table).withheld[0]
+
+
+def test_the_traffic_left_includes_that_for_a_guardrail():
+    def after(times):
+        sizes = {"visitors": round(50_000 * times), "refunds": round(500 * times)}
+        orders = [round(1500 * times), round(1900 * times)]
+        return analysed(orders, **sizes, guardrails={"refunds": 0.1})
+
+    needed = 1 + after(1).visitors_left / 100_000
+    assert (after(0.8 * needed).stop, after(1.1 * needed).winner) == (False, "B")

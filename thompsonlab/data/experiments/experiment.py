@@ -107,6 +107,14 @@ class Experiment:
         """Whether the table held running totals, whose increase may come from earlier visitors."""
         return self.reading.unit == "running"
 
+    def noting(self, note: str) -> "Experiment":
+        """With one more thing that a reader should know."""
+        return replace(self, reading=self.reading._replace(notes=[*self.reading.notes, note]))
+
+    def allowing(self, other: Alternative) -> "Experiment":
+        """With one more reading."""
+        return replace(self, alternatives=[*self.alternatives, other])
+
     def mapped(self, change: Callable[[np.ndarray], np.ndarray]) -> "Experiment":
         """The experiment with this function applied to each of its counts and totals."""
         return replace(

@@ -1,16 +1,14 @@
-"""From a stack's cells to a metric: whether a column holds totals or means, and how it varies."""
-
-import re
+"""From a stack's cells to a metric: its totals, and how it varies."""
 
 import numpy as np
 import pandas as pd
 
+from thompsonlab.data.column_names import words
 from thompsonlab.data.experiments.experiment import Metric
-from thompsonlab.data.experiments.roles import USUAL_NAMES, words
+from thompsonlab.data.experiments.roles import USUAL_NAMES
 from thompsonlab.errors import InputError
 
 SIGNED = 0.2  # losses over gains, from which a ratio of means says little
-_MEAN = re.compile(r"\b(mean|average|avg|rate|per|pct|percent|cvr|ctr|cr|arpu|rpv)\b")
 
 
 class Cells:
@@ -40,7 +38,7 @@ class Cells:
         return self._frame[name].to_numpy(float)
 
 
-def of_units(cells: Cells, name: str, place: int) -> tuple[np.ndarray, Metric]:
+def of_units(cells: Cells, name: str, place: int | str) -> tuple[np.ndarray, Metric]:
     """The effective visitors and the metric, from rows that are weighed by inverse propensities.
 
     Weights are scaled in each stratum so that they and their squares both add up to Kish's
@@ -51,24 +49,6 @@ def of_units(cells: Cells, name: str, place: int) -> tuple[np.ndarray, Metric]:
     losses = cells[f"losses{place}"].sum(0)
     signed = bool((losses > SIGNED * (cells[f"sum{place}"].sum(0) + losses)).any())
     return scale * cells["weight"], Metric(name, totals, squares, signed=signed)
-
-
-def holds_means(cells: Cells, name: str, place: int, named: bool) -> bool:
-    """Totals grow with their rows' visitors, and means do not. Where that cannot tell, the name."""
-    if named:
-        return True
-    values, visitors = np.abs(cells.flat(f"sum{place}")), cells.flat("counts")
-    by_name = _MEAN.search(words(name)) is not None
-    if not cells.flat(f"digits{place}").any():
-        # A row for those who converted and one for the others, each with its count.
-        paired = (cells.flat("rows") == 2) & (values == 1)
-        return by_name or bool(paired.mean() > 0.8 and values.max() == 1)
-    if (known := (values > 0) & (visitors > 0)).sum() > 1:
-        value, size = np.log(values[known]), np.log(visitors[known])
-        as_mean, as_total = value.var(), (value - size).var()
-        if size.std() > 0.15 and not 0.25 * as_total < as_mean < 4 * as_total:
-            return bool(as_mean < as_total) or by_name
-    return by_name or bool(values.max() <= 1 and np.median(visitors) >= 30)
 
 
 def of_totals(

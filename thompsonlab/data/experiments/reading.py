@@ -7,14 +7,18 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from thompsonlab.data.experiments import structure
-from thompsonlab.data.experiments.building import ReadingOptions, build
+from thompsonlab.data.column_names import words
+from thompsonlab.data.experiments import overlaps, structure
+from thompsonlab.data.experiments.averages import named_mean, named_total
+from thompsonlab.data.experiments.building import build
+from thompsonlab.data.experiments.describing import ReadingOptions
 from thompsonlab.data.experiments.experiment import Experiment
-from thompsonlab.data.experiments.roles import find_roles, words
+from thompsonlab.data.experiments.roles import MEASURE, find_roles
 from thompsonlab.data.experiments.sources import Sources, open_export
 from thompsonlab.data.experiments.structure import SegmentColumns
 from thompsonlab.data.experiments.sums import ExperimentColumns, add_up
 from thompsonlab.data.table import Table, notice_near_duplicates
+from thompsonlab.data.user_ids import fill_blank_users
 from thompsonlab.errors import InputError
 
 DOMINANCE, FEWEST_PAID = 20, 50  # a value's square over all smaller ones', among so many values
@@ -61,15 +65,17 @@ def read_experiments(source: Sources, request: Request) -> dict[str, Experiment 
                 sentence=f"{reading.sentence} Values are capped at {request.cap:,g}."
             )
         parts = zip(columns.stacks, str(stack).split(" / "), strict=False)
-        measure = next(
-            (part for name, part in parts if words(name).startswith(("metric", "kpi"))), ""
-        )
+        measure = next((part for name, part in parts if name == columns.measure), "")
         found[str(stack)] = replace(experiment, reading=reading, measure=measure)
     return found
 
 
 def _settle(table: Table, request: Request) -> ExperimentColumns:
-    header, given = table.columns, request.given
+    header, given = table.columns, dict(request.given)
+    if len(named := [role for role in ("reward", "mean", "total") if role in given]) > 1:
+        raise InputError(f"{named[0]} and {named[1]} both name the metric; give one of them.")
+    if "total" in given:
+        given["reward"] = table.require(given.pop("total"), flag="--total")
     guardrails = [table.require(name, flag="--guardrail") for name in request.guardrails]
     by, segments = (
         None if names is None else table.require_all(names, flag)
@@ -85,7 +91,14 @@ def _settle(table: Table, request: Request) -> ExperimentColumns:
     taken = {*roles.values(), *metrics, *squares, repeat, *(segments or ())}
     free = [column for column in table.columns if column not in taken]
     stacks = structure.find_stacks(table, arm, free) if by is None else by
-    stack, free = structure.joined(table, stacks), [c for c in free if c not in stacks]
+    free, notes = [column for column in free if column not in stacks], []
+    if roles["trials"]:
+        notes = overlaps.drop_subtotals(table, roles, stacks, [*free, *(segments or ())])
+    measure = next((column for column in stacks if MEASURE.search(words(column))), None)
+    if by is None and (repeated := overlaps.find_metric_column(table, roles, stacks, free)):
+        stacks, measure = [*stacks, repeated], measure or repeated
+        free.remove(repeated)
+    stack = structure.joined(table, stacks)
     if roles["trials"] and request.cap is not None:
         raise InputError(
             "cap needs a row for each visitor, and these rows are totals; leave it out."
@@ -98,11 +111,27 @@ def _settle(table: Table, request: Request) -> ExperimentColumns:
         if "user" not in given:
             roles["user"] = _user(table, roles, stack, free, repeat)
     free = [column for column in free if column != roles["user"]]
+    other_ids = roles["user"] and fill_blank_users(table, roles["user"], arm, free)
+    free = [column for column in free if column != other_ids]
     if segments is None:
         found = structure.find_segments(table, roles, stack, free)
     else:
         found = SegmentColumns(used=segments)
-    return ExperimentColumns(header, roles, metrics, squares, stacks, found, repeat)
+    means = [_is_mean(name, roles) for name in metrics]
+    if "total" in named or "mean" in named or roles["mean"]:
+        means[0] = "total" not in named
+    return ExperimentColumns(
+        header, roles, metrics, squares, stacks, found, repeat, means, measure, other_ids, notes
+    )
+
+
+def _is_mean(metric: str, roles: Mapping[str, str | None]) -> bool | None:
+    """What is known before the rows are added up. Of a user's visits, only the name can tell."""
+    if roles["trials"]:
+        return None
+    if roles["user"] and named_mean(metric):
+        return True
+    return False if named_total(metric) else None
 
 
 def _squares(table: Table, metric: str, given: str | None, first: bool) -> str | None:

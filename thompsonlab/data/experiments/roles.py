@@ -4,7 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 
 from thompsonlab.data import spellings
+from thompsonlab.data.column_names import USER_NAMES, words
 from thompsonlab.data.table import Table
+from thompsonlab.data.time_columns import conversion_time, first_cells, visit_time
 from thompsonlab.errors import InputError
 
 
@@ -32,10 +34,7 @@ USUAL_NAMES = {
     "mean": ("mean", "average", "avg", "conversion_rate", "rate", "cvr", "ctr"),
     "variance": ("variance", "var"),
     "sd": ("sd", "std", "stddev", "stdev", "standard_deviation"),
-    "user": (
-        *("user", "user_id", "visitor_id", "customer_id", "client_id", "uid", "visitor"),
-        *("anonymous_id", "user_pseudo_id", "distinct_id", "member_id", "cookie_id"),
-    ),
+    "user": USER_NAMES,
     "propensity": ("propensity", "propensity_score", "pscore"),
     "converted_at": (
         *("converted_at", "conversion_time", "conversion_date", "ordered_at", "order_time"),
@@ -50,20 +49,13 @@ STACKS = re.compile(
     r"(ab |clickability )?(experiment|exp|test|study|metric|kpi|sheet|feature flag|flag key)"
     r"( ?(id|name|key))?|variant id"
 )
+MEASURE = re.compile(r"\b(metric|kpi|event|goal|measure|action|outcome|conversion type)\b")
 MONEY = re.compile(r"\b(revenue|sales|amount|spend|value|profit|gmv)\b")
 ATTRIBUTE = re.compile(
     r"^context |\b(device|platform|browser|os|country|region|city|market|locale|language|channel"
     r"|source|segment|cohort|tier|gender|age|hour|weekday|mobile|new|returning|position|eligible)\b"
 )
 _NUMBERED = r"(?i)(day|week|period|[dw])[ _-]?(\d+)"
-_TIME_NAME = re.compile(r"(.* )?(date|day|week|timestamp|ts|dt|period)( (index|number|id|utc))?")
-_MOMENT_NAME = re.compile(r".*\b(time|at)\b.*")
-_DATE = re.compile(r"(?i)\d{4}[-/.]\d+[-/.]\d|\d+[-/. ]\w+[-/. ]\d{2}|[a-z]{3,},? \d+,? .*\d{4}")
-
-
-def words(name: str) -> str:
-    """A name in lower case with single spaces, from snake_case, camelCase and the like."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
 
 
 def control_by_name(arms: Sequence[str]) -> str | None:
@@ -100,8 +92,6 @@ def find_roles(
     def free() -> list[str]:
         return [c for c in table.columns if c not in found.values() and c not in named]
 
-    if "mean" in given and "reward" in given:
-        raise InputError("reward and mean both name the metric; give one of them.")
     if "mean" in given or not (found["reward"] or found["orders"]):
         found["reward"], found["orders"] = found["mean"], None
     else:
@@ -113,8 +103,8 @@ def find_roles(
         table.change(f"UPDATE cells SET {{time}} = {bare}", time=found["time"])
     if found["time"] and "time" not in given and not _starts_with_times(table, found["time"]):
         found["time"] = None
-    if not found["time"] and "time" not in given:
-        found["time"] = _time_by_content(table, free())
+    if "time" not in given:
+        found["time"] = visit_time(table, found["time"], free())
         if found["trials"] and not found["time"]:
             found["time"] = _counter(table, str(found["arm"]), free())
     if not found["reward"]:
@@ -132,6 +122,8 @@ def find_roles(
     unused = ["user", "converted_at"] if found["trials"] else ["variance", "sd", "mean"]
     for role in unused + ["converted_at"] * (not found["time"]) + ["sd"] * bool(found["variance"]):
         found[role] = None
+    if found["time"] and not (found["trials"] or found["converted_at"] or "converted_at" in given):
+        found["converted_at"] = conversion_time(table, free(), str(found["reward"]), found["time"])
     for role, kind in (("orders", "count"), ("converted_at", "time")):
         if (column := found[role]) and role not in given:
             try:
@@ -139,12 +131,6 @@ def find_roles(
             except InputError:
                 found[role] = None
     return found
-
-
-def first_cells(table: Table, column: str) -> list[str]:
-    """Up to 50 of a column's first filled cells."""
-    cell = table.sql(column, "text")
-    return list(table.query(f"SELECT {cell} FROM cells WHERE {cell} != '' LIMIT 50").iloc[:, 0])
 
 
 def _unusable(table: Table) -> list[str]:
@@ -165,26 +151,6 @@ def _starts_with_times(table: Table, column: str) -> bool:
     """Not so for a `day` that holds "Monday", or a `time` that holds "14:05"."""
     cells = first_cells(table, column)
     return not all(re.fullmatch(r"\D+( ?\d{1,3})?|\d\d?:[\d:]+( ?[AP]M)?", cell) for cell in cells)
-
-
-def _time_by_content(table: Table, columns: Sequence[str]) -> str | None:
-    """The column of times with the shortest span: the visits, and not the users' birthdays."""
-    spans = {}
-    for column in columns:
-        cell, name = next(iter(first_cells(table, column)), ""), words(column)
-        stamp = re.fullmatch(r"[12]\d{7,}(\.\d*)?", cell) and _MOMENT_NAME.fullmatch(name)
-        if not (_DATE.match(cell) or stamp or _TIME_NAME.fullmatch(name) or "since start" in name):
-            continue
-        try:
-            time = table.sql(column, "time")
-        except InputError as error:
-            if "ambiguous" in str(error) and _TIME_NAME.fullmatch(name):
-                raise
-            continue
-        span = table.query(f"SELECT max({time}) - min({time}) FROM cells").iloc[0, 0]
-        if span > 0:
-            spans[column] = not _DATE.match(cell), span
-    return min(spans, key=spans.__getitem__, default=None)
 
 
 def _counter(table: Table, arm: str, columns: Sequence[str]) -> str | None:

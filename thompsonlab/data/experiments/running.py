@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from thompsonlab.data.experiments.experiment import Experiment
+from thompsonlab.data.experiments.metrics import Cells
 from thompsonlab.errors import InputError
 
 SLACK = 0.99  # a running count may dip a little, as when bots are removed
@@ -12,6 +13,18 @@ LEAST_GROWTH = 1.05
 DECISIVE = 5.0  # log odds beyond which the other reading is dropped
 STEADY_ODDS = 2.5  # for each period in which visitors grow as the sum of steady traffic does
 LEEWAY, MOST_PER_STEP = 2, 3  # real running totals are rougher than theory, and have glitches
+
+
+def complete_periods(cells: Cells, *names: str) -> list[np.ndarray]:
+    """These sums as (periods, arms), in the periods that have every arm."""
+    starts = np.unique(cells.times, return_index=True)[1]
+    kept = (np.add.reduceat(cells["counts"], starts) > 0).all(1)
+    return [np.add.reduceat(cells[name], starts)[kept] for name in names]
+
+
+def rises(sums: np.ndarray, slack: float = 1.0) -> bool:
+    """Whether no arm's sum ever falls from one period to the next."""
+    return len(sums) > 1 and bool((sums[1:] >= slack * sums[:-1]).all())
 
 
 def log_odds_of_running(experiment: Experiment) -> float | None:

@@ -7,7 +7,10 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
-from thompsonlab.data.experiments.roles import USUAL_NAMES, control_by_name, words
+import pandas as pd
+
+from thompsonlab.data.column_names import words
+from thompsonlab.data.experiments.roles import USUAL_NAMES, control_by_name
 from thompsonlab.data.table import Source, Table, is_path, literal, open_stacked, open_table
 from thompsonlab.data.workbooks import is_workbook, read_sheets
 from thompsonlab.errors import InputError
@@ -23,27 +26,22 @@ _VARIANT = re.compile(r"(?i)[a-h]|(new|test|treat|variant|variation|challenger|v
 @contextmanager
 def open_export(source: Sources, given: Mapping[str, str]) -> Iterator[Table]:
     """The export, with its variants in one column."""
-    with _opened(source) as table:
+    with _opened(source, given.get("arm")) as table:
         if "arm" in given:
             yield table
         else:
             yield _from_paired_columns(table, given) or _from_plain_columns(table) or table
 
 
-def _opened(source: Sources) -> AbstractContextManager[Table]:
+def _opened(source: Sources, arm: str | None = None) -> AbstractContextManager[Table]:
     if is_path(source):
         path = Path(source).expanduser()
         if path.is_dir() and not any(path.rglob("*.parquet")):
             files = [f for f in sorted(path.iterdir()) if f.suffix.lower() in SUFFIXES]
             return _opened([file for file in files if file.name[0] not in "._~"] or [path])
         if is_workbook(path):
-            sheets = read_sheets(path)
-            headers = [tuple(sheet.columns) for sheet in sheets.values()]
-            largest = tuple(max(sheets.values(), key=lambda sheet: sheet.size).columns)
-            if headers.count(largest) < 2:
-                return open_table(path)
-            alike = {name: s for name, s in sheets.items() if tuple(s.columns) == largest}
-            return open_stacked(alike, "sheet")
+            alike = _alike(read_sheets(path), arm)
+            return open_stacked(alike, "sheet") if len(alike) > 1 else open_table(path)
     if isinstance(source, list | tuple):
         paths = [Path(each) for each in source if is_path(each)]
         named = {Path(path.name.removesuffix(".gz")).stem: path for path in paths}
@@ -57,6 +55,24 @@ def _opened(source: Sources) -> AbstractContextManager[Table]:
             raise InputError("No table was given; give one, or one for each variant.")
         return open_stacked({str(name): each for name, each in source.items()}, "file")
     return open_table(source)  # type: ignore[arg-type]
+
+
+def _alike(sheets: Mapping[str, pd.DataFrame], arm: str | None) -> dict[str, pd.DataFrame]:
+    """The sheets with the largest one's columns, in any order. A variant's may have a few more."""
+    headers = {name: {words(c): c for c in sheet if c} for name, sheet in sheets.items()}
+    largest = headers[max(sheets, key=lambda name: sheets[name].size)].keys()
+    arms = {*map(words, [arm] if arm else USUAL_NAMES["arm"])} - {"sheet"}
+    alike = [
+        name
+        for name, own in headers.items()
+        if own.keys() == largest
+        or (2 * len(own.keys() & largest) > len(largest) and not arms & {*own, *largest})
+    ]
+    every = {key: column for name in alike for key, column in headers[name].items()}
+    return {
+        name: sheets[name].assign(**{c: "" for key, c in every.items() if key not in headers[name]})
+        for name in alike
+    }
 
 
 def _from_paired_columns(table: Table, given: Mapping[str, str]) -> Table | None:

@@ -8,20 +8,26 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from thompsonlab.data.experiments.roles import ATTRIBUTE, STACKS, USUAL_NAMES, first_cells, words
+from thompsonlab.data.column_names import words
+from thompsonlab.data.experiments.roles import ATTRIBUTE, STACKS, USUAL_NAMES
 from thompsonlab.data.table import Table
+from thompsonlab.data.time_columns import UNPAID, first_cells
 from thompsonlab.errors import InputError
 
 MOST_LEVELS, MOST_SEGMENTS = 60, 400  # of one column, and of all of them crossed
 FEWEST_USERS, SAMPLED_ROWS = 30, 200_000
 IMBALANCE = 1e-3  # the p-value below which a column's mix differs by arm
 _OUTCOMES = {*USUAL_NAMES["orders"], *USUAL_NAMES["reward"], "repeat", "features"}
+_AFTER_THE_VISIT = re.compile(
+    r"\b(funnel|step|stage|exit|last|status|reached|chosen|selected|scroll|purchased?|checkout)\b"
+)
+_DEVICE = re.compile(r"mobile|desktop|tablet|phone|ios|android|chrome|safari|firefox")
 
 
 class SegmentColumns(NamedTuple):
-    """Columns that were checked, those that stratify, and those whose mix differs by arm.
+    """Columns that were checked, those that stratify, and those of them whose mix differs by arm.
 
-    `doubtful` ones stratify, but may be outcomes, on which a comparison must not be conditioned.
+    `doubtful` ones differ too, but may be outcomes, on which a comparison must not be conditioned.
     """
 
     checked: Sequence[str] = ()
@@ -33,6 +39,13 @@ class SegmentColumns(NamedTuple):
 def joined(table: Table, columns: Sequence[str]) -> str:
     """SQL for a row's cells in these columns, as one text."""
     return " || ' / ' || ".join(table.sql(column, "text") for column in columns) or "''"
+
+
+def levels_of(table: Table, column: str) -> list[str]:
+    """A column's distinct cells, or none if it has one alone or too many."""
+    query = f"SELECT DISTINCT {table.sql(column, 'text')} FROM cells LIMIT {MOST_LEVELS + 1}"
+    levels = sorted(table.query(query).iloc[:, 0])
+    return levels if 2 <= len(levels) <= MOST_LEVELS else []
 
 
 def find_stacks(table: Table, arm: str, free: Sequence[str]) -> list[str]:
@@ -90,22 +103,17 @@ def find_segments(
     """Check each column with few levels. It stratifies if it splits totals, or is uneven."""
     checked, uneven, doubtful, sizes = [], [], [], {}
     for column in (column for column in free if words(column) not in _OUTCOMES):
-        cell = table.sql(column, "text")
-        query = f"SELECT DISTINCT {cell} FROM cells LIMIT {MOST_LEVELS + 1}"
-        if not 2 <= len(levels := table.query(query).iloc[:, 0]) <= MOST_LEVELS:
+        if not (levels := levels_of(table, column)):
             continue
-        counts = _counts(table, roles, stack, cell)
-        known = bool(roles["trials"] or ATTRIBUTE.search(words(column)))
-        if not _divides_visitors(counts, bool(roles["trials"])) or (
-            not known and _is_funnel(counts)
-        ):
+        counts = _counts(table, roles, stack, table.sql(column, "text"))
+        known, totals = _is_fixed_before(column, levels), bool(roles["trials"])
+        if not _divides_visitors(counts, totals) or (not (known or totals) and _is_funnel(counts)):
             continue
         checked.append(column)
         sizes[column] = len(levels)
         if _p_value(counts) < IMBALANCE:
             uneven.append(column)
-            flag = levels.str.fullmatch(r"(?i)[-\d.]*|true|false|yes|no").all()
-            doubtful += [column] * bool(flag and not known)
+            doubtful += [column] * (not known)
     used = list(uneven)
     if np.prod([float(sizes[column]) for column in used]) > MOST_SEGMENTS:
         query = f"SELECT count(DISTINCT {joined(table, used)}) FROM cells"
@@ -118,7 +126,17 @@ def find_segments(
     for column in checked if roles["trials"] else ():
         if column not in used and np.prod([sizes[c] for c in (*used, column)]) <= MOST_LEVELS:
             used.append(column)
-    return SegmentColumns(checked, used, uneven, [column for column in doubtful if column in used])
+    used, uneven = ([c for c in each if c not in doubtful] for each in (used, uneven))
+    # Propensities make the arms comparable, whatever a column is.
+    return SegmentColumns(checked, used, uneven, [] if roles["propensity"] else doubtful)
+
+
+def _is_fixed_before(column: str, levels: Sequence[str]) -> bool:
+    """Whether it is known for a trait of the visitor. Counts cannot tell a trait from an effect."""
+    name = words(column)
+    if name.startswith("context ") or sum(bool(_DEVICE.fullmatch(words(c))) for c in levels) > 1:
+        return True
+    return bool(ATTRIBUTE.search(name) and not _AFTER_THE_VISIT.search(name))
 
 
 def _counts(table: Table, roles: Mapping[str, str | None], stack: str, cell: str) -> pd.DataFrame:
@@ -126,8 +144,7 @@ def _counts(table: Table, roles: Mapping[str, str | None], stack: str, cell: str
     trials, time = roles["trials"], roles["time"]
     visitors = f"coalesce({table.sql(trials, 'count', missing=True)}, 0)" if trials else "1"
     period = table.sql(time, "text") if time and trials else "''"
-    unpaid = r"'(?i)|0+([.,]0*)?|false|no|f|n|nan?'"
-    paid = f"NOT regexp_full_match({table.sql(str(roles['reward']), 'text')}, {unpaid})"
+    paid = f"NOT regexp_full_match({table.sql(str(roles['reward']), 'text')}, {UNPAID})"
     return table.query(
         f"""SELECT stack, level, arm, sum(visitors) AS visitors, sum(paid) AS paid,
             coalesce(sum(visitors) FILTER (arms > 1), 0) AS shared,

@@ -9,6 +9,7 @@ import pandas as pd
 from thompsonlab.data import spellings
 from thompsonlab.data.experiments.structure import SegmentColumns, joined
 from thompsonlab.data.table import Table
+from thompsonlab.data.time_columns import too_early
 from thompsonlab.errors import InputError
 
 MOST_PERIODS, MOST_CELLS, LARGEST_VALUES = 20_000, 5_000_000, 6
@@ -26,6 +27,10 @@ class ExperimentColumns:
         squares: For each metric, its column of sums of squares, or None.
         stacks: The columns that tell experiments or metrics apart.
         repeat: The column by which a live agent's log marks a user's later visits.
+        means: For each metric, whether it is a mean or a total. None where that is open.
+        measure: The one of `stacks` that names the metrics.
+        other_ids: The column from which blank users were filled in.
+        notes: What was done to the rows.
     """
 
     header: Sequence[str]
@@ -35,6 +40,10 @@ class ExperimentColumns:
     stacks: Sequence[str]
     segments: SegmentColumns
     repeat: str | None
+    means: Sequence[bool | None]
+    measure: str | None
+    other_ids: str | None
+    notes: Sequence[str]
 
 
 class Sums(NamedTuple):
@@ -56,14 +65,17 @@ def add_up(
     table.query(f"CREATE TABLE units AS {units}")
     if roles["user"]:
         table.query(f"CREATE OR REPLACE TABLE units AS {_by_user(columns)}")
-    if cap is not None:
-        table.query(f"UPDATE units SET value0 = greatest(least(value0, {cap}), -{cap})")
+    averaged = bool(roles["user"]) and columns.means[0] is None  # as the other reading
+    for value in ["value0", *["mean0"] * averaged] if cap is not None else ():
+        table.query(f"UPDATE units SET {value} = greatest(least({value}, {cap}), -{cap})")
     sums = {"start": "min(time)", "rows": "sum(rows)", "counts": "sum(n)"}
     if roles["propensity"]:
         sums |= {"weights": "sum(n / propensity)", "weights2": "sum(n / propensity ** 2)"}
     for place in metrics:
         of = _of_totals(columns, place) if roles["trials"] else _of_units(f"value{place}")
         sums |= {f"{name}{place}": sql for name, sql in of.items()}
+    if averaged:
+        sums |= {f"{name}_mean": sql for name, sql in _of_units("mean0").items()}
     if not roles["trials"]:
         sums |= {"weight": "sum(weight)", "weight2": "sum(weight ** 2)"}
         sums |= {"crossed": "sum(crossed::INT)", "paid": "sum((value0 != 0)::INT)"}
@@ -77,7 +89,7 @@ def add_up(
         "CASE WHEN max(time) - min(time) > 0.9 THEN 1 / 24 END" if dated and roles["trials"] else 0
     )
     cells = table.query(
-        f"""SELECT stack, round((time - origin) / step) AS period, segment, doubtful, arm,
+        f"""SELECT stack, round((time - origin) / step) AS period, segment, doubtful, arm, guest,
             {", ".join(f'({sql})::DOUBLE AS "{name}"' for name, sql in sums.items())}
         FROM units JOIN (SELECT stack, min(time) AS origin,
                 greatest((max(time) - min(time)) / {MOST_PERIODS}, {hour}, 1e-12) AS step
@@ -98,10 +110,10 @@ def add_up(
 def _fields(table: Table, columns: ExperimentColumns, blank_as_zero: bool) -> dict[str, str]:
     """The SQL that reads each part of a row."""
     roles, segments = columns.roles, columns.segments
-    certain = [column for column in segments.used if column not in segments.doubtful]
     fields = {"place": "rowid", "rows": "1", "crossed": "false", "weight": "1.0::DOUBLE"}
-    fields |= {"stack": joined(table, columns.stacks), "segment": joined(table, certain)}
+    fields |= {"stack": joined(table, columns.stacks), "segment": joined(table, segments.used)}
     fields |= {"doubtful": joined(table, segments.doubtful), "n": "1", "time": "0"}
+    fields["guest"] = "false"
     fields["arm"] = table.sql(str(roles["arm"]), "category")
     if trials := roles["trials"]:
         fields["n"] = _filled(
@@ -125,7 +137,9 @@ def _fields(table: Table, columns: ExperimentColumns, blank_as_zero: bool) -> di
         fields["variance"] = value if roles["variance"] else f"{value} ** 2"
     if time := roles["time"]:
         fields["time"] = table.sql(time, "time")
-    elif trials and not segments.used:  # the k-th rows of the arms may be of one period
+    elif trials and not (
+        segments.used or segments.doubtful
+    ):  # the k-th rows of the arms may be of one period
         fields["time"] = _place_in_arm(table, fields["stack"], fields["arm"])
     elif roles["propensity"] and not trials:
         fields["time"] = "rowid"
@@ -136,7 +150,7 @@ def _fields(table: Table, columns: ExperimentColumns, blank_as_zero: bool) -> di
         fields["weight"] = f"CASE WHEN {chance} < 1 THEN 1 / {chance} ELSE 0 END"
     if late := roles["converted_at"]:
         fields["late"] = when = table.sql(late, "time", missing=True)
-        early = f"{when} < {fields['time']} AND {when} != floor({fields['time']})"
+        early = too_early(when, fields["time"])
         if roles["user"] is None:
             table.refuse(
                 late, early, f"is before {time!r}; correct it, or give --converted-at none"
@@ -144,7 +158,8 @@ def _fields(table: Table, columns: ExperimentColumns, blank_as_zero: bool) -> di
         fields["late"] = f"CASE WHEN {when} IS NOT NULL THEN greatest({when}, {fields['time']}) END"
     if user := roles["user"]:
         cell = table.sql(user, "text")
-        known = f"{cell} != '' AND lower({cell}) NOT IN {spellings.MISSING_MARKS}"
+        known = spellings.filled(cell)
+        fields["guest"] = f"NOT ({known})"
         fields["who"] = f"CASE WHEN {known} THEN hash({cell}) ELSE hash(rowid) END"
     if columns.repeat:
         # A user whose first visit was pruned is compared with others like them.
@@ -171,17 +186,18 @@ def _place_in_arm(table: Table, stack: str, arm: str) -> str:
 
 
 def _by_user(columns: ExperimentColumns) -> str:
-    """A user has the arm and time of their first visit. 0s and 1s make "any", and others a sum."""
+    """A user has the arm and time of their first visit. Unless averaged, 0s and 1s make "any"."""
     roles, places = columns.roles, range(len(columns.metrics))
     # Within one time, the order of the rows may be that of the arms' names.
     order = "(time, place)" if columns.repeat else "(time, hash(who, arm), place)"
-    firsts = ["segment", "doubtful", "weight", *["propensity"] * bool(roles["propensity"])]
+    firsts = ["segment", "doubtful", "guest", "weight", *["propensity"] * bool(roles["propensity"])]
     parts = [f"arg_min({name}, {order}) AS {name}" for name in firsts]
     parts.append("arm" if columns.repeat else f"arg_min(arm, {order}) AS arm")
-    parts += [
-        f"CASE WHEN bool_and(binary{i}) THEN max(value{i}) ELSE sum(value{i}) END AS value{i}"
-        for i in places
-    ]
+    for i, mean in enumerate(columns.means):
+        other = f"{'avg' if mean else 'sum'}(value{i})"
+        any_ = "false" if mean else f"bool_and(binary{i})"
+        parts.append(f"CASE WHEN {any_} THEN max(value{i}) ELSE {other} END AS value{i}")
+    parts.append("CASE WHEN bool_and(binary0) THEN max(value0) ELSE avg(value0) END AS mean0")
     parts += ["min(late) AS late"] * bool(roles["converted_at"])
     binary = ", ".join(f"bool_and(value{i} IN (0, 1)) AS binary{i}" for i in places)
     return f"""SELECT stack, arg_max(place, abs(value0)) AS place, count(*) AS rows, 1 AS n,

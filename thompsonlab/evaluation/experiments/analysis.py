@@ -74,12 +74,15 @@ class Analysis(Readout, Result):
         shown = {
             "arm": [shortened(arm) for arm in arms.index],
             "visitors": arms["visitors"],
+            "raw mean": (raw := arms["total"] / arms["visitors"]),
             "mean": arms["mean"],
             "difference" if absolute else "lift": [value for value, _ in effects],
             f"{1 - self.rule.alpha:.0%} interval": [ends for _, ends in effects],
             "chance best": chances.replace({"100.0%": ">99.9%", "0.0%": "<0.1%"}),
             "next share": arms["share"].map("{:.1%}".format),
         }
+        if np.allclose(raw, arms["mean"], rtol=0.01, atol=0, equal_nan=True):
+            del shown["raw mean"]
         if self.withheld:
             del shown["chance best"]
         order = np.argsort(-arms["probability_best"].to_numpy(), kind="stable")
@@ -144,6 +147,8 @@ class Analysis(Readout, Result):
 def _sections(result: Analysis) -> list[Section]:
     """The reading, lift over time, the tables and the method."""
     caption = "A mean is for one visitor, had the arm been shown to all the traffic."
+    if "raw mean" in result.table():
+        caption += " The raw mean is its total over its own visitors."
     if result.withheld:
         caption += " A check failed, so these figures may mislead, and do not steer the split."
     else:

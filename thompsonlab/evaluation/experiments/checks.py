@@ -1,14 +1,14 @@
 """Checks of what a verdict assumes. A fault withholds the verdict, and a note does not."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
+from thompsonlab.data.column_names import direction_question
 from thompsonlab.data.experiments.experiment import Experiment
-from thompsonlab.data.experiments.roles import words
 from thompsonlab.evaluation.experiments.comparison import Differences, Ratios
+from thompsonlab.evaluation.experiments.recency import lead_by_age
 from thompsonlab.evaluation.experiments.strata import Strata
 from thompsonlab.evaluation.experiments.wording import change, quoted
 
@@ -16,11 +16,8 @@ CHANGE_ALARM, CUTS = 3e-4, 9  # for each cut of the periods; low, as it is teste
 SUPPORT = 1.64  # the z at which a part of the experiment bears the whole out
 LEAST_ARRIVED, DELAY_MODEL_ERROR = 0.5, 0.2  # the latter as a share of the correction for delays
 DOMINANCE = 20  # of one square over all the others
+IMMATURE, LASTING = 2.5, 2.5  # the z of a rate that falls with recency, and of the final lead
 FEWEST_VISITORS = 30  # in an arm, for anything to be said of it
-_HARM = re.compile(
-    r"(?<!no )(?<!not )(?<!non )\b(bounce|churn|refund|error|crash|unsubscri|cancel|complaint"
-    r"|latency|abandon|fail|load time|chargeback)"
-)
 
 
 class Findings(NamedTuple):
@@ -31,14 +28,9 @@ class Findings(NamedTuple):
 
 
 def unstated_direction(experiment: Experiment) -> Findings:
-    """More is better by default, which is no safe guess for a metric that is named for a harm."""
-    harms = [n for n in (experiment.metric.name, experiment.measure) if _HARM.search(words(n))]
-    if not harms:
-        return Findings()
-    name = quoted(harms[0])
-    return Findings(
-        (f"Less of {name} may be better; say --direction lower, or --direction higher.",)
-    )
+    """Whether the metric is named for a harm."""
+    question = direction_question(experiment.metric.name, experiment.measure)
+    return Findings((question,) if question else ())
 
 
 def changing_lift(strata: Strata, arm: int) -> Findings:
@@ -152,6 +144,23 @@ def late_conversions(strata: Strata, ahead: int, behind: int, lead: float) -> Fi
     fault = (
         f"Conversions are still to come: about {1 - arrived[0]:.0%} of those of {names[0]} and "
         f"{1 - arrived[1]:.0%} of those of {names[1]}, which could change the verdict."
+    )
+    return Findings((fault,))
+
+
+def quicker_conversions(strata: Strata, ahead: int, behind: int) -> Findings:
+    """With no times of conversions: whether the latest visits lag, and speed explains the lead."""
+    experiment, compared = strata.experiment, strata.primary
+    untimed = experiment.delays is None and experiment.reading.unit in ("period", "visit")
+    if not (untimed and experiment.columns["time"]) or isinstance(compared, Differences):
+        return Findings()
+    lag, lead = lead_by_age(experiment, compared, ahead, behind)
+    if lag < IMMATURE or lead > LASTING:
+        return Findings()
+    fault = (
+        "The latest visits have converted less, as they do under late conversions, and "
+        f"{quoted(experiment.arms[ahead])} may only convert sooner than "
+        f"{quoted(experiment.arms[behind])}. Wait, or give each visit, with --converted-at."
     )
     return Findings((fault,))
 

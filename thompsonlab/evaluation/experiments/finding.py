@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from thompsonlab.data.experiments.roles import control_by_name
+from thompsonlab.data.column_names import words
+from thompsonlab.data.experiments.roles import MONEY, USUAL_NAMES, control_by_name
 from thompsonlab.evaluation.experiments.checks import FEWEST_VISITORS
 from thompsonlab.evaluation.experiments.readout import MAX_TRAFFIC_FACTOR, Readout
 from thompsonlab.evaluation.experiments.verdict import BOTH_WAYS
@@ -100,6 +101,10 @@ def _effect(result: Readout) -> str:
     (value, low, high), absolute = result._effects[:, result._leader], result.absolute
     metric, control = quoted(result.experiment.metric.name), quoted(result.control)
     ends = between(low, high, absolute) + ", where less is better" * (result.rule.sign < 0)
+    name = words(result.experiment.measure or result.experiment.metric.name)
+    wanted = MONEY.search(name) or name in (*USUAL_NAMES["orders"], *USUAL_NAMES["reward"])
+    if result.settings["direction"] is None and not wanted:
+        ends += ", taking more to be better"
     if math.isinf(value):
         return f"has some {metric} where {control} has none ({ends})"
     return f"changes {metric} per visitor by {change(value, absolute)} against {control} ({ends})"
@@ -139,12 +144,12 @@ def _time_left(result: Readout) -> str:
         margin = (
             "a larger --margin" if result.rule.margin else "--margin, a lift too small to matter,"
         )
+        if not result._guardrail_masks[1][result._leader]:
+            margin = f"the guardrails wider limits, or {margin.rstrip(',')},"
         remedy = f"give {margin} to end sooner"
         return f"Even {MAX_TRAFFIC_FACTOR} times the traffic may not settle it; {remedy}."
     days = "" if result.days_left is None else f", or {math.ceil(result.days_left):,} day(s)"
     if result.rule.planned_visitors is not None:
         return f"The planned end comes after {result.visitors_left:,.0f} more visitors{days}."
     rounded = f"{float(f'{result.visitors_left:.2g}'):,.0f} more visitors{days}"
-    if not result._guardrail_masks[1][result._leader]:
-        return f"It needs at least {rounded}, and the guardrails may need more."
     return f"If the estimates hold, it needs about {rounded}."

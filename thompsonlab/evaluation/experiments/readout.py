@@ -8,10 +8,10 @@ import pandas as pd
 
 from thompsonlab.evaluation.experiments import effects
 from thompsonlab.evaluation.experiments.boundaries import TYPICAL_LIFT
-from thompsonlab.evaluation.experiments.comparison import Differences
+from thompsonlab.evaluation.experiments.comparison import Differences, Ratios
 from thompsonlab.evaluation.experiments.effects import VAGUE_SD
 from thompsonlab.evaluation.experiments.evidence import Evidence
-from thompsonlab.evaluation.experiments.verdict import ExperimentVerdict
+from thompsonlab.evaluation.experiments.verdict import ExperimentVerdict, allowed_changes
 
 DRAWS, HISTORY_POINTS = 20_000, 30
 MAX_TRAFFIC_FACTOR = 50  # times the traffic so far, beyond which no end is foreseen
@@ -66,18 +66,39 @@ class Readout(ExperimentVerdict):
             return 0.0 if self.stop else None
         if rule.planned_visitors is not None:
             return float(rule.planned_visitors - seen)
-        means = compared.means_at(compared.posterior(self.prior_sd or TYPICAL_LIFT).mean)
+        more = seen * np.geomspace(0.02, MAX_TRAFFIC_FACTOR, 60)
+        equal, beyond = (self._foreseen(compared, x, more) for x in (0.0, rule.sign * rule.margin))
+        masks = self._foreseen_guardrails(more)
+        ended = rule.verdict(equal, beyond, compared.spreads, self._boundary(), *masks)[1]
+        return float(more[ended.argmax()]) if ended.any() else None
+
+    def _foreseen(self, compared: Ratios, lift: float, more: np.ndarray) -> Evidence:
+        """(more, arms, arms) The evidence at this lift after so many more visitors."""
+        sd = self.prior_sd if compared is self._strata.primary else None
+        means = compared.means_at(compared.posterior(sd or TYPICAL_LIFT).mean)
         shares = self.arms["share"].to_numpy()[None]
         visitor = replace(compared, visitors=shares, totals=shares * means)
-        allowed = self._guardrail_masks[0]
-        now, each = ([c.pairs(0.0), c.pairs(rule.sign * rule.margin)] for c in (compared, visitor))
-        more = seen * np.geomspace(0.02, MAX_TRAFFIC_FACTOR, 60)
-        equal, beyond = (
-            Evidence(*(np.array(old)[:, None] + more[:, None, None] * np.array(new)[:, None]))
-            for old, new in zip(now, each, strict=True)
-        )
-        ended = rule.verdict(equal, beyond, compared.spreads, self._boundary(), allowed, allowed)[1]
-        return float(more[ended.argmax()]) if ended.any() else None
+        now, each = (np.array(c.pairs(lift))[:, None] for c in (compared, visitor))
+        return Evidence(*(now + more[:, None, None] * each))
+
+    def _foreseen_guardrails(self, more: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(more, arms) The arms not shown by then to harm a guardrail, and those shown not to."""
+        control = self.rule.control
+        allowed = np.tile(self._guardrail_masks[0], (len(more), 1))
+        proven = allowed.copy()
+        for limit, each in zip(
+            self.tolerances.values(), self._strata.guardrails.values(), strict=True
+        ):
+            for side, change in zip((1, -1), allowed_changes(limit), strict=True):
+                if np.isfinite(change):
+                    spreads = each.spreads[:, None], each.spreads
+                    ratio = self._foreseen(each, change, more).boundary_ratio(
+                        *spreads, self._boundary()
+                    )
+                    inside = side * ratio[..., control]
+                    allowed, proven = allowed & (inside > -1), proven & (inside >= 1)
+        allowed[:, control] = proven[:, control] = True
+        return allowed, proven
 
     @property
     def days_left(self) -> float | None:

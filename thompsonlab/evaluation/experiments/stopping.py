@@ -48,11 +48,11 @@ class Rule(NamedTuple):
         Args:
             equal, beyond: (..., arms, arms) The evidence at no gain, and at that of the margin.
             dispersions: (..., arms)
-            allowed, proven: (arms,) Those not shown to harm a guardrail, and those shown not to.
+            allowed, proven: (..., arms) Those not shown to harm a guardrail, and shown not to.
         """
         arms, control = dispersions.shape[-1], self.control
         given = dispersions[..., None], dispersions[..., None, :], boundary
-        ignored = np.eye(arms, dtype=bool) | ~allowed[:, None]
+        ignored = np.eye(arms, dtype=bool) | ~allowed[..., None]
         # Whether the row's arm is behind the column's.
         behind = (self.sign * equal.boundary_ratio(*given) <= -1) | ignored
         within_margin = (self.sign * beyond.boundary_ratio(*given) <= -1) | behind

@@ -19,6 +19,13 @@ from thompsonlab.evaluation.experiments.strata import Strata
 BOTH_WAYS = 0.05  # the limit of a guardrail that was given none
 
 
+def allowed_changes(limit: float | None) -> tuple[float, float]:
+    """The least and the most by which a guardrail may change."""
+    if limit is None:
+        return -BOTH_WAYS, BOTH_WAYS
+    return (limit, np.inf) if limit <= 0 else (-np.inf, limit)
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class ExperimentVerdict:
     """An experiment and how it is to be judged. `Analysis` describes the attributes."""
@@ -60,13 +67,7 @@ class ExperimentVerdict:
         ):
             with np.errstate(all="ignore"):
                 lift, low, high = each.intervals(self._boundary()) / each.base
-            floor, ceiling = (
-                (-BOTH_WAYS, BOTH_WAYS)
-                if limit is None
-                else (limit, np.inf)
-                if limit <= 0
-                else (-np.inf, limit)
-            )
+            floor, ceiling = allowed_changes(limit)
             safe = ((low > floor) | np.isinf(floor)) & ((high < ceiling) | np.isinf(ceiling))
             safe[self.rule.control] = True
             harmed = (high < floor) | (low > ceiling)
@@ -170,6 +171,7 @@ class ExperimentVerdict:
             *found,
             checks.missing_visitors(self.experiment, split.surplus, *pair, lead),
             checks.late_conversions(strata, *pair, lead),
+            checks.quicker_conversions(strata, *pair),
             checks.older_visitors(strata, *pair),
         ]
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from thompsonlab.data.column_names import direction_question
 from thompsonlab.data.event_log import Events
 from thompsonlab.evaluation.offline.intervals import effective_units
 from thompsonlab.evaluation.offline.traffic import largest_excess
@@ -10,6 +11,7 @@ from thompsonlab.reports.page import number
 from thompsonlab.reports.plots import shortened
 
 FEWEST_SIZES = 10  # rewards apart from the usual one, to tell how large they can be
+MOST_HIDDEN = 1.25  # times the variance, that returns of users with no id may make it
 DOMINANT = 0.9  # one reward's share of the variance
 
 
@@ -49,6 +51,20 @@ def misassigned(events: Events) -> list[str]:
         f"more often than they say{excess.where}. Log each decision's own probability, and "
         "every decision."
     ]
+
+
+def unsettled(events: Events) -> list[str]:
+    """What the user must say before policies can be ranked."""
+    reading, reasons = events.reading, []
+    if reading.direction is None and not events.values:
+        reasons += filter(None, [direction_question(str(events.columns.get("reward")))])
+    if reading.guests[1] > MOST_HIDDEN:
+        reasons.append(
+            f"“{events.columns['user']}” is blank in {reading.guests[0]:,} rows, which may be "
+            "return visits, so the intervals are too narrow. Name a complete column of ids with "
+            "--user, or leave those rows out."
+        )
+    return reasons
 
 
 def dominated(events: Events) -> list[str]:

@@ -62,7 +62,7 @@ def judge(events: Events, agents: Mapping[str, Valued]) -> ReplayVerdict:
         for learns in (False, True)
     ]
     rankings = sorted((rank(kind) for kind in kinds if kind), key=lambda each: not each.rivals)
-    withheld = faults or checks.dominated(events)
+    withheld = (faults or checks.dominated(events)) + checks.unsettled(events)
     if rankings and not faults:
         first = rankings[0]
         withheld += first.reasons

@@ -26,6 +26,17 @@ def reading(events: Events) -> str:
     else:
         row += ", taken to be for a user of its own"
     sentences = [f"{row}."]
+    if how.guests[0]:
+        sentences.append(f"{_counted(how.guests[0], 'row')} had no user, and each counts as one.")
+    if how.pruned:
+        sentences.append(
+            f"For {_counted(how.pruned, 'user')} whose first visit is not in the log, a lost "
+            "propensity is estimated by the arm's share among them."
+        )
+    if how.direction == "lower":
+        name, least = events.columns["reward"], events.rewards.min()
+        earned = f"minus “{name}”" if least < 0 else f"1 less “{name}”"
+        sentences.append(f"Less is better, so an event earns {earned}.")
     if how.kept is not None:
         sentences.append(
             f"Left out, as too recent for a reward to be sure to have come: {(~how.kept).sum():,} "
@@ -49,7 +60,7 @@ def finding(result: ReplayVerdict, horizon: int) -> list[str]:
     events = result.events
     held = _counted(len(events.rewards), "event")
     if events.binary and events.bounded:
-        held += f" and {_counted(round(events.rewards.sum()), 'click')}"
+        held += _successes(events)
     sentences = [f"The log holds {held}, and earned {_spelled(result.logged)} an event."]
     if result.withheld:
         return ["No verdict.", *result.withheld, *sentences]
@@ -70,7 +81,7 @@ def _ranking(result: ReplayVerdict, ranking: PolicyRanking) -> list[str]:
     close = [name for name in ranking.rivals if name not in behind]
     if close and not behind:
         few = events.binary and events.rewards.sum() < FEW_CLICKS
-        cause = "So few clicks" if few else "This log"
+        cause = f"So few {'clicks' if _of_clicks(events) else 'rewards'}" if few else "This log"
         return [f"{cause} cannot rank the {kind}: none is clearly the best."]
     others = [result.agents[name].estimate.value for name in ranking.rivals]
     if not best.supported:
@@ -125,6 +136,19 @@ def warnings(result: ReplayVerdict, horizon: int) -> list[str]:
             f"{number(float(events.propensities.min()))}. Their figures are those of beginners."
         )
     return lines
+
+
+def _of_clicks(events: Events) -> bool:
+    name = str(events.columns.get("reward", "reward")).casefold()
+    return ("click" in name or name == "reward") and events.reading.direction != "lower"
+
+
+def _successes(events: Events) -> str:
+    count = round(events.rewards.sum())
+    if _of_clicks(events):
+        return f" and {_counted(count, 'click')}"
+    how = "without" if events.reading.direction == "lower" else "with"
+    return f", {count:,} of them {how} “{events.columns['reward']}”"
 
 
 def _counted(count: int, noun: str) -> str:
