@@ -15,8 +15,9 @@ DECISIVE = 7.0  # log odds
 FEWEST_FREE = 5  # degrees of freedom
 TOO_SMOOTH = 1e-3  # the p-value below which whole numbers vary less than counts must
 _MEAN = re.compile(
-    r"\b(mean|average|avg|median|rate|ratio|per|pct|percent|cvr|ctr|cr|arpu|rpv|aov|latency)\b"
+    r"\b(mean|average|avg|median|rate|ratio|per|pct|percent|cvr|ctr|cr|arpu|rpv|aov)\b"
 )
+_MEASUREMENT = re.compile(r"\b(latency|load (time|ms)|response time|lcp|ttfb|rating)\b")
 _TOTAL = re.compile(r"\b(total|sum|count|cum|cumulative|reward)\b")
 
 
@@ -30,6 +31,11 @@ class Guess(NamedTuple):
 def named_mean(name: str) -> bool:
     """Whether a name is that of a mean or a rate."""
     return bool(_MEAN.search(words(name)))
+
+
+def named_measurement(name: str) -> bool:
+    """Whether a name is that of something which a user's visits have on average."""
+    return named_mean(name) or bool(_MEASUREMENT.search(words(name)) and not named_total(name))
 
 
 def named_total(name: str) -> bool:

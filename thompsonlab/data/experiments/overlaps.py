@@ -26,17 +26,17 @@ def find_metric_column(
         sizes = f"SELECT count(*) AS n FROM cells GROUP BY {cell}"
         if not roles["trials"] and table.query(sizes)["n"].nunique() > 1:
             continue
-        same, together, sizes_seen, groups, largest = table.query(
+        same, together, varied, groups, largest = table.query(
             f"""SELECT avg((least = most)::INT) FILTER (levels > 1),
                 max(levels) = (SELECT count(DISTINCT {cell}) FROM cells),
-                count(DISTINCT most), count(*), max(most)
+                count(DISTINCT most) > 1 AND bool_or(most % 10 > 0), count(*), max(most)
             FROM (SELECT count(*) AS levels, min(n) AS least, max(n) AS most
                 FROM (SELECT {joined(table, keys)} AS key, {cell} AS level,
                     sum({_visitors(table, roles)}) AS n FROM cells GROUP BY ALL)
                 WHERE n > 0 GROUP BY key)"""
         ).to_numpy(float, na_value=0)[0]
-        # Where all rows have one size, it is no wonder that they agree.
-        telling = named or sizes_seen > 1 or (largest == 1 and groups >= FEWEST_USERS)
+        # Where rows have one size, or round ones, it is no wonder that they agree.
+        telling = named or varied or (largest == 1 and groups >= FEWEST_USERS)
         if same >= MOSTLY and together and telling:
             return column
     return None
@@ -83,9 +83,8 @@ def _subtotal(table: Table, roles: Roles, keys: str, column: str) -> str | None:
     value = f"coalesce({spellings.plain_number(table.sql(str(roles['reward']), 'text'))}, 0)"
     visitors = _visitors(table, roles)
     found = table.query(
-        f"""SELECT level, count(DISTINCT n) > 1
-                AND avg((abs(2 * y - ys) <= abs(y) / 100 OR abs(2 * ny - nys) <= abs(ny) / 100)::INT)
-                    >= {MOSTLY} AS telling
+        f"""SELECT level, bool_or(n % 10 > 0) AND count(DISTINCT n) > 1 AND {MOSTLY} <= avg(
+                (abs(2 * y - ys) <= abs(y) / 100 OR abs(2 * ny - nys) <= abs(ny) / 100)::INT)
             FROM (SELECT *, sum(n) OVER rows AS ns, sum(y) OVER rows AS ys, sum(ny) OVER rows AS nys
                 FROM (SELECT {keys} AS key, {table.sql(column, "text")} AS level,
                     sum({visitors}) AS n, sum({value}) AS y, sum({visitors} * {value}) AS ny

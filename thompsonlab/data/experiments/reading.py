@@ -9,7 +9,7 @@ import pandas as pd
 
 from thompsonlab.data.column_names import words
 from thompsonlab.data.experiments import overlaps, structure
-from thompsonlab.data.experiments.averages import named_mean, named_total
+from thompsonlab.data.experiments.averages import named_measurement, named_total
 from thompsonlab.data.experiments.building import build
 from thompsonlab.data.experiments.describing import ReadingOptions
 from thompsonlab.data.experiments.experiment import Experiment
@@ -129,7 +129,7 @@ def _is_mean(metric: str, roles: Mapping[str, str | None]) -> bool | None:
     """What is known before the rows are added up. Of a user's visits, only the name can tell."""
     if roles["trials"]:
         return None
-    if roles["user"] and named_mean(metric):
+    if roles["user"] and named_measurement(metric):
         return True
     return False if named_total(metric) else None
 
