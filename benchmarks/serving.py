@@ -174,7 +174,7 @@ def grown():
             with tl.live(list(RATES), store=store, name="grown") as agent:
                 agent.choose_many(count)
                 agent.expire(reward=1)
-                agent.prune(0)  # nothing, but it waits for a snapshot
+                agent.prune(0)  # nothing, but it has a snapshot taken
                 choice = np.median([seconds(agent.choose) for _ in range(1000)])
             with tl.StoredAgent(store, "grown") as again:
                 found.append([choice, seconds(lambda again=again: again.record("a", 1))])
@@ -188,9 +188,9 @@ def grown():
 
 def scale():
     """With the learner in this process, so that its steps can be timed."""
-    for arms in (1000, 10_000):
-        store, users = FOLDER / f"{arms}.db", RNG.normal(size=(100, 50))
-        agent = tl.live([f"item-{arm}" for arm in range(arms)], context=50, store=store)
+    for arms, width in (1000, 50), (10_000, 20):  # with 50, the state would pass its limit
+        store, users = FOLDER / f"{arms}.db", RNG.normal(size=(100, width))
+        agent = tl.live([f"item-{arm}" for arm in range(arms)], context=width, store=store)
         with agent, StoreLearner(database := Database(store)) as learner:
             learner.round(staying=True)
             visit = [seconds(lambda u=u, a=agent: a.reward(a.choose(u), 0)) for u in users]
@@ -201,7 +201,8 @@ def scale():
             sizes = sa.text("SELECT kind, length(data) / 1e6 FROM thompsonlab_states")
             size = "SELECT avg(length(details) + length(arm) + 40) FROM thompsonlab_decisions"
             print(
-                f"{arms:,} arms: a decision of {database.run(size)[1]:.0f} bytes, a visit of "
+                f"{arms:,} arms and {width} features: a decision of "
+                f"{database.run(size)[1]:.0f} bytes, a visit of "
                 f"{1e3 * np.median(visit):.1f} ms; a snapshot takes {snapshot:.1f} s, {share:.1%} "
                 f"of the learner's time; in MB, {dict(database.rows(sizes))}"
             )
