@@ -61,36 +61,38 @@ def test_the_learner_as_a_command(server, tmp_path, monkeypatch):
             learner.terminate()
 
 
-def gunicorn(descriptor, *options):
+def gunicorn(descriptor, preloads):
+    options = ["--preload"] * preloads
     command = [sys.executable, "-m", "gunicorn", "--workers", "3", "--timeout", "240", *options]
     return [*command, "--pythonpath", ROOT / "examples", "--bind", f"fd://{descriptor}", "shop:app"]
 
 
-def uwsgi(descriptor, *options):
+def uwsgi(descriptor, preloads):
     """Debian's build embeds Debian's Python, and by default it runs no threads between requests."""
     own = f"uwsgi_python{sysconfig.get_config_var('py_version_nodot')}"
     if not Path(program("uwsgi_python3")).with_name(own).exists():
         give_up("uWSGI is built for another version of Python")
     paths = ROOT / "examples", ROOT, sysconfig.get_path("purelib")
-    command = [own, "--master", "--processes", "3", "--die-on-term", "--need-app", *options]
+    command = [own, "--master", "--processes", "3", "--die-on-term", "--need-app"]
+    command += ["--lazy-apps"] * (not preloads)
     command += [f"--pythonpath={path}" for path in paths]
     return [*command, "--disable-logging", "--http-socket", f"fd://{descriptor}", "-w", "shop:app"]
 
 
 @pytest.mark.parametrize(
-    ("web_server", "options", "database"),
+    ("web_server", "preloads", "database"),
     [
-        (gunicorn, ["--preload"], "sqlite"),
-        (gunicorn, [], "postgresql"),
-        (uwsgi, [], "postgresql"),
-        (uwsgi, ["--lazy-apps"], "sqlite"),
+        (gunicorn, True, "sqlite"),
+        (gunicorn, False, "postgresql"),
+        (uwsgi, True, "postgresql"),
+        (uwsgi, False, "sqlite"),
     ],
 )
-def test_the_example_behind_a_web_server(web_server, options, database, tmp_path, request):
+def test_the_example_behind_a_web_server(web_server, preloads, database, tmp_path, request):
     store = str(tmp_path / "shop.db")
     if database == "postgresql":
         store = request.getfixturevalue("server").database()
-    if "--preload" not in options:  # or each worker would load JAX to make it
+    if not preloads:  # or each worker would load JAX to make it
         tl.live(["red", "green", "blue"], store=store, name="button").close()
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -110,7 +112,7 @@ def test_the_example_behind_a_web_server(web_server, options, database, tmp_path
             return decision
 
         given = {"env": os.environ | {"SHOP_STORE": store, "HOME": str(tmp_path)}, "cwd": tmp_path}
-        command = web_server(listener.fileno(), *options)
+        command = web_server(listener.fileno(), preloads)
         web = subprocess.Popen(command, pass_fds=[listener.fileno()], **given)
         try:
             with ThreadPoolExecutor(6) as pool:
