@@ -89,7 +89,7 @@ def test_a_lost_file_is_noticed_before_a_reward_is_acknowledged(how, tmp_path):
     copy(store, backup)
     with learning(store):
         decisions = agent.choose_many(3000)
-        agent._database.checkpoint(erasing=True)
+        agent._database.erase_log()
         agent.reward(decisions[0], 1)
         agent.sync()
         if how == "copied over":

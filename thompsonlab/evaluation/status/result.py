@@ -122,7 +122,7 @@ def _warnings(activity: Activity) -> list[str]:
             f"{activity.reason}"
         )
     if _is_stalled(activity):
-        cause = "no learner is running, so run `thompsonlab learn`"
+        cause = "no learner is running, so start one with the command learn"
         if activity.learning:
             cause = "its learner is slow or failing"
         found.append(

@@ -217,7 +217,7 @@ class StoredAgent(FrontEnd[Published]):
                 theirs = DECISIONS.c.id.in_(ids)
                 deleted += history.prune(self._database, row.id, theirs, waiting_too=True)
         self._users.forget(hashed)
-        self._database.checkpoint(erasing=True)
+        self._database.erase_log()
         return deleted
 
     def _record(self, view: Published, records: Records) -> None:

@@ -4,6 +4,7 @@ import copy
 import importlib
 import os
 import threading
+import time
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from thompsonlab.serving.store.postgresql import PostgresqlServer
 
 TIMEOUT = 5.0  # seconds for a lock or an answer, after which the store counts as unreachable
+ERASING_TRIES = 20
 
 
 class Busy(StoreError):
@@ -123,16 +125,29 @@ class Database:
             except self._errors as error:
                 raise self._failure(error) from None
 
-    def checkpoint(self, erasing: bool = False) -> None:
-        """Keep SQLite's log short, unless the store is busy. `erasing` empties it of old pages."""
-        if isinstance(self._backend, SqliteFile) and (erasing or self._backend.checkpoint_is_due()):
-            with suppress(StoreError), self.connected():
+    def checkpoint(self) -> None:
+        """Keep SQLite's log short, unless the store is busy."""
+        if isinstance(self._backend, SqliteFile) and self._backend.log_bytes() > LOG_BYTES:
+            with suppress(StoreError), self.transaction():
+                self._backend.checkpoint()
+
+    def erase_log(self) -> None:
+        """Empty SQLite's log of the old pages, which still show what has been deleted.
+
+        Another process may be in the way at every try, and then its traffic overwrites them.
+        """
+        if not isinstance(self._backend, SqliteFile):
+            return
+        with suppress(StoreError), self.connected():
+            for _ in range(ERASING_TRIES):
                 with self.transaction():
                     self._backend.checkpoint()
-                if erasing:  # the log is cut at the next write
-                    self.run("PRAGMA journal_size_limit = 0")
-                    self.run(f"PRAGMA user_version = {self.run('PRAGMA user_version')[1]}")
-                    self.run(f"PRAGMA journal_size_limit = {LOG_BYTES}")
+                self.run("PRAGMA journal_size_limit = 0")  # the log is cut at the next write
+                self.run(f"PRAGMA user_version = {self.run('PRAGMA user_version')[1]}")
+                self.run(f"PRAGMA journal_size_limit = {LOG_BYTES}")
+                if self._backend.log_bytes() < 2 * self.run("PRAGMA page_size")[1]:
+                    return
+                time.sleep(1 / ERASING_TRIES)
 
     def version(self) -> int | None:
         """That of the schema, or None if the tables have not been made."""

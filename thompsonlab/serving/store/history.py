@@ -96,5 +96,5 @@ def prune(database: Database, agent: int, which: Any, waiting_too: bool = False)
         database.checkpoint()
     called = EVENTS.c.decision.is_(None), EVENTS.c.made < database.now - ANSWERED
     database.rows(EVENTS.delete().where(own, learned, *called))
-    database.checkpoint(erasing=True)
+    database.erase_log()
     return len(ids)

@@ -32,7 +32,7 @@ def make_ready(database: Database) -> str:
         except Busy:
             if time.monotonic() > deadline:
                 raise
-        database.checkpoint(erasing=True)
+        database.erase_log()
     return database.rows(sa.select(STORE.c.secret))[0].secret
 
 

@@ -96,10 +96,6 @@ class PostgresqlServer:
     def require_in_place(self, log: int | None) -> None:
         """The server looks after its own files."""
 
-    def checkpoint_is_due(self) -> bool:
-        """And after its own log."""
-        return False
-
 
 def _result(connection: Any, deadline: float) -> Any:
     """The answer to the statement that was sent."""

@@ -98,9 +98,9 @@ class SqliteFile:
             )
         return found or None
 
-    def checkpoint_is_due(self) -> bool:
-        """Whether the log has outgrown its limit."""
-        return _stat(self._log)[1] > LOG_BYTES
+    def log_bytes(self) -> int:
+        """The size of the write-ahead log."""
+        return _stat(self._log)[1]
 
     def checkpoint(self) -> None:
         """Copy the log into the file. The caller holds the write lock, on another connection.
