@@ -17,6 +17,9 @@ def learn(store: str | Path, *, once: bool = False) -> None:
         store: The path of an SQLite file, or a PostgreSQL URL.
         once: Return once all is learned, or is left to another learner. By default, never.
 
+    Returns:
+        Nothing; `status` tells what has been learned.
+
     Raises:
         InputError: If the store has no agent.
         StoreError: If the store cannot be reached at first, or fails in a way that lasts.
