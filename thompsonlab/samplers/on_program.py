@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from thompsonlab.models.base import Arms, Feedback, Model, Spec, same_as
@@ -74,7 +75,10 @@ class OnProgram(ParameterSampler):
         centring = None if hierarchy is None else Centring.of_prior(hierarchy, centre[0])
         sampler = self._under(centring)
         keys = jax.random.split(jax.random.key(0), STARTS)
-        starts = jax.vmap(lambda key: sampler.model.sample_prior(key, spec))(keys)
+        starts = jax.vmap(lambda key: self.model.sample_prior(key, spec))(keys)
+        if hierarchy is not None:
+            white = np.random.default_rng(0).normal(size=starts.shape).astype(starts.dtype)
+            starts = jnp.where(hierarchy.moved, white, starts)
         own = sampler.init(key, spec)
         return ProgramState(own, centring, starts, jnp.zeros(()), jnp.zeros((), bool))
 

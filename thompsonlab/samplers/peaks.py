@@ -29,7 +29,8 @@ def has_several_peaks(model: Model, history: History, starts: Array) -> Array:
         lengths *= jnp.where(way * before > 0, 1.2, jnp.where(way * before < 0, 0.5, 1))
         return (at + way * lengths, lengths, way, jnp.where(number > CLIMBS, top, values)), values
 
-    first = starts, jnp.full_like(starts, 0.1), 0 * starts, jnp.zeros(len(starts), starts.dtype)
+    lengths = jnp.broadcast_to(0.1 * starts.std(0), starts.shape)  # in the model's own units
+    first = starts, lengths, 0 * starts, jnp.zeros(len(starts), starts.dtype)
     (*_, top), values = jax.lax.scan(climb, first, jnp.arange(CLIMBS + 1 + len(BETWEEN)))
     finished = jnp.abs(top - values[3 * CLIMBS // 4]) < ON_TOP
     apart = values[CLIMBS + 1 :].min(0) < top - DIP

@@ -74,19 +74,20 @@ def test_given_any_scales_a_gaussian_posterior_becomes_standard_normal(model):
     with jax.enable_x64():
         log_density, structure = in_numpyro(model) if model else crossed_in_pymc()
         moved = Hierarchy.find(non_centred.centred(structure).structure).moved
-        recentred, own, _ = recentring(log_density, structure, np.zeros(len(moved)))
+        recentred, own, _, inverse = recentring(log_density, structure, np.zeros(len(moved)))
 
         @jax.jit
         def measured(white):
             at, jacobian = own(white[None])[0], jax.jacfwd(lambda z: own(z[None])[0])(white)
             value, slope = jax.value_and_grad(recentred)(white)
-            return slope, value - log_density(at) - jnp.linalg.slogdet(jacobian)[1]
+            return slope, value - log_density(at) - jnp.linalg.slogdet(jacobian)[1], at
 
         for log_scale in (-6, -2, 1):
             white = np.where(moved, RNG.normal(size=len(moved)), log_scale)
-            slope, jacobian_error = jax.device_get(measured(white))
+            slope, jacobian_error, at = jax.device_get(measured(white))
             np.testing.assert_allclose(slope[moved], -white[moved], atol=0.01)
             assert abs(jacobian_error) < 1e-6
+            np.testing.assert_allclose(inverse(at[None])[0], white, atol=1e-6)
 
 
 def test_pooled_beta_and_gamma_variables_have_no_funnel_either():

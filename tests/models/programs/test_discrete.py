@@ -78,6 +78,20 @@ def test_a_live_agent_that_sits_on_one_of_several_peaks_says_so():
         agent.record(["a", "b"], [0.5, -0.5])
 
 
+@pytest.mark.slow
+def test_so_does_one_on_a_hierarchy_in_raw_units():
+    def labs(arm, reward, arms):
+        mu = sample(
+            "mu", dist.Normal(100.0 + 50 * sample("high", dist.Bernoulli(0.5), **MARKED), 3)
+        )
+        effect = sample("effect", dist.Normal(mu, sample("tau", dist.HalfNormal(5))).expand([arms]))
+        sample("y", dist.Normal(effect[arm], 40), obs=reward)
+
+    agent = tl.live(["a", "b"], "laplace-ts", model=labs, outcome="real", seed=0)
+    with pytest.warns(UserWarning, match="several peaks"):
+        agent.record(["a", "b"], [118, 130])
+
+
 @pytest.mark.thorough
 def test_an_audit_weighs_separate_peaks_and_fails_a_sampler_that_keeps_to_one():
     def peaks():

@@ -20,7 +20,7 @@ def accuracy(result: JudgedSamplers) -> list[ReportFigure]:
     """Each sampler's error and speed."""
     drawn = _finite_draws(result)
     verdicts = result.verdicts.values()
-    speed = [_speed(result)] if any(verdict.ess_per_second > 0 for verdict in verdicts) else []
+    speed = [_speed(result)] if sum(each.ess_per_second > 0 for each in verdicts) > 1 else []
     if not drawn or result.reference.fault is not None:
         return speed
     choices = [_choices(result)] if any("choice" in verdict.errors for verdict in verdicts) else []

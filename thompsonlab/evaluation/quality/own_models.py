@@ -16,9 +16,11 @@ from thompsonlab.evaluation.quality.naming import Naming, numpyro_naming, pymc_n
 from thompsonlab.evaluation.quality.problem import Problem, at_each, require_size
 from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.models.programs import pymc_graphs
+from thompsonlab.models.programs.bridge import require_indices_within
 from thompsonlab.models.programs.density import Density, recentring
 from thompsonlab.models.programs.hierarchy import ProgramStructure, split_up
 from thompsonlab.models.programs.numpyro_joint import Joint
+from thompsonlab.models.programs.prior_draws import numpyro_draws, pymc_draws
 from thompsonlab.runtime.traced import Traced
 
 
@@ -37,14 +39,16 @@ def from_numpyro(
     require_size(size := sum(map(math.prod, joint.shapes.values())))
     naming = numpyro_naming(model, joint)
     shown = shown_variables(list(joint.shapes), naming.names, var_names, arms)
-    joint.require_summable(model, joint.terms)
 
     def log_density(flat: Array) -> Array:
         return joint.log_density(model, split_up(flat, joint.shapes), joint.terms)
 
-    structure = joint.structure(lambda: model, joint.terms)
+    require_indices_within(log_density, centre := np.zeros(size))
+    joint.require_summable(model, joint.terms)
+    structure, draws = joint.structure(lambda: model, joint.terms), numpyro_draws(model)
+    draws = [draw for draw in draws if draw.shape == centre.shape]
     return _problem(
-        "your NumPyro model", log_density, structure, np.zeros(size), shown, naming, arms
+        "your NumPyro model", log_density, structure, centre, draws, shown, naming, arms
     )
 
 
@@ -66,7 +70,11 @@ def from_pymc(
 
     structure = pymc_graphs.pymc_structure(model, shapes, [*model.observed_RVs, *model.potentials])
     naming = pymc_naming(model, shapes)
-    problem = _problem("your PyMC model", log_density, structure, centre, shown, naming, arms)
+    require_indices_within(lambda flat: (log_density(flat), naming.variables(flat[None])), centre)
+    draws = pymc_draws(model, shapes)
+    problem = _problem(
+        "your PyMC model", log_density, structure, centre, draws, shown, naming, arms
+    )
     return dataclasses.replace(problem, pymc_model=model, labels=pymc_graphs.pymc_labels(model))
 
 
@@ -115,16 +123,18 @@ def _problem(
     log_density: Callable[[Array], Array],
     structure: ProgramStructure,
     centre: np.ndarray,
+    draws: list[np.ndarray],
     shown: list[str],
     naming: Naming,
     arms: str | None,
 ) -> Problem:
     about = (
-        "Chains start near the model's own starting point. Unless the reference is by quadrature, "
-        "a peak far from there may be missed by it and by every sampler alike."
+        "Peaks are sought from draws of the prior, and from near the model's own starting point. "
+        "One that none of those leads to may be missed by the reference and every sampler alike."
     )
     if recentred := recentring(log_density, structure, centre):
-        log_density, own, centre = recentred
+        log_density, own, centre, white = recentred
+        draws = draws and list(np.asarray(white(np.array(draws, float))))
         naming = naming._replace(own=own)
         about += (
             " The library's samplers move in coordinates whose centring was fitted to the data."
@@ -145,7 +155,7 @@ def _problem(
     return Problem(
         name=name,
         about=about,
-        model=Density.around(log_density, centre),
+        model=Density.around(log_density, centre, draws),
         spec=Spec(arms=0, features=0, horizon=1, capacity=1),
         rows=Feedback(*jax.device_put(no_rows)),
         names=names,

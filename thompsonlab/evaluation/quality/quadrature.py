@@ -34,6 +34,11 @@ def quadrature(
     log_mass[np.isnan(log_mass)] = -np.inf  # overflow, far out in a tail
     if not np.isfinite(log_mass.max()):
         return None
+    for peak in getattr(problem.model, "peaks", ())[1:]:  # a far one may lie between nodes
+        place = np.arcsinh(frame.white(peak[None]))
+        nearest = parameters(nodes[np.abs(nodes - place).sum(1).argmin()])
+        if not problem.log_density(nearest) > problem.log_density(peak) - 1:
+            return None
     mass = np.exp(log_mass - log_mass.max())
     mass /= mass.sum()
     truncated = mass[np.abs(nodes).max(1) > REACH - 0.5].sum() > 1e-6

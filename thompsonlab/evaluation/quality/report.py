@@ -123,11 +123,17 @@ def sections(result: JudgedSamplers) -> list[Section]:
         }
         for name, verdict in result.verdicts.items()
     )
+    kinds = {kind for verdict in result.verdicts.values() for kind in verdict.errors}
     errors = (
         "The largest error over the parameters, with its noise floor in brackets: what exact draws "
-        "with the same effective sample size would show. “Choices” is the total variation from "
-        "exact Thompson sampling's arm probabilities. The Stein discrepancy is not judged."
+        "with the same effective sample size would show."
     )
+    if "choice" in kinds:
+        errors += (
+            " “Choices” is the total variation from exact Thompson sampling's arm probabilities."
+        )
+    if "stein" in kinds:
+        errors += " The Stein discrepancy is not judged."
     chains = (
         "The worst over the parameters. These describe how chains mix, and say nothing of whether "
         "an approximation is right. Seconds include warm-up, and leave out compiling and training."

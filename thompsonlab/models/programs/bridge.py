@@ -1,7 +1,7 @@
 """What a probabilistic program must be able to do, whichever library it is written in."""
 
 import abc
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -108,6 +108,43 @@ def require_latent(latent: Any) -> None:
         )
 
 
+def require_indices_within(function: Callable[[Array], Any], point: np.ndarray) -> None:
+    """Refuse a model that indexes past an array's end, where JAX would take the last element."""
+
+    def only_traced(at: Array) -> None:  # with no result, only the indices are compiled
+        function(at)
+
+    try:
+        found = _index_checked(only_traced, point)[0]
+    except ValueError as refusal:
+        if "checkify-of-vmap-of-while" in str(refusal):  # a loop that JAX cannot check
+            return
+        raise
+    if found:
+        raise InputError(
+            f"The model indexes past an array's end ({found.strip(' .')}); number its groups from "
+            "0, and size its arrays to hold them all."
+        )
+
+
+def _index_checked(function: Callable[..., Any], *arguments: Any) -> tuple[str | None, Any]:
+    """The first index that is out of bounds, if any, and the function's result."""
+
+    def run(function: Callable[..., Any]) -> Any:
+        checked = checkify.checkify(function, checkify.index_checks)
+        return jax.jit(checked, compiler_options=UNOPTIMISED)(*arguments)
+
+    def with_constants_folded(*given: Any) -> Any:
+        with jax.ensure_compile_time_eval():
+            return function(*given)
+
+    error, result = run(function)
+    # JAX itself writes out of bounds on purpose, as in the `tril_indices` that an LKJ prior needs.
+    if error.get() and error.get_exception().prim.startswith("scatter"):
+        error, result = run(with_constants_folded)
+    return error.get(), result
+
+
 def require_sound(bridge: Bridge, point: np.ndarray) -> None:
     """Refuse a program that indexes past an array's end, or whose rows affect one another."""
     few, more = bridge.example(bridge.arms + 1), bridge.example(bridge.arms + 3)
@@ -116,9 +153,8 @@ def require_sound(bridge: Bridge, point: np.ndarray) -> None:
     def densities(flat: Array, *both: ProgramRows) -> list[tuple[Array, Array]]:
         return [(bridge.log_prior(flat, rows), bridge.log_likelihood(flat, rows)) for rows in both]
 
-    checked = checkify.checkify(densities, checkify.index_checks)
-    error, found = jax.jit(checked, compiler_options=UNOPTIMISED)(point, few, more)
-    if error.get():
+    error, found = _index_checked(densities, point, few, more)
+    if error:
         raise InputError(
             f"The program indexes past an array's end with {bridge.arms} arms and "
             f"{bridge.features} features; size its arrays by arms and by features.shape[1]."

@@ -51,7 +51,14 @@ class Centring(NamedTuple):
 
     def placed(self, hierarchy: Hierarchy, white: Array) -> tuple[Array, Array]:
         """The program's own coordinates at these, and the log of the map's Jacobian."""
-        at, slope = jnp.where(hierarchy.moved, self.point, white), self.slope
+        return self._mapped(hierarchy, white, backwards=False)
+
+    def white(self, hierarchy: Hierarchy, own: Array) -> Array:
+        """The coordinates that are `placed` at these of the program's own."""
+        return self._mapped(hierarchy, own, backwards=True)[0]
+
+    def _mapped(self, hierarchy: Hierarchy, given: Array, backwards: bool) -> tuple[Array, Array]:
+        at, slope, white = jnp.where(hierarchy.moved, self.point, given), self.slope, given
         residual, inverse_scale = hierarchy.residuals(at)
         precision = jnp.where(hierarchy.local, inverse_scale**2 + self.information, 1)
         log_jacobian = -jnp.log(precision).sum() / 2
@@ -68,13 +75,20 @@ class Centring(NamedTuple):
             followed = local * (inverse * pull + coupling) / precision[:, None]
             joint = self.coupling[shared] + pull.T @ kept - coupling.T @ followed
             gradient = slope[shared] - residual @ kept - slope @ followed
+            if backwards:
+                gap = joint @ (given - at)[shared] - gradient
+                solved = solve_triangular(jnp.linalg.cholesky(joint), gap, lower=True)
+                white = white.at[shared].set(solved)
             shift, log_volume = _gaussian(joint, gradient, white[shared])
             at, slope = at + (units * shift).sum(1), slope - (coupling * shift).sum(1)
             log_jacobian += log_volume
         for level in hierarchy.levels:
             gradient = slope - inverse_scale * hierarchy.residuals(at)[0]
+            if backwards:
+                gap = given - at - gradient / precision
+                white = jnp.where(level, gap * jnp.sqrt(precision), white)
             at += jnp.where(level, gradient / precision + white * jax.lax.rsqrt(precision), 0)
-        return at, log_jacobian
+        return white if backwards else at, log_jacobian
 
     def fitted(
         self,

@@ -1,8 +1,7 @@
 """A posterior known only by its log density, such as one written in NumPyro or PyMC."""
 
-import warnings
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -12,15 +11,16 @@ from jax import Array
 
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
+from thompsonlab.models.programs.bridge import UNOPTIMISED
 from thompsonlab.models.programs.centring import Centring
 from thompsonlab.models.programs.hierarchy import Hierarchy, ProgramStructure
 from thompsonlab.models.programs.non_centred import centred
+from thompsonlab.models.programs.peak_search import best_first, climbed, distinct_peaks, peaks_from
 from thompsonlab.runtime.programs import light_program
 from thompsonlab.runtime.traced import Traced
 
 OPTIMISATIONS, COLUMNS = 8, 32
-LEVEL = 0.5  # the steepest slope at a peak
-NEGLIGIBLE = 12  # nats below the highest peak
+FROM_PRIOR, MOST_SIZE, MOST_WORK = 32, 30, 5000  # optimisations, for a model within these
 
 
 class Density(Model):
@@ -39,26 +39,34 @@ class Density(Model):
     work: float = eqx.field(static=True)
 
     @classmethod
-    def around(cls, log_density: Callable[[Array], Array], centre: Array | np.ndarray) -> "Density":
-        """Scatter starts within 2 of `centre`, as Stan does, and find modes from the best."""
+    def around(
+        cls, log_density: Callable[[Array], Array], centre: np.ndarray, draws: Sequence[np.ndarray]
+    ) -> "Density":
+        """Seek modes from within 2 of `centre`, as Stan does, and from these draws of the prior."""
         traced = Traced(log_density, np.asarray(centre), twice_differentiated=True)
         compiled = _cost.compiled(traced, np.asarray(centre))
+        size, work = len(centre), traced.work(np.asarray(centre))
 
         def cost(at: np.ndarray) -> tuple[float, np.ndarray]:
             value, slope = compiled(at)
             return float(np.nan_to_num(value, nan=np.inf, posinf=np.inf)), np.asarray(slope)
 
-        tried = np.asarray(centre) + np.random.default_rng(0).uniform(-2, 2, (64, len(centre)))
-        costs = np.array([value + 0 * slope.sum() for value, slope in map(cost, tried)])
-        if not np.isfinite(costs).any():
+        starts = best_first(cost, centre + np.random.default_rng(0).uniform(-2, 2, (64, size)))
+        drawn = np.reshape(draws, (-1, size))
+        drawn = np.where(np.isfinite(drawn), drawn, centre)  # a vague prior's draws can overflow
+        near = [climbed(cost, start, np.ones(size)) for start in starts[:OPTIMISATIONS]]
+        small = size <= MOST_SIZE and work <= MOST_WORK
+        far = peaks_from(cost, drawn, FROM_PRIOR if small else OPTIMISATIONS)
+        if not (near or far):
             raise InputError(
                 "The model's log density or its gradient is not finite anywhere near its starting "
                 "point; check that the observed values are possible under it."
             )
-        starts = tried[np.argsort(costs)[: np.isfinite(costs).sum()]]
-        peaks = _distinct_peaks(cost, starts[:OPTIMISATIONS])
-        starts = starts if len(peaks) == 1 else peaks  # so that chains are likely to meet each
-        return cls(traced, jnp.asarray(starts), jnp.asarray(peaks), traced.work(np.asarray(centre)))
+        peaks = distinct_peaks(cost, near + far)
+        peaks = peaks if len(peaks) else starts[:1]
+        missed = not any(end.cost < cost(peaks[0])[0] + 1 for end in near)
+        starts = peaks if len(peaks) > 1 or missed else starts  # so that chains meet each peak
+        return cls(traced, jnp.asarray(starts), jnp.asarray(peaks), work)
 
     @property
     def peak(self) -> Array:
@@ -91,15 +99,26 @@ class Density(Model):
         raise InputError("A bare log density cannot simulate data; leave out calibrate.")
 
 
+class Recentring(NamedTuple):
+    """A posterior in the coordinates of a centring.
+
+    Attributes:
+        log_density, centre: In those coordinates.
+        own: From (1, size) of them to the model's own.
+        white: From (any, size) of the model's own to them.
+    """
+
+    log_density: Callable[[Array], Array]
+    own: Callable[[Array], Array]
+    centre: np.ndarray
+    white: Callable[[np.ndarray], Array]
+
+
 def recentring(
     log_density: Callable[[Array], Array], structure: ProgramStructure, centre: np.ndarray
-) -> tuple[Callable[[Array], Array], Callable[[Array], Array], np.ndarray] | None:
-    """A posterior in the coordinates of a centring that is fitted to it, if it is hierarchical.
-
-    Returns:
-        The log density in those, the map from (1, size) of them to its own, and its centre.
-    """
-    structure, as_written = centred(structure)
+) -> Recentring | None:
+    """A posterior in the coordinates of a centring that is fitted to it, if it is hierarchical."""
+    structure, as_written, as_centred = centred(structure)
     if (hierarchy := Hierarchy.find(structure)) is None:
         return None
 
@@ -121,7 +140,11 @@ def recentring(
     def own(white: Array) -> Array:
         return as_written(placed(white[0])[0])[0][None]
 
-    return recentred, own, np.where(hierarchy.moved, 0, centring.point)
+    def white(at: Array) -> Array:
+        return jax.tree.map(jnp.asarray, centring).white(hierarchy, as_centred(at))
+
+    each_white = jax.jit(lambda points: jax.lax.map(white, points), compiler_options=UNOPTIMISED)
+    return Recentring(recentred, own, np.where(hierarchy.moved, 0, centring.point), each_white)
 
 
 @light_program
@@ -132,30 +155,3 @@ def _fitted(log_density: Callable[[Array], Array], hierarchy: Hierarchy, start: 
 @light_program
 def _cost(log_density: Traced, at: Array) -> tuple[Array, Array]:
     return jax.value_and_grad(lambda at: -log_density(at))(at)
-
-
-def _distinct_peaks(
-    cost: Callable[[np.ndarray], tuple[float, Any]], starts: np.ndarray
-) -> np.ndarray:
-    """Distinct local modes, the highest first. Negligible ones are left out."""
-    from scipy import optimize
-
-    # BFGS learns the whole curvature, which a badly scaled posterior needs, at a cubic cost.
-    method = "BFGS" if starts.shape[1] <= 100 else "L-BFGS-B"
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        options = {"jac": True, "method": method, "options": {"maxiter": 500}}
-        optima = [optimize.minimize(cost, start, **options) for start in starts]
-    ends = sorted((each for each in optima if np.isfinite(each.fun)), key=lambda each: each.fun)
-    # An end that is still on a slope is no peak: it may be on its way into the neck of a funnel.
-    level = [end for end in ends if np.abs(end.jac).max() < LEVEL]
-    ends = level if level and level[0] is ends[0] else ends[:1]
-    peaks: list[np.ndarray] = []
-    for end in ends:
-        between = (
-            [cost(end.x + share * (peak - end.x))[0] for share in (0.25, 0.5, 0.75)]
-            for peak in peaks
-        )
-        apart = all(not np.max(costs) < end.fun + 1 for costs in between)
-        if apart and end.fun < ends[0].fun + NEGLIGIBLE:
-            peaks.append(end.x)
-    return np.array(peaks or starts[:1])

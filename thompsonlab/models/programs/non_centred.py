@@ -17,10 +17,11 @@ from thompsonlab.models.programs.multipliers import multipliers
 
 
 class Restated(NamedTuple):
-    """The structure in centred variables, and the map from those back with its log Jacobian."""
+    """The structure in centred variables, the map back with its log Jacobian, and the map there."""
 
     structure: ProgramStructure
     as_written: Callable[[Array], tuple[Array, Array]]
+    as_centred: Callable[[Array], Array]
 
 
 def centred(structure: ProgramStructure) -> Restated:
@@ -41,7 +42,7 @@ def centred(structure: ProgramStructure) -> Restated:
         if not any(sizes[other] > 1 for other in each.reads.intersection(real))
     }
     if not scales:
-        return Restated(structure, lambda flat: (flat, jnp.zeros(())))
+        return Restated(structure, lambda flat: (flat, jnp.zeros(())), lambda flat: flat)
 
     def written(values: Values) -> Values:
         return {**values, **{name: values[name] / size(values) for name, size in scales.items()}}
@@ -61,7 +62,12 @@ def centred(structure: ProgramStructure) -> Restated:
         )
         return jnp.concatenate([part.ravel() for part in written(values).values()]), log_jacobian
 
+    def as_centred(flat: Array) -> Array:
+        values = split_up(flat, shapes)
+        values |= {name: values[name] * size(values) for name, size in scales.items()}
+        return jnp.concatenate([part.ravel() for part in values.values()])
+
     restated = ProgramStructure(
         shapes, centred_priors, lambda at, out: others(written(at), out), bounded
     )
-    return Restated(restated, as_written)
+    return Restated(restated, as_written, as_centred)

@@ -1,9 +1,11 @@
 """Running a NumPyro function at unconstrained values, and reading its sites."""
 
+import itertools
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -59,6 +61,29 @@ def draw(model: Callable[[], Any], key: Array, given: Mapping[str, Array] | None
     with _HANDLERS:
         seeded = handlers.seed(handlers.substitute(model, dict(given or {})), key)
         return handlers.trace(seeded).get_trace()
+
+
+def draw_or_scatter(model: Callable[[], Any], key: Array) -> Sites:
+    """Likewise, but a variable that cannot be drawn lies within 2 of zero, unconstrained."""
+    from numpyro import handlers
+    from numpyro.distributions import biject_to
+
+    numbers = itertools.count()
+
+    def value(site: Any) -> Any:
+        if site["type"] != "sample" or site["is_observed"]:
+            return None
+        own, distribution = jax.random.fold_in(key, next(numbers)), site["fn"]
+        leading = site["kwargs"].get("sample_shape") or ()
+        try:
+            return distribution.sample(own, leading)
+        except NotImplementedError:
+            transform = biject_to(distribution.support)
+            shape = transform.inverse_shape(distribution.shape(leading))
+            return transform(jax.random.uniform(own, shape, minval=-2, maxval=2))
+
+    with _HANDLERS:
+        return handlers.trace(handlers.substitute(model, substitute_fn=value)).get_trace()
 
 
 def unconstrained(sites: Sites) -> Array:
