@@ -115,7 +115,7 @@ def read_events(
             settled = event_rows.settled_rows(table, found["converted_at"], time, times, played)
         found["converted_at"] = time and found["converted_at"]
         columns = {"arm": arm, "reward": reward, "propensity": propensity, **found}
-        roles = _roles(table, columns, roles, folded=rows > table.rows or pruned.any())
+        roles = _roles(table, columns, roles, folded=rows > table.rows or bool(pruned.any()))
         if user is None and not found["user"]:
             spare = [column for column, role in roles.items() if role == "ignored"]
             split = arm, len(arms), float(propensities.mean())

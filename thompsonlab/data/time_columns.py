@@ -14,7 +14,7 @@ UNPAID = r"'(?i)|0+([.,]0*)?|false|no|f|n|nan?'"
 # Moments in a user's life or an export's, which seldom are the visit's.
 OTHER_MOMENT = re.compile(r"\b(sign(ed)? ?up|birth|dob|regist|join|install|last|export|updated)")
 _TIME_NAME = re.compile(r"(.* )?(date|day|week|timestamp|ts|dt|period)( (index|number|id|utc))?")
-_MOMENT_NAME = re.compile(r".*\b(time|at)\b.*|.*since start.*")
+_MOMENT_NAME = re.compile(r".*\b(time|at)\b.*")
 _ID_NAME = re.compile(r".*\b(id|key|user|number)")
 _DATE = re.compile(r"(?i)\d{4}[-/.]\d+[-/.]\d|\d+[-/. ]\w+[-/. ]\d{2}|[a-z]{3,},? \d+,? .*\d{4}")
 _STAMP = re.compile(r"[12](\d{7,}(\.\d*)?|\.\d+[eE]\+?\d+)")
@@ -37,8 +37,8 @@ def visit_time(table: Table, named: str | None, columns: Sequence[str]) -> str |
     for column in columns:
         cell, name = next(iter(first_cells(table, column)), ""), words(column)
         stamp = _STAMP.fullmatch(cell)
-        sure = _DATE.match(cell) or _TIME_NAME.fullmatch(name) or "since start" in name
-        sure = sure or (stamp and _MOMENT_NAME.fullmatch(name))
+        sure = bool(_DATE.match(cell) or _TIME_NAME.fullmatch(name) or "since start" in name)
+        sure |= bool(stamp and _MOMENT_NAME.fullmatch(name))
         if not (sure or (stamp and not _ID_NAME.fullmatch(name))):
             continue
         try:

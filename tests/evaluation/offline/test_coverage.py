@@ -28,7 +28,9 @@ def assert_honest(kinds, found):
 @pytest.mark.thorough
 @pytest.mark.parametrize("kinds", [("ramp", "halving"), ("heavier",), ("jackpot", "sticky")])
 def test_equal_arms_are_covered_and_level(kinds):
-    assert_honest(kinds, logs.measure(kinds, 150, 1500, np.random.default_rng(0)))
+    # A log that no jackpot came in looks like one of clicks: 22% do at 1,500 events, 1% at 4,500.
+    length = 4500 if "jackpot" in kinds else 1500
+    assert_honest(kinds, logs.measure(kinds, 150, length, np.random.default_rng(0)))
 
 
 def test_students_interval_fails_on_those_rewards():

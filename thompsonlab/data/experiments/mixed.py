@@ -13,7 +13,7 @@ from thompsonlab.data.experiments.metrics import Cells
 
 STEADIER = 4  # times less variance in the log rate, for a reading to be preferred
 LEAST_DRIFT = 0.04  # the variance of the log rate that calls for an explanation
-LIKELY_PERIODS, SURE_PERIODS, FEWEST_RISES = 4, 6, 8
+LIKELY_PERIODS, SURE_PERIODS, FEWEST_RISES = 3, 6, 8
 _RUNNING = re.compile(r"\b(cum|cumul\w*|running|to date|so far|[my]td)\b")
 
 
@@ -55,12 +55,14 @@ def find_mix(cells: Cells, names: Sequence[str], means: Sequence[bool]) -> Mix |
 
 def all_running(frame: pd.DataFrame, mix: Mix, means: Sequence[bool]) -> pd.DataFrame:
     """The cells, in the order of time, with each period's own columns made running totals too."""
-    own = ["counts"] * (not mix.visitors) + ["orders"] * (not mix.metrics[0])
+    series = frame.groupby(["segment", "doubtful", "arm"])
+    falling = "orders" in frame and bool((series["orders"].diff() < 0).any())
+    own = ["counts"] * (not mix.visitors) + ["orders"] * (falling or not mix.metrics[0])
     for place in (place for place, runs in enumerate(mix.metrics) if not runs):
         own += [f"{name}{place}" for name in ("sum", "scaled", "squares", "mean_squares")]
     own = [name for name in own if name in frame]
     found = frame.copy()
-    found[own] = frame.groupby(["segment", "doubtful", "arm"])[own].cumsum()
+    found[own] = series[own].cumsum()
     visitors = found["counts"]
     for place, runs in enumerate(mix.metrics):
         found[f"excess{place}"] = found[f"sum{place}"] - visitors

@@ -76,13 +76,15 @@ def _mixed_or_not(
     runs = zip([str(roles["trials"]), *columns.metrics], [mix.visitors, *mix.metrics], strict=True)
     if own := [name for name, each in runs if not each]:
         found = found.noting(
-            f"Beside the running totals, {quoted(own)} was read as each period's own, and added "
-            "up; if no column is a running total, give --no-cumulative."
+            f"Beside the running totals, each period's own {quoted(own)} were added up; if no "
+            "column is a running total, give --no-cumulative."
         )
     if not options.cumulative and mix.periods < mixed.SURE_PERIODS:
         with suppress(InputError):
-            likely = mix.periods >= mixed.LIKELY_PERIODS
-            found, other = (found, alike()) if likely else (alike(), found)
+            other = alike()
+            if mix.periods < mixed.LIKELY_PERIODS:
+                note = "A column may be a running total; if so, give --cumulative."
+                found, other = other.noting(note), found
             return found.allowing(Alternative(other, RUNNING_OR_NOT))
     return found
 

@@ -55,7 +55,7 @@ def misassigned(events: Events) -> list[str]:
 
 def unsettled(events: Events) -> list[str]:
     """What the user must say before policies can be ranked."""
-    reading, reasons = events.reading, []
+    reading, reasons = events.reading, list[str]()
     if reading.direction is None and not events.values:
         reasons += filter(None, [direction_question(str(events.columns.get("reward")))])
     if reading.guests[1] > MOST_HIDDEN:
