@@ -188,7 +188,7 @@ def test_a_pymc_model_with_its_own_sampler_and_a_generic_one(sampler):
         ("wide", {"samplers": [broken]}, "a list of names"),
         ("wide", {"samplers": {"reference": "nuts"}}, "cannot be labelled"),
         ("wide", {"samplers": {"draws": broken}, "draws": "fit.nc"}, "choose another"),
-        ("wide", {"samplers": ["ps-ar"]}, "ps-ar: It does not take a GLM"),
+        ("wide", {"samplers": ["ps-ar"]}, "ps-ar: The number of features for PS-AR is 100"),
         ("wide", {"family": "poisson"}, "family does not apply"),
         ("wide", {"var_names": ["x0"]}, "no variable called 'x0'"),
         ("wide", {"chains": 1}, "chains is 1"),

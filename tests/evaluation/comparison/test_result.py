@@ -20,7 +20,7 @@ def played():
 def test_a_failed_appendix_audit_or_figure_is_named_and_loses_no_run(played, monkeypatch, tmp_path):
     assert "omitted" not in played.summary()
     monkeypatch.setattr(Study, "appendix", fail)
-    monkeypatch.setattr(checkpoints, "measure", fail)
+    monkeypatch.setattr(checkpoints, "Probe", fail)
     monkeypatch.setattr(report, "sections", fail)
     result = dataclasses.replace(played, study=dataclasses.replace(played.study, audit=True))
     page = result.save(tmp_path).read_text()

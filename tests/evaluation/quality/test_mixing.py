@@ -17,10 +17,16 @@ def test_the_diagnostics_are_those_of_arviz(length):
     dataset = xr.Dataset({"x": (("chain", "draw", "quantity"), values)})
     found, arviz = mixing(values), _arviz()
     squares = (dataset - dataset.mean(["chain", "draw"])) ** 2
+    # The last quantity has heavy tails, so its spread is judged on its ranks' normal scores.
+    halves = np.concatenate([noise[:, : length // 2], noise[:, -(length // 2) :]], 1)
+    ranks = stats.rankdata(halves).reshape(halves.shape)
+    scores = stats.norm.ppf((ranks - 3 / 8) / (ranks.size + 1 / 4))
+    of_ranks = arviz.ess(xr.Dataset({"x": (("chain", "draw"), scores**2)}), method="mean")
+    spreads = [*arviz.ess(squares, method="mean")["x"][:-1].values, float(of_ranks["x"])]
     for ours, theirs in [
         (found.ess_bulk, arviz.ess(dataset, method="bulk")),
         (found.ess_tail, arviz.ess(dataset, method="tail", prob=(0.05, 0.95))),
-        (found.ess_spread, arviz.ess(squares, method="mean")),
+        (found.ess_spread, {"x": spreads}),
         (found.rhat, arviz.rhat(dataset, method="rank")),
         (found.mcse, arviz.mcse(dataset, method="mean")),
     ]:

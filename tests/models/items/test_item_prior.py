@@ -26,13 +26,14 @@ def test_a_folder_of_the_first_format_still_predicts_the_same():
     np.testing.assert_allclose(alone[:2], expit([-2.9, -4.1]) * np.exp(0.13 / 2), rtol=0.15)
     figures = prior.rate, prior.story.sd.value, prior.drift.error(np.array([np.nan]))[0]
     np.testing.assert_allclose(figures, [0.0366024, 0.313668, 0.0199632], rtol=1e-4)
-    assert prior.settings[prior.recommended] == {"scale": 0.5}
+    assert prior.settings[prior.recommended] == {"scale": 0.5, "bonus": "log"}
 
 
 def test_a_prior_of_the_first_format_loses_nothing_when_saved_again(tmp_path):
     ItemPrior.load(SAVED_PRIOR).save(tmp_path)
     old, new = (json.loads((each / "prior.json").read_text()) for each in (SAVED_PRIOR, tmp_path))
     assert new.pop("columns")["reward"] == old.pop("columns")["clicks"]
+    old["settings"]["horizon-aware"]["bonus"] = "log"  # the only one that it had
     assert old | {"weights": new["weights"], "format": 3, "prefix": None, "wording": None} == new
 
 

@@ -101,7 +101,7 @@ def test_mistakes_in_training_are_refused():
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_saved_model_comes_back_the_same(kind, tmp_path):
-    past = PAST._replace(contexts=np.ones((PAST.arms, 1, 3)))
+    past = PAST._replace(contexts=np.ones((PAST.arms, 1, 3)), outcomes=np.ones((PAST.arms, 1)))
     model = shaken(KINDS[kind](past, width=8, depth=1))
     save_model(model, tmp_path / "model.safetensors")
     loaded = load_model(tmp_path / "model.safetensors")

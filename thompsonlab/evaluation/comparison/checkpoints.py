@@ -40,7 +40,8 @@ def audit_agents(result: Ranking) -> Appendix:
                     found.exact = common.scores(Probe(exact, plan, key), independent=True)
             advance(1)
 
-        names = [*agents, EXACT]
+        any_draws = any(getattr(agent, "posterior", None) is not None for agent in agents.values())
+        names = [*agents, *[EXACT] * any_draws]
         pools.side_by_side(measure, dict(zip(names, names, strict=True)))
     # Threads finish in any order.
     for table in (found.scores, found.choices, found.skipped, found.no_choices):
