@@ -26,10 +26,10 @@ def audit_agents(result: Ranking) -> Appendix:
     common, key = CommonHistories(study, plan), root_key(study.seed, "audit of agents")
     found = SampleQuality(result, common.trials, len(common.numbers), common.dyadic)
     agents: dict[str, Any] = {name: scored.agent for name, scored in result.agents.items()}
-    make_room()
     with progress_bar("Auditing the agents' samplers", len(agents) + 1) as advance:
 
         def measure(name: str) -> None:
+            make_room()
             with _noted(found.skipped, name):
                 if name in agents:
                     probe = Probe(agents[name], plan, key)
