@@ -13,7 +13,7 @@ from thompsonlab.errors import InputError
 from thompsonlab.evaluation.comparison.probing import DRAWS, Probe, Recording, coming_rounds
 from thompsonlab.evaluation.comparison.study import Study
 from thompsonlab.evaluation.quality.chains import Effort
-from thompsonlab.evaluation.quality.choices import shares_won, total_variation
+from thompsonlab.evaluation.quality.choices import shares_on_slates, shares_won, total_variation
 from thompsonlab.evaluation.quality.importance import importance_resampled
 from thompsonlab.evaluation.quality.problem import Problem, in_full_precision
 from thompsonlab.evaluation.quality.reference import find_reference
@@ -66,8 +66,8 @@ def compare_choices(probe: Probe, study: Study) -> Choices:
     """
     agent, plan = probe.recording.agent, probe.plan
     own = exact_model(agent.agent.posterior if isinstance(agent, Standardised) else probe.sampler)
-    true = exact_model(study.problem().oracle) or study.environment.true_model
-    if (model := true if own is None else own) is None:
+    model = own or exact_model(study.problem().oracle) or study.environment.true_model
+    if model is None:
         raise InputError("Its model has no exact posterior to compare with.")
     steps, count = sorted({math.ceil(s * plan.steps) for s in SHARES}), min(RUNS, study.runs)
     copies = max(probe.block // count, 1)  # of each run in a block, which share its tries
@@ -121,29 +121,20 @@ def _exact_choices(posed: _Posed, key: Array) -> tuple[np.ndarray, float]:
 
     The probabilities are NaN if the reference fails its own checks.
     """
-    model, spec, rows, slates, _ = posed
+    model, spec, rows, slates, costs = posed
     if isinstance(model, MixtureModel):
         return np.asarray(_conjugate_choices(posed, key)), CONJUGATE_DRAWS
     if type(model) is GLM and len(rows.features.T) <= MOST_WEIGHTED:
         parameters, ess = importance_resampled(model, spec, rows, key)
         if float(ess) >= EFFORT.wanted_ess:
-            return np.asarray(_choices(posed, parameters)), float(ess)
+            return np.asarray(shares_on_slates(model, parameters, slates, costs)), float(ess)
     names = [""] * model.prior_centre(spec).size
     problem = Problem(name="", model=model, spec=spec, rows=rows, names=names, slates=slates)
     reference = find_reference(problem, key, EFFORT)
     if reference.fault is not None:
         return np.full(slates.available.shape, np.nan), 1
     chained = reference.draws.values.reshape(-1, *problem.shape)
-    return np.asarray(_choices(posed, chained)), reference.ess
-
-
-@light_program
-def _choices(posed: _Posed, parameters: Any) -> Array:
-    def one(arms: Arms) -> Array:
-        means = jax.vmap(posed.model.mean_reward, (0, None))(parameters, arms)
-        return shares_won(means - posed.costs, arms.available)
-
-    return jax.lax.map(one, posed.slates)
+    return np.asarray(shares_on_slates(model, chained, slates, costs)), reference.ess
 
 
 @light_program

@@ -1,6 +1,7 @@
 """What a sampler's error does to a bandit: the change in how often each arm is played."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +23,7 @@ def choice_probabilities(problem: Problem, draws: Draws) -> np.ndarray | None:
         if (parameters := draws.values if problem.view is None else draws.parameters) is None:
             return None
         parameters = parameters.reshape(-1, *problem.shape)
-        return np.asarray(_on_slates(problem.model, parameters, problem.slates))
+        return np.asarray(shares_on_slates(problem.model, parameters, problem.slates))
     if len(problem.arms):
         means = draws.pooled[:, list(problem.arms)]
         return np.asarray(shares_won(means, np.ones(len(problem.arms), bool)))[None]
@@ -48,8 +49,11 @@ def total_variation(
 
 
 @program
-def _on_slates(model: Model, parameters: Array, slates: Arms) -> Array:
+def shares_on_slates(model: Model, parameters: Any, slates: Arms, costs: Any = 0) -> Array:
+    """(slates, arms) How often each arm is best, less its cost, in these draws of parameters."""
+
     def one(arms: Arms) -> Array:
-        return shares_won(jax.vmap(model.mean_reward, (0, None))(parameters, arms), arms.available)
+        means = jax.vmap(model.mean_reward, (0, None))(parameters, arms)
+        return shares_won(means - costs, arms.available)
 
     return jax.lax.map(one, slates)

@@ -87,11 +87,7 @@ class ContextualNN(eqx.Module):
         """Refuse a problem that the model does not fit."""
         spec.require_outcome("A model of clicks", "binary")
         spec.require_fixed_arms("A model of one arm's outcomes")
-        if spec.features != self.features:
-            raise InputError(
-                f"The model was made for contexts with {self.features} features, but these have "
-                f"{spec.features}; describe new users as the past ones were."
-            )
+        require_features(self.features, spec)
 
     def encode(self, attributes: Array) -> Array:
         """The attributes' part of the first layer."""
@@ -120,7 +116,7 @@ class ContextualNN(eqx.Module):
         """
         order_key, position_key = jax.random.split(key)
         places, seen = jnp.arange(len(arm.outcomes)), arm.counts.trials
-        order = jnp.argsort(jax.random.uniform(order_key, places.shape) + (places >= seen))[:length]
+        order = shuffled_users(order_key, len(places), seen)[:length]
         contexts = jax.vmap(self.standardised)(arm.contexts[order])
         signs = 2 * arm.outcomes[order] - 1
         end = jnp.minimum(seen, length)
@@ -132,3 +128,17 @@ class ContextualNN(eqx.Module):
         at, encoding = positions.astype(int), self.encode(arm.attributes)
         logits = jax.vmap(self.logit, (None, 0, 0))(encoding, ridges, contexts[at])
         return -weights @ jax.nn.log_sigmoid(signs[at] * logits)
+
+
+def shuffled_users(key: Array, room: int, seen: Array) -> Array:
+    """The places of an arm's users in a random order, and then those of its padding."""
+    return jnp.argsort(jax.random.uniform(key, (room,)) + (jnp.arange(room) >= seen))
+
+
+def require_features(expected: int, spec: Spec) -> None:
+    """Refuse contexts whose number of features differs from that in the model's training."""
+    if spec.features != expected:
+        raise InputError(
+            f"The model was made for contexts with {expected} features, but these have "
+            f"{spec.features}; describe new users as the past ones were."
+        )

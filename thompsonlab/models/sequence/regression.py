@@ -12,7 +12,7 @@ from thompsonlab.models.base import same_as
 from thompsonlab.models.outcomes import Outcome
 from thompsonlab.models.regression.moment_matching import Match, conditioned
 from thompsonlab.models.sequence import layers
-from thompsonlab.models.sequence.contextual import POSITIONS
+from thompsonlab.models.sequence.contextual import POSITIONS, shuffled_users
 from thompsonlab.models.sequence.layers import Perceptron
 from thompsonlab.models.sequence.past_arms import PastArms
 from thompsonlab.models.sequence.weights_prior import WeightsPrior
@@ -140,8 +140,8 @@ class RegressionNN(eqx.Module):
         trials: Array | None = None,
     ) -> Memory:
         """The memory after one more outcome, or after the total of so many trials."""
-        likelihood, loading = self.prior.likelihood, (memory.root * design).sum(1)
-        mean = self.prior.level.value + (design * (encoding.centre + memory.shift)).sum()
+        likelihood = self.prior.likelihood
+        mean, loading = self._uncorrected(encoding, memory, design)
         match = likelihood.match(mean, (loading**2).sum(), memory.dispersion, total, trials)
         shift, root = conditioned(memory.shift, memory.root, loading, match)
         if not likelihood.noise_for_each_arm:
@@ -167,8 +167,7 @@ class RegressionNN(eqx.Module):
 
         `site` is as `Match.site` gave it when the row was last read, or zero the first time.
         """
-        loading = (memory.root * design).sum(1)
-        mean = self.prior.level.value + (design * (encoding.centre + memory.shift)).sum()
+        mean, loading = self._uncorrected(encoding, memory, design)
         variance = (loading**2).sum()
         without = variance / jnp.maximum(1 - site[0] * variance, 1e-6)
         cavity = mean + without * (site[0] * mean - site[1]), without
@@ -190,8 +189,8 @@ class RegressionNN(eqx.Module):
     def loss(self, key: Array, arm: PastArms, length: int) -> Array:
         """An unbiased estimate of the sequence loss of the arm's users in a random order."""
         order_key, position_key = jax.random.split(key)
-        places, seen = jnp.arange(len(arm.outcomes)), arm.counts.trials.round()
-        order = jnp.argsort(jax.random.uniform(order_key, places.shape) + (places >= seen))[:length]
+        seen = arm.counts.trials.round()
+        order = shuffled_users(order_key, len(arm.outcomes), seen)[:length]
         designs, outcomes = jax.vmap(self.prior.design)(arm.contexts[order]), arm.outcomes[order]
         encoding = self.encode(arm.attributes)
 
@@ -208,3 +207,10 @@ class RegressionNN(eqx.Module):
         moments = jax.vmap(self.predictor, (None, 0, 0))(encoding, memories, designs)
         likelihood = self.prior.likelihood
         return -weights @ likelihood.log_probability(*moments, memories.dispersion, outcomes)
+
+    def _uncorrected(
+        self, encoding: Encoding, memory: Memory, design: Array
+    ) -> tuple[Array, Array]:
+        """The predictor's mean without the network, and its loading on the weights' noise."""
+        mean = self.prior.level.value + (design * (encoding.centre + memory.shift)).sum()
+        return mean, (memory.root * design).sum(1)

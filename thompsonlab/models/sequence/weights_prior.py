@@ -8,7 +8,7 @@ from jax import Array
 from thompsonlab.errors import InputError, look_up, require_range
 from thompsonlab.models.base import Spec
 from thompsonlab.models.outcomes import Outcome
-from thompsonlab.models.sequence.contextual import CLIP_SDS, MOST_FEATURES, POOL
+from thompsonlab.models.sequence.contextual import CLIP_SDS, MOST_FEATURES, POOL, require_features
 from thompsonlab.models.sequence.layers import Fixed, Standardiser
 from thompsonlab.models.sequence.likelihoods import LIKELIHOODS, Likelihood
 from thompsonlab.models.sequence.past_arms import PastArms
@@ -92,11 +92,7 @@ class WeightsPrior(eqx.Module):
     def check(self, spec: Spec) -> None:
         """Refuse a problem that the prior does not fit."""
         spec.require_outcome("A model that was trained on other rewards", *TAKES[self.outcome])
-        if spec.features != self.features:
-            raise InputError(
-                f"The model was made for contexts with {self.features} features, but these have "
-                f"{spec.features}; describe new users as the past ones were."
-            )
+        require_features(self.features, spec)
 
     def design(self, features: Array) -> Array:
         """(size,) What the weights multiply, for one user."""
