@@ -15,6 +15,7 @@ from thompsonlab.data.features import Features
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Spec, parts_of
 from thompsonlab.models.programs.program import Program
+from thompsonlab.models.programs.signature import require_same_program, signature
 from thompsonlab.runtime.forks import refuse_if_forked
 from thompsonlab.runtime.progress import notice
 from thompsonlab.runtime.tensor_file import Arrays, by_path
@@ -55,6 +56,8 @@ def saved(parts: Parts) -> bytes:
         arrays["ledger"] = learner.feedback.rows
     if state.seen is not None:
         arrays["seen"] = state.seen
+    if len(marks := signature(learner.agent, learner.spec)):
+        arrays["program"] = marks
     try:
         agent = components.described(learner.agent, arrays, "agent")
     except components.Foreign:
@@ -102,6 +105,8 @@ def loaded(
         options, clock = Options(**problem | pipelines), Clock(**body["clock"])
         arm_slots = ArmSlots(dict(body["slots"]), dict(body["retired"]), arrays["descriptions"])
         spec = options.sized(Spec(arms=0, **body["spec"]), arm_slots.descriptions)
+        if "program" in arrays:
+            require_same_program(agent, spec, arrays["program"])
         learner = _learner(path, agent, spec, body, arrays)
         if describe is None and body["described"]:
             describe = PriorDescriber(*body["prior"]) if body["prior"] else _not_given
