@@ -337,6 +337,8 @@ def _rewards(
     ids = []
     for each in several(decision):
         number = each.id if isinstance(each, Decision) else each
+        if isinstance(number, str) and number.isdecimal() and len(number) < 20:  # as from a URL
+            number = int(number)
         whole = isinstance(number, int | np.integer) and type(number) is not bool
         if not (whole and 0 <= number < 2**63):
             raise no_decision(number)

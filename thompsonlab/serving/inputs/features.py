@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
+from uuid import UUID
 
 import numpy as np
 
@@ -45,8 +46,9 @@ def require_new(ids: Iterable[ArmId], present: Iterable[ArmId] = ()) -> None:
 
 def user_id(given: Any) -> str:
     """A user's id as text, so that 7 and "7" are one user."""
+    given = str(given) if isinstance(given, UUID) else given
     if not isinstance(given, str | int | np.integer) or not 0 < len(str(given).strip()) <= 200:
-        raise InputError("user must be a whole number, or a text of 1 to 200 characters.")
+        raise InputError("user must be a whole number, a UUID, or a text of 1 to 200 characters.")
     return str(given).strip()
 
 
