@@ -2,7 +2,9 @@
 
 import dataclasses
 import os
+import sys
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -39,11 +41,15 @@ def in_store(
     table = None if moved else arm_table(arms)
     wanted = {"settings": settings, "arms": [] if table is None else table.index, "moved": moved}
     wanted["identities"], made = identities(given), False
-    if name not in database.agents():
+
+    def make() -> bool:
         parts = (arms if moved else build())._parts
         from thompsonlab.serving.store.creating import create
 
-        made = create(database, name, parts, wanted)
+        return create(database, name, parts, wanted)
+
+    if name not in database.agents():
+        made = _apart_from_uwsgi(make)
     agent = StoredAgent(store, name, explore=given.get("explore"))
     if not made and table is None:
         raise InputError(
@@ -53,6 +59,16 @@ def in_store(
         if not made:
             _reconcile(agent, database, name, table, wanted)
     return agent
+
+
+def _apart_from_uwsgi(make: Callable[[], bool]) -> bool:
+    """uWSGI frees its main thread's C++ variables before it ends Python, and JAX's exit handlers
+    would then crash on them. So there, JAX starts in another thread.
+    """
+    if "uwsgi" not in sys.modules:
+        return make()
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(make).result()
 
 
 def _reconcile(

@@ -57,3 +57,28 @@ def test_no_value_of_a_user_is_in_the_file(options, count):
         exact, drawn = (f.mean_rewards(f.items, np.array(row), 4000) for f in (own, policy))
         for figure in (np.mean, np.std):
             assert (np.abs(figure(drawn, 0) - figure(exact, 0)) < within * exact.std(0)).all()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("others", [0, 588])
+@pytest.mark.parametrize("options", AGENTS, ids=str)
+def test_one_user_who_returns_or_who_alone_gives_a_number_is_not_in_the_file(options, others):
+    rng = np.random.default_rng(0)
+    users = pd.DataFrame({"income": [73129.37] * 12 + [np.nan] * others, "age": 41.25})
+    users.loc[12:, "age"] = rng.uniform(18, 90, others)
+    rewards = rng.random(len(users)) < users["age"] / 100
+    agent = tl.live(["a", "b"], context=CONTEXT, **options, seed=0)
+    agent.record(rng.choice(["a", "b"], len(users)), rewards, context=users)
+    own, policy = agent._exported(), agent.export()._frozen
+    assert found([73129.37], own)
+    assert not found([73129.37, 41.25], policy)
+    row = np.array([np.nan if others else 73129.37, 41.25])
+    exact, drawn = (f.mean_rewards(f.items, row, 4000) for f in (own, policy))
+    assert (np.abs(drawn.mean(0) - exact.mean(0)) < 0.5 * exact.std(0)).all()
+
+
+def test_a_sample_of_one_user_that_declares_the_context_is_not_in_the_file():
+    sample = pd.DataFrame({"income": [73129.37], "age": [41.25]})
+    agent = tl.live(["a", "b"], context=sample, outcome="real")
+    assert b"73129" in agent._exported().to_bytes()
+    assert b"73129" not in agent.export()._frozen.to_bytes()

@@ -95,7 +95,7 @@ def test_the_example_behind_a_web_server(web_server, preloads, database, tmp_pat
     if not preloads:  # or each worker would load JAX to make it
         tl.live(["red", "green", "blue"], store=store, name="button").close()
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", 0)) as listener, (tmp_path / "log").open("w") as log:
 
         def ask(path, data=None):
             address = f"http://127.0.0.1:{listener.getsockname()[1]}{path}"
@@ -113,7 +113,7 @@ def test_the_example_behind_a_web_server(web_server, preloads, database, tmp_pat
 
         given = {"env": os.environ | {"SHOP_STORE": store, "HOME": str(tmp_path)}, "cwd": tmp_path}
         command = web_server(listener.fileno(), preloads)
-        web = subprocess.Popen(command, pass_fds=[listener.fileno()], **given)
+        web = subprocess.Popen(command, pass_fds=[listener.fileno()], stderr=log, **given)
         try:
             with ThreadPoolExecutor(6) as pool:
                 seen = list(pool.map(visit, range(120)))
@@ -128,6 +128,7 @@ def test_the_example_behind_a_web_server(web_server, preloads, database, tmp_pat
         finally:
             web.terminate()
             web.wait()
+    assert "Segmentation" not in (tmp_path / "log").read_text()
     wait_until(lambda: not learners(tmp_path))
     with tl.StoredAgent(store) as agent:
         assert np.sum(counts(agent)) == len(seen) == pd.DataFrame(seen)["id"].nunique()

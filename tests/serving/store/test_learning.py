@@ -1,5 +1,6 @@
 """Nothing stops learning, and it takes little room."""
 
+import datetime
 import json
 import sys
 import threading
@@ -85,6 +86,39 @@ def test_the_thread_outlives_a_lack_of_file_descriptors(path, monkeypatch):
         agent.reward(agent.choose(eligible="a"), 1)
         wait_until(lambda: len([each for each in tries if each.daemon]) > 2)
         wait_until(lambda: tl.learn(path, once=True) or agent._worker.published)
+
+
+def test_a_worker_replaces_its_own_learner_that_stands_still(path, monkeypatch):
+    monkeypatch.setattr(launching, "MODULE", "json.tool")  # which only waits for its input to end
+    add_event(path, "record", '{"arm": "a", "rewards": 1}')
+    with tl.StoredAgent(path) as agent:
+        agent._worker.poll()
+        first = agent._worker._learner
+        monkeypatch.setattr(launching, "FIRST_SECONDS", 0)
+        query(path, "UPDATE thompsonlab_learners SET lease = 0")
+        agent._worker.poll()
+        second = agent._worker._learner
+        assert query(path, "SELECT token FROM thompsonlab_learners") == [(second.lease.token,)]
+        assert second.lease.token != first.lease.token
+    for learner in (first, second):
+        learner.process.wait()
+
+
+@pytest.mark.parametrize("dates", [True, False])
+def test_status_goes_by_the_times_that_were_given(path, dates, monkeypatch):
+    monkeypatch.setattr(publishing, "NOTE_SECONDS", -1)
+    monkeypatch.setattr(publishing, "NOTE_SHARE", -1)
+    days = [datetime.datetime(2020, 1, day) if dates else day for day in (1, 11, 21)]
+    with tl.StoredAgent(path) as agent, learning(path):
+        for day in days:
+            agent.reward(agent.choose(time=day), 1)
+            agent.sync()
+        agent.prune(days[1])
+    found = (status := tl.status(path)).agents["default"]
+    times = [1577836800 + 864000 * step for step in range(3)] if dates else days
+    assert found.traffic["time"].tolist() == times[1:]
+    assert found.beliefs["time"].unique().tolist() == times
+    assert ("2020-01-11" if dates else "time 11") in status.finding()[0]
 
 
 def test_a_learner_leaves_when_idle_and_never_learns_beside_another(path):

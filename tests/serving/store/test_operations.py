@@ -108,6 +108,37 @@ def test_a_lost_file_is_noticed_before_a_reward_is_acknowledged(how, tmp_path):
     assert store.exists() == (how != "deleted")
 
 
+@pytest.mark.parametrize("checkpoint", ["its own", "another program's"])
+def test_an_older_copy_of_the_same_size_is_noticed(checkpoint, tmp_path):
+    store, backup = tmp_path / "shop.db", tmp_path / "backup.db"
+    agent = made(store)
+    agent._worker._poll = lambda: None  # so that no learner starts
+    decisions = agent.choose_many(4)
+    copy(store, backup)
+    agent.reward(decisions[0], 1)
+    if checkpoint == "its own":
+        agent._database.erase_log()
+        agent.reward(decisions[1], 1)  # which puts the page of events in the log again
+    else:
+        assert query(store, "PRAGMA wal_checkpoint(TRUNCATE)")[0][0] == 0
+    assert store.stat().st_size == backup.stat().st_size
+    subprocess.run(["cp", "-p", backup, store], check=True)
+    with pytest.raises(tl.StoreError, match="replaced") as error:
+        agent.reward(decisions[2], 1)
+    assert error.value.lasting
+    agent.close()
+
+
+def test_upkeep_by_another_program_is_not_taken_for_a_copy(tmp_path):
+    with made(store := tmp_path / "shop.db") as agent, learning(store):
+        for upkeep in ("PRAGMA wal_checkpoint(TRUNCATE)", "VACUUM") * 2:
+            agent.reward(agent.choose_many(100, eligible="a"), [1] * 100)
+            agent.prune(None)
+            query(store, upkeep)
+            os.utime(store)
+        assert counts(agent) == [[400, 0], [0, 0]]
+
+
 def test_workers_and_the_learner_go_on_after_a_restore(tmp_path):
     store, backup = tmp_path / "shop.db", tmp_path / "backup.db"
     with made(store) as one, learning(store):

@@ -5,12 +5,14 @@ import hashlib
 import os
 import subprocess
 import sys
+import time
+import uuid
 
 import pytest
 
 import thompsonlab as tl
 from tests.postgres import PASSWORD
-from tests.serving.store.helpers import counts, learning, query
+from tests.serving.store.helpers import add_event, counts, learning, query, summary
 from thompsonlab.cli.main import main
 from thompsonlab.data.stores import is_url, without_password
 
@@ -21,7 +23,10 @@ def all_of(store, folder):
     """The rows, and for SQLite every byte of its files. Another process reads those, since closing
     a file would drop this one's locks on it.
     """
-    rows = [query(store, f"SELECT * FROM thompsonlab_{name}") for name in ("users", "decisions")]
+    rows = [
+        query(store, f"SELECT * FROM thompsonlab_{name}")
+        for name in ("users", "decisions", "events")
+    ]
     files = subprocess.run(["cat", os.devnull, *folder.glob("shop.db*")], capture_output=True)
     return repr([tuple(row) for table in rows for row in table]).encode() + files.stdout
 
@@ -52,6 +57,48 @@ def test_one_call_forgets_a_user_in_all_agents_and_keeps_what_was_learned(store,
             other.reward(waiting, 1)
         other.reward(other.choose(user="a_n%é"), 0)
         assert not other.log()["repeat"].any()
+
+
+@pytest.mark.filterwarnings("ignore:The store")
+def test_a_forgotten_user_is_not_written_later_by_another_worker(store, tmp_path):
+    with tl.live(["a"], "uniform-ts", store=store) as agent, tl.StoredAgent(store) as idle:
+        idle._worker._poll = lambda: None  # as under uWSGI, between requests
+        idle._worker.hurried.stalled["write"] = tl.StoreError("The store is locked.")
+        idle.choose_many(3, user=["bob@example.org", "cy", None])
+        agent.forget("bob@example.org")
+        query(store, "UPDATE thompsonlab_notes SET made = made + 1")  # past any clock's rounding
+        idle._worker.outbox.flush()
+        assert b"example.org" not in all_of(store, tmp_path)
+        assert len(query(store, "SELECT * FROM thompsonlab_users")) == 1
+        assert summary(store)["decisions"] == 2
+        query(store, "UPDATE thompsonlab_notes SET made = made - 3600")
+        idle._worker.hurried.stalled["write"] = tl.StoreError("The store is locked.")
+        idle.choose(user="bob@example.org")  # who has come back since
+    assert summary(store)["decisions"] == 3
+
+
+def test_pruning_leaves_nothing_of_a_call_that_was_set_aside(store, tmp_path):
+    with tl.live(["a"], "uniform-ts", store=store) as agent, learning(store):
+        add_event(store, "record", '{"arm": "carol@example.org", "rewards": 1}')
+        agent.record("a", 1)
+        assert "carol" in summary(store)["warnings"][0]
+        agent.prune(LATER)
+        assert b"carol" not in all_of(store, tmp_path)
+        assert counts(agent.rebuilt()) == [[1, 0]]
+
+
+def test_pruning_by_a_number_places_decisions_with_no_time_or_is_refused(tmp_path):
+    store, user = str(tmp_path / "shop.db"), uuid.UUID(int=7)
+    with tl.live(["a"], "uniform-ts", store=store) as agent, learning(store):
+        agent.reward(str(agent.choose(user=user).id), 1)  # both as a web framework gives them
+        assert agent.log()["user"].tolist() == [str(user)]
+        for number in (30, time.time() * 1000):
+            with pytest.raises(tl.InputError, match="seconds since 1970"):
+                agent.prune(number)
+        assert [agent.prune(time.time() + gap) for gap in (-3600, 3600)] == [0, 1]
+        agent.reward([agent.choose(time=5), agent.choose()], [1, 1])
+        with pytest.warns(UserWarning, match="no time stay"):
+            assert agent.prune(6) == 1
 
 
 def test_a_live_agent_forgets_too(tmp_path):
@@ -87,6 +134,9 @@ def test_other_forms_of_a_postgresql_address_are_understood(server, tmp_path, mo
         "host=db pasword=s3cret",
         "host=db password='s3cret",
         "jdbc:mysql://db/shop?password=s3cret",
+        "$DATABASE_URL",
+        "${DATA}/shop.db",
+        "%DATABASE_URL%",
         "redis://:s3cret@db",
         "me:s3cret@db/shop",
         "postgresql://me:s3cret@x@db:port/shop",

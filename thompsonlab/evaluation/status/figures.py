@@ -25,30 +25,31 @@ def figures(activity: Activity, prefix: str) -> list[ReportFigure]:
         for arm, style in zip(arms, styles(map(repr, arms)).values(), strict=True)
     }
     found = []
+    label, at = ("time (UTC)", utc) if activity.dates else ("time", np.asarray)
     totals = activity.traffic.groupby("time")[["decisions", "waiting"]].sum()
     if len(totals):
-        with canvas("time (UTC)", "share of decisions (%)") as plot:
+        with canvas(label, "share of decisions (%)") as plot:
             for arm, style in arm_styles.items():
                 rows = activity.traffic[activity.traffic["arm"] == arm].set_index("time")
                 counts = rows["decisions"].reindex(totals.index, fill_value=0)
-                plot.axes.plot(utc(totals.index), 100 * counts / totals["decisions"], **style)
+                plot.axes.plot(at(totals.index), 100 * counts / totals["decisions"], **style)
             plot.axes.set_ylim(-2, 102)
             caption = "How the traffic has been split."
             found.append(_finish(plot, activity, f"{prefix}traffic", caption))
     if len(activity.beliefs):
-        with canvas("time (UTC)", "mean reward") as plot:
+        with canvas(label, "mean reward") as plot:
             for arm, style in arm_styles.items():
                 rows = activity.beliefs[activity.beliefs["arm"] == arm]
-                plot.axes.plot(utc(rows["time"]), rows["mean"], **style)
-                plot.band(utc(rows["time"]), rows["low"], rows["high"], style["color"])
+                plot.axes.plot(at(rows["time"]), rows["mean"], **style)
+                plot.band(at(rows["time"]), rows["low"], rows["high"], style["color"])
             caption = "The agent's beliefs, with 90% intervals."
             found.append(_finish(plot, activity, f"{prefix}beliefs", caption))
     if len(totals):
-        with canvas("time of the decision (UTC)", "decisions") as plot:
-            plot.axes.plot(utc(totals.index), totals["decisions"], marker=".", label="made")
-            plot.axes.plot(utc(totals.index), totals["waiting"], marker=".", label="still waiting")
+        with canvas(label, "decisions") as plot:
+            plot.axes.plot(at(totals.index), totals["decisions"], marker=".", label="made")
+            plot.axes.plot(at(totals.index), totals["waiting"], marker=".", label="still waiting")
             plot.axes.set_ylim(0, 1.05 * np.max(totals["decisions"]))
-            caption = "The decisions of each stretch of time, and those with no reward yet."
+            caption = "The decisions made in each stretch of time, and those with no reward yet."
             found.append(_finish(plot, activity, f"{prefix}waiting", caption))
     return found
 
@@ -56,8 +57,10 @@ def figures(activity: Activity, prefix: str) -> list[ReportFigure]:
 def _finish(plot: Canvas, activity: Activity, name: str, caption: str) -> ReportFigure:
     from matplotlib.dates import ConciseDateFormatter
 
-    for time, _ in activity.warnings:
-        plot.axes.axvline(utc(time), **GUIDE)
-    plot.axes.xaxis.set_major_formatter(ConciseDateFormatter(plot.axes.xaxis.get_major_locator()))
-    caption += " A vertical line marks a warning." * bool(activity.warnings)
+    for time in activity.warned:
+        plot.axes.axvline(utc(time) if activity.dates else time, **GUIDE)
+    if activity.dates:
+        axis = plot.axes.xaxis
+        axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
+    caption += " A vertical line marks a warning." * bool(activity.warned)
     return plot.finish(name, caption)

@@ -62,7 +62,8 @@ class Status(Result):
             for name, activity in self.agents.items()
         ]
         method = (
-            "Counts are of the decisions that have not been pruned, by the store's clock. "
+            "Counts are of the decisions that have not been pruned, while beliefs rest on all. "
+            "Times are those given to choose if every decision has one, or else the computer's. "
             "Beliefs are not a verdict: for lifts that hold however often you look, run analyze "
             "on the store."
         )
@@ -101,15 +102,17 @@ def _finding(name: str, activity: Activity) -> list[str]:
     made, waiting = (int(activity.arms[column].sum()) for column in ("decisions", "waiting"))
     if not made:
         return [f"“{name}” has no decisions in the store."]
-    since = f"{utc(activity.traffic['time'].min()):%Y-%m-%d %H:%M} UTC"
+    first = activity.traffic["time"].min()
+    since = f"{utc(first):%Y-%m-%d %H:%M} UTC" if activity.dates else f"time {first:,.10g}"
     sentences = [
-        f"“{name}” has made {made:,} decisions since {since}, and {waiting:,} wait for a reward."
+        f"The store holds {made:,} decisions of “{name}” since {since}, not counting any that were "
+        f"pruned, and {waiting:,} wait for a reward."
     ]
     if (best := activity.arms["probability_best"]).notna().any():
         arm = best.idxmax()
         sentences.append(
-            f"It gives “{arm}” the highest probability of being best, {best[arm]:.0%}, with a mean "
-            f"reward of {number(float(activity.arms['mean'][arm]))}."
+            f"The agent gives “{arm}” the highest probability of being best, {best[arm]:.0%}, with "
+            f"a mean reward of {number(float(activity.arms['mean'][arm]))}."
         )
     return sentences
 

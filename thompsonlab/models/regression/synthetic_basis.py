@@ -13,11 +13,13 @@ STEPS = 40  # of the grid from 0 to 1 on which they lie
 JITTER = 1e-6
 
 
-def on_synthetic_rows(process: Process, split: int, reads_users: bool) -> Process:
-    """The first `split` features are the arms', and stay as they are."""
+def on_synthetic_rows(process: Process, split: int, kept: np.ndarray) -> Process:
+    """The first `split` features are the arms', and stay as they are. Of the user's, those that are
+    not `kept` are held at their usual value.
+    """
     if not (of_user := np.arange(len(process.knots)) >= split).any():
         return process
-    read = ~of_user | reads_users
+    read = np.append(np.ones(split, bool), kept)
     old, linear = process.knots.astype(float), float(process.constants[4])
     knots = np.array([*old[:split], *map(_rounded, old[split:])]) * read[:, None]
     relevance = process.relevance * read
@@ -30,7 +32,8 @@ def on_synthetic_rows(process: Process, split: int, reads_users: bool) -> Proces
     before, after = (on_quantiles(raw, each, linear) for each in (old, knots))
     centres = np.round(_moved(_mixed(real, relevance), before, after) * STEPS) / STEPS * read
     centres = np.unique(np.where(of_user, centres, real.repeat(MULTIPLE, 0)), axis=0)
-    values = _kernel(_moved(centres, after, before), real, relevance) @ process.whitening[:, used].T
+    points = np.where(read, _moved(centres, after, before), np.median(real, axis=0))
+    values = _kernel(points, real, process.relevance) @ process.whitening[:, used].T
     kernel = _kernel(centres, centres, relevance) + JITTER * np.eye(len(centres))
     # In the old order, each function would peak at one real row. So all are rotated.
     rotation, sizes, functions = np.linalg.svd(np.linalg.solve(kernel, values).T, False)
@@ -48,7 +51,7 @@ def on_synthetic_rows(process: Process, split: int, reads_users: bool) -> Proces
 def _rounded(knots: np.ndarray) -> np.ndarray:
     """Each to the leading digit of its distance from its neighbours."""
     distinct, places = np.unique(knots, return_inverse=True)
-    if len(distinct) == 1:  # which all users share
+    if len(distinct) == 1:  # such as the 0 of a category that no user has had
         return knots
     steps = 10 ** np.floor(np.log10(np.gradient(distinct)))
     return np.maximum.accumulate(np.round(distinct / steps) * steps)[places]

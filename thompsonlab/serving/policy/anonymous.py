@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from thompsonlab.data.features import Features
 from thompsonlab.models.exported import Process, Regression
 from thompsonlab.models.regression.synthetic_basis import on_synthetic_rows
 from thompsonlab.serving.policy.frozen import Frozen
@@ -14,22 +15,43 @@ OF_A_STORE = "clock", "warnings", "caveats", "diagnostics", "trials"  # in `abou
 
 def anonymous(frozen: Frozen) -> Frozen:
     """As it may leave the agent. It is no formal guarantee: any fit says something of its data."""
-    few = 0 < frozen.about.get("trials", FEWEST_TRIALS) < FEWEST_TRIALS
+    trials = frozen.about.get("trials", FEWEST_TRIALS)
     about = {key: value for key, value in frozen.about.items() if key not in OF_A_STORE}
-    frozen, split = dataclasses.replace(frozen, about=about), frozen.items.shape[1] - 1
+    split, means = frozen.items.shape[1] - 1, frozen.context.means
+    context = dataclasses.replace(frozen.context, means={k: _rounded(v) for k, v in means.items()})
+    fills = np.array([*map(_rounded, frozen.means)]) * (not 0 < trials < FEWEST_TRIALS)
+    frozen = dataclasses.replace(frozen, about=about, context=context, means=fills)
     if isinstance(belief := frozen.belief, Process):
-        belief = on_synthetic_rows(belief, split, reads_users=not few)
-        return dataclasses.replace(frozen, belief=belief)
+        kept = _kept(context, np.ptp(belief.knots[split:], axis=1) > 0, trials)
+        return dataclasses.replace(frozen, belief=on_synthetic_rows(belief, split, kept))
     if len(frozen.units):
         is_origin = np.isin(frozen.units[-1, 1], (0, 1)).all()  # as `Autoscaled` gives them
         if isinstance(belief, Regression) and not belief.drawn and is_origin:
             frozen = _recentred(frozen, belief, split)
         units = frozen.units.copy()
         centres, widths = units[0, :, split:]
-        centres[few | (widths == 0) & (_flags(frozen, widths) >= 0)] = np.nan  # and so not read
+        centres[~_kept(context, widths > 0, trials)] = np.nan  # and so not read
         widths[np.isnan(centres)] = 0
         frozen = dataclasses.replace(frozen, units=units)
-    return dataclasses.replace(frozen, means=0 * frozen.means) if few else frozen
+    return frozen
+
+
+def _kept(context: Features, varied: np.ndarray, trials: float) -> np.ndarray:
+    """Which of the user's numbers the policy may read, given which have varied.
+
+    A column with only one value has taught nothing, and that value may be a single user's.
+    """
+    kept = np.full(len(varied), not trials or (trials >= FEWEST_TRIALS and varied.any()))
+    first = 0
+    for name in context.columns if trials and len(varied) else ():
+        own = slice(first, first := first + len(context._names_of(name)))
+        kept[own] &= varied[own].any()
+    return kept
+
+
+def _rounded(mean: float) -> float:
+    """To three digits, since it may be the mean of one user's number."""
+    return float(f"{mean:.3g}")
 
 
 def _recentred(frozen: Frozen, belief: Regression, split: int) -> Frozen:

@@ -10,7 +10,7 @@ from thompsonlab.serving.inputs.tables import beliefs_table
 from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.history import stored_policy
 from thompsonlab.serving.store.lease import is_held
-from thompsonlab.serving.store.rows import from_text
+from thompsonlab.serving.store.rows import from_text, logged_decision
 from thompsonlab.serving.store.schema import DECISIONS, EVENTS, NOTES, OF_DECISION
 
 STRETCHES, DRAWS = 40, 4000
@@ -19,16 +19,18 @@ BELIEFS = ["mean", "low", "high", "probability_best"]
 
 
 class Activity(NamedTuple):
-    """Times are those of the store, in seconds since 1970.
+    """Times are those given to `choose` if every decision has one, or else the computer's.
 
     Attributes:
         arms: A row for each arm that is offered or in the log, with its counts and beliefs.
         traffic: The counts by `time`, the start of a stretch, and `arm`.
         beliefs: By `time` and `arm`. With a context, they are for the users of that time.
-        warnings: Each with its time.
+        warnings: Each with the computer's time.
         unlearned, lag: How many events the policy lacks, and the age of the oldest in seconds.
         learning: Whether a learner is running.
         set_aside, reason: How many events could not be learned, and why the last could not.
+        warned: The times of the warnings, on the clock of `traffic` and `beliefs`.
+        dates: That clock is in seconds since 1970, and not in numbers of the user's own.
     """
 
     arms: pd.DataFrame
@@ -40,6 +42,8 @@ class Activity(NamedTuple):
     learning: bool
     set_aside: int
     reason: str | None
+    warned: list[float]
+    dates: bool
 
 
 def activity(database: Database, agent: Any) -> Activity:
@@ -54,7 +58,19 @@ def activity(database: Database, agent: Any) -> Activity:
     else:
         drawn = frozen.mean_rewards(frozen.items, np.zeros(0), DRAWS)
         latest = beliefs_table(drawn, frozen.arms, 0.9)
-    traffic = _traffic(database, agent.id)
+    told = [(note.made, from_text(note.details)) for note in notes if note.kind == "warning"]
+    warned, own = (
+        [made for made, _ in told],
+        DECISIONS.select().where(DECISIONS.c.agent == agent.id),
+    )
+    one = database.rows(own.order_by(DECISIONS.c.time.is_not(None)).limit(1))
+    if timed := bool(one) and one[0].time is not None:
+        given = {note.made: from_text(note.details) for note in notes if note.kind == "clock"}
+        warned = [given[made] for made in warned if made in given]
+        beliefs = beliefs.assign(time=beliefs["time"].map(given)).dropna(subset="time")
+        beliefs = beliefs.drop_duplicates(["time", "arm"], keep="last").reset_index(drop=True)
+    dates = not timed or logged_decision(one[0])[1]
+    traffic = _traffic(database, agent.id, timed)
     ids = pd.Index(list(dict.fromkeys([*frozen.arms, *traffic["arm"]])), dtype=object, name="arm")
     arms = traffic.groupby("arm", sort=False)[COUNTS].sum().reindex(ids, fill_value=0)
     arms[BELIEFS] = latest.reindex(ids).to_numpy(float)
@@ -62,7 +78,6 @@ def activity(database: Database, agent: Any) -> Activity:
     new = EVENTS.c.batch.is_(None) | (EVENTS.c.batch > agent.published)
     behind = sa.select(sa.func.count(), sa.func.min(EVENTS.c.made))
     unlearned, oldest = database.rows(behind.where(EVENTS.c.agent == agent.id, new))[0]
-    told = [(note.made, from_text(note.details)) for note in notes if note.kind == "warning"]
     lag = max(now - (oldest or now), 0)
     learning = database.version() != 1 and bool(
         database.rows(sa.select(is_held(database, frozen)))[0][0]
@@ -72,13 +87,14 @@ def activity(database: Database, agent: Any) -> Activity:
     )
     reasons = [row.refusal for row in database.rows(refused.order_by(EVENTS.c.number))]
     reason = from_text(reasons[-1]) if reasons else None
-    return Activity(arms, traffic, beliefs, told, unlearned, lag, learning, len(reasons), reason)
+    health = unlearned, lag, learning, len(reasons), reason
+    return Activity(arms, traffic, beliefs, told, *health, warned, dates)
 
 
-def _traffic(database: Database, agent: int) -> pd.DataFrame:
-    own, made = DECISIONS.c.agent == agent, DECISIONS.c.made
+def _traffic(database: Database, agent: int, timed: bool) -> pd.DataFrame:
+    own, made = DECISIONS.c.agent == agent, DECISIONS.c.time if timed else DECISIONS.c.made
     first, last = database.rows(sa.select(sa.func.min(made), sa.func.max(made)).where(own))[0]
-    width = max((last or 0) - (first or 0), 1) / STRETCHES
+    width = max((last or 0) - (first or 0), 0 if timed else 1) / STRETCHES or 1
     paid = sa.select(sa.func.sum(EVENTS.c.reward)).where(OF_DECISION).scalar_subquery()
     stretch = sa.cast(sa.func.round((made - (first or 0)) / width), sa.Integer).label("stretch")
     each = sa.select(stretch, DECISIONS.c.arm, paid.label("paid")).where(own).subquery()

@@ -15,6 +15,7 @@ NOT_VALID = (
     "The store's URL is not valid; give a text like postgresql://user:password@host/database, "
     "with any @ or / in the password escaped."
 )
+UNEXPANDED = r"\$[{(]?[A-Za-z_]|%[A-Za-z_]\w{2,}%|\{\{"  # by a shell, by Windows, or by a template
 DRIVER = "postgresql+psycopg"
 
 
@@ -40,6 +41,11 @@ def address_of(source: str | os.PathLike[str]) -> Path | sa.URL:
         text = url.database or ""
     if (path := Path(text).expanduser().resolve()).is_dir() or path.name == ":memory:":
         raise InputError(f"A store must be a file that processes can share, and not {path}.")
+    if re.search(UNEXPANDED, text) and not path.exists():
+        raise InputError(
+            "The store's name holds a variable that was not expanded, as in $NAME; give its value, "
+            "such as os.environ['NAME']."
+        )
     return path
 
 

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from thompsonlab.errors import InputError, StoreError, warn
 from thompsonlab.serving.decision import LoggedDecision
 from thompsonlab.serving.front import FrontEnd, Pick
-from thompsonlab.serving.inputs.clock import Clock, wrong_kind
+from thompsonlab.serving.inputs.clock import Clock
 from thompsonlab.serving.inputs.features import ArmId
 from thompsonlab.serving.inputs.records import Records
 from thompsonlab.serving.inputs.schema import InputSchema, Offer
@@ -25,7 +25,7 @@ from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.migration import make_ready
 from thompsonlab.serving.store.rewarding import AT_ONCE, Rewarder
 from thompsonlab.serving.store.rows import from_text, hashed_user, to_text
-from thompsonlab.serving.store.schema import AGENTS, DECISIONS, EVENTS, USERS
+from thompsonlab.serving.store.schema import AGENTS, DECISIONS, EVENTS, NOTES, USERS
 from thompsonlab.serving.store.users import Users
 from thompsonlab.serving.store.worker import Worker
 
@@ -128,9 +128,9 @@ class StoredAgent(FrontEnd[Published]):
     def prune(self, before: Any) -> int:
         """Delete the closed decisions made before a time, and count them. The beliefs stay.
 
-        A date also places decisions that were given no time, by the computer's clock.
+        Decisions that were given no time go by the computer's clock: a date, or seconds since 1970.
         """
-        old = self._made_before(before, self._latest().clock)
+        old = history.made_before(self._database, self._id, before, self._latest().clock)
         self._snapshot()
         return history.prune(self._database, self._id, old)
 
@@ -208,6 +208,8 @@ class StoredAgent(FrontEnd[Published]):
         self._worker.ready()
         self._worker.outbox.flush()
         hashed, deleted = hashed_user(self._worker.key, user), 0
+        note = {"agent": 0, "kind": "forgotten", "made": self._database.now, "details": hashed}
+        self._database.rows(NOTES.insert().values(note))
         for name, row in self._database.agents().items():
             own = USERS.c.agent == row.id, USERS.c.user_id == hashed
             self._database.rows(USERS.delete().where(*own))
@@ -249,20 +251,6 @@ class StoredAgent(FrontEnd[Published]):
 
     def _exported(self) -> Frozen:
         return self._latest().chooser.frozen
-
-    def _made_before(self, time: Any, clock: Clock) -> Any:
-        """An SQL condition on decisions."""
-        if time is None:
-            return sa.true()
-        moment, read = Clock(None, None).read(time)
-        if not read.dates:
-            return DECISIONS.c.time < moment
-        if clock.dates is False:
-            raise wrong_kind(dated=True)
-        # On the computer's clock, a date with no zone is local time, as `datetime.now` gives it.
-        local = pd.Timestamp(time).to_pydatetime(warn=False).timestamp()
-        untimed = DECISIONS.c.time.is_(None) & (DECISIONS.c.made < local)
-        return (DECISIONS.c.time < moment) | untimed
 
     def _snapshot(self) -> None:
         """Have the learner store its state, so that the events so far are no longer needed."""

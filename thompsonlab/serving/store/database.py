@@ -121,15 +121,15 @@ class Database:
         _leave_parent()
         with self._lock:
             try:
-                self._backend.require_in_place(self._log)
+                self._backend.require_in_place(self._log, self._connection and self._driver)
             except self._errors as error:
                 raise self._failure(error) from None
 
     def checkpoint(self) -> None:
         """Keep SQLite's log short, unless the store is busy."""
         if isinstance(self._backend, SqliteFile) and self._backend.log_bytes() > LOG_BYTES:
-            with suppress(StoreError), self.transaction():
-                self._backend.checkpoint()
+            with suppress(StoreError):
+                self._checkpoint(self._backend)
 
     def erase_log(self) -> None:
         """Empty SQLite's log of the old pages, which still show what has been deleted.
@@ -140,8 +140,7 @@ class Database:
             return
         with suppress(StoreError), self.connected():
             for _ in range(ERASING_TRIES):
-                with self.transaction():
-                    self._backend.checkpoint()
+                self._checkpoint(self._backend)
                 self.run("PRAGMA journal_size_limit = 0")  # the log is cut at the next write
                 self.run(f"PRAGMA user_version = {self.run('PRAGMA user_version')[1]}")
                 self.run(f"PRAGMA journal_size_limit = {LOG_BYTES}")
@@ -206,6 +205,12 @@ class Database:
                 yield self._connect()
             except self._errors as error:
                 raise self._failure(error) from None
+
+    def _checkpoint(self, file: SqliteFile) -> None:
+        self.run(f"UPDATE {STORE.name} SET checkpoints = coalesce(checkpoints, 0) + 1")
+        self.require_in_place()
+        with self.transaction():
+            file.checkpoint()
 
     def _connect(self) -> sa.Connection:
         if self._connection is None:

@@ -2,12 +2,14 @@
 
 import functools
 import math
+import time
 from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
 
-from thompsonlab.serving.inputs.clock import Clock
+from thompsonlab.errors import InputError, warn
+from thompsonlab.serving.inputs.clock import Clock, wrong_kind
 from thompsonlab.serving.log_table import log_table
 from thompsonlab.serving.policy.frozen import Frozen
 from thompsonlab.serving.store.database import Database
@@ -19,11 +21,15 @@ from thompsonlab.serving.store.schema import (
     BLOCKS,
     DECISIONS,
     EVENTS,
+    NOTES,
     OF_DECISION,
     STATES,
 )
 
 ANSWERED = 3600  # seconds, after which no caller still waits to read a refusal
+REMEMBERED = 7 * 86400  # seconds for which workers are told that a user has been forgotten
+EARLIEST = 1e9  # a smaller number is not taken for seconds since 1970
+PRUNED = "A call was refused, and its reason has been pruned with its arguments."
 
 
 def stored_policy(database: Database, agent: int) -> Frozen:
@@ -72,6 +78,29 @@ def decisions_of(database: Database, agent: int, user: str) -> list[int]:
     return [row.id for row in found if logged_decision(row)[0].user == user]
 
 
+def made_before(database: Database, agent: int, before: Any, clock: Clock) -> Any:
+    """An SQL condition on decisions. Those with no time go by the computer's clock."""
+    if before is None:
+        return sa.true()
+    moment, read = Clock(None, None).read(before)
+    if read.dates and clock.dates is False:
+        raise wrong_kind(dated=True)
+    timed, untimed = DECISIONS.c.time < moment, DECISIONS.c.time.is_(None)
+    if read.dates:  # with no zone, it is local time there, as `datetime.now` gives it
+        moment = pd.Timestamp(before).to_pydatetime(warn=False).timestamp()
+    if read.dates or EARLIEST < moment < time.time() + 86400:
+        return timed | untimed & (DECISIONS.c.made < moment)
+    if database.rows(sa.select(sa.exists().where(DECISIONS.c.agent == agent, untimed)))[0][0]:
+        if not clock.dates and clock.now is not None:
+            warn("Decisions that were made with no time stay, as this number cannot place them.")
+        else:
+            raise InputError(
+                f"Some decisions were made with no time, so {before!r} cannot place them; give a "
+                "datetime, or seconds since 1970."
+            )
+    return timed
+
+
 def prune(database: Database, agent: int, which: Any, waiting_too: bool = False) -> int:
     """Delete the closed decisions that meet an SQL condition, once the base state holds them."""
     states, own = STATES.c.agent == agent, EVENTS.c.agent == agent
@@ -94,7 +123,12 @@ def prune(database: Database, agent: int, which: Any, waiting_too: bool = False)
                 lower = sa.func.coalesce(BLOCKS.c.pruned, 0) < sa.literal(last, sa.BigInteger)
                 database.rows(BLOCKS.update().where(*block, lower).values(pruned=last))
         database.checkpoint()
-    called = EVENTS.c.decision.is_(None), EVENTS.c.made < database.now - ANSWERED
-    database.rows(EVENTS.delete().where(own, learned, *called))
+    calls = own, learned, EVENTS.c.decision.is_(None)
+    database.rows(EVENTS.delete().where(*calls, EVENTS.c.made < database.now - ANSWERED))
+    # A later call's row stays, so that its caller can still learn whether it was refused.
+    refusal = sa.case((EVENTS.c.refusal.is_not(None), to_text(PRUNED)))
+    database.rows(EVENTS.update().where(*calls).values(details=None, refusal=refusal))
+    expired = NOTES.c.kind == "forgotten", NOTES.c.made < database.now - REMEMBERED
+    database.rows(NOTES.delete().where(*expired))
     database.erase_log()
     return len(ids)

@@ -37,10 +37,14 @@ class Launched:
         self.process.stdin.write(line.encode() + b"\n")
         self.process.stdin.flush()
 
+    def has_had_time(self) -> bool:
+        """Whether it should have started by now."""
+        return time.monotonic() >= self._began + FIRST_SECONDS
+
     def has_ended(self) -> bool:
         """A killed one's lease is freed. One that failed counts for a while, to slow retries."""
         code = self.process.poll()
-        if code is None or (code > 0 and time.monotonic() < self._began + FIRST_SECONDS):
+        if code is None or (code > 0 and not self.has_had_time()):
             return False
         self.dismiss()
         self.lease.release()

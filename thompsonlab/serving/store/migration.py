@@ -42,6 +42,7 @@ def _from_schema_1(database: Database, key: str) -> None:
         f"{AGENTS.name} DROP COLUMN learner",
         f"{AGENTS.name} DROP COLUMN lease",
         f"{STORE.name} ADD COLUMN secret TEXT",
+        f"{STORE.name} ADD COLUMN checkpoints BIGINT",
         f"{STORE.name} DROP COLUMN blocks",
     ):
         database.rows(sa.text(f"ALTER TABLE {change}"))

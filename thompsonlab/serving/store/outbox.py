@@ -1,23 +1,34 @@
 """Writing what `choose` has to store: at once if the store takes it, or else as soon as it does."""
 
 import functools
+import itertools
 import threading
+import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from thompsonlab.errors import StoreError
 from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.hurried import Hurried
-from thompsonlab.serving.store.schema import ARM_LISTS, BLOCKS, DECISIONS, USERS
+from thompsonlab.serving.store.schema import ARM_LISTS, BLOCKS, DECISIONS, NOTES, USERS
 
 BUFFER = 100_000  # rows of a table that can wait through an outage
 AT_ONCE = 250  # rows in a statement
 
 Row = dict[str, Any]
+TYPES = {int: "BIGINT", float: "DOUBLE PRECISION", str: "TEXT"}
+
+
+class Waiting(NamedTuple):
+    """A row, the hash of its user if it has one, and since when it waits by `time.monotonic`."""
+
+    row: Row
+    user: str | None
+    since: float
 
 
 def insertion(table: sa.Table, rows: Sequence[Row]) -> tuple[str, list[Any]]:
@@ -32,22 +43,43 @@ def _insert(table: str, columns: tuple[str, ...], count: int) -> str:
     return f"INSERT INTO {table} ({','.join(columns)}) VALUES {marks} ON CONFLICT DO NOTHING"
 
 
+def _late_insertion(
+    table: sa.Table, rows: Sequence[Waiting], shift: float
+) -> tuple[str, list[Any]]:
+    """As `insertion`, less the rows of users who were forgotten while they waited.
+
+    `shift` takes their times to the database's clock. It is one statement, since `forget` could
+    come between two.
+    """
+    names = list(rows[0].row)
+    kinds = [*(table.c[name].type.python_type for name in names), str, float]
+    marks = ",".join([f"({','.join(f'CAST(? AS {TYPES[kind]})' for kind in kinds)})"] * len(rows))
+    *own, user, since = (f"column{place + 1}" for place in range(len(kinds)))
+    sql = (
+        f"INSERT INTO {table.name} ({','.join(names)}) SELECT {','.join(own)} "
+        f"FROM (VALUES {marks}) AS waiting WHERE NOT EXISTS (SELECT 1 FROM {NOTES.name} "
+        f"WHERE kind = 'forgotten' AND details = {user} AND made >= {since}) ON CONFLICT DO NOTHING"
+    )
+    return sql, [v for each in rows for v in (*each.row.values(), each.user, each.since + shift)]
+
+
 class Outbox:
     """It opens no transaction, since uWSGI may halt a thread between requests, locks and all."""
 
     def __init__(self, database: Database, hurried: Hurried) -> None:
         self._database, self._hurried, self._flushing = database, hurried, threading.Lock()
-        self._waiting = {table: deque[Row]() for table in (BLOCKS, ARM_LISTS, USERS, DECISIONS)}
+        self._waiting = {table: deque[Waiting]() for table in (BLOCKS, ARM_LISTS, USERS, DECISIONS)}
 
-    def add(self, table: sa.Table, rows: Sequence[Row]) -> None:
-        """Write these rows, or keep them for `flush`."""
-        done = 0
+    def add(self, table: sa.Table, rows: Sequence[Row], users: Iterable[str | None] = ()) -> None:
+        """Write these rows, or keep them for `flush` with the hashes of their users."""
+        done, now = 0, time.monotonic()
         with suppress(StoreError):
             while done < len(rows):
                 self._hurried.run("write", *insertion(table, rows[done : done + AT_ONCE]))
                 done += AT_ONCE
         if done < len(rows):
-            self._waiting[table].extend(rows[done:])
+            kept = [Waiting(row, user, now) for row, user in itertools.zip_longest(rows, users)]
+            self._waiting[table].extend(kept[done:])
             self._hurried.trouble.set()
 
     def trim(self) -> bool:
@@ -69,14 +101,15 @@ class Outbox:
                     self._write(table, waiting)
             self._hurried.stalled.pop("write", None)
 
-    def _write(self, table: sa.Table, waiting: deque[Row]) -> None:
-        rows: list[Row] = []
+    def _write(self, table: sa.Table, waiting: deque[Waiting]) -> None:
+        rows: list[Waiting] = []
         with suppress(IndexError):
             while len(rows) < AT_ONCE:
                 rows.append(waiting.popleft())
         try:
             if rows:
-                self._database.run(*insertion(table, rows))
+                now = float(self._database.run(f"SELECT {self._database.now.name}")[1])
+                self._database.run(*_late_insertion(table, rows, now - time.monotonic()))
         except BaseException:
             waiting.extendleft(reversed(rows))
             raise

@@ -93,7 +93,7 @@ class PostgresqlServer:
         with suppress(psycopg.Error, OSError), open(os.devnull) as nothing:  # noqa: PTH123
             os.dup2(nothing.fileno(), connection.fileno())
 
-    def require_in_place(self, log: int | None) -> None:
+    def require_in_place(self, log: int | None, connection: Any = None) -> None:
         """The server looks after its own files."""
 
 

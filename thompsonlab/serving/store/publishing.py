@@ -96,6 +96,8 @@ class Publisher:
         noting = now > self.noted_at + max(NOTE_SECONDS, NOTE_SHARE * (now - self.born))
         if noting and (beliefs := self._beliefs(frozen)):
             notes.append(("beliefs", to_text(beliefs)))
+        if notes and (moment := self.live._state.clock.now) is not None:
+            notes.append(("clock", to_text(moment)))
         began = time.monotonic()
         if snapshot:
             files["snapshot"] = compressed(saved(self.live._parts))

@@ -109,5 +109,6 @@ class Rewarder:
             return no_decision(number)
         return NotYetWritten(
             f"Decision {number} is not in the store. If it was made while the store was away, try "
-            "again in a few seconds; unless its process has died, it will be there."
+            "again in a few seconds; unless its process has died or its user has been forgotten, "
+            "it will be there."
         )

@@ -22,8 +22,12 @@ def _agent(primary_key: bool = True) -> sa.Column[int]:
     return sa.Column("agent", sa.Integer, primary_key=primary_key, nullable=False)
 
 
-# `secret` is the key under which users' ids are hashed.
-STORE = _table("store", sa.Column("version", sa.Integer), sa.Column("secret", sa.Text))
+STORE = _table(
+    "store",
+    sa.Column("version", sa.Integer),
+    sa.Column("secret", sa.Text),  # the key under which users' ids are hashed
+    sa.Column("checkpoints", sa.BigInteger),  # of SQLite's log, by which an older file is known
+)
 # One process learns for all agents that need the same classes of the user's own, usually none.
 LEARNERS = _table(
     "learners",
@@ -95,7 +99,8 @@ USERS = _table(
     sa.Column("arm", sa.Text, nullable=False),
     rowid=False,
 )
-# For `status`: "beliefs" now and then, and each "warning" once.
+# For `status`: "beliefs" now and then, and each "warning" once, with the user's "clock" then.
+# Under agent 0, the hash of a user who has lately been "forgotten", for workers with rows to write.
 NOTES = _table(
     "notes",
     _agent(primary_key=False),

@@ -5,13 +5,14 @@ import re
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
 from thompsonlab.errors import InputError, StoreError
+from thompsonlab.serving.store.schema import EVENTS, STORE
 
 OLDEST = 3, 35  # for RETURNING and DROP COLUMN
 LOCK_WAIT = 0.003  # seconds; SQLite backs off in a longer wait, which lets later callers overtake
@@ -23,6 +24,12 @@ PRAGMAS = (
     "wal_autocheckpoint = 0",  # see `checkpoint`
     f"journal_size_limit = {LOG_BYTES}",
 )
+# The last event, and a count that is seldom in the log, and so is read from the file itself.
+PROGRESS = (
+    f"SELECT coalesce(checkpoints, 0), coalesce(number, 0), made FROM {STORE.name} "
+    f"LEFT JOIN {EVENTS.name} ON number = (SELECT max(number) FROM {EVENTS.name})"
+)
+ANOTHER_EVENT = f"SELECT 1 FROM {EVENTS.name} WHERE number = ? AND made != ?"
 LASTING = "readonly|malformed|no such (table|column)|access permission denied"
 
 
@@ -39,7 +46,8 @@ class SqliteFile:
                 "later; upgrade it, or use PostgreSQL."
             )
         self.path, self._log, self._reading = path, Path(f"{path}-wal"), reading
-        self._inode, self._size, self._gone = 0, 0, False
+        self._inode, self._size, self._changed, self._gone = 0, 0, 0, False
+        self._progress: tuple[int, int, float] | None = None
         self.options: dict[str, Any] = {"url": "sqlite://", "creator": self._connect}
 
     def prepare(self, connection: Any, durable: bool, patience: float) -> None:
@@ -79,17 +87,25 @@ class SqliteFile:
     def abandon(self, connection: Any) -> None:
         """An inherited connection needs only closing, before the child opens its own."""
 
-    def require_in_place(self, log: int | None) -> int | None:
+    def require_in_place(self, log: int | None, connection: Any = None) -> int | None:
         """Raise if the file, or the log of this inode, has been deleted or replaced.
 
         SQLite would go on writing to a file that nobody can open again. Gives the log's inode.
+        A `connection` tells how far the store has come, so that an older copy is known next time.
         """
-        (inode, size), (found, _) = _stat(self.path), _stat(self._log)
+        known = progress = self._progress
+        if connection is not None and not connection.in_transaction:
+            with suppress(sqlite3.DatabaseError):  # such as a lock, or no tables yet
+                progress = connection.execute(PROGRESS).fetchall()[0]
+        (inode, size, changed), (found, *_) = _stat(self.path), _stat(self._log)
         self._inode = self._inode or inode
         self._gone |= inode != self._inode or log not in (None, found)
         shrunk, self._size = size < self._size, size
         if shrunk and not self._gone:  # by VACUUM, or by copying an older file over it
             self._gone = not self._is_whole()
+        if known and changed != self._changed and not self._gone:  # by a checkpoint, or by a copy
+            self._gone = not self._has_reached(known)
+        self._changed, self._progress = changed, progress
         if self._gone:
             raise StoreError(
                 f"The store {self.path} was deleted or replaced while it was open; stop all that "
@@ -131,6 +147,18 @@ class SqliteFile:
     def _writable(self) -> bool:
         return all(os.access(each, os.W_OK) for each in (self.path, self.path.parent))
 
+    def _has_reached(self, known: tuple[int, int, float]) -> bool:
+        """It asks a new connection, since the others remember the pages that they have read."""
+        try:
+            with closing(self._opened("mode=ro", 5)) as connection:
+                checkpoints, number, _ = connection.execute(PROGRESS).fetchall()[0]
+                taken = connection.execute(ANOTHER_EVENT, known[1:]).fetchall()
+        except sqlite3.DatabaseError as error:
+            if isinstance(error, sqlite3.OperationalError) and not self.is_lasting(error):
+                raise
+            return False
+        return checkpoints >= known[0] and number >= known[1] and not taken
+
     def _is_whole(self) -> bool:
         try:
             with closing(self._opened("mode=ro", 5)) as connection:
@@ -139,10 +167,10 @@ class SqliteFile:
             return isinstance(error, sqlite3.OperationalError)  # such as a lock
 
 
-def _stat(path: Path) -> tuple[int, int]:
-    """The inode and the size, or zeros if there is no such file."""
+def _stat(path: Path) -> tuple[int, int, int]:
+    """The inode, the size and the time of the last change, or zeros if there is no such file."""
     try:
         found = path.stat()
     except FileNotFoundError:
-        return 0, 0
-    return found.st_ino, found.st_size
+        return 0, 0, 0
+    return found.st_ino, found.st_size, found.st_ctime_ns

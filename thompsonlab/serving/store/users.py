@@ -32,7 +32,7 @@ class Users:
             known = self._stored(hashed, drawn)
         except StoreError:
             if known is None:
-                worker.outbox.add(USERS, [self._row(hashed, drawn)])
+                worker.outbox.add(USERS, [self._row(hashed, drawn)], [hashed])
                 if "read" in worker.hurried.stalled:
                     worker.warn_once("users", UNREAD)
         self.forget(hashed)

@@ -1,5 +1,6 @@
 """One process's side of a stored agent: its policy, its ids, and the thread that keeps it fresh."""
 
+import atexit
 import os
 import secrets
 import threading
@@ -22,7 +23,7 @@ from thompsonlab.serving.store.hurried import Hurried
 from thompsonlab.serving.store.launching import Launched, launch
 from thompsonlab.serving.store.lease import MAX_LAG, classes_of, is_held
 from thompsonlab.serving.store.own_classes import packed_classes
-from thompsonlab.serving.store.rows import FEW_ARMS, arm_list, decision_row
+from thompsonlab.serving.store.rows import FEW_ARMS, arm_list, decision_row, hashed_user
 from thompsonlab.serving.store.schema import (
     AGENTS,
     ARM_LISTS,
@@ -90,6 +91,8 @@ class Worker:
                     given = weakref.ref(self), self.hurried.trouble, (stop := threading.Event())
                     threading.Thread(target=_keep_fresh, args=given, daemon=True).start()
                     self._stop = stop
+                    # Ahead of the libraries imported so far, as JAX's exit can crash under uWSGI.
+                    atexit.register(_close, weakref.ref(self))
                     # Unlike `atexit`, this also runs in a process that `multiprocessing` started.
                     Finalize(self, _close, [weakref.ref(self)], exitpriority=0)
         return self.policy
@@ -109,7 +112,10 @@ class Worker:
         if len(arms) > FEW_ARMS and arms != self._listed:
             self.outbox.add(ARM_LISTS, [arm_list(arms).row])
             self._listed = arms
-        self.outbox.add(DECISIONS, [decision_row(self.agent, e, dates, arms) for e in entries])
+        rows = [decision_row(self.agent, entry, dates, arms) for entry in entries]
+        self.outbox.add(
+            DECISIONS, rows, (e.user and hashed_user(self.key, e.user) for e in entries)
+        )
         if (failure := self.hurried.stalled.get("write")) is not None:
             _UNWRITTEN.add(self)
         if outage := self.outage or (None if isinstance(failure, Busy) else failure):
@@ -199,7 +205,7 @@ class Worker:
             self._attended = held or self.lag is not None
             if self.lag is None:
                 self._warned.discard("stalled")
-            elif not held and self._learner is None:
+            elif not held and (self._learner is None or self._learner.has_had_time()):
                 self._start_learner()
         if published != self.published:  # it is lower after a restore from a backup
             self._refresh(self.database)
@@ -215,8 +221,10 @@ class Worker:
                 "Rewards wait for a process that can learn from them; register "
                 f"{', '.join(names.split())} in this one, or keep one running that has.",
             )
-        else:
-            self._learner = launch(self.database, names, classes)
+        elif (launched := launch(self.database, names, classes)) is not None:
+            if self._learner is not None:  # it has stood still, and leaves if it wakes
+                self._learner.dismiss()
+            self._learner = launched
 
     def _refresh(self, database: Database) -> None:
         before, row = self.published, database.state(self.agent, "policy")
