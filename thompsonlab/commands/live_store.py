@@ -1,10 +1,10 @@
 """Opening an agent in a store, or making it there first."""
 
 import dataclasses
+import multiprocessing
 import os
 import sys
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -62,13 +62,21 @@ def in_store(
 
 
 def _apart_from_uwsgi(make: Callable[[], bool]) -> bool:
-    """uWSGI frees its main thread's C++ variables before it ends Python, and JAX's exit handlers
-    would then crash on them. So there, JAX starts in another thread.
+    """uWSGI ends Python after C++ libraries have been torn down, and JAX and DuckDB then crash.
+
+    So there, a child process loads them, unless JAX is here already and would not survive the fork.
     """
-    if "uwsgi" not in sys.modules:
+    if "uwsgi" not in sys.modules or "jax" in sys.modules:
         return make()
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(make).result()
+    taken = 3  # the exit code if another process has made the agent first
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: sys.exit(taken * (not make()))
+    )
+    child.start()
+    child.join()
+    if child.exitcode in (0, taken):
+        return not child.exitcode
+    return make()  # which raises the child's error here
 
 
 def _reconcile(
