@@ -133,3 +133,11 @@ def test_the_example_behind_a_web_server(web_server, preloads, database, tmp_pat
     with tl.StoredAgent(store) as agent:
         assert np.sum(counts(agent)) == len(seen) == pd.DataFrame(seen)["id"].nunique()
     assert len(query(store, "SELECT * FROM thompsonlab_users")) == len(seen)
+
+
+def test_making_a_named_agent_leaves_no_jax_in_uwsgi(tmp_path):
+    code = """import sys, types, thompsonlab as tl
+sys.modules["uwsgi"] = types.ModuleType("uwsgi")
+assert tl.live(["a"], "uniform-ts", store="shop.db").choose().arm == "a"
+assert not {"jax", "duckdb"} & sys.modules.keys()"""
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
