@@ -86,3 +86,13 @@ def test_auto_beats_the_published_regret(name, published, data_folder):
     assert (
         tl.compare("classes", data=table, agents=["auto"]).agents["auto"].regret.mean() < published
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["wheel", "mushroom"])
+def test_auto_keeps_up_with_linear_thompson_sampling_on_rare_large_rewards(name, data_folder):
+    table = {"data": data_folder / "tables" / "reported" / "mushroom.csv.gz"}
+    agents = ["auto", "linear-ts-unknown-noise"]
+    result = tl.compare(name, agents=agents, runs=32, **(table if name == "mushroom" else {}))
+    auto, linear = (result.agents[each].regret.mean() for each in agents)
+    assert auto < 1.1 * linear

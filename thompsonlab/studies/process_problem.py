@@ -13,7 +13,7 @@ from thompsonlab.models.regression.gaussian_prior import GaussianPrior
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.runtime.programs import program
 from thompsonlab.samplers.nonlinear.gaussian_process import GaussianProcess
-from thompsonlab.samplers.nonlinear.gp_refit import ProcessState
+from thompsonlab.samplers.nonlinear.gp_state import ProcessState
 from thompsonlab.studies.problems import regression
 
 SIZE = 64
@@ -24,7 +24,7 @@ def on_basis(name: str, about: str, table: Labelled) -> Problem:
     """Its usual samplers include "gp-ts": the Gaussian that the agent holds after these rows."""
     count, features = table.features.shape
     columns = np.zeros(count, np.int32), table.features, table.rewards, table.trials
-    process = in_full_precision(GaussianProcess(per_arm=False, size=SIZE))
+    process = in_full_precision(GaussianProcess(per_arm=False, size=SIZE, restarts=False))
     spec = Spec(1, features, count, count, context=features)
     state = _fitted(process, spec, Feedback(*columns))  # type: ignore[arg-type]
     used = 1 + int(state.basis.used)

@@ -14,6 +14,7 @@ from thompsonlab.models.rates.logit_normal import SDS, SHARES
 from thompsonlab.models.regression.inducing_basis import InducingBasis
 from thompsonlab.models.regression.moment_matching import matched
 from thompsonlab.models.regression.quantiles import Quantiles
+from thompsonlab.registry.catalogue.choosing import FOR_OTHERS
 
 RNG = np.random.default_rng(0)
 
@@ -184,3 +185,75 @@ def test_it_says_when_rewards_drift_or_have_no_scale_and_is_quiet_otherwise():
     with pytest.warns(UserWarning, match="Recent rewards stray"):
         after(risky, paid + 2 * (np.arange(3000) > 2700), x).beliefs([0])
     assert "No two rewards" in after(risky, 0 * x, x).beliefs([0]).attrs["warnings"][0]
+
+
+def logged(count):
+    """Random arms, of which the risky one pays 22 for positive x and 18 otherwise. The safe, 20."""
+    rng = np.random.default_rng(0)
+    x, risky = rng.uniform(-1, 1, count), rng.random(count) < 0.5
+    return risky, 20 + 2 * risky * np.sign(x) + rng.normal(size=count), x
+
+
+def risky_shares(agent):
+    return [agent.probabilities([x])["risky"] for x in (-0.5, 0.5)]
+
+
+@pytest.mark.thorough
+def test_it_recovers_when_the_arms_swap_after_its_last_refit():
+    risky, paid, x = logged(9500)
+    agent = after(risky[:9000], paid[:9000], x[:9000], **FOR_OTHERS)
+    assert risky_shares(agent) == pytest.approx([0, 1], abs=0.05)
+    with pytest.warns(UserWarning, match="forgot the earlier rows: 1"):
+        agent.record(
+            np.where(risky, "risky", "safe")[9000:], 40 - paid[9000:], context=x[9000:, None]
+        )
+    assert risky_shares(agent) == pytest.approx([1, 0], abs=0.05)
+
+
+@pytest.mark.thorough
+@pytest.mark.filterwarnings("ignore:Recent rewards stray")
+def test_decisions_that_expire_together_do_not_make_it_forget():
+    risky, _, x = logged(3000)
+    agent = after(risky, 50.0 * (np.arange(3000) < 600), x)
+    assert agent.beliefs([0])["mean"].tolist() == pytest.approx([10, 10], abs=6)
+    assert not any(agent.diagnostics().values())
+
+
+@pytest.mark.thorough
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(("row", "wild"), [(0, 1e6), (300, 1e6), (300, -1e6), (8300, -1e6)])
+def test_one_wild_reward_leaves_the_choices_and_the_beliefs_right(row, wild):
+    risky, paid, x = logged(row + 700)
+    paid[row], x[row], risky[row] = wild, 0.9, True
+    agent = after(risky, paid, x, **FOR_OTHERS)
+    assert risky_shares(agent) == pytest.approx([0, 1], abs=0.1)
+    assert agent.beliefs([-0.5])["mean"].tolist() == pytest.approx([20, 18], abs=1)
+
+
+@pytest.mark.thorough
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_second_large_reward_makes_both_count_in_full():
+    risky, paid, x = logged(600)
+    paid[[100, 500]], risky[[100, 500]] = 1e4, True
+    agent, grid = after(risky, paid, x), np.linspace(-0.9, 0.9, 10)
+    believed = np.mean([agent.beliefs([at])["mean"]["risky"] for at in grid])
+    assert believed == pytest.approx(paid[risky].mean(), rel=0.4)  # clipped, they would add under 1
+
+
+@pytest.mark.thorough
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_one_wild_feature_leaves_the_scale_near_the_others():
+    risky, paid, x = logged(600)
+    x[100] = 19850412
+    agent = after(risky, paid, x, **FOR_OTHERS)
+    assert risky_shares(agent) == pytest.approx([0, 1], abs=0.1)
+    assert np.max(agent._state.learner.state.basis.quantiles.knots) < 3
+
+
+@pytest.mark.thorough
+def test_an_arm_whose_rewards_hardly_vary_is_tried_more_than_a_noisy_one():
+    rng = np.random.default_rng(0)
+    x, risky = rng.uniform(-1, 1, 600), np.arange(600) % 30 == 0
+    rewards = [np.where(risky, rng.normal(0, sd, 600), 1) for sd in (0.01, 0.3)]
+    flat, noisy = (after(risky, paid, x).beliefs([0]).loc["risky"] for paid in rewards)
+    assert flat["high"] > 1 > noisy["high"]

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from thompsonlab.models.elementwise import put
+from thompsonlab.models.elementwise import only_if, put
 from thompsonlab.models.regression.quantiles import Quantiles
 
 SMALLEST_RESIDUAL = 2e-4  # of the kernel at a new inducing row, which single precision can resolve
@@ -64,14 +64,17 @@ class InducingBasis(NamedTuple):
 
     def distances(self, points: Array, others: Array) -> Array:
         """(..., any) From (..., features) to each column of (features, any)."""
-        return (self.relevance[:, None] * jnp.abs(points[..., None] - others)).sum(-2)
+        if points.ndim > 1:  # row by row, the differences stay in the processor's cache
+            return jax.lax.map(lambda point: self.distances(point, others), points)
+        return self.relevance @ jnp.abs(points[:, None] - others)
 
     def adding(self, point: Array, white: Array, importance: Array) -> tuple[Self, Array]:
         """The basis with this inducing row, if it passes the threshold; and `white` in it."""
         residual, room = 1 - white @ white, len(white)
         wanted = (residual > SMALLEST_RESIDUAL) & (residual * importance > self.threshold)
         wanted, place, sd = wanted & (self.used < room), self.used, jnp.sqrt(jnp.abs(residual))
-        row = (jax.nn.one_hot(place, room) - white @ self.whitening) / sd
+        explained = only_if(wanted, lambda white: white @ self.whitening, white)
+        row = (jax.nn.one_hot(place, room) - explained) / sd
         centres = jnp.where(wanted & (jnp.arange(room) == place), point[:, None], self.centres)
         whitening = put(self.whitening, place, row, wanted)
         basis = self._replace(centres=centres, whitening=whitening, used=self.used + wanted)

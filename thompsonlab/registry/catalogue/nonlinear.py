@@ -39,11 +39,12 @@ def _gp_ts(
     apart, (fewest, most) = per_arm(problem), BASIS_SIZES
     room = math.isqrt(COVARIANCE_CELLS // (problem.spec.arms if apart else 1)) // fewest * fewest
     size = size or min(max(room, fewest), most)
-    process = GaussianProcess(problem.spec.outcome == "binary", apart, size, optimism=optimism)
     others = {"assumed-density": None, "laplace": Laplace(GLM()), "pg-gibbs": PGGibbs(GLM(), 5)}
     inner = look_up("sampler", sampler, others)
     if optimism and inner is not None:
         raise InputError(f"optimism needs each arm's sd, which {sampler} does not keep; drop one.")
+    clicks = problem.spec.outcome == "binary"
+    process = GaussianProcess(clicks, apart, size, optimism=optimism, restarts=inner is None)
     return Thompson(process if inner is None else SampledProcess(process, inner), scale)
 
 

@@ -10,21 +10,19 @@ from jax import Array
 
 from thompsonlab.errors import require_positive, require_range
 from thompsonlab.models.base import Arms, Feedback, Spec, uncrossed, uncrossed_size
-from thompsonlab.models.elementwise import put
 from thompsonlab.models.exported import NONE, Export, Process
 from thompsonlab.models.rates.logit_normal import SDS, SHARES
 from thompsonlab.models.regression.autoscaling import UNKNOWN_SPREAD
-from thompsonlab.models.regression.inducing_basis import InducingBasis
-from thompsonlab.models.regression.moment_matching import Match, conditioned
-from thompsonlab.models.regression.quantiles import LINEAR_SHARE, Quantiles
-from thompsonlab.samplers.base import Sampler, still_finite
+from thompsonlab.models.regression.quantiles import LINEAR_SHARE
+from thompsonlab.samplers.base import Info, Sampler, still_finite
+from thompsonlab.samplers.nonlinear.change_detection import ChangeDetector
 from thompsonlab.samplers.nonlinear.first_rows import FirstRows, row_by_row
-from thompsonlab.samplers.nonlinear.gp_refit import ProcessState, refitted
-from thompsonlab.samplers.nonlinear.reward_scales import LONGEST_TAIL, RewardScales
+from thompsonlab.samplers.nonlinear.gp_refit import refitted
+from thompsonlab.samplers.nonlinear.gp_state import ProcessState
+from thompsonlab.samplers.nonlinear.gp_update import taking
+from thompsonlab.samplers.nonlinear.reward_scales import LONGEST_TAIL
 
-# The intercept's sd, and the kernel's variance until it is learned. With a wider intercept, a
-# few failures for some users would rule an arm out for all the others.
-CLICKS_PRIOR, REAL_PRIOR = (0.5, 25.0), (2.0, 1.0)
+RESTARTED = "falls in the rewards, after which it forgot the earlier rows"
 
 
 class GaussianProcess(Sampler):
@@ -43,6 +41,11 @@ class GaussianProcess(Sampler):
         length: The kernel's length scale, in mean distances between rows.
         optimism: Raises, by so many sds, the estimate towards which a `Thompson` agent's scale
             shrinks its draws. Beliefs and predictions stay as they are.
+        robust: It allows for rare, large values. A lone reward or feature far from all others is
+            clipped until a second is seen, an arm whose rewards have hardly varied is explored
+            more, and no arm's amplitude exceeds the rewards' variance.
+        restarts: It starts afresh when rewards fall well below its predictions. So it takes rows
+            to come in the order of time.
 
     Examples:
         >>> agent = tl.LiveAgent(tl.Thompson(tl.GaussianProcess(size=32)), ["a"], context=["age"])
@@ -58,6 +61,8 @@ class GaussianProcess(Sampler):
     rows: int = eqx.field(static=True, default=8192)
     length: float = 0.7
     optimism: float = 0.0
+    robust: bool = eqx.field(static=True, default=True)
+    restarts: bool = eqx.field(static=True, default=True)
 
     takes_missing = True
     side_by_side = False
@@ -78,31 +83,17 @@ class GaussianProcess(Sampler):
             spec.require_outcome("A Gaussian process for clicks", "binary")
         if self.per_arm:
             spec.require_fixed_arms("A model with a function for each arm")
-        blocks, features = spec.arms if self.per_arm else 1, uncrossed_size(spec)
-        rows, zero = FirstRows.empty(self.rows, features, blocks), jnp.zeros(())
-        intercept, amplitude = zero + jnp.array(CLICKS_PRIOR if self.clicks else REAL_PRIOR)
-        quantiles, relevance = Quantiles.none(features), jnp.ones(features)
-        basis = InducingBasis.empty(quantiles, relevance, intercept, amplitude, self.size)
-        return ProcessState(
-            rows=rows,
-            basis=basis,
-            mean=jnp.zeros((blocks, self.size)),
-            root=jnp.tile(jnp.eye(self.size), (blocks, 1, 1)),
-            sites=jnp.zeros((len(rows.trials), 3)),
-            level=zero,
-            scales=RewardScales.none(self.clicks),
-            spread=jnp.ones(blocks),
-            noise=jnp.ones(blocks),
-            trials=jnp.zeros(blocks),
-            context=spec.context,
-            clicks=self.clicks,
-        )
+        blocks = spec.arms if self.per_arm else 1
+        detector = ChangeDetector.none(blocks) if self.restarts else None
+        return self._prior(blocks, uncrossed_size(spec), spec.context, detector)
 
     def observe(self, state: ProcessState, feedback: Feedback) -> ProcessState:
         rows = feedback.cleaned()
         block = rows.arm.astype(jnp.int32) * self.per_arm
         rows = Feedback(block, uncrossed(rows.features, state.context), rows.rewards, rows.trials)
-        return row_by_row(state, rows, self._taking, lambda now: refitted(now, self.length))
+        if state.detector is not None:
+            state = dataclasses.replace(state, detector=state.detector.new_batch())
+        return row_by_row(state, rows, taking, self._refitted)
 
     def draw(self, key: Array, state: ProcessState, arms: Arms) -> Array:
         return self.draws(key, state, arms, 1)[0]
@@ -115,8 +106,8 @@ class GaussianProcess(Sampler):
         if not self.per_arm:
             drawn += jax.random.normal(keys[1], (count, self.size)) @ loadings.T
         if not self.clicks:
-            drawn += state.scales.unseen(keys[2], state.trials, count)
-        return self._mean_reward(state, drawn)
+            drawn += state.scales.unseen(keys[2], state.counted_trials, count)
+        return state.mean_reward(drawn)
 
     def joint_draw(self, key: Array, state: ProcessState, slates: Arms) -> Array:
         fitted, loadings, unexplained = jax.vmap(self._moments, (None, 0))(state, slates)
@@ -124,8 +115,8 @@ class GaussianProcess(Sampler):
         drawn = fitted + (loadings * jax.random.normal(keys[0], state.mean.shape)).sum(-1)
         drawn += jnp.sqrt(unexplained) * jax.random.normal(keys[1], fitted.shape)
         if not self.clicks:
-            drawn += state.scales.unseen(keys[2], state.trials, 1)
-        return self._mean_reward(state, drawn)
+            drawn += state.scales.unseen(keys[2], state.counted_trials, 1)
+        return state.mean_reward(drawn)
 
     def estimate(self, state: ProcessState, arms: Arms) -> Array:
         return self._posterior_mean(state, arms, self.optimism)
@@ -136,6 +127,9 @@ class GaussianProcess(Sampler):
     def stayed_finite(self, before: ProcessState, after: ProcessState, feedback: Feedback) -> Array:
         return still_finite(before.mean, after.mean)  # any fault in the covariances reaches these
 
+    def diagnostics(self, state: ProcessState) -> Info:
+        return {} if state.detector is None else {RESTARTED: state.detector.changes}
+
     def scale_unknown(self, state: ProcessState) -> bool:
         return bool(np.asarray(state.scales.unit) == UNKNOWN_SPREAD)
 
@@ -143,7 +137,7 @@ class GaussianProcess(Sampler):
         """(rows,) The mean reward of each at the weights' mean, which is quick to find."""
         design = state.basis(uncrossed(rows.features, state.context))
         predictor = (design * state.mean[rows.arm * self.per_arm]).sum(1)
-        return self._mean_reward(state, state.level + predictor)
+        return state.mean_reward(state.level + predictor)
 
     def closed_form(self, state: ProcessState) -> Export | None:
         quantiles, relevance, intercept, amplitude, centres, whitening, *_ = state.basis
@@ -158,7 +152,7 @@ class GaussianProcess(Sampler):
         weights = np.asarray(state.mean), np.asarray(state.root)
         basis = map(np.asarray, (quantiles.knots, relevance, centres, whitening, constants))
         link = "logit" if self.clicks else "identity"
-        by_block = (NONE, NONE) if self.clicks else np.array([state.spread, state.trials])
+        by_block = (NONE, NONE) if self.clicks else np.array([state.spread, state.counted_trials])
         belief = Process._make([*weights, link, *basis, *by_block])
         return Export(belief, (), float(state.scales.zero), float(state.scales.unit))
 
@@ -190,38 +184,22 @@ class GaussianProcess(Sampler):
         variances = (loadings**2).sum(1)
         fitted += optimism * jnp.sqrt(variances)
         if not self.clicks:
-            return self._mean_reward(state, fitted)
+            return state.mean_reward(fitted)
         sds = jnp.sqrt(SDS**2 + variances[:, None])
         return jax.scipy.special.ndtr(fitted[:, None] / sds) @ SHARES
 
-    def _mean_reward(self, state: ProcessState, predictor: Array) -> Array:
-        zero, unit, _ = state.scales
-        return jax.nn.sigmoid(predictor) if self.clicks else zero + unit * predictor
+    def _prior(
+        self, blocks: int, features: int, context: int, detector: ChangeDetector | None
+    ) -> ProcessState:
+        rows = FirstRows.empty(self.rows, features, blocks)
+        return ProcessState.prior(rows, self.size, context, self.clicks, self.robust, detector)
 
-    def _taking(self, state: ProcessState, row: Feedback) -> ProcessState:
-        point = state.basis.quantiles(row.features)
-        mean = state.mean[row.arm]
-        root = state.root[row.arm]
-        white = state.basis.white(point)
-        design = state.basis.scaled(white)
-        fitted, loading = state.level + design @ mean, root @ design
-        gap = row.rewards - row.trials * self._mean_reward(state, fitted)
-        surprise = gap / state.scales.unit / (1 if self.clicks else state.noise[row.arm])
-        importance = state.importance(row.arm, surprise**2) + 1e-3
-        basis, more = state.basis.adding(point, white, (row.trials > 0) * importance)
-        # The weight of a new inducing row is still at its prior, so only its loading is added.
-        loading += jnp.sqrt(state.spread[row.arm]) * (basis.scaled(more) - design)
-        given = fitted, loading @ loading, row.rewards, row.trials
-        match = Match(*(part[0] for part in state.match(row.arm, *(part[None] for part in given))))
-        site = jnp.stack([*match.site(*given[:2]), match.slope**2])
-        mean, root = conditioned(mean, root, loading, match)
-        urgent = state.scales.outgrown(row.rewards, row.trials) & (not self.clicks)
-        return dataclasses.replace(
-            state,
-            rows=state.rows.adding(row, urgent),
-            basis=basis,
-            trials=state.trials.at[row.arm].add(row.trials),
-            mean=put(state.mean, row.arm, mean),
-            root=put(state.root, row.arm, root),
-            sites=put(state.sites, state.rows.size, site, state.rows.size < len(state.sites)),
-        )
+    def _refitted(self, state: ProcessState) -> ProcessState:
+        def refit() -> ProcessState:
+            return refitted(state, self.length, self.robust)
+
+        if state.detector is None:
+            return refit()
+        shape = len(state.mean), state.rows.features.shape[1], state.context
+        afresh = state.detector.restarted()
+        return jax.lax.cond(state.detector.found, lambda: self._prior(*shape, afresh), refit)

@@ -13,13 +13,13 @@ from jax import Array
 
 from thompsonlab.models.elementwise import put, ratio
 from thompsonlab.models.regression.dispersion import FADING_ROWS
-from thompsonlab.models.regression.families import Bernoulli
 from thompsonlab.models.regression.gaussian_prior import GaussianPrior
 from thompsonlab.models.regression.inducing_basis import InducingBasis
-from thompsonlab.models.regression.moment_matching import Match, matched
 from thompsonlab.models.regression.quantiles import Quantiles
 from thompsonlab.samplers.gaussian import solved
+from thompsonlab.samplers.nonlinear.extremes import Extremes
 from thompsonlab.samplers.nonlinear.first_rows import CHUNK, FirstRows
+from thompsonlab.samplers.nonlinear.gp_state import ProcessState
 from thompsonlab.samplers.nonlinear.reward_scales import RewardScales
 
 PROBES = 128  # rows on which each feature's effect is measured
@@ -31,63 +31,32 @@ AMPLITUDE_ROWS = 8  # for clicks, the weight of the last amplitude in the next, 
 SPREAD_ROWS, NOISE_ROWS = 4, 3  # the pooled variance's weight in an arm's estimates, in rows
 QUIETEST = 1e-6  # the least noise variance, as a share of the rewards' variance
 AMPLITUDES = 1e-3, 1e4  # the least and the most
+# Of a robust fit:
+FEATURE_REACH = 1.0  # how far a feature's lone value may stretch its scale, in the others' range
+WIDEST = 1.0  # the most amplitude for real rewards, as a share of their variance
+FLAT_VARIANCE, FLAT_WORTH = 0.04, 0.1  # see `_worth`
 
 
-class ProcessState(eqx.Module):
-    """The predictor is `level` + basis · weights.
-
-    Attributes:
-        mean, root: (blocks, size) and (blocks, size, size) The weights are `mean + noise @ root`.
-        sites: (rows, 3) Each row's precision, its precision times mean, and its squared slope.
-        spread: (blocks,) Each one's amplitude over the basis's, and so its weights' prior
-            variance. It stays 1 for clicks.
-        noise: (blocks,) The variance of a real reward, in the predictor's unit.
-        trials: (blocks,) How many each has had.
-        context: As in `Spec`.
-    """
-
-    rows: FirstRows
-    basis: InducingBasis
-    mean: Array
-    root: Array
-    sites: Array
-    level: Array
-    scales: RewardScales
-    spread: Array
-    noise: Array
-    trials: Array
-    context: int = eqx.field(static=True)
-    clicks: bool = eqx.field(static=True)
-
-    def match(
-        self, block: Array, mean: Array, variance: Array, rewards: Array, trials: Array
-    ) -> Match:
-        """For rows of one block."""
-        if self.clicks:
-            return matched(Bernoulli(), mean, variance, rewards, trials)
-        total = self.noise[block] + trials * variance
-        residual = self.scales.standard(rewards, trials) - mean
-        return Match(trials * residual / total, trials / total)
-
-    def importance(self, block: Array, information: Array) -> Array:
-        """Rows' priority as inducing rows. An arm with little noise or variation needs few."""
-        return information if self.clicks else information * (self.noise * self.spread)[block]
-
-
-def refitted(state: ProcessState, length: Array | float) -> ProcessState:
+def refitted(state: ProcessState, length: Array | float, robust: bool) -> ProcessState:
     """With a new basis and weights. The kernel falls by e over `length` mean distances."""
     rows, size = state.rows, state.mean.shape[1]
     quantiles = Quantiles.of(rows.features, rows.size)
+    if robust:
+        low, high = Extremes.of(rows.features, rows.size).limits(FEATURE_REACH, FEATURE_REACH)
+        quantiles = Quantiles(quantiles.knots.clip(low[:, None], high[:, None]))
+    clipped = rows._replace(rewards=state.clipped(rows.rewards, rows.trials))
+    state = dataclasses.replace(state, rows=clipped)
     relevance = _relevance(state, quantiles) / length
     importance = state.importance(rows.block, state.sites[:, 0] + state.sites[:, 2])
-    state = _relevelled(state) if state.clicks else _rescaled(state)
+    state = _relevelled(state) if state.clicks else _rescaled(state, robust)
     intercept, amplitude = state.basis.intercept, state.basis.amplitude
     basis = InducingBasis.empty(quantiles, relevance, intercept, amplitude, size)
     importance = (importance + 1e-6) * (rows.trials > 0)
     exponentials = np.random.default_rng(0).exponential(size=len(importance))
     _, picked = jax.lax.top_k(importance / exponentials, min(2 * size, len(importance)))
     basis = basis.chosen(quantiles(rows.features[picked]), importance[picked], int(FILLED * size))
-    return _propagated(dataclasses.replace(state, basis=basis, rows=rows.refitted()))
+    state = _propagated(dataclasses.replace(state, basis=basis))
+    return dataclasses.replace(state, rows=rows.refitted())
 
 
 def _relevance(state: ProcessState, quantiles: Quantiles) -> Array:
@@ -125,17 +94,37 @@ def _relevelled(state: ProcessState) -> ProcessState:
     return dataclasses.replace(state, basis=basis, level=jax.scipy.special.logit(rate))
 
 
-def _rescaled(state: ProcessState) -> ProcessState:
+def _rescaled(state: ProcessState, robust: bool) -> ProcessState:
     """For real rewards: new scales, and each arm's amplitude, shrunk to the rewards' variance.
 
     Shrunk towards its last value or the other arms', that of a seldom tried arm would dwindle away.
+    Where only some users' rewards are noisy, one with no bound grows until it fits their noise.
     What was learned in a much smaller unit says nothing of the rewards that outgrew it.
     """
     (squares, fixed), scales = _evidence(state), RewardScales.of(state.rows)
-    own = jnp.minimum((squares + SPREAD_ROWS) / (fixed + SPREAD_ROWS), AMPLITUDES[1])
+    most = WIDEST if robust else AMPLITUDES[1]
+    own = jnp.minimum((squares + SPREAD_ROWS) / (fixed + SPREAD_ROWS), most)
     kept = jnp.minimum((2 * state.scales.unit / scales.unit) ** 2, 1)
     spread, noise = (kept * each + 1 - kept for each in (own, state.noise))
-    return _with_normal_sites(dataclasses.replace(state, scales=scales, spread=spread, noise=noise))
+    worth = _worth(state.rows, scales) if robust else None
+    state = dataclasses.replace(state, scales=scales, spread=spread, noise=noise, worth=worth)
+    return _with_normal_sites(state)
+
+
+def _worth(rows: FirstRows, scales: RewardScales) -> Array:
+    """(blocks,) From `FLAT_WORTH` for one whose rewards have hardly varied, up to 1.
+
+    An arm that pays seldom and much looks just so until it first pays. Halfway lies one that has
+    shown `FLAT_VARIANCE` of all the rewards' variance.
+    """
+
+    def mean(values: Array) -> Array:
+        columns = jnp.stack([values, jnp.ones_like(values)], 1) * (rows.trials > 0)[:, None]
+        return ratio(*jax.ops.segment_sum(columns, rows.block, len(rows.counts)).T)
+
+    rewards = scales.standard(rows.rewards, rows.trials)
+    variances = mean(rows.trials * (rewards - mean(rewards)[rows.block]) ** 2)
+    return FLAT_WORTH ** (1 / (1 + (variances / FLAT_VARIANCE) ** 2))
 
 
 def _with_normal_sites(state: ProcessState) -> ProcessState:

@@ -12,7 +12,8 @@ from thompsonlab.models.elementwise import only_if
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.samplers.base import Info, ParameterSampler, Sampler, State
 from thompsonlab.samplers.nonlinear.gaussian_process import GaussianProcess
-from thompsonlab.samplers.nonlinear.gp_refit import ProcessState, weights_prior
+from thompsonlab.samplers.nonlinear.gp_refit import weights_prior
+from thompsonlab.samplers.nonlinear.gp_state import ProcessState
 
 
 class SampledState(eqx.Module):
@@ -26,7 +27,7 @@ class SampledState(eqx.Module):
 class SampledProcess(Sampler):
     """A Gaussian process of clicks, whose weights another sampler draws from all the rows.
 
-    That one starts again whenever the basis is learned again.
+    That one starts again whenever the basis is learned again. The process must not restart.
     """
 
     process: GaussianProcess
