@@ -5,6 +5,7 @@ from .agents.greedy import Greedy as Greedy
 from .agents.horizon_aware import HorizonAware as HorizonAware
 from .agents.information_directed import InformationDirected as InformationDirected
 from .agents.laplace_ucb import LaplaceUCB as LaplaceUCB
+from .agents.mixed import MixedEffects as MixedEffects
 from .agents.standardised import Standardised as Standardised
 from .agents.thompson import Thompson as Thompson
 from .agents.top_two import TopTwo as TopTwo

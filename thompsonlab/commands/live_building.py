@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from thompsonlab.agents.base import Agent
+from thompsonlab.agents.mixed import MixedEffects
 from thompsonlab.agents.standardised import Standardised
 from thompsonlab.data.table import Source
 from thompsonlab.errors import InputError, look_up
@@ -26,6 +27,7 @@ from thompsonlab.serving.agent import USUAL_HORIZON, LiveAgent
 from thompsonlab.serving.inputs.contexts import declared
 from thompsonlab.serving.inputs.priors import PriorDescriber
 from thompsonlab.serving.inputs.tables import arm_table
+from thompsonlab.serving.learning.starting import can_observe
 
 
 def built(
@@ -51,7 +53,9 @@ def built(
         options["describe"] = describe
     if model is not None and values is not None:
         raise InputError("With a model, values have no use; drop one.")
-    if isinstance(agent, Agent) and not (past is None and family is None and values is None):
+    if isinstance(agent, Agent | MixedEffects) and not (
+        past is None and family is None and values is None
+    ):
         raise InputError("past, family and values build a named agent; with yours, drop them.")
     problem = traffic_problem(
         _spec(arms, describe is None and past is None, options),
@@ -66,14 +70,16 @@ def built(
     if options.get("autoscale") is False:
         stated = problem.stated or default_agent(problem) != "uniform-ts"
         problem = dataclasses.replace(problem, stated=stated, autoscale=False)
-    made = agent
-    if not isinstance(made, Agent):
-        default = default_agent(problem)
-        made = _built(agent or default, problem)
+    made: Any = agent
+    if not isinstance(made, Agent | MixedEffects):
+        live = family is None and options.get("exposure") is not False
+        default = default_agent(problem, live)
+        featureless = agent == "auto" and default == "mixed-ts" and problem.spec.features == 1
+        made = _built(default if agent is None or featureless else agent, problem)
         if made.takes_missing and not isinstance(made, Standardised):  # it takes any reward
             options["outcome"] = problem.spec.outcome
-        plain = default in ("uniform-ts", "autoscaled-ts") and problem.spec.features == 1
-        options.setdefault("period_effect", plain and agent in (None, "auto"))
+        if agent in (None, "auto") and isinstance(made, Agent) and options.get("exposure") is None:
+            options["exposure"] = can_observe(made, problem.spec.outcome) or None
     require_used([made], problem, model, family)
     _require_prior_fits(agent, made, problem)
     return LiveAgent(made, arms, **options)
@@ -102,11 +108,11 @@ def _spec(arms: pd.DataFrame, as_features: bool, options: Mapping[str, Any]) -> 
     return Spec(len(arms), size, horizon, horizon, None, outcome, True, context=users)
 
 
-def _built(given: Any, problem: BanditProblem) -> Agent:
+def _built(given: Any, problem: BanditProblem) -> Agent | MixedEffects:
     label = given.get("agent", "agent") if isinstance(given, Mapping) else given
     label = label if isinstance(label, str) else "agent"
     agent, _ = named_agent(label, given, problem)
-    if not isinstance(agent, Agent):
+    if not isinstance(agent, Agent | MixedEffects):
         raise InputError(
             f"{label}: A plain class gives no propensities, and cannot be saved; to go live, "
             "subclass Agent."

@@ -6,10 +6,11 @@ or one that all arms share. Each gives (count, arms) draws of mean rewards, and 
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, get_args
 
 import numpy as np
 
+from thompsonlab.models.mixed_belief import Mixed
 from thompsonlab.models.rates.logit_normal import SDS, SHARES
 
 Draws = tuple[np.ndarray, np.ndarray]
@@ -165,8 +166,8 @@ class Process(NamedTuple):
         return drawn + outlier * tails.clip(-longest, longest), optimistic
 
 
-Belief = Betas | DrawnAhead | Regression | Softmax | Process
-BELIEFS = {kind.__name__: kind for kind in (Betas, DrawnAhead, Regression, Softmax, Process)}
+Belief = Betas | DrawnAhead | Regression | Softmax | Process | Mixed
+BELIEFS = {kind.__name__: kind for kind in get_args(Belief)}
 
 
 class Export(NamedTuple):
@@ -214,6 +215,8 @@ def on_quantiles(raw: np.ndarray, knots: np.ndarray, linear: float) -> np.ndarra
 
 def of_arms(belief: Belief, kept: np.ndarray, count: int) -> Belief:
     """The belief about some of so many arms."""
+    if isinstance(belief, Mixed):
+        return belief.of_arms(kept)
     if isinstance(belief, Betas):
         return Betas(*(part[kept] for part in belief))
     if isinstance(belief, DrawnAhead):

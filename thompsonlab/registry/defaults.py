@@ -14,8 +14,12 @@ from thompsonlab.samplers.streaming.reservoir_laplace import ReservoirLaplace
 EXACT = {Gaussian: "linear-ts", UnknownNoise: "linear-ts-unknown-noise"}
 
 
-def default_agent(problem: BanditProblem) -> str | Agent:
-    """Thompson sampling on what the problem brings: past arms, a learned prior or a model."""
+def default_agent(problem: BanditProblem, live: bool = False) -> str | Agent:
+    """Thompson sampling on what the problem brings: past arms, a learned prior or a model.
+
+    With none of those, a `live` agent gets the one that takes any traffic, and a simulation one
+    that compiles.
+    """
     model, spec = problem.model, problem.spec
     if problem.trainer is not None:
         past, _ = problem.trainer.history()
@@ -29,6 +33,8 @@ def default_agent(problem: BanditProblem) -> str | Agent:
     if not isinstance(model, GLM):
         return "dense-nuts-ts"
     if not problem.stated and spec.outcome != "category":
+        if live and problem.autoscale is not False:
+            return "mixed-ts"
         plain = spec.outcome == "binary" and not uncrossed_size(spec)
         return "uniform-ts" if plain else "autoscaled-ts"
     if type(model) is GLM and type(model.family) in EXACT:

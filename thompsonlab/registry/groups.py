@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 # docs/guide/choosing.md says what each is for. A store serves all of them.
 RECOMMENDED = (
-    *("auto", "uniform-ts", "period-ts", "revenue-ts", "autoscaled-ts", "laplace-ucb"),
+    *("auto", "mixed-ts", "uniform-ts", "period-ts", "revenue-ts", "autoscaled-ts", "laplace-ucb"),
     *("laplace-hmc-ts", "dense-nuts-ts", "ps-ar-mixture", "horizon-aware"),
 )
 BASELINES = (

@@ -15,13 +15,14 @@ import numpy as np
 import pandas as pd
 
 from thompsonlab.agents.base import Agent
+from thompsonlab.agents.mixed import MixedEffects
 from thompsonlab.agents.standardised import Standardised
-from thompsonlab.data.features import Features
-from thompsonlab.errors import InputError, require_range
+from thompsonlab.errors import InputError, require_range, warn
 from thompsonlab.models.items.item_prior import ItemPrior
+from thompsonlab.models.observation.delays import Unrewarded
 from thompsonlab.models.outcomes import Outcome
 from thompsonlab.runtime.forks import refuse_if_forked
-from thompsonlab.serving.decision import LoggedDecision
+from thompsonlab.serving.decision import LoggedDecision, user_at
 from thompsonlab.serving.decision_log import DecisionLog
 from thompsonlab.serving.files.saving import Parts, loaded, saved
 from thompsonlab.serving.files.shared_file import SharedFile
@@ -34,13 +35,14 @@ from thompsonlab.serving.inputs.records import Records
 from thompsonlab.serving.inputs.schema import Offer
 from thompsonlab.serving.inputs.tables import arm_table
 from thompsonlab.serving.inputs.visits import Visit, Visits
-from thompsonlab.serving.learning.learner import Learner
-from thompsonlab.serving.learning.options import Describe, Options, arm_features, first_spec
-from thompsonlab.serving.learning.posterior import NO_POSTERIOR, posterior_of
+from thompsonlab.serving.learning.observed import AnyState, ObservedState
+from thompsonlab.serving.learning.options import Describe, Options, arm_features
+from thompsonlab.serving.learning.posterior import posterior_of
 from thompsonlab.serving.learning.slots import ArmSlots
-from thompsonlab.serving.learning.state import LiveState, require_plain
+from thompsonlab.serving.learning.starting import Observing, first_state
 from thompsonlab.serving.log_table import log_table
-from thompsonlab.serving.monitoring.assumptions import TOTALS_ALONE, no_scale_yet
+from thompsonlab.serving.monitoring.assumptions import TOTALS_ALONE
+from thompsonlab.serving.monitoring.findings import caveats, diagnostics, visibility
 from thompsonlab.serving.monitoring.monitor import Monitor
 from thompsonlab.serving.policy.exporting import exported
 from thompsonlab.serving.policy.frozen import Frozen
@@ -49,20 +51,13 @@ from thompsonlab.serving.policy.policy import MOST_DRAWS
 USUAL_HORIZON = 10_000  # in the spec of an agent that does not need one
 
 
-def _sample_means(users: Features) -> np.ndarray:
-    """As `LiveState.seen`: a sample's mean counts as one value."""
-    return np.array(
-        [(users.means.get(name, 0), name in users.means) for name in users.names], float
-    ).T
-
-
-class LiveAgent(FrontEnd[LiveState]):
+class LiveAgent(FrontEnd[AnyState]):
     """Chooses arms and learns from their rewards. `thompsonlab.live` makes one by name.
 
     Threads may share it, and a call that raises `InputError` has changed nothing.
 
     Args:
-        agent: Any `Agent`, such as the winner of a comparison.
+        agent: Any `Agent`, such as the winner of a comparison, or `MixedEffects`.
         arms: A list of ids, which are strings or whole numbers. With features: a dict from id to
             numbers, a DataFrame indexed by id, or a matrix whose rows are arms 0, 1 and so on.
         context: What each call will say of the user: a sample DataFrame, a count of numbers, their
@@ -71,8 +66,12 @@ class LiveAgent(FrontEnd[LiveState]):
         autoscale: Show the agent features and rewards in standard units, under a weak prior.
         outcome: The kind of reward. By default, the widest that the agent takes.
         half_life: The time, a number or a timedelta, in which half of the data is forgotten.
-        period_effect: Become period-ts when first given a time or a late reward, so that a cycle
-            which all arms share fools no one. `live` sets it for its default with no features.
+        exposure: Allow for periods, positions, delays and returning users, and take corrections.
+            `live` sets it unless you name an agent other than auto.
+        period_effect: Compare arms within periods once times are given, so that a cycle which all
+            arms share fools no one. By default, wherever there is `exposure`.
+        unrewarded: What a decision is that goes on waiting: "zero" or "unknown". By default it is
+            learned from how rewards are reported.
         explore: A share of traffic to spread evenly, which makes the log fit to judge any policy.
         draws: How many draws estimate a decision's probabilities. By default, up to 64.
         horizon: The number of trials planned. An agent that stops exploring by then needs it.
@@ -94,14 +93,16 @@ class LiveAgent(FrontEnd[LiveState]):
 
     def __init__(
         self,
-        agent: Agent,
+        agent: Agent | MixedEffects,
         arms: Any,
         *,
         context: Declaration = 0,
         autoscale: bool = False,
         outcome: Outcome | None = None,
         half_life: Any = None,
-        period_effect: bool = False,
+        exposure: bool | None = None,
+        period_effect: bool | None = None,
+        unrewarded: Unrewarded | None = None,
         explore: float = 0.0,
         draws: int | None = None,
         horizon: int | None = None,
@@ -111,9 +112,9 @@ class LiveAgent(FrontEnd[LiveState]):
         seed: int | None = None,
     ) -> None:
         refuse_if_forked()
-        if not isinstance(agent, Agent):
+        if not isinstance(agent, Agent | MixedEffects):
             raise InputError("LiveAgent wraps an Agent; to make one by name, use thompsonlab.live.")
-        if autoscale and not isinstance(agent, Standardised):
+        if autoscale and not isinstance(agent, Standardised | MixedEffects):
             agent = Standardised(agent)
         require_range("explore", explore, 0, 1)
         require_range("draws", 1 if draws is None else draws, 1, MOST_DRAWS)
@@ -131,25 +132,18 @@ class LiveAgent(FrontEnd[LiveState]):
         require_new(table.index)
         as_features = not agent.uses_attributes and describe is None
         draws = None if draws is None else int(draws)
-        takes_missing = agent.takes_missing
-        seen = None if takes_missing or not users.columns else _sample_means(users)
-        users = users.with_spare_flags() if takes_missing else dataclasses.replace(users, flags=())
+        flags = users.with_spare_flags().flags if agent.takes_missing else ()
+        users = dataclasses.replace(users, flags=flags)
         own = arm_features(table) if as_features else None
-        options = Options(
-            users, list(table.columns), as_features, float(explore), draws, own, period_effect
-        )
+        options = Options(users, list(table.columns), as_features, float(explore), draws, own)
         descriptions = options.descriptions(table, describe)
         arm_slots, _ = ArmSlots({}, {}, descriptions[:0]).adding(list(table.index), descriptions)
-        spec = first_spec(agent, options, arm_slots.descriptions, int(horizon), outcome)
-        if period_effect:
-            require_plain(agent, spec)
         seed = secrets.randbits(32) if seed is None else seed
-        learner = Learner.start(
-            agent, spec, int(seed), agent.double_precision, half_life is not None
-        )
+        require_range("seed", seed, 0, 2**63 - 1)
+        settings = Observing(exposure, period_effect, unrewarded), outcome, int(horizon), int(seed)
+        state = first_state(agent, options, arm_slots, clock, *settings)
         if users.columns and not agent.uses_features:
             warnings.warn("This agent ignores the context, which is only logged.", stacklevel=2)
-        state = LiveState.of(options, arm_slots, learner, clock, seen)
         decisions = DecisionLog(int(keep_waiting), int(keep_log))
         self._open(Parts(state, decisions, Monitor({}, {}), describe))
 
@@ -169,7 +163,7 @@ class LiveAgent(FrontEnd[LiveState]):
 
     def diagnostics(self) -> dict[str, int]:
         """How often each thing has gone wrong, such as a fit that did not converge."""
-        return self._state.learner.diagnostics() | self._monitor.counts
+        return diagnostics(self._latest()) | self._monitor.counts
 
     def log(self, clear: bool = False) -> pd.DataFrame:
         """The rewarded decisions, as a table that `replay` reads. `clear` starts a new one."""
@@ -177,6 +171,11 @@ class LiveAgent(FrontEnd[LiveState]):
             state, rewarded = self._state, self._decisions.rewarded
             entries = sorted(rewarded.values(), key=lambda entry: entry.serial)
             table = log_table(entries, state.options.context.names, bool(state.clock.dates))
+            if (waiting := len(self._decisions.waiting)) > len(entries) and _omits_zeros(state):
+                warn(
+                    f"The log lacks {waiting:,} decisions that wait, though most will never pay; "
+                    "call expire() first, or its rates are too high."
+                )
             if clear:
                 rewarded.clear()
         return table
@@ -211,10 +210,10 @@ class LiveAgent(FrontEnd[LiveState]):
         if explore is not None:
             require_range("explore", explore, 0, 1)
             options = dataclasses.replace(parts.state.options, explore=float(explore))
-            parts = parts._replace(state=parts.state._replace(options=options))
+            parts = parts._replace(state=parts.state.with_options(options))
         if seed is not None:
-            learner = parts.state.learner.reseeded(seed)
-            parts = parts._replace(state=parts.state._replace(learner=learner))
+            require_range("seed", seed, 0, 2**63 - 1)
+            parts = parts._replace(state=parts.state.reseeded(seed))
         return cls.__new__(cls)._open(parts, file)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -222,19 +221,19 @@ class LiveAgent(FrontEnd[LiveState]):
             raise InputError(f"{name} is fixed when the agent is made; make one with that setting.")
         super().__setattr__(name, value)
 
-    def __getstate__(self) -> tuple[bytes, Agent, Describe | None, dict[str, Any]]:
+    def __getstate__(self) -> tuple[bytes, Any, Describe | None, dict[str, Any]]:
         """The saved file's bytes, and what the file cannot hold, for `pickle` and `deepcopy`."""
         own = {name: value for name, value in vars(self).items() if name[0] != "_"}
         with self._guard():
-            return saved(self._parts), self._state.learner.agent, self._describe, own
+            return saved(self._parts), self._state.agent, self._describe, own
 
-    def __setstate__(self, state: tuple[bytes, Agent, Describe | None, dict[str, Any]]) -> None:
+    def __setstate__(self, state: tuple[bytes, Any, Describe | None, dict[str, Any]]) -> None:
         data, agent, describe, own = state
         self._open(loaded(data, "the pickle", agent, describe))
         vars(self).update(own)
 
     def __repr__(self) -> str:
-        kind, decisions = type(self._state.learner.agent).__name__, self._decisions
+        kind, decisions = type(self._state.agent).__name__, self._decisions
         return (
             f"<LiveAgent: {kind}, {len(self.arms):,} arms, {decisions.count:,} "
             f"decisions, {len(decisions.waiting):,} waiting for a reward>"
@@ -244,45 +243,52 @@ class LiveAgent(FrontEnd[LiveState]):
         refuse_if_forked()
         return self._lock
 
-    def _view(self) -> LiveState:
+    def _view(self) -> AnyState:
         return self._state
 
-    def _latest(self) -> LiveState:
-        refuse_if_forked()
-        return self._state
+    def _latest(self) -> AnyState:
+        with self._guard():
+            return self._state.current()
 
-    def _pick(self, state: LiveState, visit: Visit, offer: Offer) -> Pick[LiveState]:
+    def _pick(self, state: AnyState, visit: Visit, offer: Offer, position: int) -> Pick[AnyState]:
         if self._file.source is not None and self._file.taken():
-            state = state._replace(learner=state.learner.reseeded(secrets.randbits(32)))
+            state = state.reseeded(secrets.randbits(32))
         state, log = state.at(visit.clock), self._decisions
-        earlier = None if visit.user is None else log.users.get(visit.user)
+        user = None if visit.user is None else user_at(visit.user, position)
+        earlier = None if user is None else log.users.get(user)
         if repeat := earlier is not None and earlier in offer.ids:
             arm, propensity = earlier, 1.0
         else:
-            shares, uniform, learner = state.shares(offer, visit.context, state.draws)
-            cumulative, state = shares.cumsum(), state._replace(learner=learner)
-            place = cumulative.searchsorted(uniform * cumulative[-1], "right")
-            arm, propensity = offer.ids[place], min(float(shares[place]), 1.0)
+            place, propensity, state = state.choosing(offer, visit.context)
+            arm = offer.ids[place]
         assert arm is not None
-        if visit.user is not None and earlier not in state.schema.slots:
-            log.users[visit.user] = arm
+        if user is not None and earlier not in state.schema.slots:
+            log.users[user] = arm
         log.made += 1
         return state, (log.made - 1, arm, propensity), repeat
 
-    def _keep(self, state: LiveState, entries: list[LoggedDecision], visits: Visits) -> None:
-        self._state = state
+    def _keep(self, state: AnyState, entries: list[LoggedDecision], visits: Visits) -> None:
+        entries = self._decisions.numbered(entries, state.clock.now)
+        self._state = state.opened(entries)
         self._decisions.open(entries)
         if visits.contexts.size:
             self._monitor.count(visits.unknown, visits.contexts, state.seen is None)
 
     def _reward(
-        self, state: LiveState, ids: list[int], rewards: np.ndarray, time: float, clock: Clock
+        self, state: AnyState, ids: list[int], rewards: np.ndarray, time: float, clock: Clock
     ) -> None:
         entries = self._decisions.find(ids, state.schema.takes_late)
         self._close(state.at(clock), entries, rewards, expiring=False)
 
+    def _correct(self, state: AnyState, ids: list[int], rewards: np.ndarray) -> None:
+        assert isinstance(state, ObservedState)
+        entries = self._decisions.logged(ids)
+        self._state = state.corrected(entries, rewards)
+        self._decisions.correct(entries, rewards)
+        self._monitor.watch(self._state)
+
     def _expire(
-        self, state: LiveState, before: float | None, dates: bool | None, reward: float
+        self, state: AnyState, before: float | None, dates: bool | None, reward: float
     ) -> int:
         waiting = self._decisions.waiting.values()
         if before is not None and any(math.isnan(entry.time) for entry in waiting):
@@ -292,21 +298,22 @@ class LiveAgent(FrontEnd[LiveState]):
         return len(due)
 
     def _close(
-        self, state: LiveState, entries: list[LoggedDecision], rewards: np.ndarray, expiring: bool
+        self, state: AnyState, entries: list[LoggedDecision], rewards: np.ndarray, expiring: bool
     ) -> None:
         self._state = state.rewarded(entries, rewards)
         self._decisions.close(entries, rewards, state.clock.now, expiring)
         if entries:
-            self._monitor.watch(self._state.learner, expiring * len(entries))
+            self._monitor.watch(self._state, expiring * len(entries))
 
-    def _record(self, state: LiveState, records: Records) -> None:
+    def _record(self, state: AnyState, records: Records) -> None:
         self._state = state = state.recorded(records)
         self._monitor.count(records.unknown, records.contexts, state.seen is None)
         totals_alone = records.sum_of_squares is None and records.orders is None
-        if totals_alone and state.learner.learns_noise and (records.trials > 1).any():
+        learns_noise = (state.learner or state.schema).learns_noise
+        if totals_alone and learns_noise and (records.trials > 1).any():
             self._monitor.warn("totals", TOTALS_ALONE)
         if records.arms:
-            self._monitor.watch(state.learner)
+            self._monitor.watch(state)
 
     def _add(self, table: pd.DataFrame) -> None:
         descriptions = self._state.options.descriptions(table, self._describe)
@@ -315,25 +322,35 @@ class LiveAgent(FrontEnd[LiveState]):
     def _retire(self, arms: Sequence[ArmId]) -> None:
         self._state = self._state.retiring(arms)
 
-    def _advance(self, state: LiveState, time: float, clock: Clock) -> None:
+    def _advance(self, state: AnyState, time: float, clock: Clock) -> None:
         self._state = state.at(clock)
 
     def _forget(self, user: str) -> int:
+        self._state.forget(user)
         return self._decisions.forget(user)
 
-    def _shares(self, state: LiveState, offer: Offer, context: np.ndarray, draws: int) -> Any:
-        return state.shares(offer, context, state.affordable(draws))[0]
+    def _shares(self, state: AnyState, offer: Offer, context: np.ndarray, draws: int) -> Any:
+        return state.shares(offer, context, draws)
 
-    def _drawn(self, state: LiveState, offer: Offer, context: np.ndarray, draws: int) -> np.ndarray:
-        if state.learner.agent.belief is None:
-            raise InputError(NO_POSTERIOR)
-        asked, draws = state.asking(offer, context), state.affordable(draws)
-        return state.learner.drawn(*asked, draws=draws)[:, offer.slots]
+    def _drawn(self, state: AnyState, offer: Offer, context: np.ndarray, draws: int) -> np.ndarray:
+        return state.drawn(offer, context, draws)
 
-    def _warnings(self, state: LiveState) -> list[str]:
+    def _warnings(self, state: AnyState) -> list[str]:
         with self._lock:
-            self._monitor.check(self._state.learner)
-            return [*self._monitor.warned.values(), *no_scale_yet(state.learner)]
+            self._monitor.report(state)
+            if self._state.learner is not None:
+                self._monitor.check(self._state.learner)
+            return [*self._monitor.warned.values(), *caveats(state)]
+
+    def _visibility(self, state: AnyState) -> list[list[float]]:
+        return visibility(state)
 
     def _exported(self) -> Frozen:
         return exported(self._parts)
+
+
+def _omits_zeros(state: AnyState) -> bool:
+    """Whether decisions with no reward count as zeros, because hardly any zeros are reported."""
+    if not isinstance(state, ObservedState):
+        return False
+    return state.posterior.waiting and state.observer.model.ledger.reports.rare_zeros

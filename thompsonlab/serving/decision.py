@@ -10,9 +10,10 @@ from thompsonlab.errors import InputError
 from thompsonlab.serving.inputs.features import ArmId
 
 NOT_LATE = (
-    "This agent cannot add a reward to a visit that it has learned from; period-ts, revenue-ts and "
-    "the default for arms with no features can."
+    "This agent cannot add a reward to a visit that it has learned from; the default can, and so "
+    "can one made with exposure=True."
 )
+NO_EXPOSURE = "This agent cannot {}; the default can, and so can one made with exposure=True."
 
 
 def first_id() -> int:
@@ -31,11 +32,13 @@ class Decision:
         id: What `reward` needs to know it by, as a number that fits a URL or a database.
         arm: The arm to show.
         propensity: The very probability with which that arm was drawn.
+        position: Its place in a top list, from 1.
     """
 
     id: int
     arm: ArmId
     propensity: float
+    position: int = 1
 
 
 class LoggedDecision(NamedTuple):
@@ -44,7 +47,8 @@ class LoggedDecision(NamedTuple):
     `above` holds the arms before it in a top list, and `features` a row for each eligible arm if
     the decision had features of its own. A `repeat` keeps its `user` on an earlier arm. One that
     `expired` with no reward may still get one, and `converted` is the time at which it did.
-    `serial` counts the decisions that a live agent made before it.
+    `serial` counts the decisions that a live agent made before it, and `order` those before its
+    call. `latest` is the clock's time then, or NaN. Delays go by these if it was given no time.
     """
 
     id: int
@@ -62,6 +66,18 @@ class LoggedDecision(NamedTuple):
     expired: bool = False
     converted: float = np.nan
     serial: int = 0
+    order: float = 0.0
+    latest: float = np.nan
+
+    @property
+    def position(self) -> int:
+        """Its place in a top list, from 1."""
+        return len(self.above) + 1
+
+
+def user_at(user: str, position: int) -> str:
+    """The name under which a user's arm for one position of a top list is kept."""
+    return user if position == 1 else f" {position} {user}"  # no user's id starts with a space
 
 
 def no_decision(number: object) -> InputError:
@@ -73,5 +89,5 @@ def closed_decision(number: int, expired: bool = False) -> InputError:
     """The error for a decision that takes no further reward."""
     return InputError(
         f"Decision {number} has had its reward already, or has expired; a reward counts once, so "
-        f"leave it out.{f' {NOT_LATE}' * expired}"
+        f"leave it out, or change it with correct.{f' {NOT_LATE}' * expired}"
     )

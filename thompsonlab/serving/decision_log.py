@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from thompsonlab.errors import warn
+from thompsonlab.errors import InputError, warn
 from thompsonlab.serving.decision import LoggedDecision, closed_decision, first_id, no_decision
 from thompsonlab.serving.inputs.features import ArmId
 
@@ -30,11 +30,18 @@ class DecisionLog:
         self.users: OrderedDict[str, ArmId] = OrderedDict()
         self._said: set[str] = set()
 
+    def numbered(
+        self, entries: Sequence[LoggedDecision], now: float | None
+    ) -> list[LoggedDecision]:
+        """One call's decisions, with their `serial`, `order` and `latest`."""
+        order, latest, make = self.count, math.nan if now is None else now, LoggedDecision._make
+        return [make((*e[:-3], serial, order, latest)) for serial, e in enumerate(entries, order)]
+
     def open(self, entries: Sequence[LoggedDecision]) -> None:
-        """Start waiting for these decisions' rewards."""
+        """Start waiting for the rewards of these numbered decisions."""
         for entry in entries:
-            self.waiting[entry.id] = entry._replace(serial=self.count)
-            self.count += 1
+            self.waiting[entry.id] = entry
+        self.count += len(entries)
         if _trimmed(self.waiting, self.keep_waiting):
             self._say(
                 f"Over {self.keep_waiting:,} decisions have had no reward, so the oldest no longer "
@@ -81,9 +88,37 @@ class DecisionLog:
                 "store it with log(clear=True) more often, or raise keep_log."
             )
 
+    def logged(self, ids: Sequence[int]) -> list[LoggedDecision]:
+        """The entries with these ids, each of which must have had a reward."""
+        if len(set(ids)) < len(ids):
+            raise InputError("A decision is listed twice; give one correction for each.")
+        entries = [self.rewarded.get(number) or self.expired.get(number) for number in ids]
+        for number, entry in zip(ids, entries, strict=True):
+            if number in self.waiting:
+                raise InputError(f"Decision {number} has had no reward yet; give it one instead.")
+            if entry is None:
+                raise InputError(
+                    f"Decision {number} is not in the log; if it has left, record the change in "
+                    "its reward, with trials=0 and its time."
+                )
+        return [entry for entry in entries if entry]
+
+    def correct(self, entries: Sequence[LoggedDecision], rewards: np.ndarray) -> None:
+        """Give these logged decisions other rewards. With NaN, one waits again."""
+        for entry, reward in zip(entries, rewards.tolist(), strict=True):
+            self.expired.pop(entry.id, None)
+            changed = entry._replace(reward=reward, expired=False)
+            if math.isnan(reward):
+                self.rewarded.pop(entry.id, None)
+                self.waiting[entry.id] = changed._replace(converted=math.nan)
+            elif entry.id in self.rewarded:
+                self.rewarded[entry.id] = changed
+
     def forget(self, user: str) -> int:
         """Drop a user's arm and decisions, and count those."""
-        self.users.pop(user, None)
+        slates = [key for key in self.users if key[0] == " " and key.split(" ", 2)[2] == user]
+        for key in (user, *slates):
+            self.users.pop(key, None)
         records = self.waiting, self.expired, self.rewarded
         theirs = {entry.id for record in records for entry in record.values() if entry.user == user}
         for record in records:

@@ -16,7 +16,7 @@ import pandas as pd
 
 from thompsonlab.data.features import several
 from thompsonlab.errors import InputError, require_range
-from thompsonlab.serving.decision import Decision, LoggedDecision, no_decision
+from thompsonlab.serving.decision import NO_EXPOSURE, Decision, LoggedDecision, no_decision
 from thompsonlab.serving.inputs.clock import Clock
 from thompsonlab.serving.inputs.features import ArmId, arm_numbers, require_new, user_id
 from thompsonlab.serving.inputs.records import Records, checked_records
@@ -86,14 +86,15 @@ class FrontEnd(ABC, Generic[V]):
         eligible: Any = None,
         features: Any = None,
         time: Any = None,
-        user: None = None,
+        user: str | int | None = None,
     ) -> list[Decision]:
-        """Choose k different arms, in order. Each propensity is given the arms above it."""
-        if user is not None:
-            raise InputError("A returning user keeps one arm, and not a slate; leave out user.")
+        """Choose k different arms, from the top. Each propensity is given the arms above it.
+
+        A `user` who returns gets the same arm again in each position.
+        """
 
         def top(schema: InputSchema, clock: Clock) -> Visits:
-            visits = one_visit(schema, clock, context, eligible, features, time, None)
+            visits = one_visit(schema, clock, context, eligible, features, time, user)
             visits.each[0].offer.places(k)
             return visits
 
@@ -120,6 +121,15 @@ class FrontEnd(ABC, Generic[V]):
             view, checked = self._checked(_rewards, decision, reward, time)
             self._reward(view, *checked)
 
+    def correct(self, decision: Any, reward: Any) -> None:
+        """Replace a decision's reward, as after a refund or a typing error. Both may be lists.
+
+        With None the reward is taken back, and the decision waits again.
+        """
+        with self._guard():
+            view, checked = self._checked(_corrections, decision, reward)
+            self._correct(view, *checked)
+
     def expire(self, before: Any = None, reward: float = 0.0) -> int:
         """Give a reward to all that still wait, or those made before a time. Gives their number.
 
@@ -143,21 +153,24 @@ class FrontEnd(ABC, Generic[V]):
         orders: Any = None,
         context: Any = None,
         time: Any = None,
+        position: Any = None,
     ) -> None:
         """Learn from counts or from history: an arm's total reward in so many new trials.
 
         All may be lists or columns. These rows have no propensity, and are not logged. For rewards
         other than clicks, give `sum_of_squares` too: each trial's reward squared, and added up.
         Without it, noise is learned only from how rows differ. revenue-ts needs `orders`, the
-        trials that paid. A reward in 0 trials is a late one, for the visits of that `time`.
+        trials that paid. A reward in 0 trials is a late one, for the visits of that `time`,
+        and a negative one is a refund. `position` is the arm's place in a top list, from 1.
         """
         totals = {"rewards": rewards, "trials": trials, "sum_of_squares": sum_of_squares}
-        given = aligned(arm=arm, **totals, orders=orders, context=context, time=time)
+        visits = {"context": context, "time": time, "position": position}
+        given = aligned(arm=arm, **totals, orders=orders, **visits)
         with self._guard():
             self._record(*self._checked(checked_records, *given))
 
     def add(self, arms: Any) -> None:
-        """Add arms, described as the first ones were. They start from the prior."""
+        """Add arms, described as the first ones were. The default starts them from the others."""
         if len(table := arm_table(arms)):
             with self._guard():
                 self._checked(_new_arms, table)
@@ -203,11 +216,16 @@ class FrontEnd(ABC, Generic[V]):
         """Each arm's mean reward, credible interval and probability of being best, from draws.
 
         Any warnings so far are printed with the table, and listed in its `attrs["warnings"]`.
+        With top lists, means are for the first position, and `attrs["visibility"]` holds how often
+        each position is seen for its once.
         """
         require_range("level", level, 0, 1)
         view, offer, row = self._reading(context, eligible, features, draws)
         table = beliefs_table(self._drawn(view, offer, row, int(draws)), offer.ids, level)
-        return with_warnings(table, self._warnings(view))
+        table = with_warnings(table, self._warnings(view))
+        if seen := self._visibility(view):
+            table.attrs["visibility"] = {int(position): share for position, share in seen}
+        return table
 
     @abstractmethod
     def diagnostics(self) -> dict[str, int]:
@@ -248,13 +266,13 @@ class FrontEnd(ABC, Generic[V]):
                 own = None if offer.items is schema.items else offer.items[offer.slots, :-1]
                 for _ in range(int(k)):
                     left = offer.without(above) if above else offer
-                    view, made, repeat = self._pick(view, visit, left)
+                    view, made, repeat = self._pick(view, visit, left, len(above) + 1)
                     item = offer.items[schema.slots[made[1]]].copy()
                     asked = *made, visit.time, offer.ids, above, visit.context, item
                     entries.append(
                         LoggedDecision(*asked, features=own, user=visit.user, repeat=repeat)
                     )
-                    decisions.append(Decision(*made))
+                    decisions.append(Decision(*made, len(above) + 1))
                     above += (made[1],)
             self._keep(view, entries, visits)
         return decisions
@@ -283,7 +301,7 @@ class FrontEnd(ABC, Generic[V]):
         return False
 
     @abstractmethod
-    def _pick(self, view: V, visit: Visit, offer: Offer) -> Pick[V]: ...
+    def _pick(self, view: V, visit: Visit, offer: Offer, position: int) -> Pick[V]: ...
 
     @abstractmethod
     def _keep(self, view: V, entries: list[LoggedDecision], visits: Visits) -> None:
@@ -294,6 +312,10 @@ class FrontEnd(ABC, Generic[V]):
         self, view: V, ids: list[int], rewards: np.ndarray, time: float, clock: Clock
     ) -> None:
         """Take all of these rewards, or refuse them all. `clock` has reached `time`, if not NaN."""
+
+    @abstractmethod
+    def _correct(self, view: V, ids: list[int], rewards: np.ndarray) -> None:
+        """Make all of these corrections, or refuse them all. NaN takes a reward back."""
 
     @abstractmethod
     def _expire(self, view: V, before: float | None, dates: bool | None, reward: float) -> int:
@@ -326,6 +348,9 @@ class FrontEnd(ABC, Generic[V]):
     def _warnings(self, view: V) -> list[str]: ...
 
     @abstractmethod
+    def _visibility(self, view: V) -> list[list[float]]: ...
+
+    @abstractmethod
     def _exported(self) -> Frozen: ...
 
 
@@ -345,6 +370,20 @@ def _rewards(
         ids.append(int(number))
     moment, clock = (math.nan, clock) if time is None else clock.read(time)
     return ids, schema.rewards(reward, [1] * len(ids)), moment, clock
+
+
+def _corrections(
+    schema: InputSchema, clock: Clock, decision: Any, reward: Any
+) -> tuple[list[int], np.ndarray]:
+    if not schema.exposure:
+        raise InputError(NO_EXPOSURE.format("change a reward that it has learned from"))
+    if isinstance(decision, pd.Series):
+        decision, reward = aligned(decision=decision, reward=reward)
+    listed, given = several(decision), several(reward)
+    given = given * len(listed) if reward is None else given
+    numbers = [0 if each is None else each for each in given]
+    ids, rewards, *_ = _rewards(schema, clock, listed, numbers, None)
+    return ids, np.where([each is None for each in given], np.nan, rewards)
 
 
 def _new_arms(schema: InputSchema, _: Clock, table: pd.DataFrame) -> None:

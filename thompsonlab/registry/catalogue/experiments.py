@@ -1,6 +1,7 @@
 """Agents for experiments: cycles that all arms share, late conversions and revenue."""
 
 from thompsonlab.agents.base import Agent
+from thompsonlab.agents.mixed import MixedEffects
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.recipe import SCALES, Recipes
@@ -10,6 +11,12 @@ from thompsonlab.samplers.streaming.revenue import Revenue
 
 AGENTS = Recipes()
 SAMPLERS: dict[str, type[Sampler]] = {}
+
+
+@AGENTS.add("mixed-ts")
+def _mixed_ts(problem: BanditProblem) -> MixedEffects:
+    """The live default: shared and own weights, with periods, positions, delays and users."""
+    return MixedEffects()
 
 
 @AGENTS.add("period-ts", SCALES, needs="fixed arms")

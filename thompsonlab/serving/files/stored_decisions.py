@@ -9,6 +9,7 @@ from thompsonlab.runtime.tensor_file import Arrays
 from thompsonlab.serving.decision import LoggedDecision
 from thompsonlab.serving.decision_log import DecisionLog
 
+NUMBERS = "propensity", "time", "reward", "order", "latest"  # formats 1 and 2 lack the last two
 MARKS = "user", "repeat", "expired", "converted"  # fields that most decisions leave at the default
 
 
@@ -20,7 +21,7 @@ def stored_decisions(decisions: DecisionLog, arrays: Arrays) -> dict[str, Any]:
     offers: dict[Any, int] = {}
     distinct = {id(entry.eligible): entry.eligible for entry in entries}
     places = {key: offers.setdefault(ids, len(offers)) for key, ids in distinct.items()}
-    for field in ("propensity", "time", "context", "item", "reward"):
+    for field in (*NUMBERS, "context", "item"):
         arrays[f"journal.{field}"] = np.array([getattr(entry, field) for entry in entries], float)
     return {
         "keep": [decisions.keep_waiting, decisions.keep_log],
@@ -42,11 +43,12 @@ def restored_decisions(stored: Any, arrays: Arrays) -> DecisionLog:
     if "count" not in stored:  # an older file, whose ids ran in order from "first"
         serials = [number - stored["first"] for number, *_ in stored["entries"]]
         stored = stored | {"count": stored["made"] - stored["first"], "serials": serials}
+    numbers = [field for field in NUMBERS if f"journal.{field}" in arrays]
     decisions.count = stored["count"]
     decisions.users.update(stored["users"])
     for row, (number, arm, offer, above) in enumerate(stored["entries"]):
         fields: Any = {"features": own.get(number), "serial": stored["serials"][row]}
-        fields |= {f: float(arrays[f"journal.{f}"][row]) for f in ("propensity", "time", "reward")}
+        fields |= {f: float(arrays[f"journal.{f}"][row]) for f in numbers}
         fields |= {f: arrays[f"journal.{f}"][row] for f in ("context", "item")}
         fields |= dict(zip(MARKS, marks.get(number, ()), strict=False))
         entry = LoggedDecision(number, arm, eligible=offers[offer], above=tuple(above), **fields)

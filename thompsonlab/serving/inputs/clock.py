@@ -13,6 +13,7 @@ from thompsonlab.errors import InputError, require_positive
 TICKS = 8  # in a half-life; at each, the state is made again from what is left of the data
 
 LONGEST_GAP = 50  # half-lives; a longer one is more likely a time in the wrong unit
+MILLISECONDS = 1e11  # a larger time may be in milliseconds since 1970
 
 
 class Clock(NamedTuple):
@@ -22,11 +23,16 @@ class Clock(NamedTuple):
         half_life: After this long, half of the trials are forgotten. None forgets nothing.
         dates: Times are dates, held as seconds since 1970. None until one is given.
         now: The latest time, or None before any.
+        first: The first time given.
+        jump: The times before and after a long step, while that may yet prove a mistake. It does
+            once times go on from the former, and the clock is then set back.
     """
 
     half_life: float | None
     dates: bool | None
     now: float | None = None
+    first: float | None = None
+    jump: Sequence[float] | None = None
 
     @classmethod
     def start(cls, half_life: Any) -> Self:
@@ -55,16 +61,50 @@ class Clock(NamedTuple):
             raise InputError("time is too large; check its unit.") from None
         if not math.isfinite(value * TICKS / (self.half_life or 1)):
             raise InputError(f"time is {time!r}; give a finite one.")
-        moved = self.moved(value, dated)
-        if not (any_gap or self.half_life is None or self.now is None):
+        moved = self.moved(value, dated, any_gap)
+        corrects = self.undoes(value) or self._restarts(value)
+        if not (any_gap or corrects or self.half_life is None or self.now is None):
             _refuse_gap((value - self.now) / self.half_life)
         return value, moved
 
-    def moved(self, time: float, dated: bool) -> Self:
-        """The clock once it has seen this time, which must be of the same kind as the others."""
+    def moved(self, time: float, dated: bool, certain: bool = False) -> Self:
+        """The clock once it has seen this time, which must be of the same kind as the others.
+
+        A time that is `certain` never sets it back, nor will the clock be set back from it.
+        """
         if self.dates not in (None, dated):
             raise wrong_kind(dated)
-        return type(self)(self.half_life, dated, time if self.now is None else max(self.now, time))
+        now, jump = self.now, self.jump
+        if now is None:
+            return type(self)(self.half_life, dated, time, time)
+        first = now if self.first is None else self.first
+        if certain:
+            jump = jump if time < now else None
+        elif self.undoes(time):
+            now, jump = time, None
+        elif self._restarts(time):
+            now, first, jump = time, time, (now, time)
+        elif jump is not None:
+            jump = jump if time - jump[1] <= self._long_step(first, jump[0]) else None
+        if not certain and jump is None and time - now > self._long_step(first, now):
+            jump = now, time
+        return type(self)(self.half_life, dated, max(now, time), first, jump)
+
+    def undoes(self, time: float) -> bool:
+        """Whether this time goes on from before the jump."""
+        if self.jump is None:
+            return False
+        before, after = self.jump
+        begun = time > before or (time == before and self.half_life is not None)
+        return begun and time - before < abs(after - before) / 4
+
+    def _long_step(self, first: float, now: float) -> float:
+        return self.half_life or (now - first) / 4
+
+    def _restarts(self, time: float) -> bool:
+        """Whether the only time so far was in milliseconds, and this one is in seconds."""
+        now = self.now or 0
+        return now == self.first and now > MILLISECONDS and 500 < now / max(time, 1) < 2000
 
     def read_all(self, times: Sequence[Any]) -> tuple[np.ndarray, Self]:
         """As `read`, for rows of history. Only the latest must be near the clock."""

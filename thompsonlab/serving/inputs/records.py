@@ -7,7 +7,7 @@ import numpy as np
 
 from thompsonlab.data.features import LARGEST, numbers, several
 from thompsonlab.errors import InputError
-from thompsonlab.serving.decision import NOT_LATE
+from thompsonlab.serving.decision import NO_EXPOSURE, NOT_LATE
 from thompsonlab.serving.inputs.clock import Clock
 from thompsonlab.serving.inputs.contexts import context_rows
 from thompsonlab.serving.inputs.features import ArmId
@@ -15,6 +15,7 @@ from thompsonlab.serving.inputs.schema import InputSchema
 from thompsonlab.serving.inputs.tables import for_each_row
 
 ROUNDING = 1e-4  # of a total or a sum of squares in an export
+MOST_POSITIONS = 1000
 
 
 class Records(NamedTuple):
@@ -34,11 +35,19 @@ class Records(NamedTuple):
     unknown: Mapping[str, int]
     times: np.ndarray
     clock: Clock
+    positions: np.ndarray
+
+    @property
+    def scatter(self) -> np.ndarray:
+        """Each row's squared distances from its mean, or -1 if they are not known."""
+        if self.sum_of_squares is None:
+            return np.full(len(self.arms), -1.0)
+        return np.maximum(self.sum_of_squares - self.rewards**2 / np.maximum(self.trials, 1), 0)
 
 
 def checked_records(schema: InputSchema, clock: Clock, *given: Any) -> Records:
     """From the arguments of `record`, in their order."""
-    arm, rewards, trials, squares, orders, context, time = given
+    arm, rewards, trials, squares, orders, context, time, position = given
     arms, counts = schema.arms(several(arm), retired=True), numbers("trials", trials).ravel()
     times, clock = clock.read_all(for_each_row("time", time, len(arms) or 1))
     contexts, unknown = context_rows(schema.context, context)
@@ -56,7 +65,20 @@ def checked_records(schema: InputSchema, clock: Clock, *given: Any) -> Records:
         raise InputError("This agent does not count orders; leave them out, or use revenue-ts.")
     if orders is not None or schema.counts_orders:
         orders = _checked_orders(orders, totals, counts)
-    return Records(arms, totals, counts, squares, orders, contexts, unknown, times, clock)
+    positions = _checked_positions(position, len(arms), schema.exposure)
+    rows = arms, totals, counts, squares, orders, contexts
+    return Records(*rows, unknown, times, clock, positions)
+
+
+def _checked_positions(position: Any, rows: int, allowed: bool) -> np.ndarray:
+    if position is None:
+        return np.ones(rows)
+    positions = numbers("positions", for_each_row("position", position, rows))
+    if ((positions < 1) | (positions % 1 > 0) | (positions > MOST_POSITIONS)).any():
+        raise InputError(f"A position is a whole number, from 1 at the top to {MOST_POSITIONS}.")
+    if not allowed and (positions > 1).any():
+        raise InputError(NO_EXPOSURE.format("allow for positions"))
+    return positions
 
 
 def _checked_squares(sum_of_squares: Any, totals: np.ndarray, trials: np.ndarray) -> np.ndarray:

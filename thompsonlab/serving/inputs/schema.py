@@ -5,6 +5,7 @@ It needs NumPy alone, so that a live agent, a store's worker and a policy all us
 
 import dataclasses
 import functools
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -18,7 +19,15 @@ from thompsonlab.serving.inputs.contexts import context_rows
 from thompsonlab.serving.inputs.features import ArmId, arm_numbers, listed_arms, rows_by_label
 
 NO_CONTEXT = np.zeros((1, 0))
-PLAIN_FIELDS = "columns", "outcome", "values", "takes_late", "learns_noise", "counts_orders"
+PLAIN_FIELDS: tuple[str, ...] = (
+    "columns",
+    "outcome",
+    "values",
+    "takes_late",
+    "learns_noise",
+    "counts_orders",
+)
+PLAIN_FIELDS += ("exposure",)
 
 
 class Offer(NamedTuple):
@@ -54,6 +63,7 @@ class InputSchema:
         outcome, values: The kind of reward, and what each category pays if there are categories.
         takes_late: A reward may follow its visit's expiry.
         learns_noise, counts_orders: `record` has a use for `sum_of_squares`, or for `orders`.
+        exposure: It has the observation model, and so takes positions and corrections.
     """
 
     context: Features
@@ -67,6 +77,7 @@ class InputSchema:
     takes_late: bool = False
     learns_noise: bool | None = None
     counts_orders: bool | None = None
+    exposure: bool = False
 
     def to_json(self) -> dict[str, Any]:
         """What a policy holds of it, besides its own context, arms and features."""
@@ -124,7 +135,10 @@ class InputSchema:
         return Offer(ids, slots, items)
 
     def rewards(self, given: Any, trials: Sequence[float]) -> np.ndarray:
-        """A total reward for each row, which so many trials could have given."""
+        """A total reward for each row, which so many trials could have given.
+
+        Infinite trials stand for a change to the reward of earlier ones.
+        """
         totals = numbers("rewards", given).ravel()
         if len(totals) != len(trials):
             raise InputError(
@@ -132,7 +146,8 @@ class InputSchema:
             )
         bounded, whole = self.outcome in ("binary", "unit"), self.outcome in ("binary", "count")
         for row, (total, count) in enumerate(zip(totals.tolist(), trials, strict=True)):
-            negative = total < 0 and (bounded or whole)
+            refund = self.exposure and count == math.inf
+            negative = total < 0 and (bounded or whole) and not refund
             if negative or (bounded and total > count) or (whole and total % 1):
                 raise InputError(
                     f"A reward of {total:g} in {count:g} trial(s) is impossible, as this agent's "

@@ -47,6 +47,11 @@ def arm_table(arms: Any) -> pd.DataFrame:
         rows = list(arms.values())
         if len({np.shape(row) for row in rows}) > 1:
             raise InputError("The arms' features differ in length; give each the same number.")
+        if len(rows) == 1 and isinstance(rows[0], tuple | range) and len(rows[0]) == 2:
+            raise InputError(
+                f"{dict(arms)} looks like a range, and arms are a finite set; list the values to "
+                "try, as {10: [10], 20: [20]}. For one arm with two features, give them as a list."
+            )
         table = pd.DataFrame(rows, index=pd.Index(list(arms), dtype=object, tupleize_cols=False))
     elif isinstance(arms, pd.DataFrame | pd.Series) or getattr(arms, "ndim", 1) == 2:
         table = pd.DataFrame(arms)

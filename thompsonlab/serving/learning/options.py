@@ -14,9 +14,12 @@ from thompsonlab.data.features import Features, numbers, with_ones
 from thompsonlab.errors import InputError, WrongOutcome, look_up, require_range
 from thompsonlab.models.base import Spec
 from thompsonlab.models.outcomes import WIDEST_FIRST
+from thompsonlab.samplers.base import Sampler
 from thompsonlab.serving.inputs.features import MOST_FEATURES, TEXTS, arm_numbers
+from thompsonlab.serving.inputs.schema import InputSchema
 from thompsonlab.serving.learning.learner import FIRST_CAPACITY
 from thompsonlab.serving.learning.shapes import outline
+from thompsonlab.serving.learning.slots import ArmSlots
 
 Describe = Callable[[pd.DataFrame], np.ndarray]
 
@@ -35,7 +38,8 @@ class Options:
         explore: The share of traffic that is spread evenly.
         draws: The draws behind a decision, if the user set them.
         arm_features: How an arm's columns become features, if it has any.
-        period_effect: It becomes period-ts once it is given a time or a late reward.
+        period_effect: As agents of format 2 did, it becomes period-ts once it is given a time or a
+            late reward.
     """
 
     context: Features
@@ -62,9 +66,20 @@ class Options:
         attributes = jnp.asarray(descriptions) if described else None
         return dataclasses.replace(spec, arms=len(descriptions), attributes=attributes)
 
-    def decision_draws(self, agent: Agent, slots: int) -> int:
+    def sides(self, descriptions: np.ndarray) -> tuple[int, int]:
+        """How many features an arm and a user have, each with a last 1."""
+        arm, user = self.items(descriptions[:1]).shape[1], len(self.context.names) + 1
+        require_range("The number of features", arm * user, 1, MOST_FEATURES)
+        return arm, user + len(self.context.flags)
+
+    def schema(self, slots: ArmSlots, items: np.ndarray, **takes: Any) -> InputSchema:
+        """What an agent with these arms accepts. `takes` are the fields about its rewards."""
+        columns = self.columns if self.as_features else None
+        arms = slots.slots, items, slots.retired, columns, self.arm_features
+        return InputSchema(self.context, *arms, **takes)
+
+    def decision_draws(self, sampler: Sampler | None, slots: int) -> int:
         """How many draws a decision's probabilities are estimated from."""
-        sampler = agent.belief
         quick = USUAL_DRAWS if sampler is None else sampler.quick_draws
         return self.draws or max(1, min(quick, DECISION_CELLS // slots))
 
@@ -84,9 +99,7 @@ def first_spec(
     """The spec for this kind of reward, or with None for the widest kind that the agent takes."""
     if outcome is not None:
         look_up("outcome", outcome, dict.fromkeys(WIDEST_FIRST))
-    arm, user = options.items(descriptions[:1]).shape[1], len(options.context.names) + 1
-    require_range("The number of features", arm * user, 1, MOST_FEATURES)
-    user += len(options.context.flags)
+    arm, user = options.sides(descriptions)
     size, refusals = arm * user, []
     for kind in [outcome] if outcome else WIDEST_FIRST:
         blank = Spec(0, size, horizon, FIRST_CAPACITY, outcome=kind, single=True, context=user)

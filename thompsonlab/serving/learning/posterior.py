@@ -6,44 +6,42 @@ import jax
 import numpy as np
 from jax import Array
 
-from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms, Model, Spec, crossed
 from thompsonlab.runtime.programs import quick_program
 from thompsonlab.runtime.versions import draws_dataset, inference_data
 from thompsonlab.samplers.base import ParameterSampler
 from thompsonlab.serving.learning.compiled import request
 from thompsonlab.serving.learning.learner import precision
-from thompsonlab.serving.learning.state import LiveState
+from thompsonlab.serving.learning.observed import AnyState, ObservedState
+from thompsonlab.serving.learning.state import LiveState, affordable
 
 CHAINS = 4  # which all go on from the agent's own state
-NO_POSTERIOR = "This agent has no posterior; read its probabilities() instead."
 
 
-def posterior_of(state: LiveState, context: np.ndarray, draws: int) -> Any:
+def posterior_of(state: AnyState, context: np.ndarray, draws: int) -> Any:
     """So many draws in each chain. A model in standard units gives only its mean rewards."""
-    learner, sampler = state.learner, state.learner.agent.belief
-    if sampler is None:
-        raise InputError(NO_POSTERIOR)
-    offer, draws = state.schema.offer(None, None), state.affordable(draws)
-    _, user, available = asked = state.asking(offer, context)
-    turns = range(learner.turn, learner.turn + CHAINS)
+    if isinstance(state, ObservedState) and state.relay:
+        state = state.relay.inner
+    offer, draws = state.schema.offer(None, None), affordable(draws, len(state.items))
     dimensions: dict[str, tuple[str, ...]] = {"mean_reward": ("arm",)}
     labels = {"arm": list(offer.ids), "arms": list(offer.ids)}
-    if isinstance(sampler, ParameterSampler):
+    if isinstance(state, LiveState) and isinstance(state.agent.belief, ParameterSampler):
+        learner, (_, user, available) = state.learner, state.asking(offer, context)
+        turns = range(learner.turn, learner.turn + CHAINS)
         with precision(learner.double):
-            given, model = (learner.settings, learner.leaves), sampler.model.sized(learner.spec)
-            walk, key = learner.compiled.walk, learner.key
-            chains = [walk(*given, request(key, turn), draws=draws)[0] for turn in turns]
+            model = state.agent.belief.model.sized(learner.spec)
+            given, walk = (learner.settings, learner.leaves), learner.compiled.walk
+            chains = [walk(*given, request(learner.key, turn), draws=draws)[0] for turn in turns]
             arms = Arms(crossed(offer.items, np.append(user, 1)), np.asarray(available, bool))  # type: ignore[arg-type]
             found = jax.device_get(_variables(model, learner.spec, arms, np.stack(chains)))
         dimensions |= model.dimensions
         labels = {**getattr(model, "labels", {}), **labels}
+        for name, axes in dimensions.items():
+            for place in (2 + at for at, axis in enumerate(axes) if axis in ("arm", "arms")):
+                found[name] = np.take(found[name], offer.slots, place)
     else:
-        chains = [learner._replace(turn=turn).drawn(*asked, draws=draws) for turn in turns]
+        chains = [state.drawn(offer, context, draws, chain) for chain in range(CHAINS)]
         found = {"mean_reward": np.stack(chains)}
-    for name, axes in dimensions.items():
-        for place in (2 + place for place, axis in enumerate(axes) if axis in ("arm", "arms")):
-            found[name] = np.take(found[name], offer.slots, place)
     return inference_data({"posterior": draws_dataset(found, dimensions, labels)})
 
 

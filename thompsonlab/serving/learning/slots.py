@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from thompsonlab.errors import require_range
+from thompsonlab.errors import InputError, require_range
 from thompsonlab.serving.inputs.features import ArmId
 
 MOST_ARMS = 1_000_000
@@ -26,8 +26,14 @@ class ArmSlots:
     retired: dict[ArmId, int]
     descriptions: np.ndarray
 
+    def of(self, ids: Sequence[ArmId]) -> list[int]:
+        """The slots of these arms, which are present or retired."""
+        return [self.slots[arm] if arm in self.slots else self.retired[arm] for arm in ids]
+
     def adding(self, ids: Sequence[ArmId], descriptions: np.ndarray) -> tuple[Self, np.ndarray]:
         """The slots with these new arms placed, and for each slot whether it keeps its state."""
+        if descriptions.shape != (len(ids), self.descriptions.shape[1]):
+            raise InputError("These arms are described otherwise than the first; do so alike.")
         count = len(self.slots) + len(ids)
         require_range("The number of arms", count, 1, MOST_ARMS)
         size, retired = len(self.descriptions), self.retired

@@ -1,6 +1,8 @@
 """A live agent's arms, beliefs and clock, as one value that each call replaces whole."""
 
+import bisect
 import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -12,7 +14,7 @@ from thompsonlab.agents.base import Agent
 from thompsonlab.agents.thompson import Thompson
 from thompsonlab.data.features import with_ones
 from thompsonlab.errors import InputError
-from thompsonlab.models.base import Spec, crossed, parts_of
+from thompsonlab.models.base import crossed, parts_of
 from thompsonlab.models.regression.categorical import Categorical
 from thompsonlab.samplers.streaming.period_effects import MOST_ARMS, PeriodEffects
 from thompsonlab.serving.decision import LoggedDecision
@@ -28,13 +30,15 @@ from thompsonlab.serving.learning.options import Options
 from thompsonlab.serving.learning.slots import ArmSlots
 
 READING_CELLS = 5_000_000  # draws times arms at once
+NO_POSTERIOR = "This agent has no posterior; read its probabilities() instead."
 
 
 class LiveState(NamedTuple):
     """`items` and `on_device` hold the arms' side of the features, on the host and on the device.
 
     If the agent takes no missing number, `seen` holds the sum and the count of each of the
-    context's numbers so far. `draws` is the number behind a decision.
+    context's numbers so far. `draws` is the number behind a decision. `unforgotten` holds the
+    rows from before the clock's jump, and how many of them are left.
     """
 
     options: Options
@@ -46,6 +50,7 @@ class LiveState(NamedTuple):
     seen: np.ndarray | None
     draws: int
     schema: InputSchema
+    unforgotten: tuple[np.ndarray, int] | None = None
 
     @classmethod
     def of(
@@ -60,7 +65,7 @@ class LiveState(NamedTuple):
         items = options.items(arm_slots.descriptions)
         with precision(learner.double):
             on_device = placed(items)
-        draws = options.decision_draws(learner.agent, len(items))
+        draws = options.decision_draws(learner.agent.belief, len(items))
         schema = _schema(options, arm_slots, items, learner)
         return cls(options, arm_slots, learner, clock, items, on_device, seen, draws, schema)
 
@@ -68,10 +73,28 @@ class LiveState(NamedTuple):
         """The state once its clock has moved on to this one."""
         if clock is self.clock:
             return self
-        keep = None if self.clock.now is None else clock.keep(self.clock.now)
-        learner = self._with_periods()
-        learner = learner if keep is None or keep == 1 else learner.forgetting(keep)
-        return self._replace(learner=learner, clock=clock)
+        learner, now, held = self._with_periods(), self.clock.now, self.unforgotten
+        if now is None or clock.now is None or learner.feedback is None or not learner.forgets:
+            return self._replace(learner=learner, clock=clock)
+        rows = learner.feedback.rows
+        if self.clock.jump and self.clock.undoes(clock.now):
+            now = self.clock.jump[0]
+            if held is not None:
+                rows = np.vstack([held[0], rows[held[1] :]])
+                learner = learner.rebuilt(learner.spec, rows)
+        if (keep := clock.keep(now)) < 1:
+            learner = learner.forgetting(keep)
+        assert learner.feedback is not None
+        if clock.jump != self.clock.jump:
+            held = clock.jump and (rows, learner.feedback.size)  # type: ignore[assignment]
+        elif held is not None and keep < 1:  # the few rows since the jump may then be lost
+            held = held[0], learner.feedback.size
+        return self._replace(learner=learner, clock=clock, unforgotten=held)
+
+    @property
+    def agent(self) -> Agent:
+        """What chooses."""
+        return self.learner.agent
 
     @property
     def means(self) -> np.ndarray | None:
@@ -85,20 +108,33 @@ class LiveState(NamedTuple):
         items = self.on_device if offer.items is self.items else offer.items
         return items, self.options.context.flagged(context, self.means), available
 
-    def affordable(self, draws: int) -> int:
-        """So many draws, or as many as fit in memory."""
-        return max(1, min(int(draws), READING_CELLS // len(self.items)))
+    def current(self) -> Self:
+        """For a reader. It is always up to date."""
+        return self
 
-    def shares(
-        self, offer: Offer, context: np.ndarray, draws: int
-    ) -> tuple[np.ndarray, float, Learner]:
-        """Each eligible arm's probability, a uniform number to pick with, and the next learner."""
-        shares, uniform, learner = self.learner.deciding(*self.asking(offer, context), draws=draws)
-        shares, explore = shares[offer.slots], self.options.explore
-        if not abs((total := math.fsum(shares.tolist())) - 1) < 0.01:
-            raise FloatingPointError("The agent had a score of NaN; rescale the features.")
-        shares = shares * ((1 - explore) / total)
-        return shares + explore / len(shares) if explore else shares, uniform, learner
+    def choosing(self, offer: Offer, context: np.ndarray) -> tuple[int, float, Self]:
+        """An eligible arm's place, its propensity, and the next state."""
+        shares, uniform, learner = self._deciding(offer, context, self.draws)
+        cumulative = list(itertools.accumulate(listed := shares.tolist()))
+        choice = picked(listed, cumulative, uniform, self.options.explore)
+        return *choice, self._replace(learner=learner)
+
+    def shares(self, offer: Offer, context: np.ndarray, draws: int) -> np.ndarray:
+        """Each eligible arm's probability."""
+        shares = self._deciding(offer, context, affordable(draws, len(self.items)))[0]
+        return (1 - self.options.explore) * shares + self.options.explore / len(shares)
+
+    def drawn(self, offer: Offer, context: np.ndarray, draws: int, chain: int = 0) -> np.ndarray:
+        """(draws, eligible) Posterior draws of the mean rewards. Each chain gives others."""
+        if self.agent.belief is None:
+            raise InputError(NO_POSTERIOR)
+        learner = self.learner._replace(turn=self.learner.turn + chain)
+        draws = affordable(draws, len(self.items))
+        return learner.drawn(*self.asking(offer, context), draws=draws)[:, offer.slots]
+
+    def opened(self, entries: Sequence[LoggedDecision]) -> Self:
+        """Once these decisions have been made, which tells it nothing."""
+        return self
 
     def rewarded(self, entries: Sequence[LoggedDecision], rewards: np.ndarray) -> Self:
         """After these decisions' rewards. Those of expired ones are late."""
@@ -114,23 +150,18 @@ class LiveState(NamedTuple):
         contexts = np.array([entry.context for entry in entries])
         times = [entry.time for entry in entries]
         totals = rewards, trials, UNKNOWN_SCATTER, 1
-        return self._learning([max(place, 0) for place in places], totals, items, contexts, times)
+        return self.learning([max(place, 0) for place in places], totals, items, contexts, times)
 
     def recorded(self, records: Records) -> Self:
         """After these counts, or rows of history."""
-        arms, rewards, trials, squares, orders, contexts, _, times, clock = records
-        scatter: Any = UNKNOWN_SCATTER
-        if squares is not None:
-            scatter = np.maximum(squares - rewards**2 / np.maximum(trials, 1), 0)
-        present, retired = self.arm_slots.slots, self.arm_slots.retired
-        slots = [present[arm] if arm in present else retired[arm] for arm in arms]
-        totals, state = (rewards, trials, scatter, 1 if orders is None else orders), self.at(clock)
-        return state._learning(slots, totals, self.items[slots], contexts, times) if arms else state
+        slots, state = self.arm_slots.of(records.arms), self.at(records.clock)
+        orders = 1 if records.orders is None else records.orders
+        totals = records.rewards, records.trials, records.scatter, orders
+        rows = slots, totals, self.items[slots], records.contexts, records.times
+        return state.learning(*rows) if slots else state
 
     def adding(self, ids: Sequence[ArmId], descriptions: np.ndarray) -> Self:
         """The state once these arms have slots, in which they start from the prior."""
-        if descriptions.shape != (len(ids), self.arm_slots.descriptions.shape[1]):
-            raise InputError("These arms are described otherwise than the first; do so alike.")
         arm_slots, kept = self.arm_slots.adding(ids, descriptions)
         learner, spec = self.learner, self.options.sized(self.learner.spec, arm_slots.descriptions)
         if spec.attributes is not None:
@@ -145,12 +176,33 @@ class LiveState(NamedTuple):
         schema = _schema(self.options, arm_slots, self.items, self.learner)
         return self._replace(arm_slots=arm_slots, schema=schema)
 
+    def reseeded(self, seed: int) -> Self:
+        """With other randomness from here on."""
+        return self._replace(learner=self.learner.reseeded(seed))
+
+    def with_options(self, options: Options) -> Self:
+        """With another share of even exploration."""
+        return self._replace(options=options)
+
+    def forget(self, user: str) -> None:
+        """It keeps nothing under a user's id."""
+
+    def _deciding(
+        self, offer: Offer, context: np.ndarray, draws: int
+    ) -> tuple[np.ndarray, float, Learner]:
+        shares, uniform, learner = self.learner.deciding(*self.asking(offer, context), draws=draws)
+        shares = shares[offer.slots]
+        if not abs((total := math.fsum(shares.tolist())) - 1) < 0.01:
+            raise FloatingPointError("The agent had a score of NaN; rescale the features.")
+        return shares / total, uniform, learner
+
     def _with_periods(self) -> Learner:
         """The learner, changed to period-ts if `period_effect` asks for that."""
         due = self.options.period_effect and self.schema.takes_late and not self.learner.takes_times
         return _as_period_ts(self.learner) if due else self.learner
 
-    def _learning(self, slots: Any, totals: Any, items: Any, contexts: Any, times: Any) -> Self:
+    def learning(self, slots: Any, totals: Any, items: Any, contexts: Any, times: Any) -> Self:
+        """After these rows. `totals` are as `rows_of` takes them."""
         state = self
         if self.seen is not None:
             known = ~np.isnan(contexts)
@@ -167,29 +219,35 @@ class LiveState(NamedTuple):
         return state._replace(learner=state.learner.learning(rows, keep))
 
 
+def affordable(draws: int, slots: int) -> int:
+    """So many draws, or as many as fit in memory."""
+    return max(1, min(int(draws), READING_CELLS // slots))
+
+
+def picked(
+    shares: list[float], cumulative: list[float], uniform: float, explore: float
+) -> tuple[int, float]:
+    """A place and its probability, once `explore` of the traffic has been spread evenly."""
+    if explore:
+        shares = [(1 - explore) * share + explore / len(shares) for share in shares]
+        cumulative = list(itertools.accumulate(shares))
+    place = bisect.bisect_right(cumulative, uniform * cumulative[-1])
+    return place, min(shares[place], 1.0)
+
+
 def _schema(options: Options, slots: ArmSlots, items: np.ndarray, learner: Learner) -> InputSchema:
     """What the agent accepts. It allows for a change to period-ts, so only the arms alter it."""
     periods, outcome = options.period_effect and len(items) <= MOST_ARMS, learner.spec.outcome
     family = next(iter(parts_of(learner.agent.belief, Categorical)), None)
-    return InputSchema(
-        context=options.context,
-        slots=slots.slots,
-        items=items,
-        retired=slots.retired,
-        columns=options.columns if options.as_features else None,
-        arm_features=options.arm_features,
+    return options.schema(
+        slots,
+        items,
         outcome=outcome,
         values=family and family.values,
         takes_late=learner.takes_times or periods,
         learns_noise=learner.learns_noise or (periods and outcome != "binary"),
         counts_orders=getattr(learner.agent.belief, "counts_orders", False),
     )
-
-
-def require_plain(agent: Agent, spec: Spec) -> None:
-    """Refuse an agent that would lose its features or its prior in the change to period-ts."""
-    if spec.features > 1 or not (type(agent) is Thompson and agent.sampler.keeps_totals):
-        raise InputError("period_effect is for the default agent with no features; leave it out.")
 
 
 def _as_period_ts(learner: Learner) -> Learner:

@@ -20,6 +20,7 @@ STRAYING = (
     "intervals cannot be trusted. If rewards drift, give it a half_life; if you stated a model, "
     "its prior may be too tight."
 )
+NO_SCALE = "No two rewards have differed yet, so nothing bounds the size of the next."
 TOTALS_ALONE = (
     "These totals hide how much single rewards vary, so the noise is learned only from how rows "
     "differ, and intervals stay wide until there are many; give record a sum_of_squares."
@@ -30,8 +31,7 @@ def no_scale_yet(learner: Learner) -> list[str]:
     """A sentence for as long as real rewards have all been the same."""
     sampler = learner.agent.belief
     unknown = sampler is not None and sampler.scale_unknown(learner.state)
-    sentence = "No two rewards have differed yet, so nothing bounds the size of the next."
-    return [sentence] if unknown and learner.trials else []
+    return [NO_SCALE] if unknown and learner.trials else []
 
 
 def contradictions(

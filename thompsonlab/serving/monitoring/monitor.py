@@ -11,7 +11,9 @@ from thompsonlab.samplers.streaming.period_effects import CHANGING
 from thompsonlab.serving.inputs.contexts import unknown_category
 from thompsonlab.serving.learning.feedback_rows import REWARDS, TRIALS
 from thompsonlab.serving.learning.learner import Learner
+from thompsonlab.serving.learning.observed import AnyState, ObservedState
 from thompsonlab.serving.monitoring.assumptions import FEWEST_ROWS, contradictions
+from thompsonlab.serving.monitoring.findings import findings
 
 WINDOW = 1024  # the recent rows that a model is checked on
 CHECK_EVERY = 256  # rows, and until then whenever their number has doubled
@@ -30,7 +32,7 @@ class Monitor:
         self.warned, self.counts, self.censored = dict(warned), Counter(counts), censored
         self._recent: deque[tuple[np.ndarray, np.ndarray]] = deque()
         self._held = self._seen = self._checked = 0
-        self._squares = 0.0
+        self._squares, self._fit = 0.0, object()
 
     def warn(self, key: str, message: str) -> None:
         """Tell the user, unless this has been told before."""
@@ -51,9 +53,21 @@ class Monitor:
                 f"A context had a missing number, which {how}; diagnostics() tells how often.",
             )
 
-    def watch(self, learner: Learner, expired: int = 0) -> None:
-        """Look at a learner that has just been updated, with so many rows by their expiry."""
+    def watch(self, state: AnyState, expired: int = 0) -> None:
+        """Look at a state that has just been updated, with so many rows by their expiry."""
         self.censored |= expired >= FEWEST_ROWS
+        self.report(state)
+        if (learner := state.learner) is not None:
+            self._watch(learner)
+
+    def report(self, state: AnyState) -> None:
+        """Warn of what the observation model's last fit found, if it is a new one."""
+        if isinstance(state, ObservedState) and state.posterior is not self._fit:
+            self._fit = state.posterior
+            for key, message in findings(state):
+                self.warn(key, message)
+
+    def _watch(self, learner: Learner) -> None:
         if learner.failures and "failures" not in self.warned:
             found = [f"{name}: {count}" for name, count in learner.diagnostics().items() if count]
             found = [each for each in found if not (learner.forgets and CHANGING in each)]

@@ -10,28 +10,37 @@ from thompsonlab.runtime.keys import root_key
 from thompsonlab.serving.files.components import own_classes
 from thompsonlab.serving.files.saving import Parts
 from thompsonlab.serving.learning.learner import precision
+from thompsonlab.serving.learning.observed import ObservedState
 from thompsonlab.serving.learning.state import LiveState
-from thompsonlab.serving.monitoring.assumptions import no_scale_yet
+from thompsonlab.serving.monitoring.findings import caveats, diagnostics, visibility
 from thompsonlab.serving.policy.frozen import Frozen
 
 
 def exported(parts: Parts) -> Frozen:
     """The agent's policy. Refuses one whose choices NumPy cannot make."""
-    state, learner = parts.state, parts.state.learner
-    export, (ids, slots, _) = _export(state), state.schema.everyone
+    state, means = parts.state.current(), None
+    ids, slots, _ = state.schema.everyone
+    inner = state if isinstance(state, LiveState) else state.relay and state.relay.inner
+    if inner is not None:
+        export, trials, means = _export(inner), inner.learner.trials, inner.means
+    else:
+        assert isinstance(state, ObservedState)
+        export, trials = Export(state.belief(), (state.posterior.units,)), state.posterior.trials
+    parts.monitor.report(state)
     about = state.schema.to_json() | {
-        "diagnostics": learner.diagnostics() | parts.monitor.counts,
-        "trials": learner.trials,
+        "diagnostics": diagnostics(state) | parts.monitor.counts,
+        "trials": trials,
         "clock": state.clock,
         "warnings": list(parts.monitor.warned.values()),
-        "caveats": no_scale_yet(learner),
-        "own_classes": own_classes(learner.agent),
+        "caveats": caveats(state),
+        "visibility": visibility(state),
+        "own_classes": own_classes(state.agent),
     }
     return Frozen(
         arms=list(ids),
         items=state.items[slots],
         context=state.options.context,
-        means=NONE if state.means is None else state.means,
+        means=NONE if means is None else means,
         units=np.array(export.units, float),
         belief=of_arms(export.belief, slots, len(state.items)),
         zero=float(export.zero),

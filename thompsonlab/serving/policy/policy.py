@@ -75,7 +75,8 @@ class Policy:
         """As `LiveAgent.choose_top`."""
         (offer, row), slate = self._visit(context, eligible, features), list[Decision]()
         for _ in range(offer.places(k)):
-            slate.append(self._decision(offer.without([each.arm for each in slate]), row))
+            left = offer.without([each.arm for each in slate])
+            slate.append(self._decision(left, row, len(slate) + 1))
         return slate
 
     def probabilities(
@@ -92,9 +93,9 @@ class Policy:
         self._chooser.warn_of(unknown)
         return self._chooser.schema.offer(eligible, features), rows[0]
 
-    def _decision(self, offer: Offer, context: np.ndarray) -> Decision:
+    def _decision(self, offer: Offer, context: np.ndarray, position: int = 1) -> Decision:
         arm, propensity = self._chooser.choose(offer, context)
-        return Decision(next(self._chooser.ids), arm, propensity)
+        return Decision(next(self._chooser.ids), arm, propensity, position)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts afresh, as a loaded policy does."""

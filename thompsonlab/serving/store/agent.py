@@ -172,7 +172,9 @@ class StoredAgent(FrontEnd[Published]):
         self._worker.catch_up()
         return self._worker.policy is not view.chooser
 
-    def _pick(self, view: Published, visit: Visit, offer: Offer) -> Pick[Published]:
+    def _pick(self, view: Published, visit: Visit, offer: Offer, position: int) -> Pick[Published]:
+        if position > 1 and visit.user is not None:
+            raise InputError("A store keeps one arm for a user, and not a slate; leave out user.")
         self._worker.ready(serving=True)
         arm, propensity = view.chooser.choose(offer, visit.context)
         earlier = None if visit.user is None else self._users.earlier(visit.user, arm)
@@ -195,6 +197,9 @@ class StoredAgent(FrontEnd[Published]):
         self._rewarder.reward(ids, rewards.tolist(), clock.as_given(time), view.schema.takes_late)
         self._last = view if clock is view.clock else view._replace(clock=clock)
         self._worker.after_reward()
+
+    def _correct(self, view: Published, ids: list[int], rewards: np.ndarray) -> None:
+        raise InputError("A store takes no corrections; record the change, with trials=0.")
 
     def _expire(
         self, view: Published, before: float | None, dates: bool | None, reward: float
@@ -226,6 +231,8 @@ class StoredAgent(FrontEnd[Published]):
         names = "arm", "rewards", "trials", "sum_of_squares", "orders"
         arguments: dict[str, Any] = dict(zip(names, records, strict=False))
         arguments["time"] = list(map(records.clock.as_given, records.times.tolist()))
+        if (records.positions > 1).any():
+            arguments["position"] = records.positions
         if view.schema.context.columns:
             arguments["encoded"] = records.contexts.tolist(), records.unknown
         self._call("record", arguments)
@@ -248,6 +255,9 @@ class StoredAgent(FrontEnd[Published]):
     def _warnings(self, view: Published) -> list[str]:
         about = view.chooser.frozen.about
         return about["warnings"] + about["caveats"]
+
+    def _visibility(self, view: Published) -> list[list[float]]:
+        return view.chooser.frozen.about.get("visibility", [])
 
     def _exported(self) -> Frozen:
         return self._latest().chooser.frozen

@@ -4,6 +4,7 @@ import math
 import time
 from typing import Any
 
+from thompsonlab.agents.mixed import MixedEffects
 from thompsonlab.errors import InputError
 from thompsonlab.models.programs.program import Program
 from thompsonlab.registry.components import classes_in
@@ -27,7 +28,7 @@ from thompsonlab.serving.store.schema import AGENTS, ARM_LISTS, DECISIONS, EVENT
 
 def create(database: Database, name: str, parts: Parts, declared: Any) -> bool:
     """Add the agent, unless the store has one of this name. Gives whether it did."""
-    _require_storable(parts.state.learner.agent)
+    _require_storable(parts.state.agent)
     policy, log = exported(parts).to_bytes(), parts.decisions
     state = saved(parts._replace(decisions=DecisionLog(log.keep_waiting, log.keep_log)))
     state = compressed(state)
@@ -66,6 +67,8 @@ def create(database: Database, name: str, parts: Parts, declared: Any) -> bool:
 
 
 def _require_storable(agent: Any) -> None:
+    if isinstance(agent, MixedEffects):
+        return
     if Program in classes_in(agent):
         raise InputError("A store holds no code, such as your program; export the agent instead.")
     try:

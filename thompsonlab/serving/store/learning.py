@@ -88,12 +88,12 @@ def _reward(live: LiveAgent, events: Sequence[Any]) -> None:
             clock = clock.moved(entry.time, dated)
         if event.arguments:
             clock = clock.read(from_text(event.arguments), any_gap=True)[1]
-    state = live._state.at(clock)
+    state = live._state.at(clock).opened([entry for entry in entries if not entry.expired])
     live._state = state.rewarded(entries, np.array([event.reward for event in events]))
     if visits := [entry.context for entry in entries if not (entry.above or entry.expired)]:
         contexts = np.array(visits)
         live._monitor.count(state.options.context.unknown(contexts), contexts, state.seen is None)
-    live._monitor.watch(live._state.learner, sum(event.kind == "expiry" for event in events))
+    live._monitor.watch(live._state, sum(event.kind == "expiry" for event in events))
 
 
 def _call(live: LiveAgent, method: str, arguments: dict[str, Any]) -> None:

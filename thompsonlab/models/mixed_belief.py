@@ -1,0 +1,79 @@
+"""The posterior of a regression with shared weights, and further weights for each arm."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.random import Generator
+
+LARGEST_LOG = 60.0
+
+
+def inverse_link(link: str, predictor: np.ndarray) -> np.ndarray:
+    """The mean reward, for "logit", "log" or "identity"."""
+    if link == "logit":
+        return 1 / (1 + np.exp(np.minimum(-predictor, 700)))
+    return np.exp(np.minimum(predictor, LARGEST_LOG)) if link == "log" else predictor
+
+
+class Mixed(NamedTuple):
+    """The arms are independent given some standard normal noise that they share.
+
+    Attributes:
+        mean, root, coupling: (arms, own, ...) An arm's own weights are its mean, plus its root
+            times noise of its own, plus its coupling times the shared noise.
+        shared_mean, shared_root: (arm's features, user's features, ...) Likewise.
+        item_columns, user_columns: The features that are read. An arm's own weights are for the
+            last of the user's.
+        freedom: (arms,) The degrees of freedom of Student's t, if the noise's size is unknown.
+        shapes: (arms, 2) For rates with no features, the own noise is the logit of this Beta.
+    """
+
+    mean: np.ndarray
+    root: np.ndarray
+    coupling: np.ndarray
+    shared_mean: np.ndarray
+    shared_root: np.ndarray
+    item_columns: np.ndarray
+    user_columns: np.ndarray
+    link: str
+    freedom: np.ndarray
+    shapes: np.ndarray
+
+    def of_arms(self, kept: np.ndarray) -> Self:
+        """The belief about these arms."""
+        names = "mean", "root", "coupling", "freedom", "shapes"
+        own = {name: part[kept] for name in names if len(part := getattr(self, name))}
+        return self._replace(**own)
+
+    def draws(
+        self, rng: Generator, items: np.ndarray, user: np.ndarray, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(count, arms) Mean rewards for one user, and (arms,) their centres."""
+        items, user = items[:, self.item_columns], user[self.user_columns]
+        own, shared = user[-self.mean.shape[1] :], user[-self.shared_mean.shape[1] :]
+        centres = self.mean @ own + items @ (self.shared_mean @ shared)
+        loadings = own @ self.coupling + items @ (shared @ self.shared_root)
+        sd = np.sqrt(((own @ self.root) ** 2).sum(1))
+        offsets = self._own(rng, sd[:, None, None], count)[..., 0]
+        offsets += rng.standard_normal((count, loadings.shape[1])) @ loadings.T
+        return inverse_link(self.link, centres + offsets), inverse_link(self.link, centres)
+
+    def weights(self, rng: Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Draws of the (count, arms, own) and the (count, arm's, user's) shared weights."""
+        noise = rng.standard_normal((self.coupling.shape[2], count))
+        own = self.mean + self._own(rng, self.root, count)
+        own += (self.coupling @ noise).transpose(2, 0, 1)
+        return own, self.shared_mean + (self.shared_root @ noise).transpose(2, 0, 1)
+
+    def _own(self, rng: Generator, root: np.ndarray, count: int) -> np.ndarray:
+        if len(self.shapes):
+            gammas = rng.standard_gamma(self.shapes, (count, *self.shapes.shape)) / self.shapes
+            return -np.diff(np.log(gammas + 1e-300))
+        offsets = (root @ rng.standard_normal((*root.shape[:2], count))).transpose(2, 0, 1)
+        if not len(self.freedom):
+            return offsets
+        widening = np.sqrt(self.freedom / rng.chisquare(self.freedom, offsets.shape[:2]))
+        if self.link != "identity":  # in logs or logits, it widens the sd to 1 at most
+            sd = np.sqrt((root[:, -1] ** 2).sum(1))
+            widening = np.minimum(widening, np.maximum(1, 1 / sd))
+        return offsets * widening[..., None]

@@ -1,0 +1,233 @@
+"""The mixed-effects model as it learns: its data, its latest posterior, and when to fit again."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from thompsonlab.models.mixed_belief import Mixed
+from thompsonlab.models.observation.delays import Reports
+from thompsonlab.models.observation.rows import (
+    ARM,
+    FAR_PAST,
+    OBSERVATIONS,
+    OPENED,
+    RECORDED,
+    SQUARES,
+    TIME,
+    TOTAL,
+    joined,
+    remembered,
+)
+from thompsonlab.samplers.mixed.checks import changing_arms
+from thompsonlab.samplers.mixed.design import checked_values
+from thompsonlab.samplers.mixed.fitting import Estimates, MixedFit, fitted
+from thompsonlab.samplers.mixed.ledger import Ledger, Structure
+from thompsonlab.samplers.mixed.merging import merged
+from thompsonlab.samplers.mixed.variances import beta_prior
+
+PLAIN_WINDOW, WINDOW, WINDOW_CELLS = 512, 4096, 2**20  # recent rows: with no features, and with
+EVENTS_A_WEIGHT = 10  # more rows stay unmerged until there are so many, as merging needs a good fit
+GROWTH, NEW_ARM_GROWTH, LONGEST_WAIT = 1 / 24, 1 / 8, 256  # of the trials, between two fits
+WORK_A_TRIAL = 2e5  # multiplications; a larger fit is made less often
+KEPT_RETIRED, RETIRED_CELLS = 256, 2**21
+
+
+class Posterior(NamedTuple):
+    """What is kept of a fit.
+
+    Attributes:
+        units: (2, features) The centres and widths that the belief reads features in.
+        due: The number of trials after which the next is made.
+        trials: How many it remembers.
+        visibility: (positions, 2) Each position, and how often it is seen for the first's once.
+        usual: The rewards between these two are not wild.
+        wild: (any, 2) The column and the value of each wild one. Column 0 is the reward.
+        waiting, varied: Decisions that wait count as evidence; two rewards have differed.
+        changing, unvisited, converged: For diagnostics.
+    """
+
+    belief: Mixed
+    estimates: Estimates
+    units: np.ndarray
+    due: float
+    trials: float
+    visibility: np.ndarray
+    usual: np.ndarray
+    wild: np.ndarray
+    waiting: bool
+    varied: bool
+    changing: int
+    unvisited: int
+    converged: bool
+
+
+class MixedState(NamedTuple):
+    """It never changes, so a refused update leaves it whole.
+
+    Attributes:
+        items: (any, features) Of the arms on offer.
+        settled: The number of trials at which the newest arm came, or minus infinity.
+    """
+
+    ledger: Ledger
+    items: np.ndarray
+    posterior: Posterior
+    settled: float = -np.inf
+
+    @classmethod
+    def start(cls, structure: Structure, items: np.ndarray) -> Self:
+        """Before any data."""
+        fit = fitted(Ledger.empty(structure, len(items)), items, None)
+        return cls(fit.model.ledger, items, _posterior(fit, -np.inf))
+
+    def at(self, now: float, timed: bool) -> Self:
+        """With its clock at this time. Visits from before the first real time become one period."""
+        ledger, reports = self.ledger, self.ledger.reports
+        if timed and not ledger.timed:
+            recent, cells = ledger.recent.copy(), ledger.merged.copy()
+            recent[:, TIME] = cells[:, TIME] = FAR_PAST
+            spans, reports = np.full((min(len(cells), 1), 2), FAR_PAST), reports.none()
+            ledger = ledger._replace(recent=recent, merged=cells, spans=spans, timed=True, now=now)
+        if ledger.structure.half_life is not None:
+            reports = reports.faded(float(remembered(ledger.now, now, ledger.structure.half_life)))
+        return self._replace(ledger=ledger._replace(now=now, reports=reports))
+
+    def without_future(self) -> Self:
+        """With the rows of a wrong time, from which the clock has been set back, at the present."""
+        recent, now = self.ledger.recent, self.ledger.now
+        if recent[:, TIME].max(initial=now) <= now:
+            return self
+        recent = recent.copy()
+        recent[:, TIME] = np.minimum(recent[:, TIME], now)
+        return self._replace(ledger=self.ledger._replace(recent=recent))
+
+    def adding(self, rows: np.ndarray) -> Self:
+        """With these rows."""
+        return self._replace(ledger=self.ledger._replace(recent=joined(self.ledger.recent, rows)))
+
+    def recording(self, rows: np.ndarray, scatter: np.ndarray) -> Self:
+        """With rows of totals, whose squares are filled in here. `scatter` is as in `Feedback`.
+
+        A total with no trials is a late reward, or if negative a refund, for earlier visits.
+        """
+        totals, trials, outcome = rows[:, TOTAL], rows[:, RECORDED], self.ledger.structure.outcome
+        means, real = totals / np.maximum(trials, 1), trials > 0
+        state = self.with_origin(means[real])
+        origin, reports = state.ledger.origin or 0, self.ledger.reports
+        paid = np.maximum(totals, 0) if outcome in ("binary", "count") else (totals > 0) * 1.0
+        replacing = totals * ((1 if outcome == "count" else np.abs(totals)) - 2 * origin)
+        rows[:, SQUARES] = np.where(
+            real, scatter.clip(0) + trials * (means - origin) ** 2, replacing
+        )
+        rows[:, OBSERVATIONS] = np.where(scatter < 0, real, trials)
+        reports = reports._replace(recorded=reports.recorded + paid @ np.minimum(trials, 1))
+        if (late := ~real & (totals > 0)).any():
+            delays = np.maximum(self.ledger.now - rows[late, TIME], 0)
+            reports = reports.adding(delays, paid[late], 0 * delays)._replace(late_totals=True)
+        return state.reporting(reports).adding(rows)
+
+    def reporting(self, reports: Reports) -> Self:
+        """With these in place of its own."""
+        return self._replace(ledger=self.ledger._replace(reports=reports))
+
+    def with_origin(self, rewards: np.ndarray) -> Self:
+        """Sure to have an origin for squares, if there are any of these mean rewards."""
+        if self.ledger.origin is not None or not len(rewards):
+            return self
+        origin = float(np.median(rewards)) if self.ledger.structure.link == "identity" else 0.0
+        return self._replace(ledger=self.ledger._replace(origin=origin))
+
+    def fit(self) -> MixedFit:
+        """To all its data."""
+        return fitted(self.ledger, self.items, self.posterior.estimates)
+
+    def after(self, fit: MixedFit) -> Self:
+        """With the posterior of this fit."""
+        return self._replace(posterior=_posterior(fit, self.settled))
+
+    def leaving(self, fit: MixedFit) -> np.ndarray | None:
+        """Which recent rows are to be merged now, if any. Wild ones wait to be confirmed."""
+        structure, recent = self.ledger.structure, self.ledger.recent
+        window = WINDOW if structure.size > 1 else PLAIN_WINDOW
+        events = np.count_nonzero(fit.model.totals) + np.abs(self.ledger.merged[:, TOTAL]).sum()
+        if structure.size > 1 and events < EVENTS_A_WEIGHT * fit.own.shape[1] * min(
+            len(self.items), 8
+        ):
+            window = max(window, min(8 * WINDOW, WINDOW_CELLS // structure.size))
+        if len(recent) <= window:
+            return None
+        return (np.arange(len(recent)) < len(recent) - window // 2) & ~fit.model.design.wild.any(1)
+
+    def merging(self, fit: MixedFit, leaving: np.ndarray) -> Self:
+        """With those rows merged."""
+        return self._replace(ledger=merged(fit, leaving))
+
+    def refitted(self) -> Self:
+        """Fitted again, and with old rows merged if that is due."""
+        state = self.after(fit := self.fit())
+        return state if (leaving := self.leaving(fit)) is None else state.merging(fit, leaving)
+
+    def with_arms(self, count: int, present: np.ndarray) -> tuple[Self, np.ndarray]:
+        """With so many new arms at the end; and which of the earlier ones are kept.
+
+        Retired arms go on telling what new ones are like, until there are too many.
+        """
+        ledger, fit, structure = self.ledger, self.fit(), self.ledger.structure
+        exposed = fit.model.exposure.trials * fit.rows.mean / np.maximum(fit.reference(), 1e-300)
+        prior = (
+            beta_prior(*fit.model.by_arm(fit.model.totals, exposed).T)
+            if structure.rates
+            else [1, 1]
+        )
+        retired, kept = np.setdiff1d(range(fit.model.arms), present), np.ones(fit.model.arms, bool)
+        most = min(KEPT_RETIRED, RETIRED_CELLS // (structure.own * structure.size))
+        kept[retired[: max(len(retired) - most, 0)]] = False
+
+        def rows_of(rows: np.ndarray) -> np.ndarray:
+            rows = rows[kept[rows[:, ARM].astype(int)]]
+            rows[:, ARM] = (kept.cumsum() - 1)[rows[:, ARM].astype(int)]
+            return rows
+
+        def grown(part: np.ndarray) -> np.ndarray:
+            return np.concatenate([part[kept], np.zeros((count, *part.shape[1:]))])
+
+        scatter, posterior = ledger.scatter, _posterior(fit, self.settled)
+        ledger = ledger._replace(
+            recent=rows_of(ledger.recent),
+            merged=rows_of(ledger.merged),
+            priors=np.vstack([ledger.priors[kept], np.tile(prior, (count, 1))]),
+            scatter=scatter and scatter._make([*map(grown, scatter[:3]), *scatter[3:]]),
+        )
+        start = posterior.estimates._replace(own=grown(posterior.estimates.own))
+        return type(self)(
+            ledger, self.items, posterior._replace(estimates=start), posterior.trials
+        ), kept
+
+
+def _posterior(fit: MixedFit, settled: float) -> Posterior:
+    model, design, ledger = fit.model, fit.model.design, fit.model.ledger
+    trials = float(design.weights @ (design.rows[:, OPENED] + design.rows[:, RECORDED]))
+    own, size = fit.own.shape[1], fit.own.shape[1] + len(fit.others)
+    work = (len(design.rows) + model.arms * own + size) * size**2
+    wait = min(GROWTH * trials, NEW_ARM_GROWTH * abs(trials - settled), LONGEST_WAIT)
+    early = max(trials / 4, work / (100 * WORK_A_TRIAL))
+    due = max(1, wait, min(work / WORK_A_TRIAL, early, 4 * LONGEST_WAIT))
+    logs = fit.others[model.inner :][: max(len(design.positions) - 1, 0)]
+    visibility = np.column_stack(
+        [design.positions, np.exp(np.append(0, logs))[: len(design.positions)]]
+    )
+    (low, high, reach), wild = (part[0] for part in design.extremes.usual()), np.zeros((0, 2))
+    if design.wild.any():
+        values = checked_values(ledger, ledger.recent)[design.wild]
+        wild = np.column_stack([design.wild.nonzero()[1], values])
+    found = (
+        model.exposure.waiting,
+        model.varied,
+        changing_arms(fit),
+        design.unvisited,
+        fit.converged,
+    )
+    usual = np.array([low - reach, high + reach])
+    return Posterior(
+        fit.belief(), fit.estimates(), design.units, due, trials, visibility, usual, wild, *found
+    )
