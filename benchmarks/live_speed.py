@@ -1,13 +1,16 @@
 """A live agent's speed and memory.
 
-Run: python benchmarks/live_speed.py [rival] [default] [prior] [flat] [auto]
+Run: python benchmarks/live_speed.py [rival] [default] [sizes] [prior] [flat] [auto]
 The comparison needs the extra `peers`. Contestants take turns, in one process.
 """
 
 import gc
+import itertools
+import random
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +40,6 @@ def ours(name, history=True, **options):
         if decision.id % 1000 == 999:
             agent.log(clear=True)
 
-    round_.agent = agent
     return round_
 
 
@@ -70,6 +72,7 @@ def timed(round_, count, clock=time.perf_counter):
 def rival():
     rounds = {
         "bayesianbandits": (theirs(), 200),
+        "mixed-ts": (ours("mixed-ts"), 1024),
         "autoscaled-ts": (ours("autoscaled-ts"), 200),
         "laplace-ts-stream": (ours("laplace-ts-stream"), 200),
         "laplace-hmc-ts": (ours("laplace-hmc-ts"), 30),
@@ -85,36 +88,65 @@ def rival():
         )
 
 
+def beside(title, *rounds):
+    """Processor time in alternating turns, after 10,000 steps. The first round is ours."""
+    for round_ in rounds:
+        timed(round_, ROWS)
+    turns = [[timed(round_, 1024, time.process_time) for round_ in rounds] for _ in range(15)]
+    own, rival = np.sum(turns, 0) / len(turns)
+    print(f"{title}: {1e6 * own:.0f} µs against {1e6 * rival:.0f}, ratio {own / rival:.2f}")
+
+
+def stepping(arms, features):
+    """A choice and its reward for the default, with its propensity and log; and the users."""
+    agent, users = live(range(arms), context=features), RNG.normal(size=(4096, features))
+    weights = RNG.normal(size=(features, arms)) / max(features, 1) ** 0.5 / 2
+    paid = (RNG.random((4096, arms)) < expit(users @ weights + RNG.normal(-2, 0.3, arms))).tolist()
+    visits = itertools.cycle(zip(users if features else [None] * 4096, paid, strict=True))
+
+    def round_():
+        user, pays = next(visits)
+        decision = agent.choose(user)
+        agent.reward(decision, pays[decision.arm])
+
+    return round_, visits
+
+
 def default():
-    """The default agent's step over that of one Gaussian update a row, on raw numbers."""
-    pay = {
-        "binary": lambda: RNG.random() < 0.1,
-        "real": RNG.normal,
-        "count": lambda: RNG.poisson(3),
-    }
+    """The default's step, beside MABWiser's and Vowpal Wabbit's."""
+    import vowpalwabbit
+    from mabwiser.mab import MAB, LearningPolicy
 
-    def stepping(name, outcome, arms, features):
-        raw = {} if name is None else {"autoscale": False}
-        agent = live(list(range(arms)), name, context=features, outcome=outcome, **raw)
-        return lambda: agent.reward(
-            agent.choose(RNG.normal(size=features) if features else None), pay[outcome]()
-        )
+    round_, visits = stepping(3, 0)
+    bandit = MAB([0, 1, 2], LearningPolicy.ThompsonSampling())
+    bandit.fit([0], [0])
 
-    for shape in [
-        ("binary", 3, 3),
-        ("binary", 20, 10),
-        ("real", 3, 0),
-        ("count", 3, 3),
-        ("binary", 3, 50),
-    ]:
-        both = [stepping(name, *shape) for name in (None, "laplace-ts-stream")]
-        for round_ in both:
-            timed(round_, 2000)
-        new, old = np.transpose([[timed(round_, 200) for round_ in both] for _ in range(15)])
-        print(
-            "{}, {} arms, {} features:".format(*shape),
-            f"{1e6 * np.median(new):.0f} µs, ratio {np.median(new / old):.2f}",
-        )
+    def mabwiser():
+        arm = bandit.predict()
+        bandit.partial_fit([arm], [int(next(visits)[1][arm])])
+
+    beside("3 arms, MABWiser", round_, mabwiser)
+    round_, visits = stepping(ARMS, FEATURES)
+    workspace = vowpalwabbit.Workspace("--cb_explore_adf --squarecb -q ua --quiet")
+    actions = [f"|a arm{arm}" for arm in range(ARMS)]
+
+    def vowpal():
+        user, pays = next(visits)
+        numbers = " ".join(f"{at}:{value:.5g}" for at, value in enumerate(user.tolist()))
+        shares = workspace.predict(lines := [f"shared |u {numbers}", *actions])
+        (arm,) = random.choices(range(ARMS), shares)
+        lines[1 + arm] = f"0:{-pays[arm]}:{shares[arm]} {actions[arm]}"
+        workspace.learn(lines)
+
+    beside("20 arms and 10 features, Vowpal Wabbit", round_, vowpal)
+
+
+def sizes():
+    """The default's step from 2,048 to 4,096 steps, fits included."""
+    for arms, features in (10, 10), (10, 100), (10, 1000), (100, 10), (1000, 10), (10_000, 10):
+        timed(round_ := stepping(arms, features)[0], 2048)
+        seconds = timed(round_, 2048, time.process_time)
+        print(f"{arms:6,} arms, {features:5,} features: {1e3 * seconds:.2f} ms", flush=True)
 
 
 def prior():
@@ -144,15 +176,21 @@ def resident_megabytes():
 
 
 def flat():
-    name = "autoscaled-ts"
-    round_, tenths = ours(name, history=False), []
+    """The default with 20 arms and 10 features, times and positions. No user returns."""
+    agent, tenths = live(range(ARMS), context=FEATURES, keep_log=0), []
+    times = itertools.count()
+
+    def round_():
+        for each in agent.choose_top(2, RNG.normal(size=FEATURES), time=next(times)):
+            agent.reward(each, RNG.random() < RATES[each.arm] / each.position)
+
     timed(round_, 1000)
     with tempfile.TemporaryDirectory() as folder:
         for _ in range(10):
             seconds = timed(round_, 10_000, time.process_time)
-            round_.agent.save(path := Path(folder) / "agent")
+            agent.save(path := Path(folder) / "agent")
             tenths.append((1e6 * seconds, resident_megabytes(), path.stat().st_size))
-    print(f"{name}, each tenth of 100,000 updates; diagnostics: {round_.agent.diagnostics()}")
+    print(f"The default, each tenth of 100,000 pages; diagnostics: {agent.diagnostics()}")
     for unit, values in zip(("CPU µs", "MiB", "file bytes"), np.transpose(tenths), strict=True):
         print(f"  {unit:10}", *(f"{value:5.0f}" for value in values))
 
@@ -172,6 +210,7 @@ def auto():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (rival, default, prior, flat, auto)}
+    warnings.filterwarnings("ignore", "The log holds")
+    parts = {part.__name__: part for part in (rival, default, sizes, prior, flat, auto)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 from sklearn.linear_model import LogisticRegression
 
-from tests.serving.decisions import choices
+from tests.serving.decisions import choices, counts
 from thompsonlab.agents.greedy import Greedy
 from thompsonlab.agents.squarecb import SquareCB
 from thompsonlab.agents.thompson import Thompson
@@ -21,12 +21,6 @@ from thompsonlab.serving.agent import LiveAgent
 
 ALARM = 1e-6  # each statistical check's false-alarm rate
 ARMS = ["a", "b", "c"]
-
-
-def counts(agent):
-    """What an agent of Beta posteriors has seen: {arm: (successes, trials)}."""
-    seen, slots = agent._state.learner.state.counts, agent._state.arm_slots.slots
-    return {arm: (int(seen.rewards[slot]), int(seen.trials[slot])) for arm, slot in slots.items()}
 
 
 def test_beliefs_match_the_beta_posterior_and_reading_changes_nothing():
@@ -94,7 +88,7 @@ def test_feedback_that_would_spoil_the_state_is_refused():
 
 
 def test_late_arms_start_from_the_prior_and_retired_slots_are_used_again():
-    agent = live(ARMS)
+    agent = live(ARMS, "uniform-ts")
     agent.record(ARMS, [90, 50, 10], 100)
     late = agent.choose(eligible="b")
     agent.retire("b")

@@ -70,7 +70,7 @@ REFUSALS = {
     "give a dict for each": lambda a, _: record(a, ["a", "b"], [1, 0], context=[USER, None]),
     "too large": lambda a, _: record(a, "a", 1, time=10**400),
     "Some contexts": lambda a, _: a.choose_many([None, USER], time=0),
-    "in 0 trials": lambda a, _: record(a, "a", 1, 0),
+    "A position is a whole": lambda a, _: record(a, "a", 1, position=0),
     "leave out sum_of_squares": lambda a, _: record(a, "a", 3, 10, sum_of_squares=3),
     "does not count orders": lambda a, _: record(a, "a", 3, 10, orders=3),
     "different row labels": lambda a, _: record(a, pd.Series(["a", "b"]), pd.Series({5: 1, 6: 0})),
@@ -150,7 +150,7 @@ def test_rewards_history_and_arms_give_the_exact_posterior(make):
     with pytest.raises(tl.InputError, match="made with no time"):
         agent.expire(before=datetime.datetime.now() + HOUR)
     assert agent.expire() == 2
-    with pytest.raises(tl.InputError, match=r"has expired.*period-ts"):
+    with pytest.raises(tl.InputError, match=r"has expired.*the default can"):
         agent.reward(made[2], 1)
     assert agent.log()["decision"].tolist() == [each.id for each in made]
     assert agent.log()["reward"].tolist() == [0, 1, 0, 1, 0]
@@ -189,7 +189,7 @@ def test_top_lists_users_and_times(make):
 
 @pytest.mark.filterwarnings("ignore:A context")
 def test_features_and_contexts_are_matched_by_label(make):
-    agent = make(ARMS, context=CONTEXT, half_life=10)
+    agent = make(ARMS, "autoscaled-ts", context=CONTEXT, half_life=10)  # which knows no ids
     users = pd.DataFrame({"device": ["Phone ", "phone", "watch"], "age": [30, 30, None]})
     agent.record(["a", "b", 7], [900, 100, 1], [1000, 1000, 10], context=users, time=0)
     assert sum(agent.diagnostics().values()) == 2  # an unknown category, and a missing number

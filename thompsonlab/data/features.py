@@ -76,6 +76,11 @@ class Features:
         """A name for each number that `encoded` gives."""
         return [each for name in self.columns for each in self._names_of(name)]
 
+    @functools.cached_property
+    def only_numbers(self) -> bool:
+        """Whether no column has categories."""
+        return all(levels is None for levels in self.columns.values())
+
     @property
     def flag_names(self) -> list[str]:
         """A name for each number that `flagged` adds."""

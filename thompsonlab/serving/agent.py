@@ -216,11 +216,6 @@ class LiveAgent(FrontEnd[AnyState]):
             parts = parts._replace(state=parts.state.reseeded(seed))
         return cls.__new__(cls)._open(parts, file)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if not name.startswith("_") and name in inspect.signature(LiveAgent).parameters:
-            raise InputError(f"{name} is fixed when the agent is made; make one with that setting.")
-        super().__setattr__(name, value)
-
     def __getstate__(self) -> tuple[bytes, Any, Describe | None, dict[str, Any]]:
         """The saved file's bytes, and what the file cannot hold, for `pickle` and `deepcopy`."""
         own = {name: value for name, value in vars(self).items() if name[0] != "_"}
@@ -275,7 +270,7 @@ class LiveAgent(FrontEnd[AnyState]):
             self._monitor.count(visits.unknown, visits.contexts, state.seen is None)
 
     def _reward(
-        self, state: AnyState, ids: list[int], rewards: np.ndarray, time: float, clock: Clock
+        self, state: AnyState, ids: list[int], rewards: list[float], time: float, clock: Clock
     ) -> None:
         entries = self._decisions.find(ids, state.schema.takes_late)
         self._close(state.at(clock), entries, rewards, expiring=False)
@@ -294,11 +289,11 @@ class LiveAgent(FrontEnd[AnyState]):
         if before is not None and any(math.isnan(entry.time) for entry in waiting):
             raise InputError(UNTIMED)
         due = [entry for entry in waiting if before is None or entry.time < before]
-        self._close(state, due, np.full(len(due), reward), expiring=True)
+        self._close(state, due, [reward] * len(due), expiring=True)
         return len(due)
 
     def _close(
-        self, state: AnyState, entries: list[LoggedDecision], rewards: np.ndarray, expiring: bool
+        self, state: AnyState, entries: list[LoggedDecision], rewards: list[float], expiring: bool
     ) -> None:
         self._state = state.rewarded(entries, rewards)
         self._decisions.close(entries, rewards, state.clock.now, expiring)
@@ -347,6 +342,22 @@ class LiveAgent(FrontEnd[AnyState]):
 
     def _exported(self) -> Frozen:
         return exported(self._parts)
+
+
+def _fixed(name: str) -> property:
+    """A setting that cannot be assigned, as doing so would change nothing."""
+
+    def absent(agent: LiveAgent) -> None:
+        raise AttributeError(name)
+
+    def refuse(agent: LiveAgent, value: Any) -> None:
+        raise InputError(f"{name} is fixed when the agent is made; make one with that setting.")
+
+    return property(getattr(getattr(LiveAgent, name, None), "fget", absent), refuse)
+
+
+for _setting in inspect.signature(LiveAgent).parameters:
+    setattr(LiveAgent, _setting, _fixed(_setting))
 
 
 def _omits_zeros(state: AnyState) -> bool:

@@ -2,7 +2,7 @@
 
 import secrets
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -73,6 +73,15 @@ class LoggedDecision(NamedTuple):
     def position(self) -> int:
         """Its place in a top list, from 1."""
         return len(self.above) + 1
+
+    def paying(self, reward: float) -> Self:
+        """With this reward. It is `_replace`, in a third of the time."""
+        fields = list(self)
+        fields[REWARD] = reward
+        return self._make(fields)
+
+
+REWARD = LoggedDecision._fields.index("reward")
 
 
 def user_at(user: str, position: int) -> str:

@@ -42,12 +42,12 @@ class DecisionLog:
         for entry in entries:
             self.waiting[entry.id] = entry
         self.count += len(entries)
-        if _trimmed(self.waiting, self.keep_waiting):
+        if len(self.waiting) > self.keep_waiting and _trimmed(self.waiting, self.keep_waiting):
             self._say(
                 f"Over {self.keep_waiting:,} decisions have had no reward, so the oldest no longer "
                 "can; call expire(), or raise keep_waiting."
             )
-        if _trimmed(self.users, KEPT_USERS):
+        if len(self.users) > KEPT_USERS and _trimmed(self.users, KEPT_USERS):
             self._say(f"The oldest of over {KEPT_USERS:,} users may now change arm; use a store.")
 
     def find(self, ids: Sequence[int], takes_late: bool) -> list[LoggedDecision]:
@@ -65,12 +65,12 @@ class DecisionLog:
     def close(
         self,
         entries: Sequence[LoggedDecision],
-        rewards: np.ndarray,
+        rewards: Sequence[float],
         now: float | None,
         expiring: bool,
     ) -> None:
         """Move these decisions to the log, or correct it for those that had expired."""
-        for entry, reward in zip(entries, rewards.tolist(), strict=True):
+        for entry, reward in zip(entries, rewards, strict=True):
             if entry.expired:
                 del self.expired[entry.id]
                 late = {"expired": False, "converted": math.nan if now is None else now}
@@ -78,10 +78,11 @@ class DecisionLog:
                     self.rewarded[entry.id] = entry._replace(reward=reward, **late)  # type: ignore[arg-type]
                 continue
             del self.waiting[entry.id]
-            self.rewarded[entry.id] = entry._replace(reward=reward, expired=expiring and not reward)
+            self.rewarded[entry.id] = closed = entry.paying(reward)
             if expiring and not reward:
-                self.expired[entry.id] = self.rewarded[entry.id]
-        _trimmed(self.expired, self.keep_waiting)
+                self.rewarded[entry.id] = self.expired[entry.id] = closed._replace(expired=True)
+        if expiring:
+            _trimmed(self.expired, self.keep_waiting)
         if _trimmed(self.rewarded, self.keep_log) and self.keep_log:
             self._say(
                 f"The log holds its last {self.keep_log:,} decisions, and now drops older ones; "

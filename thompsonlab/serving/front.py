@@ -137,7 +137,7 @@ class FrontEnd(ABC, Generic[V]):
         """
         with self._guard():
             view = self._view()
-            (paid,) = view.schema.rewards(reward, [1]).tolist()
+            (paid,) = view.schema.reward(reward)
             if before is None:
                 return self._expire(view, None, None, paid)
             moment, clock = view.clock.read(before, any_gap=True)
@@ -262,17 +262,17 @@ class FrontEnd(ABC, Generic[V]):
             view, visits = self._checked(check, *given)
             schema, decisions, entries = view.schema, [], []
             for visit in visits.each:
-                offer, above = visit.offer, tuple[ArmId, ...]()
+                offer, context, time, _, user = visit
+                above: tuple[ArmId, ...] = ()
                 own = None if offer.items is schema.items else offer.items[offer.slots, :-1]
-                for _ in range(int(k)):
+                for position in range(1, int(k) + 1):
                     left = offer.without(above) if above else offer
-                    view, made, repeat = self._pick(view, visit, left, len(above) + 1)
-                    item = offer.items[schema.slots[made[1]]].copy()
-                    asked = *made, visit.time, offer.ids, above, visit.context, item
-                    entries.append(
-                        LoggedDecision(*asked, features=own, user=visit.user, repeat=repeat)
-                    )
-                    decisions.append(Decision(*made, len(above) + 1))
+                    view, made, repeat = self._pick(view, visit, left, position)
+                    slot = schema.slots[made[1]]
+                    item = schema.item(slot) if own is None else offer.items[slot].copy()
+                    asked = time, offer.ids, above, context, item, math.nan, own, user, repeat
+                    entries.append(LoggedDecision(*made, *asked))
+                    decisions.append(Decision(*made, position))
                     above += (made[1],)
             self._keep(view, entries, visits)
         return decisions
@@ -309,7 +309,7 @@ class FrontEnd(ABC, Generic[V]):
 
     @abstractmethod
     def _reward(
-        self, view: V, ids: list[int], rewards: np.ndarray, time: float, clock: Clock
+        self, view: V, ids: list[int], rewards: list[float], time: float, clock: Clock
     ) -> None:
         """Take all of these rewards, or refuse them all. `clock` has reached `time`, if not NaN."""
 
@@ -356,7 +356,10 @@ class FrontEnd(ABC, Generic[V]):
 
 def _rewards(
     schema: InputSchema, clock: Clock, decision: Any, reward: Any, time: Any
-) -> tuple[list[int], np.ndarray, float, Clock]:
+) -> tuple[list[int], list[float], float, Clock]:
+    moment, clock = (math.nan, clock) if time is None else clock.read(time)
+    if type(decision) is Decision and type(decision.id) is int and 0 <= decision.id < 2**63:
+        return [decision.id], schema.reward(reward), moment, clock
     if isinstance(decision, pd.Series):
         decision, reward = aligned(decision=decision, reward=reward)
     ids = []
@@ -368,8 +371,7 @@ def _rewards(
         if not (whole and 0 <= number < 2**63):
             raise no_decision(number)
         ids.append(int(number))
-    moment, clock = (math.nan, clock) if time is None else clock.read(time)
-    return ids, schema.rewards(reward, [1] * len(ids)), moment, clock
+    return ids, schema.rewards(reward, [1] * len(ids)).tolist(), moment, clock
 
 
 def _corrections(

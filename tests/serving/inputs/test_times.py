@@ -103,7 +103,7 @@ def test_a_conversion_may_follow_its_expiry_once(tmp_path):
     assert agent.log()["converted_at"].count() == agent.log()["reward"].sum() == 100
     with pytest.raises(tl.InputError, match="counts once"):
         agent.reward(decisions[0], 1)
-    with pytest.raises(tl.InputError, match="period-ts"):
+    with pytest.raises(tl.InputError, match="the default can"):
         tl.live(["a"], "uniform-ts", seed=0).record("a", 1, trials=0)
 
 

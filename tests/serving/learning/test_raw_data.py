@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import thompsonlab as tl
+from tests.serving.decisions import counts
 
 ALARM = 1e-4
 ARMS = ["a", "b", "c"]
@@ -119,8 +120,9 @@ def test_a_categorical_context_survives_billions_of_trials(outcome, mean, tmp_pa
     np.testing.assert_allclose(agent.beliefs({"device": "desktop"})["mean"], 2 * mean, rtol=1e-3)
 
 
-def test_a_single_trial_still_counts_after_a_billion():
-    agent = tl.live(["a"], seed=0)
+@pytest.mark.parametrize("name", [None, "uniform-ts"])
+def test_a_single_trial_still_counts_after_a_billion(name):
+    agent = tl.live(["a"], name, seed=0)
     agent.record("a", 0, 10**9)
     agent.record("a", 1)
-    assert float(agent._state.learner.state.counts.trials[0]) == 10**9 + 1
+    assert counts(agent) == {"a": (1, 10**9 + 1)}

@@ -45,7 +45,7 @@ def found(values, frozen):
 def test_no_value_of_a_user_is_in_the_file(options, count):
     agent, users, rewards = trained(count, **options)
     own, policy = agent._exported(), agent.export()._frozen
-    assert found(users, own) or (options.get("agent") == "linear-ts" and count > 1)
+    assert found(users, own) or (options.get("agent") in ("linear-ts", None) and count > 1)
     assert not found(users, policy)
     if count == 1:
         return

@@ -10,7 +10,7 @@ FEWEST_VALUES = 10
 
 
 class UsualRange(NamedTuple):
-    """(RECURRING, columns) Each column's lowest and highest values so far; and how many it had."""
+    """(RECURRING, columns) Each column's lowest and highest values; and how many were not 0."""
 
     lowest: np.ndarray
     highest: np.ndarray
@@ -26,7 +26,7 @@ class UsualRange(NamedTuple):
         """With these (rows, columns), where NaN is no value."""
         low, high = (np.vstack([known, values]).T for known in (self.lowest, self.highest))
         low, high = (np.partition(part, RECURRING - 1)[:, :RECURRING].T for part in (low, -high))
-        return type(self)(low, -high, self.count + (values == values).sum(0))
+        return type(self)(low, -high, self.count + (np.abs(values) > 0).sum(0))
 
     def usual(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """(columns,) The lowest and highest recurring value, and how far beyond them is wild."""

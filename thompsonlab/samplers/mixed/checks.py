@@ -18,7 +18,7 @@ def changing_arms(fit: MixedFit) -> int:
     ):
         return 0
     scores = rows.precision * rows.slope * (model.totals - model.exposure.trials * rows.mean)
-    information, periods = model.sizes(rows, fit.noise.values)[0], len(design.spans)
+    information, periods = model.information(rows), len(design.spans)
     cells, shape = design.arm * periods + design.period, (model.arms, periods)
     score, weight = (
         np.bincount(cells, part, model.arms * periods).reshape(shape).cumsum(1)

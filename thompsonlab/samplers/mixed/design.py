@@ -162,7 +162,8 @@ def _crossed(raw: np.ndarray, split: int) -> np.ndarray:
 
 def _within_visits(ledger: Ledger, rows: np.ndarray, cells: np.ndarray, weights: np.ndarray) -> int:
     """Cut each cell's total to what its visits could have paid, and count the cells so cut."""
-    if not ledger.reports.late_totals:
+    apart = (rows[:, TOTAL] != 0) & (rows[:, OPENED] + rows[:, RECORDED] == 0)
+    if not (ledger.reports.late_totals or apart.any()):
         return 0
     distinct, first, cell = np.unique(cells, return_index=True, return_inverse=True)
     both = np.column_stack([rows[:, OPENED] + rows[:, RECORDED], rows[:, TOTAL]])

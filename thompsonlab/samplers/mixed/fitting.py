@@ -14,7 +14,7 @@ from thompsonlab.samplers.mixed.algebra import Solution
 from thompsonlab.samplers.mixed.design import MixedDesign
 from thompsonlab.samplers.mixed.ledger import Ledger
 from thompsonlab.samplers.mixed.regression import Exposure, FittedRows, MixedModel, linked
-from thompsonlab.samplers.mixed.variances import Dispersions, spreads
+from thompsonlab.samplers.mixed.variances import MOST_SPREAD, Dispersions, spreads
 
 MOST_STEPS, LONGEST_STEP = 100, 1.5  # the latter in logits or logs
 SETTLED, STEADY = 1e-2, 0.03  # Newton's decrement; and the change in a variance
@@ -198,6 +198,7 @@ def _scored(model: MixedModel, start: Estimates | None) -> MixedFit:
             determined = 1 - np.r_[(variances / sds**2).ravel(), shared * model.prior_precision]
             fitted_weights = float(determined.sum())
             spread = spreads(own / model.unit, variances / model.unit**2, spread)
+            spread = spread if model.link == "identity" else np.minimum(spread, MOST_SPREAD)
         changes = np.abs(np.r_[noise.values, spread] / before - 1)
         steady = changes.max() < STEADY * (1 + number / 10) and (number or not learns_noise)
         if converged := bool(solution.decrement < SETTLED * (1 + own.size / 10) and steady):

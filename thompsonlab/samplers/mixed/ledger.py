@@ -89,7 +89,7 @@ class Scatter(NamedTuple):
     Each part has a version for every arm's own weights, and one for the shared weights.
 
     Attributes:
-        sums: The information and the trials of the merged rows when this was made. As visits
+        sums: The exposure and the visits of the merged rows when this was made. As visits
             mature or fade, `expected` and `information` follow the former, and `observed`
             the latter.
     """

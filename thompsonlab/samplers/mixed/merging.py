@@ -62,8 +62,7 @@ def merged(fit: MixedFit, leaving: np.ndarray) -> Ledger:
         np.maximum.at(cells[:, TIME], cell, rows[:, TIME])
     kept = remembered(rows[:, TIME], cells[cell, TIME], structure.half_life) * np.ones(len(rows))
     cells[:, SUMS] = summed(cell, kept[:, None] * rows[:, SUMS], len(first))
-    sizes = model.sizes(fit.rows, fit.noise.values)[:, chosen]
-    information = np.maximum(sizes[0], 0)
+    information = np.maximum(model.information(fit.rows)[chosen], 0)
     least = 1e-12 * visits * (information.sum() / visits.sum() or 1)
     centres = mean(design.products[chosen], information + least)
     cells[:, FEATURES.start + design.columns] = centres
@@ -86,7 +85,7 @@ def merged(fit: MixedFit, leaving: np.ndarray) -> Ledger:
         spans=spans,
         units=design.units,
         extremes=ledger.extremes.adding(checked_values(ledger, ledger.recent[leaving])),
-        scatter=_scatter(fit, chosen, gaps, sizes) if structure.size > 1 else None,
+        scatter=_scatter(fit, chosen, gaps) if structure.size > 1 else None,
     )
 
 
@@ -100,8 +99,11 @@ def _periods(
     most = min(max(MOST_CELLS // arms, 8), MOST_PERIODS)
     longer = neighbours_joined(table.reshape(len(used), arms), most)
     spans = np.tile([np.inf, -np.inf], (longer[-1] + 1, 1))
-    np.minimum.at(spans[:, 0], longer[period], times)
-    np.maximum.at(spans[:, 1], longer[period], times)
+    # A row that was merged before stands for all times of its period, where rewards may yet fall.
+    old = design.source[chosen] < len(fit.model.ledger.merged)
+    first, last = np.where(old, design.spans[used[period]].T, times)
+    np.minimum.at(spans[:, 0], longer[period], first)
+    np.maximum.at(spans[:, 1], longer[period], last)
     if not design.levels:
         return longer[period], spans, np.zeros(len(spans))
     groups = np.full(design.levels, len(spans))
@@ -109,20 +111,20 @@ def _periods(
     return longer[period], spans, fit.usual_level(groups)[0]
 
 
-def _scatter(fit: MixedFit, chosen: np.ndarray, gaps: np.ndarray, sizes: np.ndarray) -> Scatter:
+def _scatter(fit: MixedFit, chosen: np.ndarray, gaps: np.ndarray) -> Scatter:
     """The ledger's scatter, with that of the chosen rows' features about their new means."""
     model, rows, structure = fit.model, fit.rows, fit.model.ledger.structure
     design, arm, size = model.design, model.design.arm[chosen], structure.size
     own, shared = gaps[:, -fit.own.shape[1] :], gaps[:, gaps.shape[1] - model.shared :]
     moved = np.einsum("ij,ij->i", own, fit.own[arm]) + shared @ fit.others[: model.shared]
-    score = (rows.precision * rows.slope)[chosen]
+    score, information = (rows.precision * rows.slope)[chosen], model.information(rows)[chosen]
     # Totals are measured from the mean of all, which cancels, so that they keep their digits.
     usual = (
         (model.exposure.trials * rows.multiplier)[chosen] * model.mean * (model.link == "identity")
     )
-    expected = score * ((model.exposure.trials * rows.mean)[chosen] - usual) - sizes[0] * moved
+    expected = score * ((model.exposure.trials * rows.mean)[chosen] - usual) - information * moved
     right = np.column_stack(
-        [score * (model.totals[chosen] - usual), expected, sizes[0, :, None] * gaps]
+        [score * (model.totals[chosen] - usual), expected, information[:, None] * gaps]
     )
     mine, ours = by_arm(arm, own, right, model.arms), shared.T @ right
     shapes = [(model.arms, structure.own)] * 2 + [(model.arms, structure.own, size)]
@@ -136,4 +138,4 @@ def _scatter(fit: MixedFit, chosen: np.ndarray, gaps: np.ndarray, sizes: np.ndar
     scatter.observed[ours_at] += ours[:, 0]
     scatter.expected[ours_at] += ours[:, 1]
     scatter.information[np.ix_(ours_at, ours_at)] += ours[:, ours.shape[1] - model.shared :]
-    return scatter._replace(sums=sizes.sum(1))
+    return scatter._replace(sums=model.extents(rows, fit.noise.values)[:, chosen].sum(1))

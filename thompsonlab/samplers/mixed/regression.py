@@ -158,13 +158,21 @@ class MixedModel:
         if self.ledger.scatter is None:
             return None
         merged = self.design.source < len(self.ledger.merged)
-        return self.ledger.scatter.rescaled(self.sizes(rows, dispersions)[:, merged].sum(1))
+        return self.ledger.scatter.rescaled(self.extents(rows, dispersions)[:, merged].sum(1))
 
-    def sizes(self, rows: FittedRows, dispersions: np.ndarray) -> np.ndarray:
-        """(2, rows) Each one's information on its predictor, and its visits over its dispersion."""
-        design, information = self.design, self.exposure.trials * rows.precision * rows.slope**2
+    def information(self, rows: FittedRows) -> np.ndarray:
+        """What each row says of its predictor."""
+        return self.exposure.trials * rows.precision * rows.slope**2
+
+    def extents(self, rows: FittedRows, dispersions: np.ndarray) -> np.ndarray:
+        """(2, rows) Each one's exposure, in expected rewards if it can be, and its visits.
+
+        Both are over its dispersion, and merging rows keeps their sums.
+        """
+        design, exposed = self.design, rows.multiplier if self.link == "identity" else rows.mean
         visits = design.rows[:, OPENED] + design.rows[:, RECORDED]
-        return np.array([information, design.weights * visits / dispersions[design.arm]])
+        weights = design.weights / dispersions[design.arm]
+        return weights * np.array([self.exposure.trials * exposed, visits])
 
     def step(
         self,

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 LEAST_SPREAD = 0.15, 0.05  # of the arms' own levels and slopes, so that data can always overrule
+MOST_SPREAD = 2.0  # in logits or logs, as it would grow without end where outcomes are certain
 POOLED_ROWS = 4.0  # the degrees of freedom that all arms' noise lends to each one's
 SKEWED = 0.25  # below this efficiency, a large reward may be due to any arm
 

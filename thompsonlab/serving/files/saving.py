@@ -76,7 +76,7 @@ def saved(parts: Parts) -> bytes:
     if state.relay:
         body |= _stored_agent(state.relay.inner, arrays)
         body["base"] = _stored_learner(state.relay.base, base := {})  # type: ignore[var-annotated]
-        body["adjusted"] = state.relay.adjusted
+        body["relay"] = state.relay[2:]
         arrays |= {BASE + name: array for name, array in base.items()}
     return archived("live agent", body, arrays)
 
@@ -158,7 +158,7 @@ def _state(path: object, body: Any, arrays: Arrays, agent: Any, program: Any) ->
     if "base" in body:
         base = {n.removeprefix(BASE): array for n, array in arrays.items() if n.startswith(BASE)}
         states = live_state(body, arrays), live_state(body | body["base"], base)
-        relay = Relay(*states, body["adjusted"])
+        relay = Relay(*states, *body["relay"])
     observer = restored_observer(body["observer"], arrays)
     return ObservedState.of(observer, relay, options, arm_slots, clock, *body["randomness"])
 

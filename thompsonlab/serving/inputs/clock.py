@@ -127,7 +127,7 @@ class Clock(NamedTuple):
         if self.half_life is None or self.now is None:
             return None
         now, then = (np.floor(np.multiply(t, TICKS) / self.half_life) for t in (self.now, times))
-        return 2.0 ** ((then - now) / TICKS)
+        return 2.0 ** (np.minimum(then - now, 0) / TICKS)
 
 
 def wrong_kind(dated: bool) -> InputError:

@@ -1,5 +1,6 @@
 """What is known of a user: how it is declared, and the forms in which a call may give it."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -8,6 +9,7 @@ import numpy as np
 
 from thompsonlab.data.features import (
     BUCKETS,
+    LARGEST,
     MISSING,
     Features,
     as_pandas,
@@ -64,6 +66,17 @@ def _categories(name: str, kind: Any) -> list[Any] | None:
     for each in dict.fromkeys(int(each) if isinstance(each, bool) else each for each in levels):
         distinct.setdefault(str(each).strip(), each)
     return list(distinct.values())
+
+
+def plain_numbers(features: Features, given: Any) -> np.ndarray | None:
+    """(1, any) The usual context quickly: an array or list of the declared numbers. Else None."""
+    if type(given) not in (np.ndarray, list) or not features.only_numbers:
+        return None
+    values = given.tolist() if isinstance(given, np.ndarray) and given.ndim else given
+    if type(values) is not list or len(values) != len(features.columns):
+        return None
+    plain = {*map(type, values)} <= {float} and math.hypot(*values) <= LARGEST
+    return np.array([values]) if plain and values else None
 
 
 def context_rows(features: Features, given: Any) -> tuple[np.ndarray, Counter[str]]:

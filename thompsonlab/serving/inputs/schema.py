@@ -6,7 +6,7 @@ It needs NumPy alone, so that a live agent, a store's worker and a policy all us
 import dataclasses
 import functools
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -15,9 +15,10 @@ import numpy as np
 from thompsonlab.data.features import Features, as_pandas, numbers
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.models.outcomes import OUTCOMES, Outcome
-from thompsonlab.serving.inputs.contexts import context_rows
+from thompsonlab.serving.inputs.contexts import context_rows, plain_numbers
 from thompsonlab.serving.inputs.features import ArmId, arm_numbers, listed_arms, rows_by_label
 
+PLAIN_NUMBERS = {int, float, bool, np.bool_, np.int64, np.float64}
 NO_CONTEXT = np.zeros((1, 0))
 PLAIN_FIELDS: tuple[str, ...] = (
     "columns",
@@ -101,10 +102,18 @@ class InputSchema:
         """All present arms, with their own features."""
         return Offer(tuple(self.slots), np.fromiter(self.slots.values(), int), self.items)
 
+    @functools.cached_property
+    def item(self) -> Callable[[int], np.ndarray]:
+        """A slot's row of `items`, as a copy that all of its decisions share."""
+        items = self.items
+        return functools.cache(lambda slot: items[slot].copy())
+
     def user(self, context: Any) -> tuple[np.ndarray, Mapping[str, int]]:
         """(1, any) One user's numbers; and the count of unknown categories, by column."""
         if context is None and not self.context.columns:
             return NO_CONTEXT, {}
+        if (row := plain_numbers(self.context, context)) is not None:
+            return row, {}
         rows, unknown = context_rows(self.context, context)
         if len(rows) != 1:
             raise InputError(f"The context has {len(rows)} users; give one, or use choose_many.")
@@ -133,6 +142,12 @@ class InputSchema:
             raise InputError(f"features has the shape {values.shape}; these arms take {shape}.")
         items[slots, :-1] = values
         return Offer(ids, slots, items)
+
+    def reward(self, given: Any) -> list[float]:
+        """As `rewards` for one trial. A click needs no array."""
+        if type(given) in PLAIN_NUMBERS and given in (0, 1) and not self.values:
+            return [float(given)]
+        return self.rewards(given, [1]).tolist()
 
     def rewards(self, given: Any, trials: Sequence[float]) -> np.ndarray:
         """A total reward for each row, which so many trials could have given.

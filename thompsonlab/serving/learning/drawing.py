@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from thompsonlab.data.features import with_ones
+from thompsonlab.data.features import Features, any_missing, with_ones
 from thompsonlab.models.mixed_belief import Mixed
 from thompsonlab.serving.inputs.schema import Offer
 
@@ -25,23 +25,27 @@ class WeightDraws:
     own to choose with, so its choice is distributed as that of a single new draw.
     """
 
-    def __init__(self, belief: Mixed, units: np.ndarray, split: int, count: int, seed: Any) -> None:
+    def __init__(
+        self, belief: Mixed, units: np.ndarray, context: Features, count: int, seed: Any
+    ) -> None:
         rng = np.random.default_rng(seed)
+        split = units.shape[1] - len(context.names) - len(context.flags)
         self.uniforms: list[float] = rng.random(count).tolist()
         own, self._shared = belief.weights(rng, count)
         self._own, self._count = np.ascontiguousarray(own).reshape(-1, own.shape[2]), count
         self._item_units, self._item_columns = units[:, :split], belief.item_columns
-        self._read = belief.user_columns[:-1]
-        self._centres, self._widths = units[:, split + self._read]
-        self._user = np.ones(len(belief.user_columns))
+        self._context, self._read = context, belief.user_columns
+        # With a last 1. Where a width is 0, the number is not read.
+        self._centres = np.append(np.nan_to_num(units[0, split:]), -1)
+        self._widths = np.append(units[1, split:], 1)[self._read]
         self._known: dict[Any, tuple[list[float], list[float]]] = {}
-        self._items: tuple[Any, np.ndarray] = None, self._user
+        self._items: tuple[Any, np.ndarray] = None, self._widths
 
     def shares(
         self, offer: Offer, user: np.ndarray, usual: bool
     ) -> tuple[list[float], list[float]]:
         """Each eligible arm's share, and their cumulative sums. `usual`: arms have own features."""
-        alike = usual and not len(self._read)
+        alike = usual and len(self._read) == 1
         if alike and (found := self._known.get(offer.ids)):
             return found
         wins = np.bincount(self._scores(offer, user).argmax(1), minlength=len(offer.ids))
@@ -53,10 +57,12 @@ class WeightDraws:
 
     def _scores(self, offer: Offer, raw: np.ndarray) -> np.ndarray:
         """(draws, eligible) The predictors, but for what all arms have in common."""
-        user = self._user
-        if len(self._read):
-            user, values = user.copy(), (raw[self._read] - self._centres) / self._widths
-            user[:-1] = np.where(values == values, values, 0)
+        gaps = -self._centres
+        if any_missing(raw):
+            gaps = np.nan_to_num(gaps + np.append(self._context.flagged(raw), 0))
+        else:
+            gaps[: len(raw)] += raw
+        user = gaps[self._read] / self._widths
         scores = (self._own @ user[-self._own.shape[1] :]).reshape(self._count, -1)
         if len(self._item_columns) > 1:
             if (items := self._items)[0] is not offer.items:

@@ -28,6 +28,7 @@ from thompsonlab.serving.learning.slots import ArmSlots
 from thompsonlab.serving.learning.state import LiveState, affordable, picked
 
 ROWS_AT_ONCE = 2**15  # of a long history
+CENTRED_DRAWS = 500  # so many draws are moved to have the mean, where that is known
 RELAYED_SHARE = 0.25  # of the recent rows, which are new before another agent relearns them all
 
 
@@ -68,7 +69,14 @@ class ObservedState(NamedTuple):
         model = MixedState.start(structure, items[:, -structure.items :])
         blocks = {arm: block for block, arm in enumerate(arm_slots.slots)}
         observer = Observer(model, blocks, Visitors(), Journal([]))
-        return cls.of(observer, inner and Relay(inner, inner), options, arm_slots, clock, seed)
+        return cls.of(
+            observer,
+            inner and Relay.start(inner, structure.size > 1),
+            options,
+            arm_slots,
+            clock,
+            seed,
+        )
 
     @classmethod
     def of(
@@ -140,9 +148,9 @@ class ObservedState(NamedTuple):
         batch, use = divmod(self.turn, self.draws)
         if (draws := self.held.get(seed := (self.seed, self.fits, batch))) is None:
             self.held.clear()
-            draws = self.held[seed] = self._weight_draws(self.draws, seed)
-        user = self.options.context.flagged(context) if len(context) else context
-        shares, cumulative = draws.shares(offer, user, offer.items is self.items)
+            belief = self.belief(), self.posterior.units, self.options.context
+            draws = self.held[seed] = WeightDraws(*belief, self.draws, seed)
+        shares, cumulative = draws.shares(offer, context, offer.items is self.items)
         choice = picked(shares, cumulative, draws.uniforms[use], self.options.explore)
         return *choice, self._make((self.observer, self.turn + 1, *self[2:]))
 
@@ -165,19 +173,21 @@ class ObservedState(NamedTuple):
         (user,) = standard(self.options.context.flagged(context)[None], units[:, split:])
         rng = np.random.default_rng([self.seed, self.turn, chain, 1])
         belief = self.belief().of_arms(offer.slots)
-        return belief.draws(rng, items, user, affordable(draws, len(self.items)))[0]
+        drawn, centres = belief.draws(rng, items, user, affordable(draws, len(self.items)))
+        exact = belief.link == "identity" and len(drawn) >= CENTRED_DRAWS
+        return drawn - drawn.mean(0) + centres if exact else drawn
 
     def opened(self, entries: Sequence[LoggedDecision]) -> Self:
         """Once these decisions have been made. Each must be opened once, before its reward."""
         return self._with(self.observer.opened(entries))
 
-    def rewarded(self, entries: Sequence[LoggedDecision], rewards: np.ndarray) -> Self:
+    def rewarded(self, entries: Sequence[LoggedDecision], rewards: Sequence[float]) -> Self:
         """After these decisions' rewards. Those of expired ones are late."""
         state, before = self, [0.0 if entry.expired else math.nan for entry in entries]
         if self.relay:
             plain = not any(entry.expired or entry.repeat for entry in entries)
             state = self._passing(lambda inner: inner.rewarded(entries, rewards), plain)
-        return state._with(self.observer.closed(entries, before, rewards.tolist()))
+        return state._with(self.observer.closed(entries, before, rewards))
 
     def corrected(self, entries: Sequence[LoggedDecision], rewards: np.ndarray) -> Self:
         """With these rewards in place of the decisions' own. NaN takes one back."""
@@ -190,7 +200,7 @@ class ObservedState(NamedTuple):
         state, context = self.at(records.clock), self.options.context
         late = ((records.trials == 0) & (records.rewards != 0)).any()
         state = state._passing(lambda inner: inner.recorded(records), not late)
-        state = state._replace(observer=state.observer.flushed(context))
+        state = state._replace(observer=state.observer.flushed(context).after_a_call())
         rows = state.observer.totals(records, self.items[self.arm_slots.of(records.arms)], context)
         order = np.flatnonzero(
             (rows[:, ARM] >= 0) & ((records.trials > 0) | (records.rewards != 0))
@@ -250,15 +260,10 @@ class ObservedState(NamedTuple):
     def _passing(self, change: Callable[[LiveState], LiveState], plain: bool) -> Self:
         return self._replace(relay=self.relay.passing(change, plain)) if self.relay else self
 
-    def _weight_draws(self, count: int, seed: Any) -> WeightDraws:
-        return WeightDraws(
-            self.belief(), self.posterior.units, self.items.shape[1] - 1, count, seed
-        )
-
     def _with(self, observer: Observer) -> Self:
         """With this observer, and fitted again if that is due."""
         state, due = self._make((observer, *self[1:])), observer.model.posterior.due
-        if self.relay and observer.model.ledger.structure.size > 1:
+        if self.relay and self.relay.by_row:
             due = max(due, RELAYED_SHARE * len(observer.model.ledger.recent))
         return state._refitted() if observer.fresh >= due else state
 

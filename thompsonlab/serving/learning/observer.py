@@ -121,6 +121,11 @@ class Observer(NamedTuple):
         )
         return self._replace(model=model.reporting(reports).adding(rows), changes=Journal([]))
 
+    def after_a_call(self) -> Self:
+        """An instant later, if there is no clock, so that each call's totals have their place."""
+        timed = self.model.ledger.timed
+        return self if timed else self._replace(now=math.nextafter(self.now + 1e-6, math.inf))
+
     def totals(self, records: Records, items: np.ndarray, context: Features) -> np.ndarray:
         """The rows of these records, whose arms have these features, but for their squares."""
         count, recent = len(records.arms), self.model.ledger.recent

@@ -1,13 +1,16 @@
 """Any other agent behind the observation model, which hands it adjusted feedback."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from thompsonlab.errors import InputError
 from thompsonlab.samplers.mixed.adjusted import Adjusted, adjusted_rows, adjusted_totals, is_plain
 from thompsonlab.samplers.mixed.fitting import MixedFit
 from thompsonlab.serving.learning.feedback_rows import FeedbackRows
+from thompsonlab.serving.learning.shapes import outline
 from thompsonlab.serving.learning.state import LiveState
 
 
@@ -17,12 +20,23 @@ class Relay(NamedTuple):
     Attributes:
         inner: The agent that chooses.
         base: The agent with only the rows that the model no longer holds one by one.
+        by_row: The agent takes single visits, and not one total for each arm.
         adjusted: At each fit, `inner` is made from `base` and the model's other rows.
     """
 
     inner: LiveState
     base: LiveState
+    by_row: bool
     adjusted: bool = False
+
+    @classmethod
+    def start(cls, inner: LiveState, has_features: bool) -> Self:
+        """Before any data."""
+        try:
+            outline(inner.agent, dataclasses.replace(inner.learner.spec, single=False))
+        except InputError:
+            return cls(inner, inner, by_row=True)
+        return cls(inner, inner, has_features)
 
     def both(self, change: Callable[[LiveState], LiveState]) -> Self:
         """With a change of arms, clock or settings."""
@@ -39,7 +53,7 @@ class Relay(NamedTuple):
     ) -> Self:
         """After a fit, whose `leaving` rows are then merged. `slots` has each block's, or -1."""
         inner, base, adjusted = self.inner, self.base, self.adjusted or not is_plain(fit)
-        by_row = fit.model.ledger.structure.size > 1
+        by_row = self.by_row
         if adjusted:
             rows = adjusted_rows(fit, rng, None) if by_row else adjusted_totals(fit)
             learned, own = _taught(base, rows, slots), inner.learner
@@ -48,7 +62,7 @@ class Relay(NamedTuple):
             inner = inner._replace(learner=learner, seen=learned.seen)
         if by_row and leaving is not None:
             base = _taught(base, adjusted_rows(fit, rng, leaving), slots)
-        return type(self)(inner, base, adjusted)
+        return type(self)(inner, base, by_row, adjusted)
 
 
 def _taught(state: LiveState, rows: Adjusted, slots: np.ndarray) -> LiveState:

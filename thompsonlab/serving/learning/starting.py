@@ -8,8 +8,10 @@ from thompsonlab.agents.base import Agent
 from thompsonlab.agents.mixed import MixedEffects
 from thompsonlab.data.features import Features
 from thompsonlab.errors import InputError, look_up
+from thompsonlab.models.base import parts_of
 from thompsonlab.models.observation.delays import Unrewarded
 from thompsonlab.models.outcomes import WIDEST_FIRST, Outcome
+from thompsonlab.models.regression.categorical import Categorical
 from thompsonlab.samplers.mixed.ledger import LINKS, Structure
 from thompsonlab.serving.inputs.clock import Clock
 from thompsonlab.serving.learning.learner import Learner
@@ -69,7 +71,8 @@ def first_state(
 
 def can_observe(agent: Agent, outcome: Outcome) -> bool:
     """Whether the observation model can stand before this agent."""
-    return outcome in LINKS and not (agent.belief is not None and agent.belief.takes_times)
+    own_times = agent.belief is not None and agent.belief.takes_times
+    return outcome in LINKS and not (own_times or parts_of(agent, Categorical))
 
 
 def _sample_means(users: Features) -> np.ndarray | None:

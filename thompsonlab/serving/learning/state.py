@@ -136,13 +136,13 @@ class LiveState(NamedTuple):
         """Once these decisions have been made, which tells it nothing."""
         return self
 
-    def rewarded(self, entries: Sequence[LoggedDecision], rewards: np.ndarray) -> Self:
+    def rewarded(self, entries: Sequence[LoggedDecision], paid: Sequence[float]) -> Self:
         """After these decisions' rewards. Those of expired ones are late."""
         if not entries:
             return self
         slots, retired = self.arm_slots.slots, self.arm_slots.retired
         places = [slots.get(entry.arm, retired.get(entry.arm, -1)) for entry in entries]
-        trials = np.array([not entry.expired for entry in entries], float)
+        trials, rewards = np.array([[not entry.expired for entry in entries], paid], float)
         # An arm whose slot has been cleared can still inform weights that all arms share.
         if -1 in places and any(shapes.arm_axes(self.learner.agent, self.learner.spec)):
             trials, rewards = (part * np.not_equal(places, -1) for part in (trials, rewards))

@@ -190,11 +190,11 @@ class StoredAgent(FrontEnd[Published]):
         view.chooser.warn_of(visits.unknown)
 
     def _reward(
-        self, view: Published, ids: list[int], rewards: np.ndarray, time: float, clock: Clock
+        self, view: Published, ids: list[int], rewards: list[float], time: float, clock: Clock
     ) -> None:
         self._worker.ready(serving=True)
         self._worker.outbox.flush()
-        self._rewarder.reward(ids, rewards.tolist(), clock.as_given(time), view.schema.takes_late)
+        self._rewarder.reward(ids, rewards, clock.as_given(time), view.schema.takes_late)
         self._last = view if clock is view.clock else view._replace(clock=clock)
         self._worker.after_reward()
 
