@@ -40,9 +40,9 @@ from thompsonlab.serving.learning.options import Describe, Options, arm_features
 from thompsonlab.serving.learning.posterior import posterior_of
 from thompsonlab.serving.learning.slots import ArmSlots
 from thompsonlab.serving.learning.starting import Observing, first_state
-from thompsonlab.serving.log_table import log_table
+from thompsonlab.serving.log_table import LACKS_ZEROS, log_table
 from thompsonlab.serving.monitoring.assumptions import TOTALS_ALONE
-from thompsonlab.serving.monitoring.findings import caveats, diagnostics, visibility
+from thompsonlab.serving.monitoring.findings import caveats, diagnostics, omits_zeros, visibility
 from thompsonlab.serving.monitoring.monitor import Monitor
 from thompsonlab.serving.policy.exporting import exported
 from thompsonlab.serving.policy.frozen import Frozen
@@ -171,11 +171,8 @@ class LiveAgent(FrontEnd[AnyState]):
             state, rewarded = self._state, self._decisions.rewarded
             entries = sorted(rewarded.values(), key=lambda entry: entry.serial)
             table = log_table(entries, state.options.context.names, bool(state.clock.dates))
-            if (waiting := len(self._decisions.waiting)) > len(entries) and _omits_zeros(state):
-                warn(
-                    f"The log lacks {waiting:,} decisions that wait, though most will never pay; "
-                    "call expire() first, or its rates are too high."
-                )
+            if (waiting := len(self._decisions.waiting)) > len(entries) and omits_zeros(state):
+                warn(LACKS_ZEROS.format(waiting))
             if clear:
                 rewarded.clear()
         return table
@@ -358,10 +355,3 @@ def _fixed(name: str) -> property:
 
 for _setting in inspect.signature(LiveAgent).parameters:
     setattr(LiveAgent, _setting, _fixed(_setting))
-
-
-def _omits_zeros(state: AnyState) -> bool:
-    """Whether decisions with no reward count as zeros, because hardly any zeros are reported."""
-    if not isinstance(state, ObservedState):
-        return False
-    return state.posterior.waiting and state.observer.model.ledger.reports.rare_zeros

@@ -14,6 +14,7 @@ NOT_LATE = (
     "can one made with exposure=True."
 )
 NO_EXPOSURE = "This agent cannot {}; the default can, and so can one made with exposure=True."
+LISTED_TWICE = "A decision is listed twice; give one correction for each."
 
 
 def first_id() -> int:
@@ -92,6 +93,11 @@ def user_at(user: str, position: int) -> str:
 def no_decision(number: object) -> InputError:
     """The error for an id that the agent does not know."""
     return InputError(f"This agent made no decision {number!r}; give one, or its id.")
+
+
+def waiting_decision(number: int) -> InputError:
+    """The error for a correction of a decision that has nothing to correct."""
+    return InputError(f"Decision {number} has had no reward yet; give it one instead.")
 
 
 def closed_decision(number: int, expired: bool = False) -> InputError:

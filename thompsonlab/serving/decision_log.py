@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 
 from thompsonlab.errors import InputError, warn
-from thompsonlab.serving.decision import LoggedDecision, closed_decision, first_id, no_decision
+from thompsonlab.serving.decision import (
+    LISTED_TWICE,
+    LoggedDecision,
+    closed_decision,
+    first_id,
+    no_decision,
+    waiting_decision,
+)
 from thompsonlab.serving.inputs.features import ArmId
 
 KEPT_USERS = 1_000_000
@@ -92,11 +99,11 @@ class DecisionLog:
     def logged(self, ids: Sequence[int]) -> list[LoggedDecision]:
         """The entries with these ids, each of which must have had a reward."""
         if len(set(ids)) < len(ids):
-            raise InputError("A decision is listed twice; give one correction for each.")
+            raise InputError(LISTED_TWICE)
         entries = [self.rewarded.get(number) or self.expired.get(number) for number in ids]
         for number, entry in zip(ids, entries, strict=True):
             if number in self.waiting:
-                raise InputError(f"Decision {number} has had no reward yet; give it one instead.")
+                raise waiting_decision(number)
             if entry is None:
                 raise InputError(
                     f"Decision {number} is not in the log; if it has left, record the change in "

@@ -10,6 +10,11 @@ import pandas as pd
 from thompsonlab.serving.decision import LoggedDecision
 from thompsonlab.serving.inputs.features import ArmId
 
+LACKS_ZEROS = (
+    "The log lacks {:,} decisions that wait, though most will never pay; call expire() first, or "
+    "its rates are too high."
+)
+
 
 def log_table(
     entries: Sequence[LoggedDecision], context: Sequence[str], dates: bool

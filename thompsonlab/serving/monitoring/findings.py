@@ -62,6 +62,13 @@ def caveats(state: AnyState) -> list[str]:
     return [NO_SCALE] if unknown and ledger.origin is not None else []
 
 
+def omits_zeros(state: AnyState) -> bool:
+    """Whether decisions with no reward count as zeros, because hardly any zeros are reported."""
+    if not isinstance(state, ObservedState):
+        return False
+    return state.posterior.waiting and state.observer.model.ledger.reports.rare_zeros
+
+
 def visibility(state: AnyState) -> list[list[float]]:
     """Each position, with how often it is seen for the first's once. Empty if there is only one."""
     seen = state.posterior.visibility.tolist() if isinstance(state, ObservedState) else []

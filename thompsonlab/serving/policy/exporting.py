@@ -12,7 +12,7 @@ from thompsonlab.serving.files.saving import Parts
 from thompsonlab.serving.learning.learner import precision
 from thompsonlab.serving.learning.observed import ObservedState
 from thompsonlab.serving.learning.state import LiveState
-from thompsonlab.serving.monitoring.findings import caveats, diagnostics, visibility
+from thompsonlab.serving.monitoring.findings import caveats, diagnostics, omits_zeros, visibility
 from thompsonlab.serving.policy.frozen import Frozen
 
 
@@ -34,6 +34,7 @@ def exported(parts: Parts) -> Frozen:
         "warnings": list(parts.monitor.warned.values()),
         "caveats": caveats(state),
         "visibility": visibility(state),
+        "omits_zeros": bool(omits_zeros(state)),
         "own_classes": own_classes(state.agent),
     }
     return Frozen(
