@@ -157,7 +157,7 @@ def workers():
                 f"{Database(store).dialect}: {ours:,.0f} calls a second, {ours / bare:.2f} of "
                 "bare inserts"
             )
-        with tl.live(list(RATES), store=STORES[0], name="regret") as agent:
+        with tl.live(list(RATES), "uniform-ts", store=STORES[0], name="regret") as agent:
             agent.record("a", 0, trials=0)
             seen = np.vstack(pool.starmap(visits, [(agent, seed) for seed in range(WORKERS)]))
     # One run's regret is mostly luck, so many are simulated with the lags of the real one.

@@ -23,11 +23,13 @@ BACK_ENDS = "local", "stored"
 
 @pytest.fixture(scope="module")
 def agents(tmp_path_factory):
-    """Agents with features and a half-life, which no test changes. No learner ever starts."""
+    """Agents with features and a half-life, which no test changes."""
     store, options = tmp_path_factory.mktemp("front") / "shop.db", {"half_life": 10}
     with tl.live(ARMS, context=CONTEXT, **options, store=store) as stored:
         both = tl.live(ARMS, context=CONTEXT, **options), stored
-        yield [(agent, agent.choose_many([USER] * 2, time=0)) for agent in both], store
+        made = [(agent, agent.choose_many([USER] * 2, time=0)) for agent in both]
+        stored.sync()
+        yield made, store
 
 
 @pytest.fixture(params=BACK_ENDS)

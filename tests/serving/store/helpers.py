@@ -11,6 +11,7 @@ import pytest
 import sqlalchemy as sa
 
 import thompsonlab as tl
+from thompsonlab.models.observation.rows import ARM, CLOSED, FEATURES, OPENED, TOTAL
 from thompsonlab.serving.store import launching
 from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.learner import StoreLearner
@@ -38,6 +39,25 @@ def counts(agent):
     """Each arm's successes and failures, in the policy of a uniform Beta prior."""
     belief = agent.export()._frozen.belief
     return (np.hstack([belief.alpha, belief.beta]) - 1).tolist()
+
+
+def held(agent):
+    """Each arm's decisions, those with a reward, and their total, in the observation model."""
+    observer = agent.rebuilt()._state.current().observer
+    parts = observer.model.ledger.recent, observer.model.ledger.merged
+    rows = np.vstack([part[:, : FEATURES.start] for part in parts])
+    by_arm = (rows[rows[:, ARM] == block] for block in observer.blocks.values())
+    return [own[:, [OPENED, CLOSED, TOTAL]].sum(0).tolist() for own in by_arm]
+
+
+def assert_same(*agents):
+    """Their posteriors have the same parameters."""
+    first, *others = (
+        np.concatenate([np.ravel(p) for p in agent._exported().belief if isinstance(p, np.ndarray)])
+        for agent in agents
+    )
+    for other in others:
+        np.testing.assert_allclose(other, first, rtol=1e-7, atol=1e-7)
 
 
 def summary(store, name="default"):

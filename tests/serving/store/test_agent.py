@@ -23,7 +23,7 @@ LATER = datetime.datetime.now(datetime.UTC) + datetime.timedelta(days=1)
 
 
 def test_any_process_takes_a_reward_and_it_counts_once(store):
-    with tl.live(["a", 7], store=store) as one, tl.StoredAgent(store) as other:
+    with tl.live(["a", 7], "uniform-ts", store=store) as one, tl.StoredAgent(store) as other:
         first, second = one.choose(eligible=["a"]), other.choose(eligible=[7])
         assert first.id != second.id
         for _ in range(2):
@@ -66,7 +66,7 @@ def test_arms_history_late_rewards_and_pruning(store):
             agent.reward(moved, 1)
         agent.reward(waiting, 1)
         rebuilt, published = (each.export()._frozen.belief for each in (agent.rebuilt(), agent))
-        np.testing.assert_allclose(rebuilt.table, published.table, rtol=1e-5)
+        np.testing.assert_allclose(rebuilt.mean, published.mean, rtol=1e-9)
 
 
 def test_contexts_times_and_several_agents_in_one_store(tmp_path):

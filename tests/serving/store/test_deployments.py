@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 
 import thompsonlab as tl
-from tests.serving.store.helpers import counts, give_up, learners, program, query, wait_until
+from tests.serving.store.helpers import counts, give_up, held, learners, program, query, wait_until
 
 pytestmark = pytest.mark.thorough
 
@@ -52,10 +52,10 @@ def test_the_learner_as_a_command(server, tmp_path, monkeypatch):
     agent = tl.live(["a"], "uniform-ts", store=(store := server.database()))
     with agent, subprocess.Popen(command, env=os.environ | {"THOMPSONLAB_STORE": store}) as learner:
         try:
-            held = wait_until(lambda: query(store, "SELECT token FROM thompsonlab_learners"))
+            token = wait_until(lambda: query(store, "SELECT token FROM thompsonlab_learners"))
             agent.record("a", 1)
             assert counts(agent) == [[1, 0]]
-            assert query(store, "SELECT token FROM thompsonlab_learners") == held
+            assert query(store, "SELECT token FROM thompsonlab_learners") == token
             assert learner.poll() is None
         finally:
             learner.terminate()
@@ -131,7 +131,9 @@ def test_the_example_behind_a_web_server(web_server, preloads, database, tmp_pat
     assert "Segmentation" not in (tmp_path / "log").read_text()
     wait_until(lambda: not learners(tmp_path))
     with tl.StoredAgent(store) as agent:
-        assert np.sum(counts(agent)) == len(seen) == pd.DataFrame(seen)["id"].nunique()
+        green = sum(decision["arm"] == "green" for decision in seen)
+        assert np.sum(held(agent), 0) == pytest.approx([len(seen), len(seen), green])
+        assert pd.DataFrame(seen)["id"].nunique() == len(seen)
     assert len(query(store, "SELECT * FROM thompsonlab_users")) == len(seen)
 
 

@@ -16,20 +16,42 @@ import pytest
 import thompsonlab as tl
 from tests.serving.store.helpers import (
     add_event,
+    assert_same,
     counts,
+    held,
     learners,
     locked,
     query,
     summary,
     wait_until,
 )
+from thompsonlab.serving.learning.observed import ObservedState
 
 pytestmark = pytest.mark.thorough
 
 
-def test_a_soak_learns_every_acknowledged_reward_once(store, request, tmp_path):
+def watched(agent):
+    """It is rebuilt, and with it come the calls that each decision went through."""
+    calls = {}
+
+    def noting(name, real):
+        def method(state, entries, *rewards):
+            for entry in entries:
+                calls.setdefault(entry.id, []).append(name)
+            return real(state, entries, *rewards)
+
+        return method
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("opened", "rewarded"):
+            patch.setattr(ObservedState, name, noting(name, getattr(ObservedState, name)))
+        return agent.rebuilt(), calls
+
+
+@pytest.mark.parametrize("name", ["uniform-ts", None])
+def test_a_soak_learns_every_acknowledged_reward_once(store, name, request, tmp_path):
     """Workers and learners are killed, locks held and the server restarted, amid bad calls."""
-    tl.live(["a", "b", "c"], "uniform-ts", store=store).close()
+    tl.live(["a", "b", "c"], name, store=store).close()
     rng, acknowledged = np.random.default_rng(0), tmp_path / "acknowledged"
     driver = [sys.executable, Path(__file__).with_name("load.py"), store, tmp_path]
 
@@ -67,7 +89,13 @@ def test_a_soak_learns_every_acknowledged_reward_once(store, request, tmp_path):
         assert log["arm"].tolist() == issued["arm"][log.index].tolist()
         assert (log["reward"] == (log.index % 3 == 0)).all()
         logged = pd.crosstab(log["arm"], log["reward"]).reindex(list("abc"), fill_value=0)
-        assert counts(agent) == counts(agent.rebuilt()) == logged[[1, 0]].to_numpy().tolist()
+        if name:
+            assert counts(agent) == counts(agent.rebuilt()) == logged[[1, 0]].to_numpy().tolist()
+        else:
+            rebuilt, calls = watched(agent)
+            made = [number for (number,) in query(store, "SELECT id FROM thompsonlab_decisions")]
+            assert calls == {each: ["opened"] + ["rewarded"] * (each in log.index) for each in made}
+            assert_same(agent, rebuilt)
     assert summary(store)["set_aside"] == 2
 
 
@@ -105,4 +133,5 @@ def test_a_full_disk_refuses_rewards_and_loses_nothing(store, request):
             server.start()
         wait_until(lambda: agent._worker.poll() or agent._worker.outage is None)
         agent.reward(decisions, [1, 1, 0, 1])
-        assert counts(agent) == counts(agent.rebuilt()) == [[3, 1]]
+        assert held(agent) == [[4, 4, 3]]
+        assert_same(agent, agent.rebuilt())

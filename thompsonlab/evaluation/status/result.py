@@ -79,6 +79,7 @@ def _summary(activity: Activity) -> dict[str, Any]:
     return {
         "decisions": int(activity.arms["decisions"].sum()),
         "waiting": int(activity.arms["waiting"].sum()),
+        "corrected": activity.corrected,
         "unlearned": activity.unlearned,
         "lag_seconds": activity.lag,
         "learning": activity.learning,
@@ -108,6 +109,8 @@ def _finding(name: str, activity: Activity) -> list[str]:
         f"The store holds {made:,} decisions of “{name}” since {since}, not counting any that were "
         f"pruned, and {waiting:,} wait for a reward."
     ]
+    if activity.corrected:
+        sentences.append(f"The rewards of {activity.corrected:,} were corrected or taken back.")
     if (best := activity.arms["probability_best"]).notna().any():
         arm = best.idxmax()
         sentences.append(
@@ -133,7 +136,7 @@ def _warnings(activity: Activity) -> list[str]:
             f"learned: {cause}."
         )
     made, waiting, paid = activity.arms[["decisions", "waiting", "reward"]].sum()
-    if made - waiting >= FEWEST_CLOSED and paid == made - waiting < waiting:
+    if not activity.exposure and FEWEST_CLOSED <= paid == made - waiting < waiting:
         found.append(
             "Every reward so far is 1, and most decisions still wait; call expire to close them."
         )

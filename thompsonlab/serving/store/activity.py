@@ -11,7 +11,7 @@ from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.history import stored_policy
 from thompsonlab.serving.store.lease import is_held
 from thompsonlab.serving.store.rows import from_text, logged_decision
-from thompsonlab.serving.store.schema import DECISIONS, EVENTS, NOTES, OF_DECISION
+from thompsonlab.serving.store.schema import DECIDED, DECISIONS, EVENTS, NEW, NOTES, PAID
 
 STRETCHES, DRAWS = 40, 4000
 COUNTS = ["decisions", "waiting", "reward"]
@@ -31,6 +31,8 @@ class Activity(NamedTuple):
         set_aside, reason: How many events could not be learned, and why the last could not.
         warned: The times of the warnings, on the clock of `traffic` and `beliefs`.
         dates: That clock is in seconds since 1970, and not in numbers of the user's own.
+        exposure: The agent learns from decisions too, which then count among the events.
+        corrected: How many decisions have had their reward corrected or taken back.
     """
 
     arms: pd.DataFrame
@@ -44,6 +46,8 @@ class Activity(NamedTuple):
     reason: str | None
     warned: list[float]
     dates: bool
+    exposure: bool
+    corrected: int
 
 
 def activity(database: Database, agent: Any) -> Activity:
@@ -59,10 +63,7 @@ def activity(database: Database, agent: Any) -> Activity:
         drawn = frozen.mean_rewards(frozen.items, np.zeros(0), DRAWS)
         latest = beliefs_table(drawn, frozen.arms, 0.9)
     told = [(note.made, from_text(note.details)) for note in notes if note.kind == "warning"]
-    warned, own = (
-        [made for made, _ in told],
-        DECISIONS.select().where(DECISIONS.c.agent == agent.id),
-    )
+    warned, own = [made for made, _ in told], DECIDED.where(DECISIONS.c.agent == agent.id)
     one = database.rows(own.order_by(DECISIONS.c.time.is_not(None)).limit(1))
     if timed := bool(one) and one[0].time is not None:
         given = {note.made: from_text(note.details) for note in notes if note.kind == "clock"}
@@ -75,29 +76,36 @@ def activity(database: Database, agent: Any) -> Activity:
     arms = traffic.groupby("arm", sort=False)[COUNTS].sum().reindex(ids, fill_value=0)
     arms[BELIEFS] = latest.reindex(ids).to_numpy(float)
     arms["offered"] = ids.isin(frozen.arms)
-    new = EVENTS.c.batch.is_(None) | (EVENTS.c.batch > agent.published)
-    behind = sa.select(sa.func.count(), sa.func.min(EVENTS.c.made))
-    unlearned, oldest = database.rows(behind.where(EVENTS.c.agent == agent.id, new))[0]
-    lag = max(now - (oldest or now), 0)
+    exposure = bool(frozen.about.get("exposure"))
+    unlearned, oldest, reasons = 0, now, list[str]()
+    sources = [(EVENTS, EVENTS.c.batch.is_(None), *EVENTS.c["batch", "refusal", "number"])]
+    if exposure:
+        columns = DECISIONS.c["opened", "set_aside", "made"]
+        sources.insert(0, (DECISIONS, DECISIONS.c.opened == NEW, *columns))
+    for table, new, batch, refusal, order in sources:
+        of_agent, lacked = table.c.agent == agent.id, new | (batch > agent.published)
+        behind = sa.select(sa.func.count(), sa.func.min(table.c.made)).where(of_agent, lacked)
+        count, made = database.rows(behind)[0]
+        unlearned, oldest = unlearned + count, min(oldest, made or now)
+        refused = sa.select(refusal).where(of_agent, refusal.is_not(None)).order_by(order)
+        reasons += [why for (why,) in database.rows(refused)]
     learning = database.version() != 1 and bool(
         database.rows(sa.select(is_held(database, frozen)))[0][0]
     )
-    refused = sa.select(EVENTS.c.refusal).where(
-        EVENTS.c.agent == agent.id, EVENTS.c.refusal.is_not(None)
-    )
-    reasons = [row.refusal for row in database.rows(refused.order_by(EVENTS.c.number))]
     reason = from_text(reasons[-1]) if reasons else None
-    health = unlearned, lag, learning, len(reasons), reason
-    return Activity(arms, traffic, beliefs, told, *health, warned, dates)
+    health = unlearned, now - oldest, learning, len(reasons), reason
+    changed = sa.select(sa.func.count(EVENTS.c.decision.distinct()))
+    changed = changed.where(EVENTS.c.agent == agent.id, EVENTS.c.kind == "correction")
+    corrected = database.rows(changed)[0][0]
+    return Activity(arms, traffic, beliefs, told, *health, warned, dates, exposure, corrected)
 
 
 def _traffic(database: Database, agent: int, timed: bool) -> pd.DataFrame:
     own, made = DECISIONS.c.agent == agent, DECISIONS.c.time if timed else DECISIONS.c.made
     first, last = database.rows(sa.select(sa.func.min(made), sa.func.max(made)).where(own))[0]
     width = max((last or 0) - (first or 0), 0 if timed else 1) / STRETCHES or 1
-    paid = sa.select(sa.func.sum(EVENTS.c.reward)).where(OF_DECISION).scalar_subquery()
     stretch = sa.cast(sa.func.round((made - (first or 0)) / width), sa.Integer).label("stretch")
-    each = sa.select(stretch, DECISIONS.c.arm, paid.label("paid")).where(own).subquery()
+    each = sa.select(stretch, DECISIONS.c.arm, PAID.label("paid")).where(own).subquery()
     counts = sa.func.count(), sa.func.count(each.c.paid), sa.func.sum(each.c.paid)
     keys = each.c.stretch, each.c.arm
     grouped = database.rows(sa.select(*keys, *counts).group_by(*keys).order_by(*keys))

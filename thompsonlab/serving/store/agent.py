@@ -1,9 +1,11 @@
 """The back end that keeps a live agent in a store, which many processes share."""
 
 import functools
+import math
 import os
 import time as wall
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -12,15 +14,17 @@ import sqlalchemy as sa
 
 from thompsonlab.errors import InputError, StoreError, warn
 from thompsonlab.serving.decision import LoggedDecision
-from thompsonlab.serving.front import FrontEnd, Pick
+from thompsonlab.serving.front import FrontEnd, Pick, T
 from thompsonlab.serving.inputs.clock import Clock
 from thompsonlab.serving.inputs.features import ArmId
 from thompsonlab.serving.inputs.records import Records
 from thompsonlab.serving.inputs.schema import InputSchema, Offer
 from thompsonlab.serving.inputs.visits import Visit, Visits
+from thompsonlab.serving.log_table import LACKS_ZEROS
 from thompsonlab.serving.policy.frozen import Frozen
 from thompsonlab.serving.policy.policy import Chooser
 from thompsonlab.serving.store import history
+from thompsonlab.serving.store.batches import still_new
 from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.migration import make_ready
 from thompsonlab.serving.store.rewarding import AT_ONCE, Rewarder
@@ -86,11 +90,9 @@ class StoredAgent(FrontEnd[Published]):
         """Wait until this process's beliefs hold every event so far, or raise `StoreError`."""
         self._worker.ready()
         self._worker.outbox.flush()
-        own, deadline = EVENTS.c.agent == self._id, wall.monotonic() + timeout
-        latest = sa.select(sa.func.max(EVENTS.c.number)).where(own, EVENTS.c.batch.is_(None))
-        last = sa.literal(self._database.rows(latest)[0][0] or 0, sa.BigInteger)
-        new = sa.exists().where(own, EVENTS.c.batch.is_(None), EVENTS.c.number <= last)
-        progress, wanted = sa.select(AGENTS.c.sealed, new).where(AGENTS.c.id == self._id), None
+        deadline, wanted = wall.monotonic() + timeout, None
+        new = still_new(self._database, self._id, self._worker.policy.schema.exposure)
+        progress = sa.select(AGENTS.c.sealed, new).where(AGENTS.c.id == self._id)
         while True:
             if wanted is None:
                 sealed, waiting = self._database.rows(progress)[0]
@@ -112,18 +114,21 @@ class StoredAgent(FrontEnd[Published]):
         """The rewarded decisions that have not been pruned, as a table that `replay` reads."""
         if clear:
             raise InputError("A store's log is shared; to delete old decisions, call prune.")
-        return history.read_log(self._database, self._id).dropna(subset="reward", ignore_index=True)
+        table = history.read_log(self._database, self._id)
+        rewarded = table.dropna(subset="reward", ignore_index=True)
+        if (waiting := len(table) - len(rewarded)) > len(rewarded) and self._omits_zeros():
+            warn(LACKS_ZEROS.format(waiting))
+        return rewarded
 
     def rebuilt(self) -> "LiveAgent":
         """The state made again from the events, in this process, and apart from the store."""
-        from thompsonlab.serving.store.learning import batches, learn, restored
+        from thompsonlab.serving.store.learning import Learning
 
         self.sync()
         with self._database.another() as database, database.transaction(reading=True):
-            live, first = restored(database, self._id, "base")
-            for batch in batches(database, self._id, first, database.agent(self._name).sealed):
-                learn(live, batch)
-        return live
+            learning = Learning(database, self._id, "base")
+            learning.learn(database.agent(self._name).sealed)
+        return learning.live
 
     def prune(self, before: Any) -> int:
         """Delete the closed decisions made before a time, and count them. The beliefs stay.
@@ -168,16 +173,25 @@ class StoredAgent(FrontEnd[Published]):
             warn(f"These are the last beliefs that this process has. {error}")
         return self._view()
 
+    def _checked(self, check: Callable[..., T], *given: Any) -> tuple[Published, T]:
+        try:
+            return super()._checked(check, *given)
+        except InputError:
+            # A time given to this process may be a wrong one, which the learner has put behind it.
+            view = self._view()
+            if (clock := Clock(*view.chooser.frozen.about["clock"])).now is not None:
+                with suppress(InputError):
+                    return view._replace(clock=clock), check(view.schema, clock, *given)
+            raise
+
     def _refresh(self, view: Published) -> bool:
         self._worker.catch_up()
         return self._worker.policy is not view.chooser
 
     def _pick(self, view: Published, visit: Visit, offer: Offer, position: int) -> Pick[Published]:
-        if position > 1 and visit.user is not None:
-            raise InputError("A store keeps one arm for a user, and not a slate; leave out user.")
         self._worker.ready(serving=True)
         arm, propensity = view.chooser.choose(offer, visit.context)
-        earlier = None if visit.user is None else self._users.earlier(visit.user, arm)
+        earlier = None if visit.user is None else self._users.earlier(visit.user, position, arm)
         if repeat := earlier is not None and earlier in offer.ids:
             arm, propensity = offer.ids[offer.ids.index(earlier)], 1.0
         if visit.clock is not view.clock:
@@ -186,6 +200,8 @@ class StoredAgent(FrontEnd[Published]):
 
     def _keep(self, view: Published, entries: list[LoggedDecision], visits: Visits) -> None:
         self._last = view
+        if view.schema.exposure and (now := view.clock.now) is not None:
+            entries = [e._replace(latest=now) if math.isnan(e.time) else e for e in entries]
         self._worker.write(entries, view.clock.dates, view.schema.everyone.ids)
         view.chooser.warn_of(visits.unknown)
 
@@ -199,7 +215,10 @@ class StoredAgent(FrontEnd[Published]):
         self._worker.after_reward()
 
     def _correct(self, view: Published, ids: list[int], rewards: np.ndarray) -> None:
-        raise InputError("A store takes no corrections; record the change, with trials=0.")
+        self._worker.ready(serving=True)
+        self._worker.outbox.flush()
+        self._rewarder.correct(ids, rewards.tolist())
+        self._worker.after_reward()
 
     def _expire(
         self, view: Published, before: float | None, dates: bool | None, reward: float
@@ -216,13 +235,11 @@ class StoredAgent(FrontEnd[Published]):
         note = {"agent": 0, "kind": "forgotten", "made": self._database.now, "details": hashed}
         self._database.rows(NOTES.insert().values(note))
         for name, row in self._database.agents().items():
-            own = USERS.c.agent == row.id, USERS.c.user_id == hashed
+            own = USERS.c.agent == row.id, USERS.c.user_id.endswith(hashed)  # in any position
             self._database.rows(USERS.delete().where(*own))
-            while ids := history.decisions_of(self._database, row.id, user)[:AT_ONCE]:
-                with StoredAgent(self._database.source, name) as agent:
-                    agent._snapshot()
-                theirs = DECISIONS.c.id.in_(ids)
-                deleted += history.prune(self._database, row.id, theirs, waiting_too=True)
+            other = None if row.id == self._id else StoredAgent(self._database.source, name)
+            with other or nullcontext(self) as agent:
+                deleted += agent._erase(user, hashed)
         self._users.forget(hashed)
         self._database.erase_log()
         return deleted
@@ -261,6 +278,21 @@ class StoredAgent(FrontEnd[Published]):
 
     def _exported(self) -> Frozen:
         return self._latest().chooser.frozen
+
+    def _omits_zeros(self) -> bool:
+        return self._view().schema.exposure and self._latest().chooser.frozen.about["omits_zeros"]
+
+    def _erase(self, user: str, hashed: str) -> int:
+        """Delete a user from this agent's log and its states, and count their decisions."""
+        deleted, in_state = 0, self._view().schema.exposure
+        while (ids := history.decisions_of(self._database, self._id, user)[:AT_ONCE]) or in_state:
+            if self._view().schema.exposure:
+                self.sync()  # so that none of these decisions is learned after the next event
+                self._write("forget", {"user": hashed})
+            self._snapshot()
+            theirs, in_state = DECISIONS.c.id.in_(ids), False
+            deleted += history.prune(self._database, self._id, theirs, waiting_too=True)
+        return deleted
 
     def _snapshot(self) -> None:
         """Have the learner store its state, so that the events so far are no longer needed."""

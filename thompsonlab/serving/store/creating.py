@@ -6,12 +6,14 @@ from typing import Any
 
 from thompsonlab.agents.mixed import MixedEffects
 from thompsonlab.errors import InputError
+from thompsonlab.models.observation.returning import Visitors
 from thompsonlab.models.programs.program import Program
 from thompsonlab.registry.components import classes_in
-from thompsonlab.serving.decision import LoggedDecision
+from thompsonlab.serving.decision import LoggedDecision, user_at
 from thompsonlab.serving.decision_log import DecisionLog
 from thompsonlab.serving.files import components
 from thompsonlab.serving.files.saving import Parts, saved
+from thompsonlab.serving.learning.observed import ObservedState
 from thompsonlab.serving.policy.exporting import exported
 from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.migration import make_ready
@@ -30,8 +32,6 @@ def create(database: Database, name: str, parts: Parts, declared: Any) -> bool:
     """Add the agent, unless the store has one of this name. Gives whether it did."""
     _require_storable(parts.state.agent)
     policy, log = exported(parts).to_bytes(), parts.decisions
-    state = saved(parts._replace(decisions=DecisionLog(log.keep_waiting, log.keep_log)))
-    state = compressed(state)
     if database.path and not database.path.exists():
         try:
             database.path.parent.mkdir(parents=True, exist_ok=True)
@@ -41,6 +41,7 @@ def create(database: Database, name: str, parts: Parts, declared: Any) -> bool:
                 f"Cannot make {database.name} ({error.strerror}); choose another place."
             ) from None
     key = make_ready(database)
+    state = compressed(saved(_without_ids(parts, key)))
     with database.transaction():
         row = {"name": name, "declared": to_text(declared), "sealed": 0, "published": 0}
         if not (added := database.rows(database.insert(AGENTS).returning(AGENTS.c.id), row)):
@@ -51,12 +52,13 @@ def create(database: Database, name: str, parts: Parts, declared: Any) -> bool:
         files = {"base": state, "snapshot": state, "policy": policy}
         for table, rows in {
             STATES: [{"kind": kind, "batch": 0, "data": data} for kind, data in files.items()],
-            DECISIONS: [decision_row(agent, entry, dates, entry.eligible) for entry in entries],
-            EVENTS: [_learned(entry) for entry in entries if not math.isnan(entry.reward)],
-            USERS: [
-                {"user_id": hashed_user(key, u), "arm": to_text(arm)}
-                for u, arm in log.users.items()
+            DECISIONS: [
+                decision_row(agent, entry, dates, entry.eligible, time.time())
+                | {"place": int(entry.order)}
+                for entry in entries
             ],
+            EVENTS: [_learned(entry) for entry in entries if not math.isnan(entry.reward)],
+            USERS: [{"user_id": _hashed(key, u), "arm": to_text(a)} for u, a in log.users.items()],
         }.items():
             if rows:
                 database.rows(table.insert().values(agent=agent), rows)
@@ -64,6 +66,24 @@ def create(database: Database, name: str, parts: Parts, declared: Any) -> bool:
             database.rows(database.insert(ARM_LISTS), arm_list(arms).row)
     database.checkpoint()
     return True
+
+
+def _without_ids(parts: Parts, key: str) -> Parts:
+    """The agent with an empty log, and with keyed hashes for its users. It is left as it is."""
+    state, log = parts.state, DecisionLog(parts.decisions.keep_waiting, parts.decisions.keep_log)
+    log.count = parts.decisions.count
+    if isinstance(state, ObservedState):
+        visitors = Visitors()
+        for (user, position), visits in state.observer.visitors.records.items():
+            visitors.records[hashed_user(key, user), position] = visits
+        state = state._replace(observer=state.observer._replace(visitors=visitors))
+    return parts._replace(state=state, decisions=log)
+
+
+def _hashed(key: str, name: str) -> str:
+    """A name that `user_at` gave, with the user's keyed hash in it."""
+    position, user = name.split(" ", 2)[1:] if name.startswith(" ") else ("1", name)
+    return user_at(hashed_user(key, user), int(position))
 
 
 def _require_storable(agent: Any) -> None:

@@ -19,16 +19,20 @@ from thompsonlab.serving.store.schema import (
     ARM_LISTS,
     BLOCK,
     BLOCKS,
+    DECIDED,
     DECISIONS,
     EVENTS,
+    NEW,
     NOTES,
     OF_DECISION,
+    PAID,
     STATES,
 )
 
 ANSWERED = 3600  # seconds, after which no caller still waits to read a refusal
 REMEMBERED = 7 * 86400  # seconds for which workers are told that a user has been forgotten
 EARLIEST = 1e9  # a smaller number is not taken for seconds since 1970
+LEFT_OUT = "A reward has been left out."  # an earlier version's warning, which gave the reason
 PRUNED = "A call was refused, and its reason has been pruned with its arguments."
 
 
@@ -39,12 +43,16 @@ def stored_policy(database: Database, agent: int) -> Frozen:
 
 def read_log(database: Database, agent: int) -> pd.DataFrame:
     """All decisions in order, with NaN for no reward yet. Times not given are the store's."""
-    paid, at = EVENTS.c.made.label("paid"), EVENTS.c.details.label("at")
-    query = sa.select(DECISIONS, EVENTS.c.reward, EVENTS.c.step, paid, at)
-    query = query.select_from(DECISIONS.outerjoin(EVENTS, OF_DECISION))
+    own = EVENTS.c.made.label("paid"), EVENTS.c.details.label("at"), *EVENTS.c["kind", "reward"]
+    query = DECIDED.add_columns(*own).select_from(DECISIONS.outerjoin(EVENTS, OF_DECISION))
     query = query.where(DECISIONS.c.agent == agent)
-    query = query.order_by(DECISIONS.c.made, DECISIONS.c.id, EVENTS.c.step)
-    rows = {row.id: row for row in database.rows(query)}  # a late reward replaces its expiry
+    rows, late = dict[int, Any](), dict[int, Any]()  # each one's last event, and its late reward
+    for row in database.rows(query.order_by(DECISIONS.c.made, DECISIONS.c.id, EVENTS.c.step)):
+        if row.id in rows and (rows[row.id].kind, row.kind) == ("expiry", "reward"):
+            late[row.id] = row
+        elif row.reward is None:
+            late.pop(row.id, None)
+        rows[row.id] = row
     timed = all(row.time is not None for row in rows.values())
     entries, dates, offers = [], False, dict[Any, Any]()
 
@@ -58,8 +66,8 @@ def read_log(database: Database, agent: int) -> pd.DataFrame:
     for row in rows.values():
         entry, dates = logged_decision(row, listed)
         converted = math.nan
-        if row.step and (row.at or not timed):
-            converted = Clock(None, None).read(from_text(row.at))[0] if timed else row.paid
+        if (event := late.get(row.id)) and (event.at or not timed):
+            converted = Clock(None, None).read(from_text(event.at))[0] if timed else event.paid
         entries.append(
             entry._replace(
                 time=entry.time if timed else row.made,
@@ -74,7 +82,7 @@ def read_log(database: Database, agent: int) -> pd.DataFrame:
 def decisions_of(database: Database, agent: int, user: str) -> list[int]:
     """The ids of a user's decisions."""
     named = DECISIONS.c.details.contains(f'"user":{to_text(user)}', autoescape=True)
-    found = database.rows(DECISIONS.select().where(DECISIONS.c.agent == agent, named))
+    found = database.rows(DECIDED.where(DECISIONS.c.agent == agent, named))
     return [row.id for row in found if logged_decision(row)[0].user == user]
 
 
@@ -109,15 +117,21 @@ def prune(database: Database, agent: int, which: Any, waiting_too: bool = False)
     database.rows(base.values(batch=snapshot.batch, data=snapshot.data))
     learned = EVENTS.c.batch <= snapshot.batch
     later = sa.exists().where(OF_DECISION, EVENTS.c.batch.is_(None) | ~learned)
-    own_decision, closed = DECISIONS.c.agent == agent, sa.exists().where(OF_DECISION)
-    old = sa.select(DECISIONS.c.id).where(own_decision, which, ~later)
-    old = old if waiting_too else old.where(closed)
-    ids = [row.id for row in database.rows(old.order_by(DECISIONS.c.id))]
+    opened = DECISIONS.c.opened.is_(None) | DECISIONS.c.opened.between(NEW + 1, snapshot.batch)
+    decisions = sa.select(DECISIONS.c.id).where(DECISIONS.c.agent == agent).order_by("id")
+    old = decisions.where(which, opened, ~later, sa.true() if waiting_too else PAID.is_not(None))
+    ids, deleted = [row.id for row in database.rows(old)], 0
     for first in range(0, len(ids), AT_ONCE):
-        some = ids[first : first + AT_ONCE]
+        these = decisions.where(DECISIONS.c.id.in_(ids[first : first + AT_ONCE]))
         with database.transaction():
-            database.rows(EVENTS.delete().where(own, learned, EVENTS.c.decision.in_(some)))
-            database.rows(DECISIONS.delete().where(own_decision, DECISIONS.c.id.in_(some), ~closed))
+            # A correction that has come meanwhile needs the events before it. Now none can come.
+            database.rows(these.with_for_update())
+            some = [row.id for row in database.rows(these.where(~later))]
+            deleted += len(some)
+            database.rows(EVENTS.delete().where(own, EVENTS.c.decision.in_(some)))
+            database.rows(
+                DECISIONS.delete().where(DECISIONS.c.agent == agent, DECISIONS.c.id.in_(some))
+            )
             for number, last in {each // BLOCK: each for each in some}.items():
                 block = BLOCKS.c.agent == agent, BLOCKS.c.number == number
                 lower = sa.func.coalesce(BLOCKS.c.pruned, 0) < sa.literal(last, sa.BigInteger)
@@ -128,7 +142,9 @@ def prune(database: Database, agent: int, which: Any, waiting_too: bool = False)
     # A later call's row stays, so that its caller can still learn whether it was refused.
     refusal = sa.case((EVENTS.c.refusal.is_not(None), to_text(PRUNED)))
     database.rows(EVENTS.update().where(*calls).values(details=None, refusal=refusal))
+    told = NOTES.c.agent == agent, NOTES.c.details.startswith(f'"{LEFT_OUT}')
+    database.rows(NOTES.delete().where(*told, NOTES.c.kind == "warning"))
     expired = NOTES.c.kind == "forgotten", NOTES.c.made < database.now - REMEMBERED
     database.rows(NOTES.delete().where(*expired))
     database.erase_log()
-    return len(ids)
+    return deleted

@@ -7,7 +7,15 @@ import sqlalchemy as sa
 
 from thompsonlab.serving.store.database import Busy, Database
 from thompsonlab.serving.store.rows import from_text, hashed_user
-from thompsonlab.serving.store.schema import AGENTS, METADATA, STORE, USERS, VERSION
+from thompsonlab.serving.store.schema import (
+    AGENTS,
+    BY_BATCH,
+    DECISIONS,
+    METADATA,
+    STORE,
+    USERS,
+    VERSION,
+)
 
 LONGEST = 600  # seconds to wait for another process that is doing the same
 TABLES_LOCK = 0x74686F6D  # PostgreSQL's advisory lock of that work
@@ -44,8 +52,12 @@ def _from_schema_1(database: Database, key: str) -> None:
         f"{STORE.name} ADD COLUMN secret TEXT",
         f"{STORE.name} ADD COLUMN checkpoints BIGINT",
         f"{STORE.name} DROP COLUMN blocks",
+        f"{DECISIONS.name} ADD COLUMN opened BIGINT",
+        f"{DECISIONS.name} ADD COLUMN place BIGINT",
+        f"{DECISIONS.name} ADD COLUMN set_aside TEXT",
     ):
         database.rows(sa.text(f"ALTER TABLE {change}"))
+    database.rows(sa.schema.CreateIndex(BY_BATCH))
     users = [
         {"agent": agent, "user_id": hashed_user(key, from_text(user)), "arm": arm}
         for agent, user, arm in database.rows(USERS.select())

@@ -1,6 +1,7 @@
 """Decisions and arguments as a store's rows hold them."""
 
 import base64
+import binascii
 import datetime
 import decimal
 import functools
@@ -9,7 +10,6 @@ import hashlib
 import hmac
 import json
 import math
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -55,10 +55,11 @@ def _plain(value: Any) -> Any:
 
 
 _DATE, _ENCODER = "\0date", json.JSONEncoder(default=_plain, separators=(",", ":"))
+_arms_text = functools.lru_cache(1024)(to_text)  # of an arm, or of a few
 
 
 def hashed_user(key: str, user: str) -> str:
-    """How the table of users knows an id."""
+    """How the table of users, and the learner's state, know an id."""
     return hmac.digest(key.encode(), user.encode(errors="surrogatepass"), "sha256")[:16].hex()
 
 
@@ -87,13 +88,15 @@ def arm_list(arms: tuple[ArmId, ...]) -> ArmList:
 
 
 def decision_row(
-    agent: int, entry: LoggedDecision, dates: bool | None, arms: tuple[ArmId, ...]
+    agent: int, entry: LoggedDecision, dates: bool | None, arms: tuple[ArmId, ...], made: float
 ) -> dict[str, Any]:
     """For the table of decisions. Many eligible arms become a mask on the `arm_list` of `arms`."""
-    details: dict[str, Any] = {"context": _packed(entry.context), "item": _packed(entry.item)}
+    # `choose` waits for this, so the JSON of the usual fields is put together by hand.
+    usual = f'"context":"{_packed(entry.context)}","item":"{_packed(entry.item)}"'
     features = entry.features
+    details: dict[str, Any] = {}
     if len(entry.eligible) <= FEW_ARMS + len(arms) // 100:
-        details["eligible"] = entry.eligible
+        usual += f',"eligible":{_arms_text(entry.eligible)}'
     else:
         listed = arm_list(arms)
         details["arms"] = listed.row["digest"]
@@ -102,18 +105,27 @@ def decision_row(
             mask[places] = True
             details["mask"] = base64.b64encode(np.packbits(mask).tobytes()).decode()
             features = None if features is None else features[np.argsort(places)]
-    rarer: dict[str, Any] = {"above": entry.above, "user": entry.user, "repeat": entry.repeat}
-    rarer["dates"] = dates and not math.isnan(entry.time)
+    timed = not math.isnan(entry.time)
+    for name, part in (
+        ("above", entry.above),
+        ("user", entry.user),
+        ("repeat", entry.repeat),
+        ("dates", dates and timed),
+    ):
+        if part:
+            details[name] = part
+    if not timed and not math.isnan(entry.latest):
+        details["latest"] = entry.latest
     if features is not None:
         details["features"] = _packed(features)
     return {
         "agent": agent,
         "id": entry.id,
-        "made": time.time(),
-        "time": None if math.isnan(entry.time) else entry.time,
-        "arm": to_text(entry.arm),
+        "made": made,
+        "time": entry.time if timed else None,
+        "arm": _arms_text(entry.arm),
         "propensity": entry.propensity,
-        "details": to_text(details | {name: part for name, part in rarer.items() if part}),
+        "details": "{" + usual + ("," + to_text(details)[1:] if details else "}"),
     }
 
 
@@ -142,6 +154,7 @@ def logged_decision(
         features=features,
         user=details.get("user"),
         repeat=details.get("repeat", False),
+        latest=details.get("latest", math.nan),
     ), details.get("dates", False)
 
 
@@ -155,7 +168,7 @@ def masked(arms: list[ArmId], mask: str | None) -> tuple[ArmId, ...]:
 
 def _packed(numbers: np.ndarray) -> str:
     """Doubles in base64, which takes half the room of their digits."""
-    return base64.b64encode(np.asarray(numbers, "<f8").tobytes()).decode()
+    return binascii.b2a_base64(np.asarray(numbers, "<f8").tobytes(), newline=False).decode()
 
 
 def _unpacked(numbers: str | list[Any]) -> np.ndarray:

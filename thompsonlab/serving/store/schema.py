@@ -1,12 +1,13 @@
 """A store's tables. Times of the store's own, such as `made`, are seconds since 1970.
 
-`decisions` and `events` are the truth. The learner numbers events into batches as it finds them,
+`decisions` and `events` are the truth. The learner numbers them into batches as it finds them,
 so the same batches in the same order give the same state again.
 """
 
 import sqlalchemy as sa
 
 VERSION = 2
+NEW = 0  # in place of a decision's batch
 BLOCK = 2**24  # of ids, which a process takes at once
 SPARE_BLOCKS = 2**28  # so many are picked from at random while the store is away, from this one up
 
@@ -63,6 +64,8 @@ ARM_LISTS = _table(
     sa.Column("digest", sa.Text, primary_key=True),
     sa.Column("arms", sa.Text, nullable=False),
 )
+# The observation model also learns from a decision that waits. For any other agent, `opened` is
+# NULL and the index stays empty. So it is for a decision that came with its agent from memory.
 DECISIONS = _table(
     "decisions",
     _agent(),
@@ -72,10 +75,23 @@ DECISIONS = _table(
     sa.Column("arm", sa.Text, nullable=False),  # in JSON, as all texts of the user's are
     sa.Column("propensity", sa.Double, nullable=False),
     sa.Column("details", sa.Text, nullable=False),
+    sa.Column("opened", sa.BigInteger),  # its batch, or NEW until it has one
+    sa.Column("place", sa.BigInteger),  # as `LoggedDecision.order`, given with the batch
+    sa.Column("set_aside", sa.Text),  # why it could not be learned
     rowid=False,
 )
-# A "reward" or an "expiry" closes a decision at step 0, and a late reward is step 1. Any other
-# kind is a call, with its arguments in `details`. An event with a `refusal` has been set aside.
+_OPENED = DECISIONS.c.opened.is_not(None)
+BY_BATCH = sa.Index(
+    "thompsonlab_decisions_by_batch",
+    *DECISIONS.c["agent", "opened", "made"],
+    sqlite_where=_OPENED,
+    postgresql_where=_OPENED,
+)
+# The decisions as either schema has them, for those who only read.
+DECIDED = sa.select(*DECISIONS.c["agent", "id", "made", "time", "arm", "propensity", "details"])
+# A "reward", an "expiry" or a "correction" sets a decision's reward, at steps 0, 1 and so on. With
+# a reward of NULL, it waits again. Any other kind is a call, with its arguments in `details`. An
+# event with a `refusal` has been set aside.
 EVENTS = _table(
     "events",
     sa.Column("number", _Serial, primary_key=True),
@@ -95,7 +111,7 @@ EVENTS = _table(
 USERS = _table(
     "users",
     _agent(),
-    sa.Column("user_id", sa.Text, primary_key=True),  # a keyed hash
+    sa.Column("user_id", sa.Text, primary_key=True),  # a keyed hash, as `user_at` names it
     sa.Column("arm", sa.Text, nullable=False),
     rowid=False,
 )
@@ -109,7 +125,13 @@ NOTES = _table(
     sa.Column("details", sa.Text, nullable=False),
 )
 OF_DECISION = (EVENTS.c.agent == DECISIONS.c.agent) & (EVENTS.c.decision == DECISIONS.c.id)
-# Of an agent's row: whether it has events that its policy lacks.
-BEHIND = (AGENTS.c.published < AGENTS.c.sealed) | sa.exists().where(
-    EVENTS.c.agent == AGENTS.c.id, EVENTS.c.batch.is_(None)
+# Of a decision's row: its reward as it stands, which is NULL while it waits.
+PAID = (
+    sa.select(EVENTS.c.reward).where(OF_DECISION).order_by(EVENTS.c.step.desc()).limit(1)
+).scalar_subquery()
+# Of an agent's row: whether it has events or decisions that its policy lacks.
+BEHIND = (
+    (AGENTS.c.published < AGENTS.c.sealed)
+    | sa.exists().where(EVENTS.c.agent == AGENTS.c.id, EVENTS.c.batch.is_(None))
+    | sa.exists().where(DECISIONS.c.agent == AGENTS.c.id, DECISIONS.c.opened == NEW)
 )

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 
 from thompsonlab.errors import StoreError
+from thompsonlab.serving.decision import user_at
 from thompsonlab.serving.inputs.features import ArmId
 from thompsonlab.serving.store.outbox import BUFFER, insertion
 from thompsonlab.serving.store.rows import from_text, hashed_user, to_text
@@ -23,41 +24,43 @@ class Users:
     def __init__(self, worker: Worker) -> None:
         self._worker, self._recent = worker, OrderedDict[str, ArmId]()
 
-    def earlier(self, user: str, drawn: ArmId) -> ArmId | None:
+    def earlier(self, user: str, position: int, drawn: ArmId) -> ArmId | None:
         """The user's arm. One who is new, or whose arm was retired, gets `drawn`, and None."""
         worker = self._worker
-        known = self._recent.get(hashed := hashed_user(worker.key, user))
+        name = user_at(hashed := hashed_user(worker.key, user), position)
+        known = self._recent.get(name)
         known = known if known in worker.policy.schema.slots else None
         try:
-            known = self._stored(hashed, drawn)
+            known = self._stored(name, drawn)
         except StoreError:
             if known is None:
-                worker.outbox.add(USERS, [self._row(hashed, drawn)], [hashed])
+                worker.outbox.add(USERS, [self._row(name, drawn)], [hashed])
                 if "read" in worker.hurried.stalled:
                     worker.warn_once("users", UNREAD)
-        self.forget(hashed)
-        self._recent[hashed] = drawn if known is None else known
+        self._recent.pop(name, None)
+        self._recent[name] = drawn if known is None else known
         if len(self._recent) > BUFFER:
             self._recent.popitem(last=False)
         return known
 
     def forget(self, hashed: str) -> None:
-        """Drop a user from this process's memory."""
-        self._recent.pop(hashed, None)
+        """Drop a user from this process's memory, in all positions."""
+        for name in [name for name in self._recent.copy() if name.endswith(hashed)]:
+            self._recent.pop(name, None)
 
-    def _stored(self, hashed: str, drawn: ArmId) -> ArmId | None:
+    def _stored(self, name: str, drawn: ArmId) -> ArmId | None:
         worker, run = self._worker, self._worker.hurried.run
         while True:  # again only if another process has placed the user meanwhile
-            if (found := run("read", FIND, (worker.agent, hashed))[1]) is None:
-                if run("write", *insertion(USERS, [self._row(hashed, drawn)]))[0]:
+            if (found := run("read", FIND, (worker.agent, name))[1]) is None:
+                if run("write", *insertion(USERS, [self._row(name, drawn)]))[0]:
                     return None
                 continue
             if (stored := from_text(found)) not in worker.policy.schema.slots:
                 worker.catch_up()  # it may be an arm that is new to this process
             if stored in worker.policy.schema.slots or "read" in worker.hurried.stalled:
                 return stored
-            if run("write", MOVE, (to_text(drawn), worker.agent, hashed, found))[0]:
+            if run("write", MOVE, (to_text(drawn), worker.agent, name, found))[0]:
                 return None
 
-    def _row(self, hashed: str, arm: ArmId) -> dict[str, object]:
-        return {"agent": self._worker.agent, "user_id": hashed, "arm": to_text(arm)}
+    def _row(self, name: str, arm: ArmId) -> dict[str, object]:
+        return {"agent": self._worker.agent, "user_id": name, "arm": to_text(arm)}

@@ -6,6 +6,7 @@ import secrets
 import threading
 import time
 import weakref
+from collections.abc import Iterator
 from contextlib import suppress
 from multiprocessing.util import Finalize
 from typing import Any
@@ -31,6 +32,7 @@ from thompsonlab.serving.store.schema import (
     BLOCKS,
     DECISIONS,
     EVENTS,
+    NEW,
     SPARE_BLOCKS,
     STATES,
     STORE,
@@ -40,8 +42,12 @@ from thompsonlab.serving.store.schema import (
 POLL = 0.25  # seconds
 LEAVING = 10.0  # seconds that `close` waits for a learner with nothing left to learn
 PUBLISHED = f"SELECT batch FROM {STATES.name} WHERE agent = ? AND kind = 'policy'"
+OLDEST_DECISION = (
+    f"SELECT {{}} - made FROM {DECISIONS.name} WHERE agent = ? AND opened {{}} ? "
+    "ORDER BY opened, made LIMIT 1"
+)
 STALLED = (
-    "Rewards have waited over a minute to be learned; `thompsonlab status` tells why, and "
+    "Events have waited over a minute to be learned; `thompsonlab status` tells why, and "
     "`thompsonlab learn` learns them."
 )
 
@@ -51,7 +57,7 @@ class Worker:
 
     Attributes:
         outage: The store's error at the last try, if any.
-        lag: How many seconds the oldest event had waited to be learned, or None if there was none.
+        lag: How many seconds the oldest event or decision had waited to be learned, if any had.
     """
 
     policy: Chooser
@@ -112,7 +118,10 @@ class Worker:
         if len(arms) > FEW_ARMS and arms != self._listed:
             self.outbox.add(ARM_LISTS, [arm_list(arms).row])
             self._listed = arms
-        rows = [decision_row(self.agent, entry, dates, arms) for entry in entries]
+        made = time.time()  # by which the learner knows the decisions of one call
+        rows = [decision_row(self.agent, entry, dates, arms, made) for entry in entries]
+        for row in rows if self.policy.schema.exposure else ():
+            row["opened"] = NEW
         self.outbox.add(
             DECISIONS, rows, (e.user and hashed_user(self.key, e.user) for e in entries)
         )
@@ -201,7 +210,9 @@ class Worker:
                     f"{self.database.name} is no longer the store that was opened; open it again.",
                     lasting=True,
                 )
-            published, self.lag, held, _ = found[0]
+            published, lag, held, _ = found[0]
+            lags = lag, *self._lags_of_decisions(published)
+            self.lag = max((float(each) for each in lags if each is not None), default=None)
             self._attended = held or self.lag is not None
             if self.lag is None:
                 self._warned.discard("stalled")
@@ -212,6 +223,12 @@ class Worker:
         if "read" in self.hurried.stalled:
             self.database.run(f"SELECT 1 FROM {USERS.name} LIMIT 1")
             self.hurried.stalled.pop("read", None)
+
+    def _lags_of_decisions(self, published: int) -> Iterator[Any]:
+        """Of the oldest with no batch, and of the oldest whose batch has not been published."""
+        for sign, batch in (("=", NEW), (">", published)) if self.policy.schema.exposure else ():
+            sql = OLDEST_DECISION.format(self.database.now.name, sign)
+            yield self.database.run(sql, (self.agent, batch))[1]
 
     def _start_learner(self) -> None:
         names = classes_of(self.policy.frozen)
