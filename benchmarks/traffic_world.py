@@ -24,10 +24,13 @@ class Batch(NamedTuple):
 
 
 class World:
-    """Every agent meets the same visitors and the same luck under one seed."""
+    """Every agent meets the same visitors and the same luck under one seed. Each cell has its own."""
 
     def __init__(self, on, seed, equal):
-        self.on, self.rng = on, (rng := np.random.default_rng([seed, equal]))
+        self.on, self.rng = (
+            on,
+            (rng := np.random.default_rng([seed, equal, *(s in on for s in SWITCHES)])),
+        )
         self.visibility = VISIBILITY if "positions" in on else VISIBILITY[:1]
         self.keen_share = KEEN if "users" in on else 1
         self.levels = LEVEL + rng.normal(0, SPREAD, ARMS) * (not equal)

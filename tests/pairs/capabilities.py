@@ -39,10 +39,22 @@ class ArmFeatures(Capability):
         s.arms = ITEMS
 
     def check(self, s):
-        """Given one another's features, the arms swap places. A prior has its own check."""
-        if not s.has(LearnedPrior):
-            moved = dict(zip(ARMS, np.roll(ARMS, 1).tolist(), strict=True))
+        """Given one another's features, the arms swap places. A prior has its own check.
+
+        The default's arms keep effects of their own, so there the best only loses much of its lead.
+        """
+        if s.has(LearnedPrior):
+            return
+        moved = dict(zip(ARMS, np.roll(ARMS, 1).tolist(), strict=True))
+        if "MixedEffects" not in repr(s.local()):
             s.require_best(s.agent, [moved[arm] for arm in s.best], features=ITEMS.rename(moved))
+            return
+        for kind, best in enumerate(s.best):
+            both = (
+                s.agent.beliefs(s.context(kind), features=f) for f in (ITEMS, ITEMS.rename(moved))
+            )
+            own, swapped = (each["mean"][best] - each["mean"][moved[best]] for each in both)
+            assert swapped < own / 2
 
 
 class Stated(Capability):
@@ -124,15 +136,20 @@ class Users(Capability):
     def declare(self, s):
         s.returning = True
 
-    def start(self, s):
-        if s.places > 1:
-            s.serve(s.agent, s.context(0), user="first", **s.when(0))
-
     def check(self, s):
-        repeats = s.visits["user"].duplicated()
+        visits = s.visits.assign(place=s.visits.index % s.places)
+        repeats = visits.duplicated(["user", "place"])
         assert repeats.sum() > BATCH / 2
-        assert (s.visits.groupby("user")["arm"].nunique() == 1).all()
+        assert (visits.groupby(["user", "place"])["arm"].nunique() == 1).all()
         assert s.agent.log()["repeat"].tolist() == repeats.tolist()
+
+
+class OnlyClicks(Capability):
+    """An agent that ignored the waiting decisions would believe that every arm always pays."""
+
+    def declare(self, s):
+        s.silent = True
+        s.options["exposure"] = True
 
 
 class Slates(Capability):
@@ -275,6 +292,7 @@ CAPABILITIES = {
     "half_life": HalfLife(),
     "users": Users(),
     "slates": Slates(),
+    "only_clicks": OnlyClicks(),
     "store": Store(),
     "save": SaveAndLoad(),
     "export": Export(),

@@ -61,6 +61,7 @@ class Scenario:
         places: The length of a slate.
         dated: Calls carry a time, a day for each batch.
         late: A batch's rewards come after the next batch is chosen.
+        silent: Only rewards other than 0 are reported, and nothing expires until the end.
         returning: A third of the later batches' users came in the first.
         visits: A row for each decision so far.
     """
@@ -71,7 +72,7 @@ class Scenario:
         self.arms, self.options = ARMS, {"explore": EXPLORE, "draws": DRAWS, "seed": seed}
         self.rewards, self.users, self.best = CLICKS, pd.DataFrame(index=[0]), np.array(["c"])
         self.places, self.dated, self.late, self.returning = 1, False, False, False
-        self.visits = pd.DataFrame()
+        self.visits, self.silent = pd.DataFrame(), False
 
     def has(self, kind):
         return any(isinstance(each, kind) for each in self.capabilities)
@@ -97,6 +98,8 @@ class Scenario:
         self.require_best(self.agent)
         for kind, best in enumerate(self.best):
             self.require_means(self.agent.beliefs(self.context(kind), draws=DRAWS)["mean"], best)
+        if self.silent:
+            self.agent.expire()
         assert self.agent.log()["reward"].tolist() == self.visits["reward"].tolist()
         self._each("check")
 
@@ -158,7 +161,9 @@ class Scenario:
             made = self.agent.choose_many(count if contexts is None else contexts, **ids, **when)
         else:
             rows = [None] * count if contexts is None else contexts.to_dict("records")
-            made = [each for row in rows for each in self.serve(self.agent, row, **when)]
+            each_user = [{"user": user} if self.returning else {} for user in users]
+            visits = zip(rows, each_user, strict=True)
+            made = [d for row, user in visits for d in self.serve(self.agent, row, **user, **when)]
         table = pd.DataFrame(
             [(each.id, each.arm, each.propensity) for each in made],
             columns=["id", "arm", "propensity"],
@@ -168,10 +173,12 @@ class Scenario:
 
     def _pay(self, batch, day):
         due = self.visits[self.visits["batch"] == batch]
-        if self.late:  # as a site reports them: in any order, and only those that paid
+        if (
+            self.late or self.silent
+        ):  # as a site reports them: in any order, and only those that paid
             due = due[due["reward"] != 0].sample(frac=1, random_state=self.rng)
         self.agent.reward(due["id"].tolist(), due["reward"].tolist(), **self.when(day))
-        if self.late:
+        if self.late and not self.silent:
             assert self.agent.expire(before=START + (batch + 0.5) * DAY) == BATCH - len(due)
         if isinstance(self.agent, tl.StoredAgent):
             self.agent.sync()

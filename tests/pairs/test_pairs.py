@@ -29,7 +29,7 @@ REFUSED = {
     "named+prior": "would ignore the prior",
     "prior+audit": "A prior learned from a log is for allocate and live",
     "program+store": "A store holds no code",
-    "users+slates": "one arm, and not a slate",
+    "category+only_clicks": "cannot take rewards that are categories",
     "users+export": "A policy remembers no users",
 }
 QUICK = "real+user_features", "user_features+export", "slates+export", "users+save", *REFUSED

@@ -86,7 +86,7 @@ class MixedDesign(NamedTuple):
         period, spans = periods_of(rows[:, TIME], visits, ledger.spans)
         levels = len(spans) if ledger.timed and structure.periods and len(spans) > 1 else 0
         weights = remembered(rows[:, TIME], ledger.now, structure.half_life) * np.ones(len(rows))
-        unvisited = _within_visits(ledger, rows, arm * len(spans) + period, weights)
+        unvisited = _within_visits(ledger, rows, arm * levels + period if levels else arm, weights)
         if rows[:, VISIT].any():
             paid = weights * _conversions(ledger, rows, visits)
             weights *= counted_classes(rows[:, VISIT].astype(int), weights * visits, paid)
