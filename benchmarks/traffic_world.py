@@ -24,7 +24,7 @@ class Batch(NamedTuple):
 
 
 class World:
-    """Every agent meets the same visitors and the same luck under one seed. Each cell has its own."""
+    """A cell and a seed fix the arms and the visitors, which every agent then meets."""
 
     def __init__(self, on, seed, equal):
         self.on, self.rng = (
