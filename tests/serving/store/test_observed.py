@@ -159,6 +159,26 @@ def test_rewards_that_come_in_late_batches_are_not_zeros(path):
         assert len(agent.log()) == 3000
 
 
+def test_a_round_reads_no_more_of_a_store_that_has_grown(path):
+    """Counted in the instructions that SQLite runs."""
+    steps = []
+
+    def count():
+        steps[-1] += 1
+
+    with tl.live(list(RATES), store=path) as agent, StoreLearner(Database(path)) as learner:
+        for more in (100, 3000):
+            agent.choose_many(more)
+            agent.expire()
+            learner.round()
+            agent.reward(agent.choose_many(20), [1] * 20)
+            steps.append(0)
+            learner.database._driver.set_progress_handler(count, 1)
+            assert [learner.round(), learner.round()] == [True, False]
+            learner.database._driver.set_progress_handler(None, 1)
+    assert 0 < steps[1] < 1.2 * steps[0]
+
+
 def test_decisions_alone_start_a_learner(path, monkeypatch):
     started = []
     monkeypatch.setattr(worker, "launch", lambda *_: started.append(True))

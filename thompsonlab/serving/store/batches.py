@@ -3,17 +3,17 @@
 import itertools
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from thompsonlab.serving.store.database import Database
 from thompsonlab.serving.store.rewarding import AT_ONCE
-from thompsonlab.serving.store.schema import DECISIONS, EVENTS, NEW, OF_DECISION
+from thompsonlab.serving.store.schema import AGENTS, DECISIONS, EVENTS, NEW, NEWS, OF_DECISION
 
 LARGEST_BATCH = 20_000  # of events, and of decisions
-BATCHES_AT_ONCE = 16
+BATCHES_AT_ONCE, PLACES_AT_ONCE = 16, 200
 
 
 class Batch(NamedTuple):
@@ -47,14 +47,15 @@ def still_new(database: Database, agent: int, decisions_too: bool) -> Any:
     conditions = [sa.false()]
     for new, order in orders[: 1 + decisions_too]:
         if (last := database.rows(sa.select(sa.func.max(order)).where(new))[0][0]) is not None:
-            conditions.append(sa.exists().where(new, order <= sa.literal(last, order.type)))
+            conditions.append(sa.exists(order).where(new, order <= sa.literal(last, order.type)))
     return sa.or_(*conditions)
 
 
 def has_news(database: Database, agent: int) -> bool:
     """Whether any event or decision needs a batch."""
-    new = sa.exists().where(_new_events(agent)) | sa.exists().where(_new_decisions(agent))
-    return bool(database.rows(sa.select(new))[0][0])
+    return bool(
+        database.rows(sa.select(NEWS).select_from(AGENTS).where(AGENTS.c.id == agent))[0][0]
+    )
 
 
 def seal(database: Database, agent: int, batch: int, count: int) -> None:
@@ -62,31 +63,52 @@ def seal(database: Database, agent: int, batch: int, count: int) -> None:
 
     If there are too many of either, both stop at one time, so that delays come out as they were.
     """
-    events = sa.select(EVENTS.c.number, EVENTS.c.made).where(_new_events(agent))
-    events = events.order_by(EVENTS.c.number).limit(LARGEST_BATCH)
-    decisions = sa.select(DECISIONS.c.id, DECISIONS.c.made).where(_new_decisions(agent))
-    oldest = decisions.order_by(DECISIONS.c.made, DECISIONS.c.id)
-    left_over, until = database.rows(oldest.offset(LARGEST_BATCH).limit(1)), math.inf
-    if len(found := database.rows(events)) == LARGEST_BATCH:
-        until = max(event.made for event in found)
-    if left_over and left_over[0].made <= until:
-        until = left_over[0].made
-        found = list(itertools.takewhile(lambda event: event.made < until, found))
-    if found:
-        taken = EVENTS.update().where(_new_events(agent), EVENTS.c.number <= found[-1].number)
-        database.rows(taken.values(batch=batch))
-    first = oldest.where(DECISIONS.c.made <= until).limit(LARGEST_BATCH).subquery()
-    rewarded = decisions.join(EVENTS, OF_DECISION).where(EVENTS.c.batch == batch)
-    both = sa.union(sa.select(first), rewarded).subquery()
-    rank = sa.func.rank().over(order_by=both.c.made).label("rank")
-    ranked, last = sa.select(both, rank).subquery(), DECISIONS.alias()
-    # The decisions of one call share their place, even if the last batch took some of them.
-    call = last.c.agent == agent, last.c.opened == batch - 1, last.c.made == ranked.c.made
-    shared = sa.select(last.c.place).where(*call, last.c.opened != NEW).limit(1).correlate(ranked)
-    counted = ranked.c.rank + sa.literal(count - 1, sa.BigInteger)
-    numbered = DECISIONS.update().where(DECISIONS.c.agent == agent, DECISIONS.c.id == ranked.c.id)
-    place = sa.func.coalesce(shared.scalar_subquery(), counted)
-    database.rows(numbered.values(opened=batch, place=place))
+    new = sa.select(EVENTS.c.number, EVENTS.c.made).where(_new_events(agent))
+    events = database.rows(new.order_by(EVENTS.c.number).limit(LARGEST_BATCH))
+    until = max(event.made for event in events) if len(events) == LARGEST_BATCH else math.inf
+    new = sa.select(DECISIONS.c.made, DECISIONS.c.id).where(_new_decisions(agent))
+    oldest = database.rows(new.order_by("made", "id").limit(LARGEST_BATCH + 1))
+    if len(oldest) > LARGEST_BATCH and oldest[-1].made <= until:
+        events = list(itertools.takewhile(lambda event: event.made < oldest[-1].made, events))
+    made = {number: time for time, number in oldest[:LARGEST_BATCH] if time <= until}
+    if events:
+        taken = EVENTS.update().where(_new_events(agent), EVENTS.c.number <= events[-1].number)
+        rewarded = database.rows(taken.values(batch=batch).returning(EVENTS.c.decision))
+        others = {number for (number,) in rewarded if number is not None} - made.keys()
+        made |= {row.id: row.made for row in _found(database, agent, others) if row.opened == NEW}
+    if made:
+        _number(database, agent, batch, count, made)
+
+
+def _number(database: Database, agent: int, batch: int, count: int, made: dict[int, float]) -> None:
+    """Those made at one time share their place, even if the last batch took some of them."""
+    ids, places = sorted(made, key=made.__getitem__), dict[float, int]()
+    if batch - 1 != NEW:
+        last = DECISIONS.c.agent == agent, DECISIONS.c.opened == batch - 1
+        since = sa.select(*DECISIONS.c["made", "id"]).where(*last, DECISIONS.c.made >= made[ids[0]])
+        one_each = {row.made: row.id for row in database.rows(since)}
+        parted = {one_each[time] for time in one_each.keys() & made.values()}
+        places = {row.made: row.place for row in _found(database, agent, parted)}
+    for place, number in enumerate(ids, count):
+        places.setdefault(made[number], place)
+    for first in range(0, len(ids), PLACES_AT_ONCE):
+        some = ids[first : first + PLACES_AT_ONCE]
+        cases = " ".join(f"WHEN {number:d} THEN {places[made[number]]:d}" for number in some)
+        database.run(
+            f"UPDATE {DECISIONS.name} SET opened = {batch:d}, place = CASE id {cases} END "
+            f"WHERE agent = {agent:d} AND id IN ({','.join(map(str, some))})"
+        )
+
+
+def _found(database: Database, agent: int, ids: Iterable[int]) -> Iterator[Any]:
+    rows = sa.select(*DECISIONS.c["id", "made", "opened", "place"]).filter_by(agent=agent)
+    for some in _parts(ids):
+        yield from database.rows(rows.where(DECISIONS.c.id.in_(some)))
+
+
+def _parts(ids: Iterable[int]) -> list[list[int]]:
+    listed = sorted(ids)
+    return [listed[first : first + AT_ONCE] for first in range(0, len(listed), AT_ONCE)]
 
 
 def batches(database: Database, agent: int, after: int, last: int) -> Iterator[Batch]:
@@ -106,9 +128,8 @@ def batches(database: Database, agent: int, after: int, last: int) -> Iterator[B
         rows = database.rows(events.where(wanted).order_by(EVENTS.c.batch, EVENTS.c.number))
         for row in rows:
             found[row.batch].events.append(row)
-        again = sorted({row.id for row in rows if row.step})
-        for start in range(0, len(again), AT_ONCE):
-            theirs = EVENTS.c.agent == agent, EVENTS.c.decision.in_(again[start : start + AT_ONCE])
+        for some in _parts({row.id for row in rows if row.step}):
+            theirs = EVENTS.c.agent == agent, EVENTS.c.decision.in_(some)
             for row in database.rows(EVENTS.select().where(*theirs).order_by(EVENTS.c.step)):
                 steps[row.decision].append(row)
         yield from found.values()

@@ -129,9 +129,10 @@ OF_DECISION = (EVENTS.c.agent == DECISIONS.c.agent) & (EVENTS.c.decision == DECI
 PAID = (
     sa.select(EVENTS.c.reward).where(OF_DECISION).order_by(EVENTS.c.step.desc()).limit(1)
 ).scalar_subquery()
-# Of an agent's row: whether it has events or decisions that its policy lacks.
-BEHIND = (
-    (AGENTS.c.published < AGENTS.c.sealed)
-    | sa.exists().where(EVENTS.c.agent == AGENTS.c.id, EVENTS.c.batch.is_(None))
-    | sa.exists().where(DECISIONS.c.agent == AGENTS.c.id, DECISIONS.c.opened == NEW)
+# Of an agent's row: whether any event or decision has no batch, and whether its policy lacks any.
+# SQLite reads every decision, in place of the index, if a query asks for a column that this lacks.
+NEWS = sa.or_(
+    sa.exists().where(EVENTS.c.agent == AGENTS.c.id, EVENTS.c.batch.is_(None)),
+    sa.exists(DECISIONS.c.id).where(DECISIONS.c.agent == AGENTS.c.id, DECISIONS.c.opened == NEW),
 )
+BEHIND = (AGENTS.c.published < AGENTS.c.sealed) | NEWS
