@@ -47,7 +47,7 @@ COMPONENTS = {kind.__name__: kind for kind in (*_built_in(), BetaMixture)}
 # The present names of fields that stored files hold under earlier ones.
 RENAMED_FIELDS = {"HMC": {"leaps": "leapfrog_steps"}}
 # What a field was in files from before it existed, where that is not its default.
-FORMER_VALUES = {
+FORMER_VALUES: dict[str, dict[str, Any]] = {
     "HorizonAware": {"bonus": "log"},
     "GaussianProcess": {"robust": False, "restarts": False},
 }

@@ -79,7 +79,7 @@ class LoggedDecision(NamedTuple):
         """With this reward. It is `_replace`, in a third of the time."""
         fields = list(self)
         fields[REWARD] = reward
-        return self._make(fields)
+        return type(self)._make(fields)
 
 
 REWARD = LoggedDecision._fields.index("reward")

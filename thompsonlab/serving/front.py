@@ -271,7 +271,7 @@ class FrontEnd(ABC, Generic[V]):
                     slot = schema.slots[made[1]]
                     item = schema.item(slot) if own is None else offer.items[slot].copy()
                     asked = time, offer.ids, above, context, item, math.nan, own, user, repeat
-                    entries.append(LoggedDecision(*made, *asked))
+                    entries.append(LoggedDecision(made[0], made[1], made[2], *asked))
                     decisions.append(Decision(*made, position))
                     above += (made[1],)
             self._keep(view, entries, visits)

@@ -188,6 +188,7 @@ def test_one_wild_reward_is_named_does_no_harm_and_can_be_corrected(options):
     agent.correct(typo, 19.0)
     assert agent.log()["reward"].tolist() == [19]
     assert not any(agent.diagnostics().values())
+    assert not agent.beliefs().attrs["warnings"]
 
 
 def test_one_wild_feature_does_no_harm():

@@ -1,11 +1,13 @@
 """The default agents on data as it comes: any unit, mostly zeros, totals and rare clicks."""
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
 import thompsonlab as tl
+from tests.click_logs import SAVED_PRIOR
 from tests.serving.decisions import counts
 
 ALARM = 1e-4
@@ -126,3 +128,16 @@ def test_a_single_trial_still_counts_after_a_billion(name):
     agent.record("a", 0, 10**9)
     agent.record("a", 1)
     assert counts(agent) == {"a": (1, 10**9 + 1)}
+
+
+@pytest.mark.parametrize("name", ["ucb", "ps-ar-mixture", "horizon-aware"])
+def test_so_it_does_for_a_baseline_and_under_a_prior(name):
+    arms = pd.DataFrame({"length": [19], "section": ["boring"]}, ["a"])
+    given = {"arms": ["a"]} if name == "ucb" else {"arms": arms, "prior": SAVED_PRIOR}
+    agent = tl.live(agent=name, horizon=10**9, **given)
+    agent.record("a", 10**6, 10**8)
+    agent.reward(agent.choose(), 1)
+    assert any(
+        (leaf == 10**8 + 1).any() and leaf.dtype == float
+        for leaf in jax.tree.leaves(agent._state.learner.state)
+    )

@@ -58,7 +58,8 @@ class Reports(NamedTuple):
 
     def faded(self, keep: float) -> Self:
         """With this share of its counts."""
-        return type(self)(*(keep * part for part in self[:4]), *self[4:])  # type: ignore[arg-type]
+        names = "paid", "waited", "zeros", "recorded"
+        return self._replace(**{name: keep * getattr(self, name) for name in names})
 
     def maturity(self, ages: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, float]:
         """The share of conversions that have come by each age, and the share that takes longer.

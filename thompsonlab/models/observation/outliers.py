@@ -14,7 +14,7 @@ class UsualRange(NamedTuple):
 
     lowest: np.ndarray
     highest: np.ndarray
-    count: np.ndarray
+    nonzero: np.ndarray
 
     @classmethod
     def none(cls, columns: int) -> Self:
@@ -26,11 +26,11 @@ class UsualRange(NamedTuple):
         """With these (rows, columns), where NaN is no value."""
         low, high = (np.vstack([known, values]).T for known in (self.lowest, self.highest))
         low, high = (np.partition(part, RECURRING - 1)[:, :RECURRING].T for part in (low, -high))
-        return type(self)(low, -high, self.count + (np.abs(values) > 0).sum(0))
+        return type(self)(low, -high, self.nonzero + (np.abs(values) > 0).sum(0))
 
     def usual(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """(columns,) The lowest and highest recurring value, and how far beyond them is wild."""
-        enough = self.count >= FEWEST_VALUES
+        enough = self.nonzero >= FEWEST_VALUES
         low, high = (np.where(enough, end, 0) for end in (self.lowest.max(0), self.highest.min(0)))
         span = np.where(high > low, high - low, np.abs(high))
         return low, high, np.where(span > 0, FAR * span, np.inf)

@@ -76,7 +76,9 @@ class SharedEffect(Sampler):
         counts, played = state.counts.add(feedback), feedback.cleaned().arm
         priors, seen = jax.tree.map(lambda part: part[played], (state.priors, counts))
         updated = jax.tree.map(
-            lambda whole, new: whole.at[played].set(new), state.updated, priors.updated(seen)
+            lambda whole, new: whole.at[played].set(new.astype(whole.dtype)),
+            state.updated,
+            priors.updated(seen),
         )
         return state._replace(updated=updated, counts=counts)
 

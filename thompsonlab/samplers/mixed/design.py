@@ -99,7 +99,7 @@ class MixedDesign(NamedTuple):
         ages[rows[:, TIME] < FAR_PAST / 1e3] = np.inf
         features = products, item_columns, user_columns, columns, units, extremes
         timing = period, spans, levels, positions, classes, effects, weights, ages
-        return cls(rows, source, arm, *features, *timing, wild, unvisited)
+        return cls._make((rows, source, arm, *features, *timing, wild, unvisited))
 
 
 def checked_values(ledger: Ledger, rows: np.ndarray) -> np.ndarray:

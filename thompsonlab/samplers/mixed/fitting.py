@@ -112,7 +112,7 @@ class MixedFit(NamedTuple):
         flat[:, 1:] = coupling.reshape(self.own.size, len(others_root))
         loadings = np.vstack([flat, shared_root])
         if loadings.shape[1] > len(loadings):  # the same covariance from fewer normal numbers
-            loadings = np.linalg.qr(loadings.T, mode="r").T
+            loadings = np.transpose(np.linalg.qr(loadings.T, mode="r"))
         shapes, binary = np.zeros((0, 2)), model.ledger.structure.outcome == "binary"
         if model.ledger.structure.rates:
             rates = inverse_link("logit", self.own + mean)

@@ -106,7 +106,7 @@ class Scatter(NamedTuple):
         """Once the merged rows have these sums."""
         fitted, seen = np.divide(sums, self.sums, out=np.zeros(2), where=self.sums > 0)
         factors = (seen, fitted, fitted) * 2
-        return self._make([*(f * part for f, part in zip(factors, self, strict=False)), sums])
+        return type(self)._make([*(f * part for f, part in zip(factors, self, strict=False)), sums])
 
 
 class Ledger(NamedTuple):

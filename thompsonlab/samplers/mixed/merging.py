@@ -127,7 +127,9 @@ def _scatter(fit: MixedFit, chosen: np.ndarray, gaps: np.ndarray) -> Scatter:
         [score * (model.totals[chosen] - usual), expected, information[:, None] * gaps]
     )
     mine, ours = by_arm(arm, own, right, model.arms), shared.T @ right
-    shapes = [(model.arms, structure.own)] * 2 + [(model.arms, structure.own, size)]
+    shapes: list[tuple[int, ...]] = [(model.arms, structure.own)] * 2 + [
+        (model.arms, structure.own, size)
+    ]
     shapes += [(structure.shared,)] * 2 + [(structure.shared,) * 2, (2,)]
     scatter = model.scatter(rows, fit.noise.values) or Scatter(*map(np.zeros, shapes))
     mine_at = model.own_columns - (size - structure.own)

@@ -21,7 +21,7 @@ from thompsonlab.models.observation.rows import (
 from thompsonlab.samplers.mixed.checks import changing_arms
 from thompsonlab.samplers.mixed.design import checked_values
 from thompsonlab.samplers.mixed.fitting import Estimates, MixedFit, fitted
-from thompsonlab.samplers.mixed.ledger import Ledger, Structure
+from thompsonlab.samplers.mixed.ledger import Ledger, Scatter, Structure
 from thompsonlab.samplers.mixed.merging import merged
 from thompsonlab.samplers.mixed.variances import beta_prior
 
@@ -196,7 +196,7 @@ class MixedState(NamedTuple):
             recent=rows_of(ledger.recent),
             merged=rows_of(ledger.merged),
             priors=np.vstack([ledger.priors[kept], np.tile(prior, (count, 1))]),
-            scatter=scatter and scatter._make([*map(grown, scatter[:3]), *scatter[3:]]),
+            scatter=scatter and Scatter._make([*map(grown, scatter[:3]), *scatter[3:]]),
         )
         start = posterior.estimates._replace(own=grown(posterior.estimates.own))
         return type(self)(

@@ -152,7 +152,7 @@ class ObservedState(NamedTuple):
             draws = self.held[seed] = WeightDraws(*belief, self.draws, seed)
         shares, cumulative = draws.shares(offer, context, offer.items is self.items)
         choice = picked(shares, cumulative, draws.uniforms[use], self.options.explore)
-        return *choice, self._make((self.observer, self.turn + 1, *self[2:]))
+        return *choice, type(self)._make((self.observer, self.turn + 1, *self[2:]))
 
     def shares(self, offer: Offer, context: np.ndarray, draws: int) -> np.ndarray:
         """Each eligible arm's probability."""
@@ -262,7 +262,7 @@ class ObservedState(NamedTuple):
 
     def _with(self, observer: Observer) -> Self:
         """With this observer, and fitted again if that is due."""
-        state, due = self._make((observer, *self[1:])), observer.model.posterior.due
+        state, due = type(self)._make((observer, *self[1:])), observer.model.posterior.due
         if self.relay and self.relay.by_row:
             due = max(due, RELAYED_SHARE * len(observer.model.ledger.recent))
         return state._refitted() if observer.fresh >= due else state

@@ -66,7 +66,7 @@ class Relay(NamedTuple):
 
 
 def _taught(state: LiveState, rows: Adjusted, slots: np.ndarray) -> LiveState:
-    rows = rows._make(part[slots[rows.arm] >= 0] for part in rows)
+    rows = Adjusted._make(part[slots[rows.arm] >= 0] for part in rows)
     if not len(rows.arm):
         return state
     if (held := state.learner.feedback) is not None:  # whose buffer a longer version would share

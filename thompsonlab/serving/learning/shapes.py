@@ -12,6 +12,7 @@ import numpy as np
 from thompsonlab.agents.base import Agent
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Spec, with_sized_models
+from thompsonlab.models.rates.counts import Counts
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.serving.learning.compiled import initial_state
 
@@ -37,6 +38,12 @@ def keeps_rows(agent: Agent, spec: Spec) -> bool:
     """Whether the state needs room for every row of feedback."""
     larger = dataclasses.replace(spec, capacity=2 * spec.capacity)
     return _shapes(agent, spec) != _shapes(agent, larger)
+
+
+def keeps_counts(agent: Agent, spec: Spec) -> bool:
+    """Whether the state counts trials, which single precision stops doing at 16 million."""
+    parts = jax.tree.leaves(outline(agent, spec), lambda part: isinstance(part, Counts))
+    return any(isinstance(part, Counts) for part in parts)
 
 
 def arm_axes(agent: Agent, spec: Spec) -> list[dict[int, int]]:

@@ -17,6 +17,7 @@ from thompsonlab.serving.inputs.clock import Clock
 from thompsonlab.serving.learning.learner import Learner
 from thompsonlab.serving.learning.observed import AnyState, ObservedState
 from thompsonlab.serving.learning.options import Options, first_spec
+from thompsonlab.serving.learning.shapes import keeps_counts
 from thompsonlab.serving.learning.slots import ArmSlots
 from thompsonlab.serving.learning.state import LiveState
 
@@ -53,7 +54,8 @@ def first_state(
     if isinstance(agent, Agent):
         spec = first_spec(agent, options, arm_slots.descriptions, horizon, outcome)
         forgets, outcome = clock.half_life is not None, spec.outcome
-        learner = Learner.start(agent, spec, seed, agent.double_precision, forgets)
+        double = agent.double_precision or keeps_counts(agent, spec)
+        learner = Learner.start(agent, spec, seed, double, forgets)
         seen = None if agent.takes_missing else _sample_means(options.context)
         inner = LiveState.of(options, arm_slots, learner, clock, seen)
         if not (needed or exposure):

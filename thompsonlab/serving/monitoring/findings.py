@@ -7,6 +7,8 @@ from thompsonlab.serving.learning.observed import AnyState, ObservedState
 from thompsonlab.serving.monitoring.assumptions import NO_SCALE, STRAYING, no_scale_yet
 
 NOT_CONVERGED, WILD = "fits that did not converge", "values far from all others"
+WILD_REWARD = "wild reward"  # the start of such a warning's key
+FAR_OFF = "is far from all others, so it counts as the nearest usual one unless more like it come"
 SILENCE = (
     "Only some decisions get a reward, and hardly any gets 0, so those that go on waiting count as "
     "0. If their rewards are just unknown, make the agent with unrewarded='unknown'."
@@ -41,15 +43,13 @@ def findings(state: ObservedState) -> Iterator[tuple[str, str]]:
             yield "silence", SILENCE
     arm, context = state.options.arm_features, state.options.context
     names = [*arm.names, *arm.flag_names] if arm and structure.items > 1 else []
-    names = ["reward", *(f"value of {name!r}" for name in (*names, *context.names))]
     for column, value in fit.wild.tolist():
-        # A user's number is left out, as a warning is stored and shown.
-        what = f"A reward of {value:g}" if not column else f"A {names[int(column)]}"
-        yield (
-            f"wild {column:g}",
-            f"{what} is far from all others, so it counts as the nearest usual one unless more "
-            "like it come" + ("." if column else "; if it is wrong, call correct."),
-        )
+        if column:  # a user's number is left out, as a warning is stored and shown
+            name = [*names, *context.names][int(column) - 1]
+            yield f"wild {name!r}", f"A value of {name!r} {FAR_OFF}."
+        else:
+            message = f"A reward of {value:g} {FAR_OFF}; if it is wrong, call correct."
+            yield f"{WILD_REWARD} {value:g}", message
 
 
 def caveats(state: AnyState) -> list[str]:

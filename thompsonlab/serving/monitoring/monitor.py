@@ -13,7 +13,7 @@ from thompsonlab.serving.learning.feedback_rows import REWARDS, TRIALS
 from thompsonlab.serving.learning.learner import Learner
 from thompsonlab.serving.learning.observed import AnyState, ObservedState
 from thompsonlab.serving.monitoring.assumptions import FEWEST_ROWS, contradictions
-from thompsonlab.serving.monitoring.findings import findings
+from thompsonlab.serving.monitoring.findings import WILD_REWARD, findings
 
 WINDOW = 1024  # the recent rows that a model is checked on
 CHECK_EVERY = 256  # rows, and until then whenever their number has doubled
@@ -63,8 +63,11 @@ class Monitor:
     def report(self, state: AnyState) -> None:
         """Warn of what the observation model's last fit found, if it is a new one."""
         if isinstance(state, ObservedState) and state.posterior is not self._fit:
-            self._fit = state.posterior
-            for key, message in findings(state):
+            self._fit, found = state.posterior, dict(findings(state))
+            for key in self.warned.keys() - found.keys():
+                if key.startswith(WILD_REWARD):  # which has been corrected, or has recurred
+                    del self.warned[key]
+            for key, message in found.items():
                 self.warn(key, message)
 
     def _watch(self, learner: Learner) -> None:
