@@ -2,7 +2,7 @@
 
     python benchmarks/rare_rewards.py [STUDY ...]
 
-The niches and the loans were made up apart from `auto`, and none of its settings was tuned on them.
+`auto`'s model of real rewards was designed on the wheel and the mushrooms, and not on the others.
 """
 
 import dataclasses
@@ -17,7 +17,7 @@ import thompsonlab as tl
 from thompsonlab.environments.base import OneTask, Round, all_available
 from thompsonlab.studies.classes import mushroom, wheel
 
-AGENTS, SEED = ["auto", "linear-ts-unknown-noise"], 34
+AGENTS, SEED = ["auto", "linear-ts-unknown-noise"], 64109
 
 
 class Niches(OneTask):
@@ -56,6 +56,36 @@ class Loans(OneTask):
         return Round(arms, gains + risk * (losses - gains), paid)
 
 
+class Orders(OneTask):
+    """Four offers, each of which suits other users. About 3% buy, for a log-normal 80 or so."""
+
+    def spec(self, task, horizon):
+        return self.spec_of(horizon, 4, 5, outcome="real", context=5)
+
+    def round(self, key, task):
+        user_key, luck_key, value_key = jax.random.split(key, 3)
+        x = jax.random.normal(user_key, (4,))
+        chances = jax.nn.sigmoid(-4 + jnp.stack([0.5, x[0], x[1] - x[0], jnp.abs(x[2]) - 1]))
+        values = 80 * jnp.exp(0.8 * jax.random.normal(value_key, (4,)) - 0.8**2 / 2)
+        arms = all_available(jnp.tile(jnp.append(x, 1), (4, 1)))
+        return Round(arms, 80 * chances, values * jax.random.bernoulli(luck_key, chances))
+
+
+class Lotteries(OneTask):
+    """A sure 1, or three tickets for 100. Each wins 0.2% of draws, or 6% for a fifth of users."""
+
+    def spec(self, task, horizon):
+        return self.spec_of(horizon, 4, 5, outcome="real", context=5)
+
+    def round(self, key, task):
+        user_key, luck_key = jax.random.split(key)
+        x = jax.random.uniform(user_key, (4,))
+        chances = jnp.where(x[:3] > 0.8, 0.06, 0.002)
+        paid = 100.0 * jax.random.bernoulli(luck_key, chances)
+        arms = all_available(jnp.tile(jnp.append(x, 1), (4, 1)))
+        return Round(arms, jnp.append(1.0, 100 * chances), jnp.append(1.0, paid))
+
+
 def made_up(environment):
     name, about = type(environment).__name__.lower(), environment.__doc__
     shape = {"horizon": 3000, "runs": 16, "checkpoints": ()}
@@ -67,10 +97,12 @@ def mushrooms():
 
 
 STUDIES = {
-    "wheel": lambda: dataclasses.replace(wheel(), runs=32),
-    "mushroom": mushrooms,
+    "wheel": lambda: dataclasses.replace(wheel(), runs=64),
+    "mushroom": lambda: dataclasses.replace(mushrooms(), runs=32),
     "niches": lambda: made_up(Niches()),
     "loans": lambda: made_up(Loans()),
+    "orders": lambda: made_up(Orders()),
+    "lotteries": lambda: made_up(Lotteries()),
 }
 
 if __name__ == "__main__":

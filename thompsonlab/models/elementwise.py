@@ -70,11 +70,13 @@ def lane_by_lane(function: Callable[..., T], *arguments: Any) -> T:
     return call(arrays)
 
 
-def put(array: Array, place: Array, value: Array, wanted: Array | bool = True) -> Array:
+def put(
+    array: Array, place: Array, value: Array, wanted: Array | bool = True, axis: int = 0
+) -> Array:
     """The array with one entry replaced, if wanted. XLA does it in place, unlike a scatter."""
     if wanted is not True:
-        value = jnp.where(wanted, value, jax.lax.dynamic_index_in_dim(array, place, keepdims=False))
-    return jax.lax.dynamic_update_index_in_dim(array, jnp.asarray(value, array.dtype), place, 0)
+        value = jnp.where(wanted, value, jax.lax.dynamic_index_in_dim(array, place, axis, False))
+    return jax.lax.dynamic_update_index_in_dim(array, jnp.asarray(value, array.dtype), place, axis)
 
 
 def ratio(above: Array | float, below: Array) -> Array:

@@ -170,7 +170,8 @@ def test_an_arm_that_has_yet_to_pay_keeps_a_chance():
 def test_optimism_moves_choices_and_leaves_beliefs_alone():
     rng = np.random.default_rng(0)
     x, risky = rng.uniform(-1, 1, 600), np.arange(600) % 100 == 0
-    paid = np.where(risky, -0.1, rng.normal(size=600))
+    paid = rng.normal(size=600)
+    paid[risky] = -0.1 + np.resize([0.5, -0.5], 6)  # were they equal, heavy tails would hide it
     plain, hopeful = (after(risky, paid, x, scale=0.3, optimism=each) for each in (0.0, 2.0))
     pd.testing.assert_frame_equal(plain.beliefs([0]), hopeful.beliefs([0]))
     assert hopeful.probabilities([0])["risky"] > plain.probabilities([0])["risky"] + 0.25
@@ -257,3 +258,11 @@ def test_an_arm_whose_rewards_hardly_vary_is_tried_more_than_a_noisy_one():
     rewards = [np.where(risky, rng.normal(0, sd, 600), 1) for sd in (0.01, 0.3)]
     flat, noisy = (after(risky, paid, x).beliefs([0]).loc["risky"] for paid in rewards)
     assert flat["high"] > 1 > noisy["high"]
+
+
+@pytest.mark.thorough
+def test_a_constant_arm_that_takes_most_rows_is_not_doubted():
+    rng = np.random.default_rng(0)
+    x, risky = rng.uniform(-1, 1, 600), np.arange(600) % 3 == 0
+    safe = after(risky, risky * rng.normal(0, 1, 600), x).beliefs([0]).loc["safe"]
+    assert safe["high"] - safe["low"] < 0.3  # counted as 8 trials, its 400 would give about 1.5

@@ -75,7 +75,7 @@ class InducingBasis(NamedTuple):
         wanted, place, sd = wanted & (self.used < room), self.used, jnp.sqrt(jnp.abs(residual))
         explained = only_if(wanted, lambda white: white @ self.whitening, white)
         row = (jax.nn.one_hot(place, room) - explained) / sd
-        centres = jnp.where(wanted & (jnp.arange(room) == place), point[:, None], self.centres)
+        centres = put(self.centres, place, point, wanted, axis=1)
         whitening = put(self.whitening, place, row, wanted)
         basis = self._replace(centres=centres, whitening=whitening, used=self.used + wanted)
         return basis, put(white, place, sd, wanted)

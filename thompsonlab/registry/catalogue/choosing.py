@@ -16,7 +16,7 @@ from thompsonlab.registry.recipe import Recipe
 from thompsonlab.samplers.base import Sampler
 
 # Of gp-ts; docs/results/classes.md has their tuning.
-FOR_CLICKS, FOR_OTHERS = {"scale": 0.1}, {"scale": 0.3, "optimism": 1.5}
+FOR_CLICKS, FOR_OTHERS = {"scale": 0.1}, {"scale": 0.3, "optimism": 2.0}
 
 
 def picked(problem: BanditProblem) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -15,22 +16,19 @@ class Extremes(NamedTuple):
     greatest: Array
 
     @classmethod
-    def none(cls) -> Self:
+    def none(cls, shape: tuple[int, ...] = ()) -> Self:
         """Before any values."""
-        far = jnp.full((), jnp.inf, float)
+        far = jnp.full(shape, jnp.inf, float)
         return cls(far, far, -far, -far)
 
     @classmethod
     def of(cls, rows: Array, count: Array) -> Self:
         """Of each column, in the first so many of (rows, columns)."""
-        places = jnp.arange(len(rows))[:, None]
 
-        def two_least(values: Array) -> tuple[Array, Array]:
-            values = jnp.where((places < count) & ~jnp.isnan(values), values, jnp.inf)
-            return values.min(0), values.min(0, where=places != values.argmin(0), initial=jnp.inf)
+        def add(place: Array, so_far: Self) -> Self:
+            return so_far.adding(rows[place], ~jnp.isnan(rows[place]))
 
-        greatest, next_greatest = two_least(-rows)
-        return cls(*two_least(rows), -next_greatest, -greatest)
+        return jax.lax.fori_loop(0, count, add, cls.none(rows.shape[1:]))
 
     def adding(self, value: Array, wanted: Array) -> Self:
         """With this value too, if wanted."""

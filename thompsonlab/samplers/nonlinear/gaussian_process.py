@@ -42,8 +42,8 @@ class GaussianProcess(Sampler):
         optimism: Raises, by so many sds, the estimate towards which a `Thompson` agent's scale
             shrinks its draws. Beliefs and predictions stay as they are.
         robust: It allows for rare, large values. A lone reward or feature far from all others is
-            clipped until a second is seen, an arm whose rewards have hardly varied is explored
-            more, and no arm's amplitude exceeds the rewards' variance.
+            clipped until a second is seen, a seldom played arm whose rewards have hardly varied is
+            explored more, and an arm's amplitude is kept within half of the rewards' variance.
         restarts: It starts afresh when rewards fall well below its predictions. So it takes rows
             to come in the order of time.
 

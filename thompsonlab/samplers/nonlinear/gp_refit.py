@@ -33,8 +33,8 @@ QUIETEST = 1e-6  # the least noise variance, as a share of the rewards' variance
 AMPLITUDES = 1e-3, 1e4  # the least and the most
 # Of a robust fit:
 FEATURE_REACH = 1.0  # how far a feature's lone value may stretch its scale, in the others' range
-WIDEST = 1.0  # the most amplitude for real rewards, as a share of their variance
-FLAT_VARIANCE, FLAT_WORTH = 0.04, 0.1  # see `_worth`
+WIDEST = 0.5  # the most amplitude for real rewards, as a share of their variance
+FLAT_VARIANCE, FLAT_WORTH, SHARE_POWER = 0.04, 0.02, 4  # see `_worth`
 
 
 def refitted(state: ProcessState, length: Array | float, robust: bool) -> ProcessState:
@@ -115,7 +115,8 @@ def _worth(rows: FirstRows, scales: RewardScales) -> Array:
     """(blocks,) From `FLAT_WORTH` for one whose rewards have hardly varied, up to 1.
 
     An arm that pays seldom and much looks just so until it first pays. Halfway lies one that has
-    shown `FLAT_VARIANCE` of all the rewards' variance.
+    shown `FLAT_VARIANCE` of all the rewards' variance. One that is played nearly as much as any
+    counts in full: it needs no more trials, and doubts of it would only push users to worse arms.
     """
 
     def mean(values: Array) -> Array:
@@ -124,7 +125,8 @@ def _worth(rows: FirstRows, scales: RewardScales) -> Array:
 
     rewards = scales.standard(rows.rewards, rows.trials)
     variances = mean(rows.trials * (rewards - mean(rewards)[rows.block]) ** 2)
-    return FLAT_WORTH ** (1 / (1 + (variances / FLAT_VARIANCE) ** 2))
+    worth = FLAT_WORTH ** (1 / (1 + (variances / FLAT_VARIANCE) ** 2))
+    return jnp.maximum(worth, ratio(rows.counts, rows.counts.max()) ** SHARE_POWER)
 
 
 def _with_normal_sites(state: ProcessState) -> ProcessState:
