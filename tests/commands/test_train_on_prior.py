@@ -1,3 +1,5 @@
+from unittest import mock
+
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -7,6 +9,7 @@ import pytest
 import scipy
 
 import thompsonlab as tl
+from thompsonlab.models.sequence import prior_draws
 from thompsonlab.registry.prior_training import PriorTraining
 
 
@@ -94,3 +97,13 @@ def test_it_stands_in_an_audit_for_the_variables_that_mean_rewards_determine():
 def test_a_feature_that_the_typical_users_never_vary_is_refused():
     with pytest.raises(tl.InputError, match="Column 2 of context never varies"):
         tl.train_on_prior(tl.GLM(per_arm=True), 2, [[0.5, 1], [0.7, 1]])
+
+
+@pytest.mark.thorough
+def test_a_comparison_examines_the_prior_once():
+    agents = {"ps-ar": {"past_arms": 50, "epochs": 1}}
+    world = tl.PriorPredictive(unlike_coins, 2)
+    study = tl.Study(name="coins", environment=world, model=world.model)
+    with mock.patch.object(prior_draws, "structure_of", wraps=prior_draws.structure_of) as examine:
+        tl.compare(study, agents=agents, runs=2, horizon=5)
+    assert examine.call_count == 1

@@ -10,6 +10,7 @@ from thompsonlab.models.base import Model, Spec
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.models.sequence.training import Trained
 from thompsonlab.registry.learned_prior import LearnedPrior
+from thompsonlab.registry.prior_training import PriorTraining
 from thompsonlab.registry.trainers import NetworkTrainer
 from thompsonlab.samplers.base import Sampler
 
@@ -28,6 +29,7 @@ class BanditProblem:
         oracle: The sampler that knows the true prior, in a simulation that has one.
         contexts: Gives (rows, features) a sample of the arms' features, if one is known.
         seed, training, checking: For training on the model's prior, as in `NetworkTrainer`.
+        examined: The model's prior, once it has passed the checks for PS-AR. Copies share it.
     """
 
     spec: Spec
@@ -41,6 +43,7 @@ class BanditProblem:
     seed: int = 0
     training: dict[str, Trained] = field(default_factory=dict)
     checking: bool = False
+    examined: list[PriorTraining] = field(default_factory=list)
 
     def noting(self, training: dict[str, Trained], checking: bool) -> "BanditProblem":
         """The problem whose training of any kind is noted here, or skipped if `checking`."""

@@ -177,15 +177,10 @@ def _ps_ar(
     """PS-AR trained on draws from the prior of the problem's model."""
     if problem.autoscale:
         raise InputError("It is trained on a stated prior, and there is none; give a model.")
-    if problem.contexts is not None:
-        contexts = problem.contexts()
-    elif problem.spec.features == 1:
-        contexts = np.ones((1, 1))
-    else:
-        raise InputError(
-            "It is trained before any user comes; give train_on_prior some typical users' contexts."
-        )
-    checked = PriorTraining.of(problem.model, problem.spec, contexts, problem.seed)
+    if not problem.examined:
+        given = problem.model, problem.spec, _typical_contexts(problem), problem.seed
+        problem.examined.append(PriorTraining.of(*given))
+    checked = problem.examined[0]
     sampler = checked.sampler(past_arms, epochs, users, problem.training, problem.checking)
     return Thompson(sampler, scale)
 
@@ -244,6 +239,16 @@ def _one_draw(problem: BanditProblem) -> Agent:
 def _uniform_ts_tuned(problem: BanditProblem, scale: float = 1.0) -> Agent:
     """A uniform prior, with draws shrunk to the mean."""
     return Thompson(ConjugateBeta(), scale)
+
+
+def _typical_contexts(problem: BanditProblem) -> np.ndarray:
+    if problem.contexts is not None:
+        return problem.contexts()
+    if problem.spec.features == 1:
+        return np.ones((1, 1))
+    raise InputError(
+        "It is trained before any user comes; give train_on_prior some typical users' contexts."
+    )
 
 
 def _flexible(
