@@ -76,3 +76,14 @@ def test_the_network_learns_a_prior_with_two_peaks_that_no_gaussian_has(tmp_path
 
     assert between_the_peaks(untrained) > 0.25 > 0.12 > between_the_peaks(trained)
     assert between_the_peaks(tl.load_model(tmp_path / "model")) == between_the_peaks(trained)
+
+
+def test_a_live_agent_warns_of_users_far_from_those_that_its_model_was_trained_on():
+    users = np.random.default_rng(0).normal(size=(40, 50, 1))
+    users = np.concatenate([users, np.ones_like(users)], 2)
+    model = tl.RegressionNN(tl.PastArms.from_sequences(users[..., 0] > 0.5, contexts=users))
+    agent = tl.live(["a", "b"], tl.Thompson(tl.RegressionPSAR(model, users=4)), context=["age"])
+    agent.record("a", 1, context={"age": 9})
+    assert not any(agent.diagnostics().values())
+    with pytest.warns(UserWarning, match="over 10 sds from the contexts .*: 2"):
+        agent.record(["a", "b", "a"], [1, 0, 0], context={"age": [40, -12, 0]})

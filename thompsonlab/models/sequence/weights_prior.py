@@ -100,6 +100,10 @@ class WeightsPrior(eqx.Module):
         bent = jnp.maximum(jnp.append(scaled, 1) @ self.bends.value, 0)
         return jnp.concatenate([scaled, bent, jnp.ones(1)]) @ self.loadings.value
 
+    def is_cut_off(self, features: Array) -> Array:
+        """Whether `design` cuts off any of one user's features, as too far from past users'."""
+        return (jnp.abs(self.context_standardiser(features)) > CLIP_SDS).any()
+
     def centre(self, attributes: Array) -> Array:
         """(size,) The mean of one arm's weights."""
         return jnp.append(self.standardiser(attributes), 1) @ self.centres.value

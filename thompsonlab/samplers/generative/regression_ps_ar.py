@@ -11,18 +11,27 @@ from jax import Array
 from thompsonlab.errors import InputError, require_range
 from thompsonlab.models.base import Arms, Feedback, Spec
 from thompsonlab.models.sequence.base import attributes_of
+from thompsonlab.models.sequence.contextual import CLIP_SDS
 from thompsonlab.models.sequence.regression import Encoding, Memory, RegressionNN
-from thompsonlab.samplers.base import Sampler
+from thompsonlab.samplers.base import Info, Sampler
 from thompsonlab.samplers.generative.contextual_ps_ar import MOST_USERS
 
 USUAL_USERS, SWEEPS = 64, 4
+CUT_OFF = (
+    f"rows with a feature over {CLIP_SDS:g} sds from the contexts that the model was trained on, "
+    "which it cut off there; train it on users like these"
+)
 
 
 class SequenceMemories(NamedTuple):
-    """Each sequence's attributes and outcomes so far, as the model reads them."""
+    """Each sequence's attributes and outcomes so far, as the model reads them.
+
+    `cut_off` counts the rows that had a feature beyond the model's range.
+    """
 
     encodings: Encoding
     memories: Memory
+    cut_off: Array
 
 
 class RegressionPSAR(Sampler):
@@ -72,7 +81,7 @@ class RegressionPSAR(Sampler):
             spec.require_fixed_arms("A model of one arm's outcomes")
         attributes = attributes_of(spec, self.attributes)[: 1 if self.shared else None]
         memories = jax.vmap(self.model.blank, axis_size=len(attributes))()
-        return SequenceMemories(jax.vmap(self.model.encode)(attributes), memories)
+        return SequenceMemories(jax.vmap(self.model.encode)(attributes), memories, jnp.int32(0))
 
     def observe(self, state: SequenceMemories, feedback: Feedback) -> SequenceMemories:
         model, rows = self.model, feedback.cleaned()
@@ -99,7 +108,9 @@ class RegressionPSAR(Sampler):
         # Rows that come together are read again, so that their order leaves no trace.
         sweeps = 1 if gaussian or len(rows.arm) == 1 else SWEEPS
         start = state.memories, jnp.zeros((len(rows.arm), 2))
-        return state._replace(memories=jax.lax.fori_loop(0, sweeps, sweep, start)[0])
+        memories = jax.lax.fori_loop(0, sweeps, sweep, start)[0]
+        far = jax.vmap(model.prior.is_cut_off)(rows.features) & (rows.trials > 0)
+        return state._replace(memories=memories, cut_off=state.cut_off + far.sum(dtype=jnp.int32))
 
     def draw(self, key: Array, state: SequenceMemories, arms: Arms) -> Array:
         model, (user_key, outcome_key) = self.model, jax.random.split(key)
@@ -116,17 +127,21 @@ class RegressionPSAR(Sampler):
             return model.weights(encoding, memory) + later
 
         keys = jax.random.split(outcome_key, len(state.memories.shift))
-        weights = jax.vmap(completed)(keys, *state)
+        weights = jax.vmap(completed)(keys, state.encodings, state.memories)
         offered = jax.vmap(model.prior.design)(arms.features)
         predictors = model.prior.level.value + (offered * weights).sum(1)
         return model.prior.likelihood.expected(predictors, jnp.zeros(()))
 
     def estimate(self, state: SequenceMemories, arms: Arms) -> Array:
         designs, own = jax.vmap(self.model.prior.design)(arms.features), 0
+        known = state.encodings, state.memories
         if self.shared:
-            state, own = jax.tree.map(lambda part: part[0], state), None  # type: ignore[assignment]
-        moments = jax.vmap(self.model.predictor, (own, own, 0))(*state, designs)
+            known, own = jax.tree.map(lambda part: part[0], known), None  # type: ignore[assignment]
+        moments = jax.vmap(self.model.predictor, (own, own, 0))(*known, designs)
         return self.model.prior.likelihood.expected(*moments)
 
     def predicted_draw(self, state: SequenceMemories, arms: Arms) -> Array:
         return self.estimate(state, arms)
+
+    def diagnostics(self, state: SequenceMemories) -> Info:
+        return {CUT_OFF: state.cut_off}
