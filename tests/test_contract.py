@@ -31,7 +31,8 @@ OTHERS = {
     "shared-effect": (Thompson(SharedEffect(sd=0.3)), "beta-mixture"),
     "categorical": (Thompson(CategoricalPGGibbs(GLM(Categorical((0, 1))), 5)), "categorical"),
 }
-COMPILED = [name for name in (*AGENTS, *OTHERS, "not anchored") if name != "tree-ts"]
+PLAIN = "tree-ts", "mixed-ts"
+COMPILED = [name for name in (*AGENTS, *OTHERS, "not anchored") if name not in PLAIN]
 EVERY_AGENT = pytest.mark.parametrize("name", COMPILED)
 # The usual agents of these studies are run elsewhere, and would only be compiled again.
 QUICK_AGENTS = dict.fromkeys(("classes", "digits", "mushroom", "wheel", "robustness"), "linear-ts")

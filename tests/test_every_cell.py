@@ -146,7 +146,8 @@ def test_live_learns_and_goes_on_alike_from_its_file(cell, name, tmp_path):
                 agent.export()
         else:
             assert agent.export().arms == agent.arms
-            assert exports_with_features(agent._state.learner) == (stored == "yes")
+            learner = agent._state.learner  # None where the NumPy model chooses, with any features
+            assert (learner is None or exports_with_features(learner)) == (stored == "yes")
 
 
 @pytest.mark.parametrize(("cell", "names"), cells("replay", False).items())

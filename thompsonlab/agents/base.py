@@ -118,7 +118,8 @@ class PlainAgent(Protocol):
     """An ordinary mutable object that plays one run. Its arguments hold NumPy arrays.
 
     It is made afresh for each run by calling its class, or any function, with the problem's `Spec`
-    and a `numpy.random.Generator`.
+    and a `numpy.random.Generator`. If it sets `takes_times = True`, a study with delays tells it
+    of each visit at once and of its reward when that comes, by `Feedback.timing`.
     """
 
     def act(self, arms: Arms) -> int:

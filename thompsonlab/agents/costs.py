@@ -25,6 +25,11 @@ ON_MEANS = Thompson, Greedy, OnDraws, SquareCB
 
 def require_takes_costs(agent: AnyAgent) -> None:
     """Refuse an agent that would go on choosing by rewards alone."""
+    if not isinstance(agent, Agent):
+        raise InputError(
+            "It runs outside JAX, so costs cannot be taken off its draws; leave out this agent, or "
+            "the costs."
+        )
     inner = agent.agent if isinstance(agent, Standardised) else agent
     even_split = isinstance(inner, ABTest) and inner.share == 1
     if not (isinstance(inner, (*ON_MEANS, Random, Always)) or even_split):

@@ -1,7 +1,8 @@
 """Thompson sampling on the mixed-effects model, which runs on NumPy and needs no compiling."""
 
+import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -47,6 +48,8 @@ class MixedEffects:
 class MixedPlayer:
     """One run. Each update is a moment of time, so arms are compared within periods."""
 
+    takes_times = True
+
     def __init__(self, spec: Spec, rng: np.random.Generator) -> None:
         self._spec, self._rng = spec, rng
         self._users = spec.context or 1
@@ -54,34 +57,45 @@ class MixedPlayer:
         self._arms = np.arange(spec.arms) * spec.fixed_arms
         structure = Structure.of(spec.outcome, (self._arms[-1] + 1, items, self._users))
         unknown = np.tile(np.append(np.full(items - 1, np.nan), 1), (self._arms[-1] + 1, 1))
-        self._state, self._fresh, self._updates = MixedState.start(structure, unknown), 0.0, 0
-        self._waiting: list[np.ndarray] = []
+        self._adopt(MixedState.start(structure, unknown))
+        self._updates = 0
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Its parts are replaced and never changed, so only the generator may need copying."""
+        twin = copy.copy(self)
+        twin._rng = copy.deepcopy(self._rng, memo)
+        return twin
 
     def act(self, arms: Arms) -> int:
         """The available arm with the largest draw."""
         state, raw = self._state, self._raw(arms.features)
         centres, widths = state.posterior.units
-        standard = np.nan_to_num((raw - centres) / np.where(widths > 0, widths, 1))
-        ones, split = np.ones((len(raw), 1)), state.ledger.structure.items - 1
-        items, user = np.hstack([standard[:, :split], ones]), np.append(standard[0, split:], 1)
-        belief = state.posterior.belief.of_arms(self._arms)
-        (drawn,), _ = belief.draws(self._rng, items, user, 1)
+        standard, split = np.ones((len(raw), raw.shape[1] + 1)), state.ledger.structure.items - 1
+        standard[:, :-1] = np.where(raw == raw, raw - centres, 0) / np.where(widths > 0, widths, 1)
+        items = np.concatenate([standard[:, :split], standard[:, -1:]], axis=1)
+        (drawn,), _ = self._belief.draws(self._rng, items, standard[0, split:], 1)
         scores = np.where(arms.available, drawn, -np.inf)
-        return int(self._rng.choice(np.flatnonzero(scores == scores.max())))
+        (best,) = (scores == scores.max()).nonzero()
+        return int(best[0] if len(best) == 1 else self._rng.choice(best))
 
     def update(self, feedback: Feedback) -> None:
         """Learn from rows of feedback."""
-        raw, self._updates = self._raw(feedback.features), self._updates + 1
+        raw, timing, now = self._raw(feedback.features), feedback.timing, self._updates
         rows = np.zeros((len(raw), FEATURES.start + raw.shape[1]))
         rows[:, ID], rows[:, ARM], rows[:, POSITION] = np.nan, self._arms[feedback.arm], 1
-        rows[:, TIME], rows[:, FEATURES] = self._updates, raw
+        rows[:, TIME], rows[:, FEATURES] = now if timing is None else timing.visited, raw
         rows[:, TOTAL], rows[:, RECORDED] = feedback.rewards, feedback.trials
-        self._waiting.append(rows[rows[:, RECORDED] > 0])
-        self._fresh += rows[:, RECORDED].sum()
-        if self._fresh >= self._state.posterior.due:
-            rows, self._waiting, self._fresh = np.vstack(self._waiting), [], 0.0
-            state = self._state.at(self._updates, timed=True)
-            self._state = state.recording(rows, np.full(len(rows), -1.0)).refitted()
+        scatter = np.full(len(rows), -1.0) if feedback.scatter is None else feedback.scatter
+        real = np.asarray((rows[:, RECORDED] > 0) | (timing is not None and timing.late))
+        state = self._state.at(now if timing is None else float(timing.known.max()), timed=True)
+        self._state = state.recording(rows[real], np.asarray(scatter)[real])
+        self._fresh, self._updates = self._fresh + rows[:, RECORDED].sum(), now + 1
+        if self._fresh >= state.posterior.due:
+            self._adopt(self._state.refitted())
+
+    def _adopt(self, fitted: MixedState) -> None:
+        self._state, self._fresh = fitted, 0.0
+        self._belief = fitted.posterior.belief.of_arms(self._arms)
 
     def _raw(self, features: Any) -> np.ndarray:
         """As `uncrossed`, in NumPy."""

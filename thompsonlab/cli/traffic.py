@@ -40,6 +40,9 @@ def replay(
     converted_at: Annotated[
         str | None, option("The column of the times at which rewards came, or none.")
     ] = None,
+    position: Annotated[
+        str | None, option("The column of each decision's place in its top list, or none.")
+    ] = None,
     features: Annotated[
         str | None,
         option(

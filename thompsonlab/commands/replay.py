@@ -36,13 +36,14 @@ from thompsonlab.registry.real_traffic import named_agent, require_used, traffic
 from thompsonlab.reports.result import output_folder
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.runtime.programs import forget_users_code, make_room
-from thompsonlab.runtime.progress import progress_bar
+from thompsonlab.runtime.progress import notice, progress_bar
 from thompsonlab.serving.inputs.priors import PriorDescriber
 from thompsonlab.serving.learning.learner import precision
 
 MOST_RUNS = 1000
 EVENT_COLUMNS = *USUAL_NAMES, "features"
 REFIT_HORIZON = 5000  # beyond this, agents that refit on all data are left out unless named
+MOST_PLAIN_STEPS = 200_000  # events times runs; so is the live default, which is not compiled
 
 
 @repeatable
@@ -86,15 +87,16 @@ def replay(
         runs: Passes through the log for each agent that learns.
         seed: The root of all randomness.
         out: A folder to save the result in.
-        **columns: The columns for `arm`, `reward`, `propensity`, `time`, `eligible`, `user` and
-            `converted_at`, where they lack the usual names; "none" leaves one of the last four
-            out. The propensity may be "uniform" if arms were drawn evenly at random. `features`
-            lists the columns known before each decision: by default, those whose names start
-            with "context" or "user_feature".
+        **columns: The columns for `arm`, `reward`, `propensity`, `time`, `eligible`, `user`,
+            `converted_at` and `position`, where they lack the usual names; "none" leaves one of
+            the last five out. The propensity may be "uniform" if arms were drawn evenly at
+            random. `features` lists the columns known before each decision: by default, those
+            whose names start with "context" or "user_feature".
 
     Returns:
         Each agent's estimated value, with its 95% interval unless the log cannot support one;
-        and the `winner`, or the reasons why a verdict is `withheld`.
+        and the `winner`, or the reasons why a verdict is `withheld`. For top lists that were
+        filled from the top, values are for the first position.
 
     Raises:
         InputError: If the log lacks arms, rewards or propensities, or an agent does not fit it.
@@ -131,7 +133,9 @@ def replay(
     others = {label: given for label, given in lineup.items() if label not in fixed}
     if lineup and not others and any(part is not None for part in (model, family, prior)):
         raise InputError("Fixed policies take no model, family or prior; add an agent, or drop it.")
-    built, recorded = _built(others if lineup else _usual(problem), problem, seed)
+    built, recorded = _built(
+        others if lineup else _usual(problem, len(log.rewards) * runs), problem, seed
+    )
     require_used([agent for agent, _ in built.values()], problem, model, family)
     if out is not None:
         output_folder(out)
@@ -165,10 +169,15 @@ def replay(
     )
 
 
-def _usual(problem: BanditProblem) -> dict[str, str]:
+def _usual(problem: BanditProblem, steps: int) -> dict[str, str]:
     """The live default, both with and without any learned prior, beside simple rivals."""
-    plain = default_agent(replace(problem, learned=None, trainer=None))
+    unlearned = replace(problem, learned=None, trainer=None)
+    plain, live = default_agent(unlearned), default_agent(unlearned, live=True)
     names: list[Any] = ["random", *["laplace-ts-stream"] * (plain != "dense-nuts-ts"), plain]
+    if steps <= MOST_PLAIN_STEPS:
+        names.append(live)
+    elif live != plain:
+        notice(f"The live default is slow on so long a log; to replay it, name {live} in --agents.")
     names += ["uniform-ts"] * (problem.spec.outcome == "binary")
     names += ["epsilon-greedy"] * (problem.spec.capacity <= REFIT_HORIZON)
     return {name: name for name in [*names, default_agent(problem)] if isinstance(name, str)}

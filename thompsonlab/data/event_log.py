@@ -18,7 +18,8 @@ class LogReading:
     Attributes:
         roles: Every column's role, in words, such as "the arm", "checked" or "ignored".
         repeats: The number of repeat visits that were merged into their users' first.
-        kept: (rows,) Which rows became events, if those too recent to have paid were left out.
+        kept: (rows,) Which rows became events, if any were left out.
+        recent: The number that were left out as too recent to have paid.
         unsettled: Whether too many were that recent to leave them out.
         pruned: The number of users whose first visit, and so whose propensity, is not in the log.
         guests: The rows with no user, and how many times the variance grows if they return.
@@ -32,6 +33,7 @@ class LogReading:
     pruned: int = 0
     guests: tuple[int, float] = 0, 1.0
     direction: str | None = None
+    recent: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,8 @@ class Events:
         units: (events,) Each event's user, numbered from 0, if any user has several.
         segments: For each column that the split is checked by, each event's segment.
         reading: What else was made of the table.
+        positions: (events,) Each one's place in its list, if the log has several.
+        whole: The log in all its positions, if these events are its first position's alone.
     """
 
     arms: tuple[str, ...]
@@ -74,6 +78,8 @@ class Events:
     units: np.ndarray | None = None
     segments: Mapping[str, np.ndarray] = field(default_factory=dict)
     reading: LogReading = field(default_factory=LogReading)
+    positions: np.ndarray | None = None
+    whole: "Events | None" = None
 
     @functools.cached_property
     def context(self) -> np.ndarray:
@@ -118,13 +124,22 @@ class Events:
     def take(self, kept: np.ndarray) -> "Events":
         """The events that a mask marks."""
         names = "played", "rewards", "propensities", "users", "offered"
+        rows = np.ones(len(kept), bool) if self.reading.kept is None else self.reading.kept.copy()
+        rows[rows.copy()] = kept
+        units = None if self.units is None else pd.factorize(self.units[kept])[0]
         return replace(
             self,
             **{name: getattr(self, name)[kept] for name in names},
             items=self.items[kept] if self.items.ndim == 3 else self.items,
             order=(np.cumsum(kept) - 1)[self.order[kept[self.order]]],
             picks={name: picked[kept] for name, picked in self.picks.items()},
-            units=None if self.units is None else pd.factorize(self.units[kept])[0],
+            units=None if units is None or units.max() + 1 == len(units) else units,
             segments={name: codes[kept] for name, codes in self.segments.items()},
-            reading=replace(self.reading, kept=kept),
+            reading=replace(self.reading, kept=rows),
+            positions=None if self.positions is None else self.positions[kept],
         )
+
+    def first_position(self) -> "Events":
+        """The events at the top of their lists."""
+        assert self.positions is not None
+        return replace(self.take(self.positions == self.positions.min()), whole=self)

@@ -16,6 +16,7 @@ from thompsonlab.data.decision_features import with_decision_features
 from thompsonlab.data.event_log import Events, LogReading
 from thompsonlab.data.features import numbers
 from thompsonlab.data.labelled import design, levels, read_features
+from thompsonlab.data.positions import POSITION_NAMES, find_positions
 from thompsonlab.data.repeats import fold_repeats, with_lost_propensities
 from thompsonlab.data.table import Source, Table, notice_near_duplicates, open_table
 from thompsonlab.data.user_ids import fill_blank_users
@@ -29,6 +30,7 @@ USUAL_NAMES = {
     "eligible": ("eligible",),
     "user": (*USER_NAMES, "customer", "account_id", "device_id", "session_id"),
     "converted_at": ("converted_at", "conversion_time", "ordered_at"),
+    "position": POSITION_NAMES,
 }
 ROLES = {
     "arm": "the arm",
@@ -38,6 +40,7 @@ ROLES = {
     "eligible": "the arms on offer",
     "user": "the user",
     "converted_at": "the reward's time",
+    "position": "the position",
 }
 CONTEXT_PREFIXES = ("context", "user_feature", "user feature")
 SMALLEST_PROPENSITY = 1e-12
@@ -55,6 +58,7 @@ def read_events(
     eligible: str | None = None,
     user: str | None = None,
     converted_at: str | None = None,
+    position: str | None = None,
     features: Sequence[str] | None = None,
     items: Source | None = None,
     picks: Sequence[str] = (),
@@ -66,11 +70,12 @@ def read_events(
     with open_table(source) as table:
         arm, reward = _required(table, "arm", arm), _required(table, "reward", reward)
         categories, rows = outcome == "category", table.rows
-        pruned = fold_repeats(table, arm, [] if categories else [reward])
         given = {"time": time, "eligible": eligible, "user": user, "converted_at": converted_at}
+        given["position"] = position
         found = table.roles(
             {"arm": arm, "reward": reward, **given}, {role: USUAL_NAMES[role] for role in given}
         )
+        pruned = fold_repeats(table, arm, [] if categories else [reward], found["position"])
         context = _context_columns(table, features, (arm, reward))
         if user is None and found["user"] in context:
             found["user"] = None
@@ -95,6 +100,14 @@ def read_events(
             propensity = _propensity_column(table, propensity)
             logged = _propensities(table, propensity)
             propensities = with_lost_propensities(logged, pruned, played, offered)
+        layout, positions, lower = None, None, np.zeros(table.rows, bool)
+        if column := found["position"]:
+            chance = table.find(propensity)
+            layout = find_positions(table, column, arm, chance, eligible, position is not None)
+        if layout:
+            positions = table.values(layout.column, "number").astype(int)
+            lower = positions > layout.first
+        found["position"] = layout.column if layout else None
         rewards, class_rewards = _rewards(table, reward, categories, values)
         table.refuse_where(reward, np.abs(rewards) > 1e15, "is over the limit of 10^15; rescale it")
         times = np.zeros(table.rows) if time is None else table.values(time, "time")
@@ -108,7 +121,7 @@ def read_events(
         if "features" in table.columns and "features" not in context:
             item_matrix = with_decision_features(table, arms, offers[offered], item_matrix)
             roles |= {"features": "the arms' features"} if item_matrix.ndim == 3 else {}
-        picked = {name: _picks(table, name, arms, offers, offered) for name in picks}
+        picked = {name: _picks(table, name, arms, offers, offered, lower) for name in picks}
 
         settled = np.ones(table.rows, bool)
         if time and found["converted_at"]:
@@ -129,9 +142,11 @@ def read_events(
             units = event_groups.user_codes(table, who)
             guests = event_groups.blank_users(table, who, arm)
         checked = [*context, *(column for column, role in roles.items() if role == "checked")]
+        checked += [layout.column] if layout else []
         segments = {column: event_groups.segment_codes(table, column) for column in checked}
     columns |= {role: "none" for role in given if given[role] == "none" and not columns[role]}
-    unsettled = settled.mean() < FEWEST_SETTLED
+    unsettled = bool(settled.mean() < FEWEST_SETTLED)
+    recent = 0 if unsettled or settled.mean() > MOST_SETTLED else int((~settled).sum())
     events = Events(
         tuple(arms),
         played,
@@ -150,10 +165,12 @@ def read_events(
         units,
         segments,
         LogReading(
-            roles, rows - len(played), None, bool(unsettled), int(pruned.sum()), guests, direction
+            roles, rows - len(played), None, unsettled, int(pruned.sum()), guests, direction, recent
         ),
+        positions,
     )
-    return events if unsettled or settled.mean() > MOST_SETTLED else events.take(settled)
+    events = events.take(settled) if recent else events
+    return events.first_position() if layout and not layout.pooled else events
 
 
 def _times(
@@ -269,11 +286,17 @@ def _context_columns(
 
 
 def _picks(
-    table: Table, name: str, arms: pd.Index, offers: np.ndarray, offered: np.ndarray
+    table: Table,
+    name: str,
+    arms: pd.Index,
+    offers: np.ndarray,
+    offered: np.ndarray,
+    lower: np.ndarray,
 ) -> np.ndarray:
+    """In a `lower` position the pick need not be on offer, as it may have been shown above."""
     column = table.require(name)
     picked = arms.get_indexer(table.values(column, "category"))
-    wrong = (picked < 0) | ~offers[offered, picked]
+    wrong = (picked < 0) | ~(offers[offered, picked] | lower)
     table.refuse_where(column, wrong, "is not an arm that the log had on offer; pick one that was")
     return picked
 

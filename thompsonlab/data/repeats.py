@@ -10,11 +10,13 @@ from thompsonlab.data.table import Table
 from thompsonlab.runtime.progress import notice
 
 
-def fold_repeats(table: Table, arm: str, metrics: Sequence[str]) -> np.ndarray:
+def fold_repeats(
+    table: Table, arm: str, metrics: Sequence[str], position: str | None
+) -> np.ndarray:
     """If there are columns `user` and `repeat`, merge a user's repeats into their first row.
 
     A metric of 0 or 1 becomes whether any visit paid, and any other the sum. If the first visit
-    was pruned, the earliest repeat stands for it.
+    was pruned, the earliest repeat stands for it. Each `position` is merged by itself.
 
     Returns:
         (rows,) Which of the rows that are left are such repeats.
@@ -24,7 +26,8 @@ def fold_repeats(table: Table, arm: str, metrics: Sequence[str]) -> np.ndarray:
     is_repeat = f"coalesce({spellings.binary(table.sql(repeat, 'text'))}, 0) = 1"
     if not table.query(f"SELECT bool_or({is_repeat}) FROM cells").iloc[0, 0]:
         return np.zeros(table.rows, bool)
-    visits = "visits AS (PARTITION BY coalesce({user}, 'row ' || rowid), {arm})"
+    visits = "visits AS (PARTITION BY coalesce({user}, 'row ' || rowid), {arm}, {position})"
+    keys = {"user": user, "arm": arm, "position": position or arm}
     first = f"""coalesce(min(CASE WHEN NOT {is_repeat} THEN rowid END) OVER visits,
         min(rowid) OVER visits)"""
     for metric in metrics:
@@ -39,14 +42,12 @@ def fold_repeats(table: Table, arm: str, metrics: Sequence[str]) -> np.ndarray:
                 ) END AS folded FROM cells WINDOW {visits}
             ) WHERE cells.rowid = place""",
             metric=metric,
-            user=user,
-            arm=arm,
+            **keys,
         )
     repeats = table.change(
         f"""DELETE FROM cells WHERE rowid IN (SELECT rowid FROM cells
             WINDOW {visits} QUALIFY {is_repeat} AND rowid != {first})""",
-        user=user,
-        arm=arm,
+        **keys,
     )
     notice(f"{repeats:,} repeat visits count towards their users' first ones.")
     return table.query(f"SELECT {is_repeat} FROM cells ORDER BY rowid").iloc[:, 0].to_numpy(bool)

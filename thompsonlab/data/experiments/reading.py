@@ -17,6 +17,7 @@ from thompsonlab.data.experiments.roles import MEASURE, find_roles
 from thompsonlab.data.experiments.sources import Sources, open_export
 from thompsonlab.data.experiments.structure import SegmentColumns
 from thompsonlab.data.experiments.sums import ExperimentColumns, add_up
+from thompsonlab.data.positions import POSITION_NAMES, find_positions
 from thompsonlab.data.table import Table, notice_near_duplicates
 from thompsonlab.data.user_ids import fill_blank_users
 from thompsonlab.errors import InputError
@@ -94,6 +95,8 @@ def _settle(table: Table, request: Request) -> ExperimentColumns:
     free, notes = [column for column in free if column not in stacks], []
     if roles["trials"]:
         notes = overlaps.drop_subtotals(table, roles, stacks, [*free, *(segments or ())])
+    elif roles["propensity"] and (position := table.find(*POSITION_NAMES)) in free:
+        notes = _keep_first_position(table, str(position), roles)
     measure = next((column for column in stacks if MEASURE.search(words(column))), None)
     if by is None and (repeated := overlaps.find_metric_column(table, roles, stacks, free)):
         stacks, measure = [*stacks, repeated], measure or repeated
@@ -123,6 +126,20 @@ def _settle(table: Table, request: Request) -> ExperimentColumns:
     return ExperimentColumns(
         header, roles, metrics, squares, stacks, found, repeat, means, measure, other_ids, notes
     )
+
+
+def _keep_first_position(table: Table, column: str, roles: Mapping[str, str | None]) -> list[str]:
+    """Drop a top list's lower positions, unless they tried every arm. Gives the note, if so."""
+    arm, eligible = str(roles["arm"]), table.find("eligible")
+    layout = find_positions(table, column, arm, roles["propensity"], eligible, named=False)
+    if layout is None or layout.pooled:
+        return []
+    dropped = table.change(f"DELETE FROM cells WHERE {layout.sql} > {layout.first}")
+    return [
+        f"All figures are for the first “{column}” of a top list. The {dropped:,} rows in lower "
+        "ones are left out, since the log does not show that the arms above had their full "
+        "chance there."
+    ]
 
 
 def _is_mean(metric: str, roles: Mapping[str, str | None]) -> bool | None:

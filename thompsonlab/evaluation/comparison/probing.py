@@ -77,8 +77,9 @@ class Probe:
     """One agent's runs, in two compiled programs: one plays and the other draws."""
 
     def __init__(self, agent: Any, plan: Plan, key: Array) -> None:
-        sampler = agent.posterior if isinstance(agent, Agent) else None
-        if sampler is None:
+        if not isinstance(agent, Agent):
+            raise InputError("It runs outside JAX, so its draws cannot be read.")
+        if (sampler := agent.posterior) is None:
             raise InputError("It does not draw from a posterior.")
         self.sampler, self.block, self.key = sampler, BLOCK if sampler.side_by_side else 1, key
         recording = Recording(agent, plan.costs, np.asarray(False), key)

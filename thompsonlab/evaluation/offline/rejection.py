@@ -70,7 +70,7 @@ def as_served(agent: AnyAgent, events: Events, spec: Spec) -> tuple[AnyAgent, St
     users, items, rewards = events.users, events.items, events.rewards
     if spec.context == 1:
         users = users[:, :0]
-    elif isinstance(agent, Agent) and agent.takes_missing:
+    elif getattr(agent, "takes_missing", False):
         users = events.pipeline.flagged(users)
     else:
         users = events.pipeline.complete(users)[:, : users.shape[1]]

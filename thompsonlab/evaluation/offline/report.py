@@ -57,15 +57,34 @@ def sections(result: ReplayVerdict, horizon: int, runs: int) -> list[Section]:
         for name, agent in result.ranked().items()
         for method, estimate in agent.estimates.items()
     ]
-    caption = "Mean reward for one event, with 95% intervals. An agent's first row is its headline."
+    caption = f"{_quantity(result).capitalize()}, with 95% intervals."
+    caption += " An agent's first row is its headline."
     figures = [_intervals(result), _overlap(result)]
     note = HORIZONS if len(result.rankings) > 1 else ""
     tables = [_filled(overview(result, horizon), note), *_comparisons(result)]
     return [
         Section("How the log was read", [reading(result.events)]),
         Section("Estimates", [], figures, [*tables, _filled(pd.DataFrame(rows), caption)]),
+        *_positions(result),
         _method(result, horizon, runs),
     ]
+
+
+def _quantity(result: ReplayVerdict) -> str:
+    return "mean reward for one event" + " in the first position" * bool(result.events.whole)
+
+
+def _positions(result: ReplayVerdict) -> list[Section]:
+    if result.positions is None:
+        return []
+    method = (
+        "A position's visibility is how often it is seen for each time that the first is. It is "
+        "estimated from what the same arms earned in neighbouring positions, weighted by their "
+        "propensities. A position's mean also reflects which arms the log put there. No agent's "
+        "value depends on the visibilities."
+    )
+    caption = "Each position as logged, and its visibility with any 95% interval."
+    return [Section("Positions", [method], tables=[ReportTable(result.positions, caption)])]
 
 
 def _filled(frame: pd.DataFrame, caption: str) -> ReportTable:
@@ -94,7 +113,7 @@ def _comparisons(result: ReplayVerdict) -> list[ReportTable]:
 
 def _intervals(result: ReplayVerdict) -> ReportFigure:
     ranked, logged = result.ranked(), result.logged
-    with canvas("mean reward for one event", height=1.4 + 0.35 * len(ranked)) as plot:
+    with canvas(_quantity(result), height=1.4 + 0.35 * len(ranked)) as plot:
         plot.axes.axvspan(logged.low, logged.high, color="#7f7f7f", alpha=0.18, lw=0)
         for place, (name, style) in enumerate(styles(ranked).items()):
             value, low, high = ranked[name].estimate

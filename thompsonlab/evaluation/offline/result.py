@@ -60,6 +60,7 @@ class Replayed(ReplayVerdict, Result):
             for ranking in self.rankings
             for name, (gain, clear) in ranking.rivals.items()
         ]
+        positions = [] if self.positions is None else self.positions.to_dict("records")
         return {
             "winner": self.winner,
             "withheld": list(self.withheld),
@@ -68,6 +69,8 @@ class Replayed(ReplayVerdict, Result):
             "units": len(self.events.unit_sizes),
             "events": len(self.events.rewards),
             "horizon": self.horizon,
+            "positions": positions,
+            "first_position_only": self.events.whole is not None,
             "logged": self.logged._asdict(),
             "agents": agents,
             "comparisons": comparisons,

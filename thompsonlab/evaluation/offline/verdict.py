@@ -1,10 +1,12 @@
 """A log's checks, its policies' values, and the verdict that they earn."""
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from thompsonlab.data.event_log import Events
 from thompsonlab.evaluation.offline import checks
@@ -16,6 +18,7 @@ from thompsonlab.evaluation.offline.comparing import (
 )
 from thompsonlab.evaluation.offline.intervals import Estimate
 from thompsonlab.evaluation.offline.valuing import Valued, value_logged
+from thompsonlab.evaluation.offline.visibility import visibilities
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,6 +46,11 @@ class ReplayVerdict:
         """The one that is clearly ahead of all that it was ranked with."""
         rivals = self.rankings[0].rivals.values() if self.rankings else ()
         return self.rankings[0].leader if rivals and all(r.clear for r in rivals) else None
+
+    @functools.cached_property
+    def positions(self) -> pd.DataFrame | None:
+        """For a log of top lists: each position's events, mean reward and visibility."""
+        return None if self.events.positions is None else visibilities(self.events)
 
     def ranked(self) -> dict[str, Valued]:
         """Fixed policies and then agents that learn, each with the highest estimate first."""

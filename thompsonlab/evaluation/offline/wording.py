@@ -37,10 +37,16 @@ def reading(events: Events) -> str:
         name, least = events.columns["reward"], events.rewards.min()
         earned = f"minus “{name}”" if least < 0 else f"1 less “{name}”"
         sentences.append(f"Less is better, so an event earns {earned}.")
-    if how.kept is not None:
+    if how.recent and how.kept is not None:
         sentences.append(
-            f"Left out, as too recent for a reward to be sure to have come: {(~how.kept).sum():,} "
+            f"Left out, as too recent for a reward to be sure to have come: {how.recent:,} "
             f"of {len(how.kept):,} decisions."
+        )
+    if events.whole is not None:
+        sentences.append(
+            f"The {len(events.whole.rewards) - len(events.rewards):,} decisions in lower positions "
+            "only tell how often those are seen, since the log does not show that the arms above "
+            "had their full chance there."
         )
     named = {
         role: listed([f"“{column}”" for column in roles if roles[column] == role])
@@ -61,15 +67,34 @@ def finding(result: ReplayVerdict, horizon: int) -> list[str]:
     held = _counted(len(events.rewards), "event")
     if events.binary and events.bounded:
         held += _successes(events)
-    sentences = [f"The log holds {held}, and earned {_spelled(result.logged)} an event."]
+    log = "The log" if events.whole is None else "The log's first position"
+    sentences = [f"{log} holds {held}, and earned {_spelled(result.logged)} an event."]
+    if events.whole is not None:
+        sentences.append("All values are for that position, and not for a whole list.")
+    elif events.positions is not None:
+        sentences.append("All values are for one place in a list, averaged over the positions.")
     if result.withheld:
-        return ["No verdict.", *result.withheld, *sentences]
+        return ["No verdict.", *result.withheld, *sentences, *_visibility(result)]
     for ranking in sorted(result.rankings, key=lambda each: result.agents[each.leader].learns):
         if result.agents[ranking.leader].learns:
             first = _counted(horizon, "decision")
             sentences.append(f"Agents that learn are judged apart, on their first {first}.")
         sentences += _ranking(result, ranking)
-    return sentences
+    return sentences + _visibility(result)
+
+
+def _visibility(result: ReplayVerdict) -> list[str]:
+    """Of the two positions after the first. The report's table has them all."""
+    if result.positions is None:
+        return []
+    parts = [
+        f"{_spelled(Estimate(row['visibility'], row['low'], row['high']))} for position "
+        f"{row['position']}"
+        for row in result.positions[1:3].dropna().to_dict("records")
+    ]
+    if not parts:
+        return ["Too few arms earned in several positions to tell how often each is seen."]
+    return [f"How often a position is seen, with the first as 1: {listed(parts)}."]
 
 
 def _ranking(result: ReplayVerdict, ranking: PolicyRanking) -> list[str]:

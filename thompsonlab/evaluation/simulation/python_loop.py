@@ -12,6 +12,7 @@ from jax import Array
 
 from thompsonlab.agents.base import AgentFactory
 from thompsonlab.environments.base import Round, Task
+from thompsonlab.evaluation.simulation.delays import Waiting
 from thompsonlab.evaluation.simulation.plan import Plan, PlayedBlock, fold
 from thompsonlab.models.base import Arms, Feedback, Spec
 from thompsonlab.runtime.programs import light_program, quick_program
@@ -42,7 +43,10 @@ def _play(factory: AgentFactory, plan: Plan, number: int) -> dict[str, np.ndarra
     agent = factory(jax.device_get(spec), np.random.default_rng(np.asarray(seed)))
     regret, reward, arm_rewards = np.zeros(plan.points), np.zeros(plan.points), np.zeros(spec.arms)
     rounds, trials = _rounds(plan, number, task), float(plan.environment.trials)
-    waiting: deque[list[tuple[Any, ...]]] = deque()
+    waiting: deque[Feedback] = deque()
+    unpaid = None
+    if plan.delay and getattr(agent, "takes_times", False):
+        unpaid = Waiting.none(plan.delay.room(True), plan.batch, spec)
     for step in range(plan.steps):
         rows = []
         for (arms, means, rewards, _), heard in itertools.islice(rounds, plan.batch):
@@ -52,12 +56,19 @@ def _play(factory: AgentFactory, plan: Plan, number: int) -> dict[str, np.ndarra
             regret[step // plan.stride] += trials * (means[arms.available].max() - means[arm])
             reward[step // plan.stride] += rewards[arm]
             arm_rewards += rewards * arms.available
-            rows.append((arm, arms.features[arm], heard[arm], trials))
-        waiting.append(rows)
-        if len(waiting) <= (plan.delay.window if plan.delay else 0):
-            continue
-        rows = waiting.popleft()
-        agent.update(Feedback(*map(np.array, zip(*rows, strict=True)), single=trials == 1))  # type: ignore[arg-type,misc]
+            rows.append(
+                (arm, arms.features[arm], (heard if unpaid is None else rewards)[arm], trials)
+            )
+        feedback = Feedback(*map(np.array, zip(*rows, strict=True)), single=trials == 1)  # type: ignore[arg-type,misc]
+        if unpaid is None:
+            waiting.append(feedback)
+            if len(waiting) > (plan.delay.window if plan.delay else 0):
+                agent.update(waiting.popleft())
+        elif step < plan.steps - 1:  # the last batch may be short, and no decision follows it
+            unpaid, feedback = _arriving(
+                plan, np.asarray(number), np.asarray(step), unpaid, feedback
+            )
+            agent.update(jax.device_get(feedback))
     best = arm_rewards.max()
     return {"regret": regret.cumsum(), "reward": reward.cumsum(), "best_arm_reward": best}
 
@@ -77,6 +88,15 @@ def _rounds(plan: Plan, run: int, task: Task) -> Iterator[tuple[Round, np.ndarra
 def _task(plan: Plan, run: Array | np.ndarray) -> tuple[Task, Spec, Array]:
     run = jax.numpy.asarray(run)
     return *plan.task(run), jax.random.bits(fold(plan.agent_key, run, 0), (4,))
+
+
+@light_program
+def _arriving(
+    plan: Plan, run: Any, step: Any, unpaid: Waiting, rows: Feedback
+) -> tuple[Waiting, Feedback]:
+    assert plan.delay is not None
+    key = fold(plan.task_key, run, 1 + step * plan.batch)
+    return unpaid.adding(step, rows).arriving(key, step, plan.delay)
 
 
 @light_program

@@ -37,7 +37,9 @@ def agents_on(catalogue: Mapping[str, Recipe]) -> dict[str, Recipe]:
 
     def sampler(problem: BanditProblem, name: str) -> Sampler:
         agent = look_up("agent", name, catalogue).build(problem)
-        if not isinstance(agent, Agent) or agent.posterior is None:
+        if not isinstance(agent, Agent):
+            raise InputError(f"{name} runs outside JAX, so its draws cannot be read; name another.")
+        if agent.posterior is None:
             raise InputError(f"{name} has no posterior to draw from; name a Thompson agent.")
         return agent.posterior
 

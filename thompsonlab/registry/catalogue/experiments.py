@@ -6,6 +6,7 @@ from thompsonlab.agents.thompson import Thompson
 from thompsonlab.registry.problem import BanditProblem
 from thompsonlab.registry.recipe import SCALES, Recipes
 from thompsonlab.samplers.base import Sampler
+from thompsonlab.samplers.mixed.ledger import Structure
 from thompsonlab.samplers.streaming.period_effects import PeriodEffects
 from thompsonlab.samplers.streaming.revenue import Revenue
 
@@ -16,6 +17,7 @@ SAMPLERS: dict[str, type[Sampler]] = {}
 @AGENTS.add("mixed-ts")
 def _mixed_ts(problem: BanditProblem) -> MixedEffects:
     """The live default: shared and own weights, with periods, positions, delays and users."""
+    Structure.of(problem.spec.outcome, (1, 1, 1))  # refuses categories before any run starts
     return MixedEffects()
 
 
