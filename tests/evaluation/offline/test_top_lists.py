@@ -167,3 +167,48 @@ def test_intervals_cover(kind):
             # A log's intervals are not independent, so the test counts each log once.
             covers = stats.binom.cdf(round(logs * hits / given), logs, 0.94) > ALARM
             assert covers == (not options)
+
+
+@pytest.mark.slow
+def test_an_agents_interval_covers_what_it_earns_in_the_first_position():
+    rng, logs, rates = np.random.default_rng(12), 100, RATES[0]
+    tables = (simulate(rng, 3000, explore=0.6) for _ in range(logs))
+    results = [tl.replay(t, agents=["uniform-ts"], runs=4, seed=n) for n, t in enumerate(tables)]
+    (horizon,) = {result.horizon for result in results}
+    counts, runs, earned = np.ones((2, 5000, len(rates))), np.arange(5000), 0
+    for _ in range(horizon):
+        arm = rng.beta(*counts).argmax(1)
+        counts[1 * (rng.random(5000) >= rates[arm]), runs, arm] += 1
+        earned += rates[arm].mean() / horizon
+    value, low, high = np.transpose([result.agents["uniform-ts"].estimate for result in results])
+    hits = ((low <= earned) & (earned <= high)).sum()
+    print(f"\nover {horizon}: {value.mean():.4f} for {earned:.4f}; {hits} of {logs} cover")
+    assert stats.binom.cdf(hits, logs, 0.94) > ALARM
+    assert stats.ttest_1samp(value, earned).pvalue > ALARM
+
+
+@pytest.mark.slow
+def test_analyze_names_no_winner_among_equal_arms():
+    rng, logs = np.random.default_rng(13), 50
+    results = [tl.analyze(simulate(rng, 3000, TASTES)).summary() for _ in range(logs)]
+    winners, withheld = (sum(bool(r[key]) for r in results) for key in ("winner", "withheld"))
+    print(f"\n{winners} winners, and {withheld} withheld, of {logs}")
+    assert stats.binom.sf(winners - 1, logs, 0.05) > ALARM
+
+
+@pytest.mark.everything
+@pytest.mark.parametrize("policy", ["random", "bts"])
+def test_the_live_default_learns_open_bandits_positions(data_folder, policy):
+    table = pd.read_csv(path := data_folder / f"open_bandit_men_{policy}.csv.gz")
+    agent, times = (
+        tl.live(range(34), outcome="binary", seed=0),
+        pd.to_datetime(table["timestamp"], format="ISO8601"),
+    )
+    agent.record(table["item_id"], table["click"], position=table["position"], time=times)
+    learned, result = agent.beliefs().attrs["visibility"], tl.replay(path, agents=["random"])
+    print(f"\n{learned}\n{result.positions}")
+    for position, (_, low, high) in enumerate(visibility(result), 2):
+        assert low < learned[position] < high
+    if policy == "random":  # where each position has the same arms, raw means need no adjusting
+        raw = table.groupby("position")["click"].mean().to_numpy()
+        assert result.positions["visibility"].to_numpy() == pytest.approx(raw / raw[0], rel=0.05)
