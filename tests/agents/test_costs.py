@@ -60,7 +60,7 @@ def test_costs_and_a_fixed_policy_repeat_from_the_settings(tmp_path):
     ("arguments", "message"),
     [
         ({"agents": ["ucb"], "costs": [0, 0, 1]}, "ucb: It does not choose by draws"),
-        ({"agents": {"own": lambda *_: None}, "costs": [0, 0, 1]}, "own: It does not choose"),
+        ({"agents": {"own": lambda *_: None}, "costs": [0, 0, 1]}, "own: It runs outside JAX"),
         ({"costs": [0, 1]}, "each of the 3 arms"),
         ({"costs": [0, 1, np.nan]}, "each of the 3 arms"),
         ({"costs": {"a": 1}}, "each of the 3 arms"),

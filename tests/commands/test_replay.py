@@ -212,16 +212,19 @@ def test_a_logged_context_is_a_feature_whatever_its_name():
     assert events.users.ravel().tolist() == list(range(40))
 
 
-@pytest.mark.parametrize(("policy", "clicks"), [("random", 46), ("bts", 69)])
+@pytest.mark.parametrize(
+    ("policy", "held"), [("random", "10,000 events and 46"), ("bts", "3,339 events and 30")]
+)
 @pytest.mark.everything
-def test_open_bandit_reads_as_it_is_and_ranks_nothing(data_folder, tmp_path, policy, clicks):
+def test_open_bandit_reads_as_it_is_and_ranks_nothing(data_folder, tmp_path, policy, held):
     events = data_folder / f"open_bandit_men_{policy}.csv.gz"
     items = ["--items", data_folder / "open_bandit_men_items.csv"] * (policy == "bts")
     options = ["--agents", "random,always:0,uniform-ts", "--runs", "2", "--out", tmp_path, *items]
     output = CliRunner().invoke(app, [*map(str, ["replay", events, *options])]).stdout
-    assert f"10,000 events and {clicks} clicks" in output
+    assert f"{held} clicks" in output
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert "So few clicks cannot rank the fixed policies" in page
+    cause = "too little overlap" if policy == "bts" else "So few clicks cannot rank the fixed"
+    assert cause in page
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert summary["format"] == 1
     assert all(a["low"] <= a["value"] < a["high"] for a in summary["agents"].values())

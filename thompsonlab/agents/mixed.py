@@ -49,6 +49,8 @@ class MixedPlayer:
     """One run. Each update is a moment of time, so arms are compared within periods."""
 
     takes_times = True
+    _state: MixedState
+    _fresh: float  # trials since the last fit
 
     def __init__(self, spec: Spec, rng: np.random.Generator) -> None:
         self._spec, self._rng = spec, rng
