@@ -212,7 +212,6 @@ def test_open_bandits_positions(data_folder, policy, events):
         assert result.positions["visibility"].to_numpy() == pytest.approx(raw / raw[0], rel=0.05)
 
 
-@pytest.mark.xfail(reason="each arm's uniform prior is taken for clicks in the first position")
 def test_the_live_default_finds_equal_positions_equal_at_low_rates():
     agent, cells = tl.live(range(34), outcome="binary", seed=0), np.arange(102)
     clicks = np.random.default_rng(0).binomial(300, 0.005, 34).repeat(3)

@@ -114,7 +114,7 @@ class MixedFit(NamedTuple):
         if loadings.shape[1] > len(loadings):  # the same covariance from fewer normal numbers
             loadings = np.transpose(np.linalg.qr(loadings.T, mode="r"))
         shapes, binary = np.zeros((0, 2)), model.ledger.structure.outcome == "binary"
-        if model.ledger.structure.rates:
+        if model.rates:
             rates = inverse_link("logit", self.own + mean)
             shapes = root[:, 0] ** -2 / np.hstack([np.maximum(1 - rates, 1e-15), rates])
         items, noises = len(design.item_columns), loadings.shape[1]
@@ -193,7 +193,7 @@ def _scored(model: MixedModel, start: Estimates | None) -> MixedFit:
         share = LONGEST_STEP / longest / (1 + (number > 20))  # halved, in case it oscillates
         own, others = own + share * solution.own_step, others + share * solution.shared_step
         rows = model.at(own, others, noise.values)
-        if not structure.rates:
+        if not model.rates:
             variances, shared = solution.variances()
             determined = 1 - np.r_[(variances / sds**2).ravel(), shared * model.prior_precision]
             fitted_weights = float(determined.sum())
@@ -211,7 +211,7 @@ def _begun(model: MixedModel, start: Estimates | None) -> tuple[np.ndarray, np.n
     design, structure = model.design, model.ledger.structure
     own, others = np.zeros((model.arms, len(model.own_columns))), model.prior_mean.copy()
     spread = np.ones(own.shape[1])
-    if start is not None:
+    if start is not None and start.shared.any():  # which it lacks while there are only rates
         own[: len(start.own)] = start.own[:, model.own_columns - (structure.size - structure.own)]
         others[: model.shared] = start.shared[model.shared_columns]
         spread = np.where(start.spreads[model.own_columns] > 0, start.spreads[model.own_columns], 1)
@@ -219,7 +219,7 @@ def _begun(model: MixedModel, start: Estimates | None) -> tuple[np.ndarray, np.n
             others[model.shared : model.inner] = np.interp(design.spans[:, 0], *start[3:5])
         known = dict(start.multipliers.tolist())
         others[model.inner :] = [known.get(each, 0) for each in _multiplied(design).tolist()]
-    if structure.rates:  # which is the mode already, if there are no other effects
+    if model.rates:  # which is the mode already, if there are no other effects
         inside, outside = model.predictors(0 * own, others)
         exposed = model.exposure.trials * model.exposure.maturity * np.exp(outside + inside)
         clicks, trials = model.by_arm(design.rows[:, TOTAL], exposed).clip(0).T

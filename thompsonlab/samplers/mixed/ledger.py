@@ -73,7 +73,7 @@ class Structure(NamedTuple):
 
     @property
     def rates(self) -> bool:
-        """Whether there are only click rates, which have Beta priors."""
+        """Whether the rewards are clicks, with no features."""
         return self.outcome == "binary" and self.size == 1
 
     @property

@@ -3,7 +3,7 @@
     mean = maturity x visibility x return rate x link⁻¹(shared + own weights' predictor + period)
 
 A position's visibility and a later visit's return rate are relative to the first's. Their logs, the
-periods' levels and the weights all have normal priors, but click rates with no features have Betas.
+periods' levels and the weights all have normal priors. Click rates alone have Beta priors.
 """
 
 from typing import NamedTuple
@@ -84,9 +84,11 @@ class MixedModel:
         self.ledger, self.design, self.exposure = ledger, design, exposure
         structure, columns = ledger.structure, design.columns
         self.link, self.arms = structure.link, len(ledger.priors)
+        # Beside other effects, uniform priors would count as a click for each arm, and bias them.
+        self.rates = structure.rates and not design.effects.shape[1]
         self.own_columns = columns[columns >= structure.size - structure.own]
         self.shared_columns = columns[
-            (columns >= structure.size - structure.shared) & (not structure.rates)
+            (columns >= structure.size - structure.shared) & (not self.rates)
         ]
         self.shared, self.totals = len(self.shared_columns), design.rows[:, TOTAL]
         self.own = design.products[:, len(columns) - len(self.own_columns) :]
@@ -196,7 +198,7 @@ class MixedModel:
             self._add_scatter(scatter, own, others[: self.shared], mine, ours)
         corner += np.diag(self.prior_precision)
         score -= self.prior_precision * (others - self.prior_mean)
-        if self.ledger.structure.rates:
+        if self.rates:
             rates, (successes, failures) = inverse_link("logit", own[:, 0]), self.ledger.priors.T
             blocks[:, 0, 0] += (successes + failures) * rates * (1 - rates)
             own_score[:, 0] += successes - (successes + failures) * rates

@@ -23,7 +23,7 @@ Row = dict[str, Any]
 TYPES = {int: "BIGINT", float: "DOUBLE PRECISION", str: "TEXT"}
 
 
-class Waiting(NamedTuple):
+class UnwrittenRows(NamedTuple):
     """A row, the hash of its user if it has one, and since when it waits by `time.monotonic`."""
 
     row: Row
@@ -44,7 +44,7 @@ def _insert(table: str, columns: tuple[str, ...], count: int) -> str:
 
 
 def _late_insertion(
-    table: sa.Table, rows: Sequence[Waiting], shift: float
+    table: sa.Table, rows: Sequence[UnwrittenRows], shift: float
 ) -> tuple[str, list[Any]]:
     """As `insertion`, less the rows of users who were forgotten while they waited.
 
@@ -68,7 +68,9 @@ class Outbox:
 
     def __init__(self, database: Database, hurried: Hurried) -> None:
         self._database, self._hurried, self._flushing = database, hurried, threading.Lock()
-        self._waiting = {table: deque[Waiting]() for table in (BLOCKS, ARM_LISTS, USERS, DECISIONS)}
+        self._waiting = {
+            table: deque[UnwrittenRows]() for table in (BLOCKS, ARM_LISTS, USERS, DECISIONS)
+        }
 
     def add(self, table: sa.Table, rows: Sequence[Row], users: Iterable[str | None] = ()) -> None:
         """Write these rows, or keep them for `flush` with the hashes of their users."""
@@ -78,7 +80,9 @@ class Outbox:
                 self._hurried.run("write", *insertion(table, rows[done : done + AT_ONCE]))
                 done += AT_ONCE
         if done < len(rows):
-            kept = [Waiting(row, user, now) for row, user in itertools.zip_longest(rows, users)]
+            kept = [
+                UnwrittenRows(row, user, now) for row, user in itertools.zip_longest(rows, users)
+            ]
             self._waiting[table].extend(kept[done:])
             self._hurried.trouble.set()
 
@@ -101,8 +105,8 @@ class Outbox:
                     self._write(table, waiting)
             self._hurried.stalled.pop("write", None)
 
-    def _write(self, table: sa.Table, waiting: deque[Waiting]) -> None:
-        rows: list[Waiting] = []
+    def _write(self, table: sa.Table, waiting: deque[UnwrittenRows]) -> None:
+        rows: list[UnwrittenRows] = []
         with suppress(IndexError):
             while len(rows) < AT_ONCE:
                 rows.append(waiting.popleft())
