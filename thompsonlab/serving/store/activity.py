@@ -78,11 +78,11 @@ def activity(database: Database, agent: Any) -> Activity:
     arms["offered"] = ids.isin(frozen.arms)
     exposure = bool(frozen.about.get("exposure"))
     unlearned, oldest, reasons = 0, now, list[str]()
-    sources = [(EVENTS, EVENTS.c.batch.is_(None), *EVENTS.c["batch", "refusal", "number"])]
-    if exposure:
-        columns = DECISIONS.c["opened", "set_aside", "made"]
-        sources.insert(0, (DECISIONS, DECISIONS.c.opened == NEW, *columns))
-    for table, new, batch, refusal, order in sources:
+    sources: list[Any] = [
+        (DECISIONS, DECISIONS.c.opened == NEW, *DECISIONS.c["opened", "set_aside", "made"]),
+        (EVENTS, EVENTS.c.batch.is_(None), *EVENTS.c["batch", "refusal", "number"]),
+    ]
+    for table, new, batch, refusal, order in sources if exposure else sources[1:]:
         of_agent, lacked = table.c.agent == agent.id, new | (batch > agent.published)
         behind = sa.select(sa.func.count(), sa.func.min(table.c.made)).where(of_agent, lacked)
         count, made = database.rows(behind)[0]

@@ -44,7 +44,7 @@ class Batch(NamedTuple):
 def still_new(database: Database, agent: int, decisions_too: bool) -> Any:
     """An SQL condition: whether any of what has no batch now still has none."""
     orders = [(_new_events(agent), EVENTS.c.number), (_new_decisions(agent), DECISIONS.c.made)]
-    conditions = [sa.false()]
+    conditions: list[Any] = [sa.false()]
     for new, order in orders[: 1 + decisions_too]:
         if (last := database.rows(sa.select(sa.func.max(order)).where(new))[0][0]) is not None:
             conditions.append(sa.exists(order).where(new, order <= sa.literal(last, order.type)))
