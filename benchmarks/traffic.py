@@ -38,7 +38,10 @@ GRIDS = {
         [{"precision": p, "own": own} for p in (0.25, 1) for own in (0.08, 0.15, 0.3, 1)],
     ),
 }
-TUNED = {"vw": {}, "bayesianbandits": {}}  # what `tune` printed
+TUNED = {  # what `tune` printed
+    "vw": {"options": f"--squarecb --gamma_scale 30 -l 0.5 {LOGISTIC}", "returns": True},
+    "bayesianbandits": {"precision": 1, "own": 1, "returns": True},
+}
 AGENTS = {
     "default": Live,
     "told": Told,

@@ -107,7 +107,7 @@ def test_replay_reads_the_log_however_names_are_spaced():
         agent.reward(agent.choose_top(2, user, features=arms, time=20240230), [0, 1])
     assert agent.log()["context_town=New York"].tolist() == [1, 1, 1, 1, 0, 0]
     events = read_events(agent.log())
-    assert (events.arms, events.users.shape) == (("a", "b"), (6, 4))
+    assert (events.arms, events.users.shape) == (("a", "b"), (3, 4))  # of the first position
 
 
 @pytest.mark.parametrize("visits", [1, 3])

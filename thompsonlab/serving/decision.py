@@ -103,6 +103,8 @@ def waiting_decision(number: int) -> InputError:
 def closed_decision(number: int, expired: bool = False) -> InputError:
     """The error for a decision that takes no further reward."""
     return InputError(
-        f"Decision {number} has had its reward already, or has expired; a reward counts once, so "
-        f"leave it out, or change it with correct.{f' {NOT_LATE}' * expired}"
+        f"Decision {number} has had its reward already, or has expired, as the oldest beyond "
+        "keep_waiting do; a reward counts once, so leave it out, or change it with correct."
+        + f" {NOT_LATE}"
+        * expired
     )

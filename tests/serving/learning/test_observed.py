@@ -303,3 +303,81 @@ def test_a_reloaded_agent_goes_on_alike_with_everything_at_once(options):
 def test_what_cannot_be_served_is_refused(make, words):
     with pytest.raises(tl.InputError, match=words):
         make()
+
+
+@pytest.mark.parametrize("arms", [34, 300])
+def test_many_rare_rates_are_not_raised_by_their_priors(arms):
+    agent = tl.live(range(arms), seed=0)
+    agent.record(range(arms), clicks := np.random.default_rng(0).binomial(200, 0.004, arms), 200)
+    assert agent.beliefs()["mean"].mean() == pytest.approx(clicks.mean() / 200, rel=0.2)
+    assert not agent.beliefs().attrs["warnings"]
+
+
+@pytest.mark.parametrize("at_once", [False, True])
+def test_a_split_that_follows_the_week_fools_no_one_over_a_year(at_once):
+    days = np.arange(365).repeat(2)
+    weekend, arms = days % 7 >= 5, np.arange(730) % 2
+    trials = np.where(weekend == arms, 18_000, 2000)
+    clicks, agent = trials * np.where(weekend, 0.045, 0.03), tl.live([0, 1], seed=0)
+    for part in np.split(np.arange(730), 1 if at_once else 73):
+        agent.record(arms[part], clicks[part].round(), trials[part], time=days[part])
+    drawn = logit(agent.to_arviz().posterior["mean_reward"].values) @ [1, -1]
+    exact = (0.09 * clicks * (1 - clicks / trials)).sum() ** -0.5  # from splits of 90 to 10
+    assert abs(drawn.mean()) < exact / 4
+    assert drawn.std() == pytest.approx(exact, rel=0.1)
+
+
+@pytest.mark.parametrize("squares", [True, False])
+@pytest.mark.parametrize("share", [-0.1, 0.25], ids=["refunds", "a backfill"])
+@pytest.mark.filterwarnings("ignore:These totals")
+def test_late_totals_of_revenue_give_what_the_final_totals_would(share, squares):
+    rng, (late, final) = np.random.default_rng(0), [tl.live([0, 1], outcome="real") for _ in "12"]
+    changes = []
+    for day, arm in np.ndindex(14, 2):
+        orders = rng.lognormal(3.8, 0.5, rng.binomial(5000, 0.03))
+        more = orders[: rng.binomial(len(orders), abs(share))]
+        changes.append((arm, np.sign(share) * more.sum(), day))
+        for agent, sign in (late, 0), (final, np.sign(share)):
+            given = {"sum_of_squares": orders @ orders + sign * more @ more} if squares else {}
+            agent.record(arm, orders.sum() + sign * more.sum(), 5000, time=day, **given)
+    late.advance(14)
+    for arm, total, day in changes:
+        late.record(arm, total, 0, time=day)
+    found, exact = (agent.beliefs(draws=20_000) for agent in (late, final))
+    np.testing.assert_allclose(found["mean"], exact["mean"], rtol=0.01)
+    np.testing.assert_allclose(found["high"] - found["low"], exact["high"] - exact["low"], rtol=0.1)
+    assert found.attrs["warnings"] == exact.attrs["warnings"]
+
+
+def test_a_half_life_as_short_as_the_delay_leaves_the_rate_as_it_is():
+    agent = tl.live(["a"], half_life=24, seed=0)
+    for hour in range(0, 240, 4):
+        agent.record("a", 0, 100_000, time=hour)
+        earlier = np.arange(0, hour, 4)
+        due = 5000 * np.exp((earlier - hour) / 24) * np.expm1(4 / 24)
+        if hour:
+            agent.record(["a"] * len(earlier), due.round(), 0, time=earlier)
+    assert agent.beliefs()["mean"]["a"] == pytest.approx(0.05, rel=0.05)
+
+
+def test_visits_since_the_nightly_report_are_not_yet_zeros():
+    agent, rng = tl.live(["a"], seed=0), np.random.default_rng(0)
+    for day in range(5):
+        made = [each for hour in range(8) for each in agent.choose_many(100, time=day + hour / 8)]
+        paid = [each for each in made if rng.random() < 0.1]
+        agent.reward(paid, [1] * len(paid), time=day + 0.99)
+    agent.add("new")
+    before = agent.beliefs()
+    for hour in range(8):
+        agent.choose_many(500, eligible="new", time=5 + hour / 8)
+    assert agent.beliefs()["mean"].tolist() == pytest.approx(before["mean"].tolist(), rel=0.15)
+
+
+def test_a_feature_whose_effect_is_not_linear_is_named():
+    agent, rng = tl.live([0, 1], context=["spend", "age"], seed=0), np.random.default_rng(0)
+    users = np.column_stack([rng.lognormal(4, 1.5, 20_000), rng.normal(40, 10, 20_000)])
+    arms = rng.random(20_000) < np.where(users[:, 0] > 100, 0.9, 0.1)
+    paid = rng.random(20_000) < expit(np.log(users[:, 0]) / 2 - 5 + users[:, 1] / 100)
+    with pytest.warns(UserWarning, match="'spend' is not linear"):
+        agent.record(arms.astype(int), paid, context=users)
+    assert len(agent.beliefs([55, 40]).attrs["warnings"]) == 1

@@ -3,8 +3,12 @@
 If zeros are reported as promptly as other rewards, waiting says nothing. Otherwise a visit counts
 by the share of conversions that have come by its age (Chapelle 2014). That share is estimated with
 no assumed shape, but for an exponential tail beyond the oldest visit.
+
+A conversion may have happened at any time since the last report, as when they come each night. So
+delays, and visits' ages, both run to the report before the latest.
 """
 
+import itertools
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -15,51 +19,79 @@ BINS, BINS_AN_OCTAVE, SHORTEST = 400, 4, -40  # the first bin is for no delay; t
 FEWEST_SILENT = 20  # decisions that would have been reported by now, if all were
 RARE_ZEROS = 0.1  # of the other rewards; a site that reports fewer is taken to report none
 STEADYING = 5.0  # conversions, added to those that could have shown each delay
-SLOWEST_DECAY = 0.8  # of conversions, from one third of the oldest age to the next
+INSTANT = 2.0**-39  # the delay of a conversion in the first report after its visit
+OVERDUE = 2.0  # times the longest recent pause in reports; a longer silence is itself evidence
+SLOWEST_DECAY = 2 / 3  # of conversions, from one third of the oldest age to the next
 
 
 class Reports(NamedTuple):
     """How long rewards have taken to be reported.
 
     Attributes:
-        paid, waited, zeros: (bins,) Conversions, the sum of their delays, and reported zeros.
+        paid, waited: (bins,) Conversions, and the sum of their delays.
+        others, zeros: (bins,) Rewards other than 0, and zeros, by the time until their own report.
         recorded: Conversions that came with their visits, as totals.
         late, late_totals: Whether a reward has followed its expiry, or its visits' totals.
         heard: The time of the latest conversion's report.
+        last, before, pause: The last two times at which delayed conversions were reported, and the
+            longest recent gap between such times.
     """
 
     paid: np.ndarray
     waited: np.ndarray
+    others: np.ndarray
     zeros: np.ndarray
     recorded: float = 0.0
     late: bool = False
     late_totals: bool = False
     heard: float = -np.inf
+    last: float = -np.inf
+    before: float = -np.inf
+    pause: float = 0.0
 
     @classmethod
     def none(cls) -> Self:
         """Before any."""
-        return cls(*np.zeros((3, BINS)))
+        return cls(*np.zeros((4, BINS)))
 
     @property
     def rare_zeros(self) -> bool:
         """Whether hardly any zeros are reported."""
         return bool(self.zeros.sum() < RARE_ZEROS * self.paid.sum())
 
-    def adding(self, delays: np.ndarray, paid: np.ndarray, zeros: np.ndarray) -> Self:
-        """With so many conversions and zeros at each of these delays."""
-        octaves = np.log2(np.maximum(delays, 2.0**SHORTEST)) - SHORTEST
-        bins = np.minimum(1 + BINS_AN_OCTAVE * octaves, BINS - 1).astype(int) * (delays > 0)
+    def adding(
+        self, times: np.ndarray, heard: np.ndarray, paid: np.ndarray, zeros: np.ndarray
+    ) -> Self:
+        """With so many conversions and zeros, for visits of these times, reported at those."""
+        lags = np.maximum(heard - times, 0)
+        delayed, pause = (lags > 0) & (paid > 0), self.pause
+        reports = np.r_[self.before, self.last, np.unique(heard[delayed & (heard > self.last)])]
+        previous = reports[np.maximum(reports.searchsorted(heard) - 1, 0)]
+        delays = (np.maximum(previous - times, 0) + INSTANT) * (lags > 0)
+        for earlier, later in itertools.pairwise(reports[1:].tolist()):
+            gap = later - earlier if earlier > -np.inf else float(lags[delayed].max())
+            pause = max(gap, 0.9 * pause)
         return self._replace(
-            paid=self.paid + np.bincount(bins, paid, BINS),
-            waited=self.waited + np.bincount(bins, paid * delays, BINS),
-            zeros=self.zeros + np.bincount(bins, zeros, BINS),
+            paid=self.paid + np.bincount(_bins(delays), paid, BINS),
+            waited=self.waited + np.bincount(_bins(delays), paid * delays, BINS),
+            others=self.others + np.bincount(_bins(lags), paid, BINS),
+            zeros=self.zeros + np.bincount(_bins(lags), zeros, BINS),
+            last=float(reports[-1]),
+            before=float(reports[-2]),
+            pause=pause,
         )
 
-    def faded(self, keep: float) -> Self:
-        """With this share of its counts."""
-        names = "paid", "waited", "zeros", "recorded"
-        return self._replace(**{name: keep * getattr(self, name) for name in names})
+    def at(self, now: float, keep: float) -> Self:
+        """With this share of its counts, at a time to which the clock may have been set back."""
+        counts = "paid", "waited", "others", "zeros", "recorded"
+        faded = {name: keep * getattr(self, name) for name in counts} if keep < 1 else {}
+        return self._replace(**faded, last=min(self.last, now), before=min(self.before, now))
+
+    def ages(self, times: np.ndarray, now: float) -> np.ndarray:
+        """The longest delay that visits of these times could have shown."""
+        overdue = now - OVERDUE * self.pause
+        ages = np.maximum(max(self.before, overdue if overdue > self.last else -np.inf) - times, 0)
+        return (ages + INSTANT) * (times < max(self.last, overdue))
 
     def maturity(self, ages: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, float]:
         """The share of conversions that have come by each age, and the share that takes longer.
@@ -77,8 +109,9 @@ class Reports(NamedTuple):
         able = np.bincount(reached, expected, len(delays) + 1)[::-1].cumsum()[::-1][1:]
         able *= counts.sum() / able[0]
         cumulative = (counts / (able + STEADYING)).cumsum()
-        early, late = np.diff(np.interp(oldest * np.arange(1, 4) / 3, delays, cumulative))
-        decay = min(late / early, SLOWEST_DECAY) if early > 0 else SLOWEST_DECAY
+        thirds = delays.searchsorted(INSTANT + oldest * np.arange(1, 4) / 3, "right")
+        early, late = np.diff(np.append(0, cumulative)[thirds])
+        decay = min(late / early, SLOWEST_DECAY) if early > 0 else 0.0
         whole = cumulative[-1] + late * decay / (1 - decay)
         return np.append(0, cumulative)[reached] / whole, 1 - cumulative[-1] / whole
 
@@ -96,5 +129,10 @@ class Reports(NamedTuple):
         if not paid:
             return False
         # Mann and Whitney's test, of a difference that is also large.
-        gap = abs(self.paid @ (self.zeros.cumsum() - self.zeros / 2) / (paid * zeros) - 0.5)
+        gap = abs(self.others @ (self.zeros.cumsum() - self.zeros / 2) / (paid * zeros) - 0.5)
         return bool(gap > max(0.2, 3.5 * np.sqrt((1 / paid + 1 / zeros) / 12)))
+
+
+def _bins(delays: np.ndarray) -> np.ndarray:
+    octaves = np.log2(np.maximum(delays, 2.0**SHORTEST)) - SHORTEST
+    return np.minimum(1 + BINS_AN_OCTAVE * octaves, BINS - 1).astype(int) * (delays > 0)

@@ -7,12 +7,16 @@ from thompsonlab.samplers.mixed.algebra import by_arm
 from thompsonlab.samplers.mixed.fitting import MixedFit
 
 STRAY, FEWEST_EVENTS = 2.5, 50  # a Brownian bridge passes 2.5 once in 100,000 times
+GROUPS, CURVED = 8, 40.0  # a chi-square on 7 degrees of freedom passes that once in a million
 FAR = 5.0  # standard deviations
 
 
 def changing_arms(fit: MixedFit) -> int:
     """How many arms' residuals lean one way in early periods, and the other way in late ones."""
     model, design, rows = fit.model, fit.model.design, fit.rows
+    refunded = model.totals.min(initial=0) < 0 and model.link != "identity"
+    if refunded and not design.levels:  # so that refunds have no period of their own
+        return 0
     if model.ledger.structure.half_life is not None or (
         model.exposure.waiting and not design.levels
     ):
@@ -44,3 +48,23 @@ def _leaning(fit: MixedFit, scores: np.ndarray, information: np.ndarray) -> np.n
     both = np.column_stack([scores**2, information])[recent]
     variances = by_arm(arm, features**2, both, model.arms).max(2)
     return (sums**2 > FAR**2 * variances).any(1)
+
+
+def curved_features(fit: MixedFit) -> np.ndarray:
+    """The user's raw features, by their place among all, whose effect is clearly not linear."""
+    model, design, rows = fit.model, fit.model.design, fit.rows
+    trials, count = model.exposure.trials, len(design.user_columns)
+    recent = np.flatnonzero((design.source >= len(model.ledger.merged)) & (trials > 0))
+    if count == 1 or len(recent) < 10 * FEWEST_EVENTS:
+        return np.zeros(0, int)
+    scores = (rows.precision * rows.slope * (model.totals - trials * rows.mean))[recent]
+    information, found = model.information(rows)[recent], []
+    scores -= information * scores.sum() / max(information.sum(), 1e-300)
+    features = design.products[recent, -count:-1]
+    edges = np.sort(features[:: len(recent) // 256], 0)
+    edges = edges[np.arange(1, GROUPS) * len(edges) // GROUPS]
+    for values, cuts in zip(features.T, edges.T, strict=True):
+        group = cuts.searchsorted(values)
+        sums, seen, expected = (np.bincount(group, of) for of in (scores, scores**2, information))
+        found.append((sums**2 / np.maximum(seen, expected + 1e-300)).sum() > CURVED)
+    return design.user_columns[:-1][found] + model.ledger.structure.items - 1

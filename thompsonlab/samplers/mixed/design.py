@@ -12,6 +12,7 @@ from thompsonlab.models.observation.rows import (
     CLOSED,
     FAR_PAST,
     FEATURES,
+    ID,
     OPENED,
     POSITION,
     RECORDED,
@@ -83,7 +84,7 @@ class MixedDesign(NamedTuple):
                 source
             ]
         arm, visits = rows[:, ARM].astype(int), rows[:, OPENED] + rows[:, RECORDED]
-        period, spans = periods_of(rows[:, TIME], visits, ledger.spans)
+        period, spans = periods_of(rows[:, TIME], visits, ledger.spans, arm * ledger.timed)
         levels = len(spans) if ledger.timed and structure.periods and len(spans) > 1 else 0
         weights = remembered(rows[:, TIME], ledger.now, structure.half_life) * np.ones(len(rows))
         unvisited = _within_visits(ledger, rows, arm * levels + period if levels else arm, weights)
@@ -94,8 +95,8 @@ class MixedDesign(NamedTuple):
         indicators = (period, np.arange(levels)), (rows[:, POSITION], positions[1:])
         indicators += ((rows[:, VISIT], classes[1:]),)  # type: ignore[assignment]
         effects = np.hstack([of[:, None] == each for of, each in indicators], dtype=float)
-        ages = np.maximum(ledger.now - rows[:, TIME], 0)
-        ages[(ages == 0) & (ledger.reports.heard < ledger.now) & (rows[:, RECORDED] == 0)] = -1
+        ages, unheard = ledger.reports.ages(rows[:, TIME], ledger.now), rows[:, TIME] >= ledger.now
+        ages[unheard & (ledger.reports.heard < ledger.now) & (rows[:, RECORDED] == 0)] = -1
         ages[rows[:, TIME] < FAR_PAST / 1e3] = np.inf
         features = products, item_columns, user_columns, columns, units, extremes
         timing = period, spans, levels, positions, classes, effects, weights, ages
@@ -106,10 +107,9 @@ def checked_values(ledger: Ledger, rows: np.ndarray) -> np.ndarray:
     """(rows, 1 + features) Each one's mean reward, if it could be wild, and its raw features."""
     reported = rows[:, CLOSED] + rows[:, RECORDED]
     bounded = ledger.structure.link == "logit"
-    # With no trial of its own, a row holds a late reward only if others have been zeros.
-    late = (rows[:, TOTAL] > 0) & (ledger.reports.late or ledger.reports.late_totals)
     means = rows[:, TOTAL] / np.maximum(reported, 1)
-    is_value = ((reported > 0) | late) & (not bounded)
+    # A total in no trials may be of any number of orders, but a decision's late reward is one.
+    is_value = ((reported > 0) | (rows[:, TOTAL] > 0) & ~np.isnan(rows[:, ID])) & (not bounded)
     return np.column_stack([np.where(is_value, means, np.nan), rows[:, FEATURES]])
 
 

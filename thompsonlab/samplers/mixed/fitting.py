@@ -223,7 +223,7 @@ def _begun(model: MixedModel, start: Estimates | None) -> tuple[np.ndarray, np.n
         inside, outside = model.predictors(0 * own, others)
         exposed = model.exposure.trials * model.exposure.maturity * np.exp(outside + inside)
         clicks, trials = model.by_arm(design.rows[:, TOTAL], exposed).clip(0).T
-        shapes = model.ledger.priors + np.column_stack([clicks, np.maximum(trials - clicks, 0)])
+        shapes = 1 + np.column_stack([clicks, np.maximum(trials - clicks, 0)])
         own = -np.diff(np.log(shapes))
     return own, others, spread
 

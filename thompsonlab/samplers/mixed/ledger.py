@@ -72,11 +72,6 @@ class Structure(NamedTuple):
         return self.items * self.users
 
     @property
-    def rates(self) -> bool:
-        """Whether the rewards are clicks, with no features."""
-        return self.outcome == "binary" and self.size == 1
-
-    @property
     def link(self) -> str:
         """The name of the link function."""
         return LINKS[self.outcome]
@@ -119,7 +114,8 @@ class Ledger(NamedTuple):
         spans: (periods, 2) The first and last time of the merged rows' periods.
         units: (2, features) The centres and widths that the merged rows were measured in.
         extremes: Of the merged rewards, and then of each feature.
-        priors: (arms, 2) For click rates, each arm's Beta prior. Retired arms are kept too.
+        arms: How many there are, with the retired ones that are kept.
+        added: Some came later than the first.
         origin: The first reward, from which squares are measured to keep their digits.
         now: The latest time. Until times are given, it counts calls.
         timed: Times have been given.
@@ -132,7 +128,8 @@ class Ledger(NamedTuple):
     units: np.ndarray
     extremes: UsualRange
     reports: Reports
-    priors: np.ndarray
+    arms: int
+    added: bool = False
     scatter: Scatter | None = None
     origin: float | None = None
     now: float = 0.0
@@ -145,4 +142,4 @@ class Ledger(NamedTuple):
         rows = (np.zeros((0, FEATURES.start + size)) for size in (raw, structure.size))
         units = np.array([np.full(raw, np.nan), np.zeros(raw)])
         known = np.zeros((0, 2)), units, UsualRange.none(1 + raw), Reports.none()
-        return cls(structure, next(rows), next(rows), *known, np.ones((arms, 2)))
+        return cls(structure, next(rows), next(rows), *known, arms)

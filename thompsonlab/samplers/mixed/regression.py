@@ -3,7 +3,7 @@
     mean = maturity x visibility x return rate x link⁻¹(shared + own weights' predictor + period)
 
 A position's visibility and a later visit's return rate are relative to the first's. Their logs, the
-periods' levels and the weights all have normal priors. Click rates alone have Beta priors.
+periods' levels and the weights all have normal priors. A few click rates have uniform ones.
 """
 
 from typing import NamedTuple
@@ -27,6 +27,7 @@ from thompsonlab.samplers.mixed.ledger import Ledger, Scatter
 
 WEIGHT_SD, PERIOD_SD = 2.0, 1.0  # in logits or logs, or in sds of real rewards
 MULTIPLIER_SD = 2.0  # of the log of a visibility or a return rate
+FEW_ARMS = 10
 UNKNOWN_SPREAD = 1e6  # the rewards' sd until two of them have differed
 
 
@@ -83,9 +84,10 @@ class MixedModel:
     def __init__(self, ledger: Ledger, design: MixedDesign, exposure: Exposure) -> None:
         self.ledger, self.design, self.exposure = ledger, design, exposure
         structure, columns = ledger.structure, design.columns
-        self.link, self.arms = structure.link, len(ledger.priors)
-        # Beside other effects, uniform priors would count as a click for each arm, and bias them.
-        self.rates = structure.rates and not design.effects.shape[1]
+        self.link, self.arms = structure.link, ledger.arms
+        # A uniform prior counts as a click, which would bias other effects, or many rare rates.
+        alone = structure.size == 1 and not (design.effects.shape[1] or ledger.added)
+        self.rates = alone and structure.outcome == "binary" and ledger.arms <= FEW_ARMS
         self.own_columns = columns[columns >= structure.size - structure.own]
         self.shared_columns = columns[
             (columns >= structure.size - structure.shared) & (not self.rates)
@@ -199,9 +201,9 @@ class MixedModel:
         corner += np.diag(self.prior_precision)
         score -= self.prior_precision * (others - self.prior_mean)
         if self.rates:
-            rates, (successes, failures) = inverse_link("logit", own[:, 0]), self.ledger.priors.T
-            blocks[:, 0, 0] += (successes + failures) * rates * (1 - rates)
-            own_score[:, 0] += successes - (successes + failures) * rates
+            rates = inverse_link("logit", own[:, 0])
+            blocks[:, 0, 0] += 2 * rates * (1 - rates)
+            own_score[:, 0] += 1 - 2 * rates
         else:
             blocks += np.diag(sds**-2)
             own_score -= own / sds**2

@@ -18,17 +18,18 @@ from thompsonlab.models.observation.rows import (
     joined,
     remembered,
 )
-from thompsonlab.samplers.mixed.checks import changing_arms
+from thompsonlab.samplers.mixed.checks import changing_arms, curved_features
 from thompsonlab.samplers.mixed.design import checked_values
 from thompsonlab.samplers.mixed.fitting import Estimates, MixedFit, fitted
+from thompsonlab.samplers.mixed.late_totals import with_late_totals
 from thompsonlab.samplers.mixed.ledger import Ledger, Scatter, Structure
 from thompsonlab.samplers.mixed.merging import merged
-from thompsonlab.samplers.mixed.variances import beta_prior
 
-PLAIN_WINDOW, WINDOW, WINDOW_CELLS = 512, 4096, 2**20  # recent rows: with no features, and with
+PLAIN_WINDOW, WINDOW, WINDOW_CELLS = 512, 4096, 2**20  # recent rows: plain, and otherwise
 EVENTS_A_WEIGHT = 10  # more rows stay unmerged until there are so many, as merging needs a good fit
 GROWTH, NEW_ARM_GROWTH, LONGEST_WAIT = 1 / 24, 1 / 8, 256  # of the trials, between two fits
 WORK_A_TRIAL = 2e5  # multiplications; a larger fit is made less often
+MANY_PERIODS = 96  # of recent rows, which are then merged sooner
 KEPT_RETIRED, RETIRED_CELLS = 256, 2**21
 
 
@@ -43,7 +44,7 @@ class Posterior(NamedTuple):
         usual: The rewards between these two are not wild.
         wild: (any, 2) The column and the value of each wild one. Column 0 is the reward.
         waiting, varied: Decisions that wait count as evidence; two rewards have differed.
-        changing, unvisited, converged: For diagnostics.
+        changing, unvisited, converged, curved: For diagnostics.
     """
 
     belief: Mixed
@@ -59,6 +60,7 @@ class Posterior(NamedTuple):
     changing: int
     unvisited: int
     converged: bool
+    curved: np.ndarray
 
 
 class MixedState(NamedTuple):
@@ -88,8 +90,7 @@ class MixedState(NamedTuple):
             recent[:, TIME] = cells[:, TIME] = FAR_PAST
             spans, reports = np.full((min(len(cells), 1), 2), FAR_PAST), reports.none()
             ledger = ledger._replace(recent=recent, merged=cells, spans=spans, timed=True, now=now)
-        if ledger.structure.half_life is not None:
-            reports = reports.faded(float(remembered(ledger.now, now, ledger.structure.half_life)))
+        reports = reports.at(now, float(remembered(ledger.now, now, ledger.structure.half_life)))
         return self._replace(ledger=ledger._replace(now=now, reports=reports))
 
     def without_future(self) -> Self:
@@ -108,23 +109,27 @@ class MixedState(NamedTuple):
     def recording(self, rows: np.ndarray, scatter: np.ndarray) -> Self:
         """With rows of totals, whose squares are filled in here. `scatter` is as in `Feedback`.
 
-        A total with no trials is a late reward, or if negative a refund, for earlier visits.
+        A total with no trials is a late reward, or if negative a refund, for earlier visits. Its
+        `scatter` is the sum of its orders' squares.
         """
-        totals, trials, outcome = rows[:, TOTAL], rows[:, RECORDED], self.ledger.structure.outcome
+        totals, trials, structure = rows[:, TOTAL], rows[:, RECORDED], self.ledger.structure
         means, real = totals / np.maximum(trials, 1), trials > 0
         state = self.with_origin(means[real])
-        origin, reports = state.ledger.origin or 0, self.ledger.reports
-        paid = np.maximum(totals, 0) if outcome in ("binary", "count") else (totals > 0) * 1.0
-        replacing = totals * ((1 if outcome == "count" else np.abs(totals)) - 2 * origin)
-        rows[:, SQUARES] = np.where(
-            real, scatter.clip(0) + trials * (means - origin) ** 2, replacing
-        )
+        origin, reports, now = state.ledger.origin or 0, self.ledger.reports, self.ledger.now
+        rows[:, SQUARES] = scatter.clip(0) + trials * (means - origin) ** 2
         rows[:, OBSERVATIONS] = np.where(scatter < 0, real, trials)
-        reports = reports._replace(recorded=reports.recorded + paid @ np.minimum(trials, 1))
+        # A total does not tell its number of conversions, so it counts by its size.
+        paid = np.maximum(totals, 0) / (abs(origin) if origin else 1)
+        paid = paid * remembered(rows[:, TIME], now, structure.half_life)
+        reports = reports._replace(recorded=reports.recorded + paid @ real)
         if (late := ~real & (totals > 0)).any():
-            delays = np.maximum(self.ledger.now - rows[late, TIME], 0)
-            reports = reports.adding(delays, paid[late], 0 * delays)._replace(late_totals=True)
-        return state.reporting(reports).adding(rows)
+            heard = np.full(late.sum(), now)
+            reports = reports.adding(rows[late, TIME], heard, paid[late], 0 * heard)
+            reports = reports._replace(late_totals=True)
+        state = state.reporting(reports).adding(rows[real])
+        if real.all():
+            return state
+        return state._replace(ledger=with_late_totals(state.ledger, rows[~real], scatter[~real]))
 
     def reporting(self, reports: Reports) -> Self:
         """With these in place of its own."""
@@ -142,18 +147,22 @@ class MixedState(NamedTuple):
         return fitted(self.ledger, self.items, self.posterior.estimates)
 
     def after(self, fit: MixedFit) -> Self:
-        """With the posterior of this fit."""
-        return self._replace(posterior=_posterior(fit, self.settled))
+        """With the posterior of this fit. A feature that was once found curved stays so."""
+        posterior = _posterior(fit, self.settled)
+        curved = np.union1d(posterior.curved, self.posterior.curved)
+        return self._replace(posterior=posterior._replace(curved=curved))
 
     def leaving(self, fit: MixedFit) -> np.ndarray | None:
         """Which recent rows are to be merged now, if any. Wild ones wait to be confirmed."""
         structure, recent = self.ledger.structure, self.ledger.recent
-        window = WINDOW if structure.size > 1 else PLAIN_WINDOW
+        window = WINDOW if structure.size > 1 or fit.model.design.levels else PLAIN_WINDOW
         events = np.count_nonzero(fit.model.totals) + np.abs(self.ledger.merged[:, TOTAL]).sum()
         if structure.size > 1 and events < EVENTS_A_WEIGHT * fit.own.shape[1] * min(
             len(self.items), 8
         ):
             window = max(window, min(8 * WINDOW, WINDOW_CELLS // structure.size))
+        if len(fit.model.design.spans) > len(self.ledger.spans) + MANY_PERIODS:
+            window = len(recent) - 1
         if len(recent) <= window:
             return None
         return (np.arange(len(recent)) < len(recent) - window // 2) & ~fit.model.design.wild.any(1)
@@ -173,12 +182,6 @@ class MixedState(NamedTuple):
         Retired arms go on telling what new ones are like, until there are too many.
         """
         ledger, fit, structure = self.ledger, self.fit(), self.ledger.structure
-        exposed = fit.model.exposure.trials * fit.rows.mean / np.maximum(fit.reference(), 1e-300)
-        prior = (
-            beta_prior(*fit.model.by_arm(fit.model.totals, exposed).T)
-            if structure.rates
-            else [1, 1]
-        )
         retired, kept = np.setdiff1d(range(fit.model.arms), present), np.ones(fit.model.arms, bool)
         most = min(KEPT_RETIRED, RETIRED_CELLS // (structure.own * structure.size))
         kept[retired[: max(len(retired) - most, 0)]] = False
@@ -191,11 +194,12 @@ class MixedState(NamedTuple):
         def grown(part: np.ndarray) -> np.ndarray:
             return np.concatenate([part[kept], np.zeros((count, *part.shape[1:]))])
 
-        scatter, posterior = ledger.scatter, _posterior(fit, self.settled)
+        scatter, posterior = ledger.scatter, self.after(fit).posterior
         ledger = ledger._replace(
             recent=rows_of(ledger.recent),
             merged=rows_of(ledger.merged),
-            priors=np.vstack([ledger.priors[kept], np.tile(prior, (count, 1))]),
+            arms=int(kept.sum()) + count,
+            added=True,
             scatter=scatter and Scatter._make([*map(grown, scatter[:3]), *scatter[3:]]),
         )
         start = posterior.estimates._replace(own=grown(posterior.estimates.own))
@@ -226,6 +230,7 @@ def _posterior(fit: MixedFit, settled: float) -> Posterior:
         changing_arms(fit),
         design.unvisited,
         fit.converged,
+        curved_features(fit),
     )
     usual = np.array([low - reach, high + reach])
     return Posterior(

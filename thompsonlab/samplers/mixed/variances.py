@@ -52,25 +52,3 @@ def spreads(weights: np.ndarray, variances: np.ndarray, before: np.ndarray) -> n
     found = np.maximum(np.sqrt((squares + 2 * usual) / (determined + 2)), LEAST_SPREAD[1])
     found[-1] = max(np.sqrt((squares[-1] + 1) / (determined[-1] + 1)), LEAST_SPREAD[0])
     return found
-
-
-def beta_prior(clicks: np.ndarray, trials: np.ndarray) -> np.ndarray:
-    """(2,) The Beta that a new arm's rate follows, matched to the moments of these arms' rates.
-
-    One more arm is imagined, which differs from the mean by as much as the mean.
-    """
-    clicks, trials = clicks[trials >= 1], trials[trials >= 1]
-    if len(trials) < 2:
-        return np.ones(2)
-    rates, mean = (
-        (clicks / trials).clip(0, 1),
-        min((clicks.sum() + 0.5) / (trials.sum() + 1), 0.999),
-    )
-    variance = min(mean, 1 - mean) ** 2
-    for _ in range(20):
-        reliability = variance / (variance + mean * (1 - mean) / trials)
-        mean = float(np.clip((reliability @ rates + mean) / (reliability.sum() + 1), 1e-9, 0.999))
-        squares = (reliability**2) @ (rates - mean) ** 2 + min(mean, 1 - mean) ** 2
-        variance = squares / (reliability.sum() + 1)
-    strength = mean * (1 - mean) / (variance * (1 + 1 / (1 + reliability.sum()))) - 1
-    return max(strength, 2, 0.5 / min(mean, 1 - mean)) * np.array([mean, 1 - mean])

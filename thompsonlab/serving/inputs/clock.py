@@ -54,7 +54,7 @@ class Clock(NamedTuple):
             return math.nan, self
         dated = isinstance(time, datetime.date | np.datetime64)
         if not (dated or isinstance(time, int | float | np.number)) or pd.isna(time):
-            raise InputError(f"time is {time!r}; give a number or a datetime.")
+            raise InputError(f"time is {time!r:.60}; give a number or a datetime, and only one.")
         try:
             value = pd.Timestamp(time).timestamp() if dated else float(time)
         except (OverflowError, ValueError):

@@ -11,7 +11,7 @@ from thompsonlab.agents.mixed import MixedEffects
 from thompsonlab.errors import InputError
 from thompsonlab.models.mixed_belief import Mixed
 from thompsonlab.models.observation.returning import Visitors
-from thompsonlab.models.observation.rows import ARM, Journal
+from thompsonlab.models.observation.rows import Journal
 from thompsonlab.samplers.mixed.ledger import Structure
 from thompsonlab.samplers.mixed.state import MixedState, Posterior
 from thompsonlab.serving.decision import LoggedDecision
@@ -21,13 +21,12 @@ from thompsonlab.serving.inputs.records import Records
 from thompsonlab.serving.inputs.schema import InputSchema, Offer
 from thompsonlab.serving.learning.drawing import WeightDraws, standard
 from thompsonlab.serving.learning.learner import Learner
-from thompsonlab.serving.learning.observer import Observer
+from thompsonlab.serving.learning.observer import Observer, in_parts
 from thompsonlab.serving.learning.options import Options
 from thompsonlab.serving.learning.relay import Relay
 from thompsonlab.serving.learning.slots import ArmSlots
 from thompsonlab.serving.learning.state import LiveState, affordable, picked
 
-ROWS_AT_ONCE = 2**15  # of a long history
 CENTRED_DRAWS = 500  # so many draws are moved to have the mean, where that is known
 RELAYED_SHARE = 0.25  # of the recent rows, which are new before another agent relearns them all
 
@@ -202,17 +201,14 @@ class ObservedState(NamedTuple):
         state = state._passing(lambda inner: inner.recorded(records), not late)
         state = state._replace(observer=state.observer.flushed(context).after_a_call())
         rows = state.observer.totals(records, self.items[self.arm_slots.of(records.arms)], context)
-        order = np.flatnonzero(
-            (rows[:, ARM] >= 0) & ((records.trials > 0) | (records.rewards != 0))
-        )
-        if len(order) > ROWS_AT_ONCE // 16:  # a history may be sorted, even by its rewards
-            order = np.random.default_rng(0).permutation(order)
+        real, squares = records.trials > 0, records.sum_of_squares
+        scatter = np.where(real, records.scatter, -1 if squares is None else np.abs(squares))
         low, high = self.posterior.usual
         means = records.rewards / np.maximum(records.trials, 1)
-        urgent = late or bool(((means < low) | (means > high)).any())
-        for first in range(0, len(order), ROWS_AT_ONCE):
-            part, observer = order[first : first + ROWS_AT_ONCE], state.observer
-            model = observer.model.recording(rows[part], records.scatter[part])
+        for part in in_parts(rows):
+            observer = state.observer
+            model = observer.model.recording(rows[part], scatter[part])
+            urgent = (~real[part] | (means[part] < low) | (means[part] > high)).any()
             fresh = math.inf if urgent else observer.fresh + records.trials[part].sum()
             state = state._with(observer._replace(model=model, fresh=fresh))
         return state

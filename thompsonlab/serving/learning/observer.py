@@ -24,6 +24,7 @@ from thompsonlab.models.observation.rows import (
     TIME,
     TOTAL,
     Journal,
+    remembered,
 )
 from thompsonlab.samplers.mixed.state import MixedState
 from thompsonlab.serving.decision import LoggedDecision
@@ -35,6 +36,7 @@ from thompsonlab.serving.inputs.records import Records
 # none; the time of its report; whether it follows an expiry; and the raw features.
 BEFORE, AFTER, HEARD, LATE, RAW = range(OFFSET, OFFSET + 5)
 NAN = math.nan
+ROWS_AT_ONCE, TOTALS_AT_ONCE = 2**14, 96  # of a long history: rows, and times that have totals
 
 
 class Observer(NamedTuple):
@@ -114,8 +116,9 @@ class Observer(NamedTuple):
         first = known[:, 1] & (~known[:, 0] | (changes[:, LATE] > 0))  # and so no correction
         paid, reports = first & (rewards[:, 1] != 0), model.ledger.reports
         dated = first & (rows[:, TIME] > FAR_PAST)
-        delays = np.maximum(changes[:, HEARD] - rows[:, TIME], 0)[dated]
-        reports = reports.adding(delays, 1.0 * paid[dated], 1.0 * ~paid[dated])._replace(
+        times, half_life = rows[dated, TIME], model.ledger.structure.half_life
+        counts = remembered(times, self.now, half_life) * np.array([paid, ~paid])[:, dated]
+        reports = reports.adding(times, changes[dated, HEARD], *counts)._replace(
             late=reports.late or bool((paid & known[:, 0]).any()),
             heard=float(changes[paid, HEARD].max(initial=min(reports.heard, self.now))),
         )
@@ -162,3 +165,19 @@ class Observer(NamedTuple):
         if ledger.recent.shape[1] == FEATURES.start:
             return change
         return *change, *entry.item.tolist()[:-1], *entry.context.tolist()
+
+
+def in_parts(rows: np.ndarray) -> list[np.ndarray]:
+    """The places of the rows that say anything, by time, in parts that one fit can take."""
+    order = np.flatnonzero((rows[:, ARM] >= 0) & rows[:, [RECORDED, TOTAL]].any(1))
+    if len(order) <= TOTALS_AT_ONCE:
+        return [order] if len(order) else []
+    if len(order) > ROWS_AT_ONCE // 8:  # a history may be sorted, even by its rewards
+        order = np.random.default_rng(0).permutation(order)
+    order = order[np.argsort(rows[order, TIME], kind="stable")]
+    totals = np.flatnonzero(rows[order, RECORDED] > 1)
+    times = np.unique(rows[order[totals], TIME])[TOTALS_AT_ONCE::TOTALS_AT_ONCE]
+    parts = np.split(order, rows[order, TIME].searchsorted(times))
+    return [
+        part[at : at + ROWS_AT_ONCE] for part in parts for at in range(0, len(part), ROWS_AT_ONCE)
+    ]

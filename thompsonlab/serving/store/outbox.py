@@ -23,7 +23,7 @@ Row = dict[str, Any]
 TYPES = {int: "BIGINT", float: "DOUBLE PRECISION", str: "TEXT"}
 
 
-class UnwrittenRows(NamedTuple):
+class UnwrittenRow(NamedTuple):
     """A row, the hash of its user if it has one, and since when it waits by `time.monotonic`."""
 
     row: Row
@@ -44,7 +44,7 @@ def _insert(table: str, columns: tuple[str, ...], count: int) -> str:
 
 
 def _late_insertion(
-    table: sa.Table, rows: Sequence[UnwrittenRows], shift: float
+    table: sa.Table, rows: Sequence[UnwrittenRow], shift: float
 ) -> tuple[str, list[Any]]:
     """As `insertion`, less the rows of users who were forgotten while they waited.
 
@@ -69,7 +69,7 @@ class Outbox:
     def __init__(self, database: Database, hurried: Hurried) -> None:
         self._database, self._hurried, self._flushing = database, hurried, threading.Lock()
         self._waiting = {
-            table: deque[UnwrittenRows]() for table in (BLOCKS, ARM_LISTS, USERS, DECISIONS)
+            table: deque[UnwrittenRow]() for table in (BLOCKS, ARM_LISTS, USERS, DECISIONS)
         }
 
     def add(self, table: sa.Table, rows: Sequence[Row], users: Iterable[str | None] = ()) -> None:
@@ -81,7 +81,7 @@ class Outbox:
                 done += AT_ONCE
         if done < len(rows):
             kept = [
-                UnwrittenRows(row, user, now) for row, user in itertools.zip_longest(rows, users)
+                UnwrittenRow(row, user, now) for row, user in itertools.zip_longest(rows, users)
             ]
             self._waiting[table].extend(kept[done:])
             self._hurried.trouble.set()
@@ -105,8 +105,8 @@ class Outbox:
                     self._write(table, waiting)
             self._hurried.stalled.pop("write", None)
 
-    def _write(self, table: sa.Table, waiting: deque[UnwrittenRows]) -> None:
-        rows: list[UnwrittenRows] = []
+    def _write(self, table: sa.Table, waiting: deque[UnwrittenRow]) -> None:
+        rows: list[UnwrittenRow] = []
         with suppress(IndexError):
             while len(rows) < AT_ONCE:
                 rows.append(waiting.popleft())
