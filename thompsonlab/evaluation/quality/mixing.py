@@ -4,13 +4,15 @@ The tests check these against ArviZ's figures. ArviZ itself takes seconds to imp
 a constant chain with a full effective sample size.
 """
 
+import functools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import scipy
 
 TAILS = 0.05, 0.95
+BLOCK = 50_000  # numbers that are worked on together, which fit in a processor's cache
 HEAVY_TAILS = 10  # a kurtosis above which a mean or an sd may not exist, or rests on a few draws
 
 
@@ -48,7 +50,7 @@ def mixing(values: np.ndarray) -> Mixing:
     """The diagnostics of (chains, draws, quantities)."""
     stuck = (np.ptp(values, axis=1) == 0).any(0)
     with np.errstate(all="ignore"):
-        *sizes, rhat, mcse = np.transpose([_diagnose(x) for x in np.moveaxis(values, -1, 0)])
+        *sizes, rhat, mcse = np.hstack([_diagnose(block) for block in _blocks(values)])
     bulk, tail, spread = np.where(stuck, 1.0, np.nan_to_num(sizes, nan=1.0))
     return Mixing(bulk, tail, spread, rhat, mcse, stuck)
 
@@ -56,55 +58,79 @@ def mixing(values: np.ndarray) -> Mixing:
 def least_bulk_ess(values: np.ndarray) -> float:
     """The smallest effective sample size of the ranks of (chains, draws, quantities)."""
     with np.errstate(all="ignore"):
-        sizes = [_ess(_normal_scores(_halves(x))) for x in np.moveaxis(values, -1, 0)]
+        sizes = np.hstack([_ess(_normal_scores(_halves(block))) for block in _blocks(values)])
     return float(np.nan_to_num(sizes, nan=1.0).min())
 
 
-def ranks(draws: np.ndarray) -> np.ndarray:
-    """Each draw's rank among all, from 1. Ties share their mean rank."""
-    return pd.Series(draws.ravel()).rank().to_numpy().reshape(draws.shape)
+def _blocks(values: np.ndarray) -> Iterator[np.ndarray]:
+    """A few quantities at a time, as (quantities, chains, draws), which all that follows takes."""
+    width = max(1, BLOCK // values[..., 0].size)
+    for first in range(0, values.shape[-1], width):
+        yield np.ascontiguousarray(np.moveaxis(values[..., first : first + width], -1, 0), float)
 
 
-def _diagnose(draws: np.ndarray) -> tuple[float, ...]:
-    """One quantity's three effective sample sizes, R-hat and MCSE, from (chains, draws)."""
-    halves, sd = _halves(draws), draws.std(ddof=1)
-    scores, scaled = _normal_scores(halves), (halves - draws.mean()) / sd
-    tail = np.min([_ess(1.0 * (halves <= end)) for end in np.quantile(draws, TAILS)])
-    rhat = np.fmax(_rhat(scores), _rhat(_normal_scores(np.abs(halves - np.median(halves)))))
-    squares = scores**2 if np.mean(np.square(scaled**2)) > HEAVY_TAILS else scaled**2
-    return _ess(scores), tail, _ess(squares), rhat, sd / np.sqrt(_ess(scaled))
+def _diagnose(draws: np.ndarray) -> np.ndarray:
+    """(5, quantities) The three effective sample sizes, R-hat and MCSE."""
+    halves, sd = _halves(draws), draws.std((1, 2), ddof=1, keepdims=True)
+    scores, scaled = _normal_scores(halves), (halves - draws.mean((1, 2), keepdims=True)) / sd
+    ends = np.quantile(draws, TAILS, (1, 2), keepdims=True)
+    tail = np.min([_ess(1.0 * (halves <= end)) for end in ends], axis=0)
+    folded = np.abs(halves - np.median(halves, (1, 2), keepdims=True))
+    rhat = np.fmax(_rhat(scores), _rhat(_normal_scores(folded)))
+    heavy = np.square(scaled**2).mean((1, 2), keepdims=True) > HEAVY_TAILS
+    spread = _ess(np.where(heavy, scores, scaled) ** 2)
+    return np.array([_ess(scores), tail, spread, rhat, sd.ravel() / np.sqrt(_ess(scaled))])
 
 
 def _halves(chains: np.ndarray) -> np.ndarray:
     """Split each chain in two, so that a trend within it shows as disagreement."""
-    length = chains.shape[1] // 2
-    return np.concatenate([chains[:, :length], chains[:, -length:]])
+    length = chains.shape[-1] // 2
+    return np.concatenate([chains[..., :length], chains[..., -length:]], axis=1)
 
 
 def _normal_scores(chains: np.ndarray) -> np.ndarray:
-    return scipy.special.ndtri((ranks(chains) - 3 / 8) / (chains.size + 1 / 4))
+    scores = _scores_by_rank(chains[0].size)[(2 * np.array([*map(ranks, chains)])).astype(int)]
+    return np.where(np.isnan(chains), np.nan, scores)
 
 
-def _variances(chains: np.ndarray) -> tuple[float, float]:
+@functools.lru_cache(4)
+def _scores_by_rank(count: int) -> np.ndarray:
+    """The normal score of each rank among so many draws, indexed by twice the rank."""
+    return scipy.special.ndtri((np.arange(2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4))
+
+
+def ranks(draws: np.ndarray) -> np.ndarray:
+    """Each draw's rank among all, from 1. Ties share their mean rank."""
+    order = np.argsort(flat := draws.ravel())
+    ordered, found = flat[order], np.empty(draws.size)
+    edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
+    found[order] = np.repeat((edges[:-1] + edges[1:] + 1) / 2, np.diff(edges))
+    return found.reshape(draws.shape)
+
+
+def _variances(chains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The within-chain variance, and the pooled variance, which adds that between chains."""
-    return chains.var(1, ddof=1).mean(), chains.var(1).mean() + chains.mean(1).var(ddof=1)
+    spread, length = chains.var(2).mean(1), chains.shape[2]
+    return spread * length / (length - 1), spread + chains.mean(2).var(1, ddof=1)
 
 
-def _rhat(chains: np.ndarray) -> float:
+def _rhat(chains: np.ndarray) -> np.ndarray:
     within, whole = _variances(chains)
     return np.sqrt(whole / within)
 
 
-def _ess(chains: np.ndarray) -> float:
+def _ess(chains: np.ndarray) -> np.ndarray:
     """The effective sample size, by Geyer's initial monotone sequence of autocorrelations."""
-    length, (within, whole) = chains.shape[1], _variances(chains)
-    if whole == 0:  # as for the indicator of a tail that one value fills
-        return chains.size
-    spectra = np.fft.rfft(chains - chains.mean(1, keepdims=True), 2 * length)
-    covariances = np.fft.irfft((np.abs(spectra) ** 2).mean(0))[:length] / length
-    correlations = np.r_[1, 1 - (within - covariances[1:]) / whole]
-    if not len(pairs := correlations[: (length - 1) // 2 * 2].reshape(-1, 2).sum(1)):
-        return np.nan
-    stop = np.argmax(np.r_[pairs[:-1] <= 0, True])
-    time = 2 * np.minimum.accumulate(pairs[:stop]).sum() - 1 + np.maximum(correlations[2 * stop], 0)
-    return chains.size / np.maximum(time, 1 / np.log10(chains.size))
+    length, size, (within, whole) = chains.shape[2], chains[0].size, _variances(chains)
+    if length < 3:
+        return np.where(whole == 0, size, np.nan)
+    spectra = scipy.fft.rfft(chains - chains.mean(2, keepdims=True), 2 * length)
+    covariances = scipy.fft.irfft((spectra.real**2 + spectra.imag**2).mean(1))[:, :length] / length
+    correlations = 1 - (within[:, None] - covariances) / whole[:, None]
+    correlations[:, 0] = 1
+    pairs = correlations[:, : (length - 1) // 2 * 2].reshape(len(chains), -1, 2).sum(2)
+    stop = np.cumprod(~(pairs[:, :-1] <= 0), axis=1).sum(1)
+    kept = np.where(np.arange(pairs.shape[1]) < stop[:, None], np.minimum.accumulate(pairs, 1), 0)
+    time = 2 * kept.sum(1) - 1 + np.maximum(correlations[np.arange(len(chains)), 2 * stop], 0)
+    # There is no variance in the indicator of a tail that one value fills.
+    return np.where(whole == 0, size, size / np.maximum(time, 1 / np.log10(size)))
