@@ -23,6 +23,7 @@ from thompsonlab.models.programs.hierarchy import Hierarchy
 FIT_STEPS = 60  # from the prior's centre to a posterior's
 PROBES = 4  # random signs for each group, which find a Hessian's diagonal
 FIRST_STEP, LONGEST_STEP, SHORTENINGS = 0.5, 2.0, 12
+MOST_UNROLLED = 4  # shared coordinates, for which calls of LAPACK would cost more than the rest
 LEAST_INFORMATION = 1e-10  # keeps a flat prior's precision above zero
 
 
@@ -63,24 +64,26 @@ class Centring(NamedTuple):
         precision = jnp.where(hierarchy.local, inverse_scale**2 + self.information, 1)
         log_jacobian = -jnp.log(precision).sum() / 2
         if len(shared := hierarchy.shared):
-            local = hierarchy.local[:, None]
-            units = np.arange(len(at))[:, None] == shared
-            pull = jax.jacfwd(lambda by: hierarchy.residuals(at + (units * by).sum(1))[0])(
-                jnp.zeros(len(shared), at.dtype)
-            )
+            # A row for each shared coordinate, so that every loop runs along the long axis.
+            local, units = hierarchy.local, shared[:, None] == np.arange(len(at))
+            along = jax.vmap(lambda unit: jax.jvp(hierarchy.residuals, (at,), (unit,))[1][0])
+            pull, coupling = along(units.astype(at.dtype)), local * self.coupling.T
             # The Schur complement, arranged so that nothing cancels when a scale is tiny.
-            coupling, inverse = local * self.coupling, inverse_scale[:, None]
-            kept = (pull * self.information[:, None] - inverse * coupling) / precision[:, None]
+            kept = (pull * self.information - inverse_scale * coupling) / precision
             kept = jnp.where(local, kept, pull)
-            followed = local * (inverse * pull + coupling) / precision[:, None]
-            joint = self.coupling[shared] + pull.T @ kept - coupling.T @ followed
-            gradient = slope[shared] - residual @ kept - slope @ followed
+            followed = local * (inverse_scale * pull + coupling) / precision
+            products = pull[:, None] * kept - coupling[:, None] * followed
+            joint = self.coupling[shared] + products.sum(-1)
+            gradient = slope[shared] - (residual * kept + slope * followed).sum(-1)
             if backwards:
                 gap = joint @ (given - at)[shared] - gradient
                 solved = solve_triangular(jnp.linalg.cholesky(joint), gap, lower=True)
                 white = white.at[shared].set(solved)
             shift, log_volume = _gaussian(joint, gradient, white[shared])
-            at, slope = at + (units * shift).sum(1), slope - (coupling * shift).sum(1)
+            at, slope = (
+                at + (units * shift[:, None]).sum(0),
+                slope - (coupling * shift[:, None]).sum(0),
+            )
             log_jacobian += log_volume
         for level in hierarchy.levels:
             gradient = slope - inverse_scale * hierarchy.residuals(at)[0]
@@ -138,14 +141,24 @@ class Centring(NamedTuple):
 
 def _gaussian(precision: Array, gradient: Array, white: Array) -> tuple[Array, Array]:
     """The step to a Gaussian's point with these standard coordinates, and its log Jacobian."""
-    if len(white) == 1:  # the usual case, in which a call of LAPACK would cost more than the rest
-        return (gradient / precision + white / jnp.sqrt(precision))[0], -jnp.log(
-            precision
-        ).sum() / 2
     slack = 16 * jnp.finfo(precision.dtype).eps * jnp.eye(len(white), dtype=precision.dtype)
+    if len(white) <= MOST_UNROLLED:
+        return _unrolled(precision * (1 + slack), gradient, white)
     factor = jnp.linalg.cholesky(precision * (1 + slack))
     white += solve_triangular(factor, gradient, lower=True)
     return solve_triangular(factor, white, lower=True, trans=1), -jnp.log(jnp.diag(factor)).sum()
+
+
+def _unrolled(precision: Array, gradient: Array, white: Array) -> tuple[Array, Array]:
+    """The same, by Cholesky's method written out: the first coordinate is placed given the rest."""
+    inverse = jax.lax.rsqrt(precision[0, 0])
+    column, pull = precision[1:, 0] * inverse, gradient[0] * inverse
+    rest, log_volume = column, jnp.log(inverse)
+    if len(column):
+        left = precision[1:, 1:] - column[:, None] * column, gradient[1:] - column * pull
+        rest, others = _unrolled(*left, white[1:])
+        log_volume += others
+    return jnp.hstack([(white[0] + pull - (column * rest).sum()) * inverse, rest]), log_volume
 
 
 def _towards(log_density: Callable[[Array], Array], start: Array, target: Array) -> Array:
