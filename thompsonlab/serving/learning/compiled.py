@@ -16,7 +16,9 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.agents.base import Agent, shares_of
-from thompsonlab.models.base import Arms, Spec, crossed, with_sized_models
+from thompsonlab.models.base import Arms, Spec, crossed, parts_of, with_sized_models
+from thompsonlab.models.programs.program import SizedProgram
+from thompsonlab.runtime.executables import Optimisation
 from thompsonlab.runtime.keys import PHILOX
 from thompsonlab.runtime.programs import (
     CachedFunction,
@@ -69,7 +71,10 @@ def compile_agent(agent: Agent, key: Array, spec: Spec) -> tuple["CompiledAgent"
     first, layout = jax.tree.flatten(initial_state(agent, key, spec))
     traced = jax.tree.map(lambda leaf: placed(leaf) if isinstance(leaf, float) else leaf, agent)
     settings, skeleton = taken_apart(traced)
-    compiled = CompiledAgent(_Form(skeleton, layout, Packing.of(first), spec.single))
+    # A centring is many small operations, which are slow to optimise and gain little by it.
+    recentred = any(model.bridge.hierarchy for model in parts_of(agent, SizedProgram))
+    level: Optimisation = "light" if recentred else "full"
+    compiled = CompiledAgent(_Form(skeleton, layout, Packing.of(first), spec.single), level)
     return compiled, [*map(placed, settings)], compiled.arrays_of(first)
 
 
@@ -89,10 +94,10 @@ class CompiledAgent:
     It gives a NumPy array and those of the next state. Only those that changed are copied.
     """
 
-    def __init__(self, form: _Form) -> None:
+    def __init__(self, form: _Form, level: Optimisation) -> None:
         self.structure, self._packing = form.state, form.packing
         self.decide, self.draw, self.learn, self.fit, self.settle, self.walk = (
-            _method(each, form) for each in (_decide, _draw, _learn, _fit, _settle, _walk)
+            _method(each, form, level) for each in (_decide, _draw, _learn, _fit, _settle, _walk)
         )
 
     def arrays_of(self, leaves: list[Any]) -> Leaves:
@@ -104,7 +109,7 @@ class CompiledAgent:
         return self._packing.unpacked(jax.device_get(arrays))
 
 
-def _method(flat: CachedFunction[Any], form: _Form) -> Method:
+def _method(flat: CachedFunction[Any], form: _Form, level: Optimisation) -> Method:
     ready: dict[Any, Any] = {}  # the state's shapes never change, so the other arguments decide
 
     def call(
@@ -112,7 +117,8 @@ def _method(flat: CachedFunction[Any], form: _Form) -> Method:
     ) -> tuple[np.ndarray, Leaves]:
         kind = jax.enable_x64.value, *static.values(), *[(type(a), a.shape) for a in arrays]
         if (compiled := ready.get(kind)) is None:
-            compiled = ready[kind] = flat.compiled(form, settings, leaves, arrays, static)
+            given = form, settings, leaves, arrays, static
+            compiled = ready[kind] = flat.compiled(*given, level=level)
         output, *changed = compiled.flat(*settings, *leaves, *arrays)
         if 0 < len(changed) < len(leaves):
             pairs = zip(leaves, compiled.result.filled([output, *changed])[1], strict=True)
