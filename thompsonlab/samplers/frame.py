@@ -8,6 +8,7 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from thompsonlab.models.base import Model, Spec
+from thompsonlab.models.programs.density import Density
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.samplers.gaussian import factorise
 from thompsonlab.samplers.history import History, log_posterior
@@ -31,6 +32,8 @@ class Frame(NamedTuple):
     def of_prior(cls, model: Model, spec: Spec) -> Self:
         """The frame before any data, with unit axes where the prior is not concave."""
         centre = model.prior_centre(spec)
+        if isinstance(model, Density) and model.fit is not None:
+            return cls.round(centre).refit(model, History.empty(spec))
         _, precision = model.prior_curvature(centre)
         return cls.round(centre)._moved(centre, factorise(precision))
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from thompsonlab.models.base import Feedback, Model
+from thompsonlab.models.programs.density import Density
 from thompsonlab.models.programs.recentred import Recentred
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.samplers.gaussian import colour, factorise, positive_definite, whiten
@@ -78,6 +79,8 @@ def concave(model: Model, precision: Array) -> Array:
 
 def fit_posterior(model: Model, history: History, start: Array) -> NewtonFit:
     """The mode and precision of the posterior given all of the history."""
+    if isinstance(model, Density) and model.fit is not None:
+        return model.fit
 
     def expand(at: Array) -> Expansion:
         likelihood = history.total(lambda _, rows: expand_likelihood(model, at, rows))

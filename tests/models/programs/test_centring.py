@@ -12,6 +12,7 @@ from scipy import special
 import thompsonlab as tl
 from benchmarks.posteriordb_hard_models import SCHOOLS, eight_schools
 from tests.pooled import centred, exact_intervals
+from thompsonlab.evaluation.quality.own_models import from_numpyro
 from thompsonlab.models.programs import non_centred, pymc_graphs
 from thompsonlab.models.programs.density import recentring
 from thompsonlab.models.programs.hierarchy import Hierarchy, split_up
@@ -110,6 +111,18 @@ def test_a_program_with_no_unknown_scale_is_left_as_it_is():
         sample("y", dist.Normal(levels[FIRST], sample("sd", dist.HalfNormal())), obs=Y)
 
     assert recentring(*in_numpyro(plain), np.zeros(6)) is None
+
+
+@pytest.mark.parametrize(("rows", "recentred"), [(4, False), (40, True)])
+def test_a_regression_with_more_weights_than_rows_stays_non_centred(rows, recentred):
+    x = np.random.default_rng(1).normal(size=(rows, 6))
+
+    def shrunk():
+        weights = sample("tau", dist.HalfNormal()) * sample("z", dist.Normal().expand([6]))
+        sample("y", dist.Normal(x @ weights), obs=Y[:rows])
+
+    with jax.enable_x64():
+        assert from_numpyro(shrunk).recentred == recentred
 
 
 @pytest.mark.thorough

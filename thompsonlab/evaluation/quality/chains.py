@@ -21,6 +21,7 @@ from thompsonlab.models.base import Arms, Feedback, Model, Spec, parts_of
 from thompsonlab.models.programs.density import Density
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.registry.thompson import sampler_on
+from thompsonlab.runtime.executables import Optimisation
 from thompsonlab.runtime.programs import program
 from thompsonlab.runtime.progress import notice
 from thompsonlab.samplers.base import Info, ParameterSampler, Sampler, State
@@ -36,6 +37,7 @@ GIVEN_UP = f"chains given up after {PILOT} steps, which were slow and did not mi
 STATISTICS = {"diverged": "diverging", "energy": "energy"}  # of each draw, by ArviZ's names
 MOST_DIVERGED = 0.001
 ACCEPTANCES = 0.99, 0.999  # for a chain that is run again because it diverged
+MOST_REPEATED = 4  # budgets: a costlier run is not repeated, as a higher acceptance costs more
 MOST_NUMBERS = 20_000_000  # in draws that are doubled without thinning
 LONG_WAIT = 20  # seconds, after which each doubling is announced
 ONE_CHUNK = 4096  # rows
@@ -92,13 +94,13 @@ class Chains:
     def __init__(self, sampler: Sampler, problem: Problem, key: Array, effort: Effort) -> None:
         self.sampler, self.problem, self.effort = in_full_precision(sampler), problem, effort
         self.half, self._key, self._calls = -(-effort.length // 2), key, itertools.count(1)
-        self._count, small = effort.chains // effort.groups, numbers_read(problem) == OVERHEAD
+        self._count, (to_start, to_advance) = effort.chains // effort.groups, _levels(problem)
         with Stopwatch() as compiling:
             given: tuple[Any, ...] = self._given(0, 0), problem.spec, problem.rows
-            self._start = _start.compiled(*given, level="none" if small else "full")
+            self._start = _start.compiled(*given, level=to_start)
             counts = np.asarray(0), np.asarray(1)
             given = self._given(0, 0), self._start(*given), problem.spec, self.half, *counts
-            self._advance = _advance.compiled(*given, level="light" if small else "full")
+            self._advance = _advance.compiled(*given, level=to_advance)
             self._advance(*given)  # the first call of a program has costs of its own
         self.compile_seconds = compiling.seconds
 
@@ -133,7 +135,8 @@ class Chains:
 
     def _given(self, call: int, group: int) -> "_Group":
         number = np.asarray(call * self.effort.groups + group)
-        return _Group(self.sampler, self._key, number, self._count)
+        in_turn = self.problem.large and not isinstance(self.problem.model, GLM)
+        return _Group(self.sampler, self._key, number, self._count, in_turn)
 
 
 def run_chains(sampler: Sampler, problem: Problem, key: Array, effort: Effort) -> Draws:
@@ -142,10 +145,13 @@ def run_chains(sampler: Sampler, problem: Problem, key: Array, effort: Effort) -
 
 
 def sample_with_care(chains: Chains) -> Draws:
-    """Sample; and while too many transitions diverge, do so again at a higher acceptance."""
+    """Sample; and while too many transitions diverge, again at a higher acceptance, if cheap."""
     draws = sample(chains)
     for acceptance in ACCEPTANCES if has_acceptance(chains.sampler) else ():
         if not draws.diverged > MOST_DIVERGED or GIVEN_UP in draws.diagnostics:
+            break
+        each_step = draws.gradients / (draws.values[..., 0].size * draws.thinning)
+        if _first_cost(chains, each_step) > MOST_REPEATED:
             break
         if GIVEN_UP in (again := sample(chains.at(acceptance))).diagnostics:
             break
@@ -199,10 +205,16 @@ def sample(chains: Chains) -> Draws:
 
 def _hopeless(drawn: np.ndarray, totals: Info, chains: Chains) -> bool:
     """Whether the pilot steps were so costly, and mixed so badly, that the run should stop."""
-    effort, problem = chains.effort, chains.problem
-    steps = (effort.warm_up + effort.length) / drawn.shape[1]
-    work = steps * np.mean(totals.get("gradients", 0)) * numbers_read(problem)
-    return bool(work > _most_work(problem) and not mixing(drawn).rhat.max() < HOPELESS_RHAT)
+    cost = _first_cost(chains, np.mean(totals.get("gradients", 0)) / drawn.shape[1])
+    # Of thousands of quantities some are always far off, and the rest may yet be judged.
+    overall = np.median if chains.problem.large else np.max
+    return bool(cost > 1 and not overall(mixing(drawn).rhat) < HOPELESS_RHAT)
+
+
+def _first_cost(chains: Chains, gradients: float) -> float:
+    """The budgets that a chain spends before any doubling, at so many gradients a step."""
+    steps, problem = chains.effort.warm_up + chains.effort.length, chains.problem
+    return steps * gradients * numbers_read(problem) / _most_work(problem)
 
 
 def _as_draws(
@@ -274,12 +286,17 @@ def walk(
 
 
 class _Group(NamedTuple):
-    """Chains that move in one program, and the number of the call that moves them."""
+    """Chains that move in one program, and the number of the call that moves them.
+
+    Large ones move `in_turn`: side by side, each would wait for the longest trajectory, and copy
+    its whole state at every step of that.
+    """
 
     sampler: Sampler
     key: Array
     call: Any
     chains: int
+    in_turn: bool
 
     def keys(self) -> Array:
         return jax.random.split(jax.random.fold_in(self.key, self.call), self.chains)
@@ -301,8 +318,17 @@ def _advance(
     def one(key: Array, state: State) -> tuple[State, Any, Info]:
         return walk(group.sampler, key, state, spec, size, *counts)
 
-    axes = _chain_axes(states)
-    return jax.vmap(one, (0, axes), (axes, 0, 0))(group.keys(), states)
+    if not group.in_turn:
+        axes = _chain_axes(states)
+        return jax.vmap(one, (0, axes), (axes, 0, 0))(group.keys(), states)
+    data, own = eqx.partition(states, _is_history, is_leaf=_is_history)
+
+    def alone(given: tuple[Array, State]) -> tuple[State, Any, Info]:
+        state, kept, totals = one(given[0], eqx.combine(given[1], data, is_leaf=_is_history))
+        return eqx.filter(state, _is_history, inverse=True, is_leaf=_is_history), kept, totals
+
+    own, kept, totals = jax.lax.map(alone, (group.keys(), own))
+    return eqx.combine(own, data, is_leaf=_is_history), kept, totals
 
 
 def _chain_axes(state: State) -> Any:
@@ -327,6 +353,16 @@ def numbers_read(problem: Problem) -> float:
     """Roughly how many numbers one gradient of the log density reads."""
     own = problem.model.work if isinstance(problem.model, Density) else 0
     return max(OVERHEAD, own, len(problem.rows.trials) * math.prod(problem.shape))
+
+
+def _levels(problem: Problem) -> tuple[Optimisation, Optimisation]:
+    """How hard to optimise the chains' start and their steps, so that compiling is repaid."""
+    if (numbers := numbers_read(problem)) == OVERHEAD:
+        return "none", "light"
+    if isinstance(problem.model, GLM):
+        return "full", "full"
+    # A centring is many small operations, which are slow to optimise and gain little by it.
+    return "light", "light" if problem.recentred and numbers < 10 * OVERHEAD else "full"
 
 
 def _most_work(problem: Problem) -> float:

@@ -13,7 +13,7 @@ from jax import Array
 
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.evaluation.quality.naming import Naming, numpyro_naming, pymc_naming
-from thompsonlab.evaluation.quality.problem import Problem, at_each, require_size
+from thompsonlab.evaluation.quality.problem import MOST_DENSE, Problem, at_each, require_size
 from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.models.programs import pymc_graphs
 from thompsonlab.models.programs.bridge import require_indices_within
@@ -21,7 +21,12 @@ from thompsonlab.models.programs.density import Density, recentring
 from thompsonlab.models.programs.hierarchy import ProgramStructure, split_up
 from thompsonlab.models.programs.numpyro_joint import Joint
 from thompsonlab.models.programs.prior_draws import numpyro_draws, pymc_draws
+from thompsonlab.runtime.programs import light_program
 from thompsonlab.runtime.traced import Traced
+from thompsonlab.samplers.history import History
+from thompsonlab.samplers.newton import NewtonFit, fit_posterior
+
+NO_ARMS = Spec(arms=0, features=0, horizon=1, capacity=1)
 
 
 def from_numpyro(
@@ -132,7 +137,9 @@ def _problem(
         "Peaks are sought from draws of the prior, and from near the model's own starting point. "
         "One that none of those leads to may be missed by the reference and every sampler alike."
     )
-    if recentred := recentring(log_density, structure, centre):
+    observed = jax.eval_shape(naming.observed, centre[None]).values()
+    observations = sum(part.size for part in observed) or math.inf  # factors may hide any number
+    if recentred := recentring(log_density, structure, centre, observations):
         log_density, own, centre, white = recentred
         draws = draws and list(np.asarray(white(np.array(draws, float))))
         naming = naming._replace(own=own)
@@ -152,14 +159,24 @@ def _problem(
     ):
         raise InputError(f"{arms!r} must hold two or more uncertain mean rewards, one an arm.")
     no_rows = np.zeros(1, np.int32), np.zeros((1, 0)), np.zeros(1), np.zeros(1)
+    model = Density.around(log_density, centre, draws)
+    if len(centre) <= MOST_DENSE and getattr(model.log_density, "digest", None):  # it has a Hessian
+        model = dataclasses.replace(model, fit=_laplace_fit(model))
     return Problem(
         name=name,
         about=about,
-        model=Density.around(log_density, centre, draws),
-        spec=Spec(arms=0, features=0, horizon=1, capacity=1),
+        model=model,
+        spec=NO_ARMS,
         rows=Feedback(*jax.device_put(no_rows)),
         names=names,
         view=view,
         arms=rewards,
         naming=naming,
+        recentred=recentred is not None,
     )
+
+
+@light_program
+def _laplace_fit(model: Density) -> NewtonFit:
+    """Newton's method from the highest peak."""
+    return fit_posterior(model, History.empty(NO_ARMS), model.prior_centre(NO_ARMS))

@@ -19,6 +19,7 @@ from thompsonlab.runtime.programs import program, quick_program
 
 MOST_PARAMETERS = 10_000
 MOST_DENSE = 500  # parameters, for any part of an audit whose memory grows with their square
+VIEWED = 500  # draws at a time, so that one program serves any number, in bounded memory
 
 
 def require_size(parameters: int) -> None:
@@ -42,6 +43,7 @@ class Problem:
         labels: For the axes of the model's variables.
         samplers: Those to run unless others are named, if not the usual ones.
         exact: From a generator and a count to independent draws of the parameters, if it is known.
+        recentred: A bare density's parameters are the coordinates of a fitted centring.
     """
 
     name: str
@@ -58,6 +60,7 @@ class Problem:
     labels: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
     samplers: Mapping[str, Any] | None = None
     exact: Callable[[np.random.Generator, int], np.ndarray] | None = None
+    recentred: bool = False
 
     def __post_init__(self) -> None:
         require_size(len(self.names))
@@ -82,8 +85,11 @@ class Problem:
         """(..., quantities) What is judged of these flattened parameters."""
         if self.view is None:
             return parameters
-        seen = at_each(self.view, self._points(parameters))
-        return np.asarray(seen).reshape(*parameters.shape[:-1], -1)
+        points = self._points(parameters)
+        batches = np.split(points, range(VIEWED, len(points), VIEWED))
+        batches[-1] = np.resize(batches[-1], (VIEWED, *self.shape))
+        seen = np.concatenate([at_each(self.view, batch) for batch in batches])[: len(points)]
+        return seen.reshape(*parameters.shape[:-1], -1)
 
     def log_density(self, parameters: np.ndarray) -> np.ndarray:
         """(points,) The log posterior, up to a constant, at these flattened parameters."""

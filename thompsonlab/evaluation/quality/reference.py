@@ -13,8 +13,10 @@ from jax import Array
 from thompsonlab.errors import InputError
 from thompsonlab.evaluation.quality.chains import (
     ACCEPTANCES,
+    GIVEN_UP,
     MOST_DIVERGED,
     OVERHEAD,
+    PILOT,
     Chains,
     Effort,
     numbers_read,
@@ -43,6 +45,7 @@ from thompsonlab.samplers.mcmc.smc import SMC
 
 CLOSED_FORMS = ConjugateLinear, ConjugateNoise, ConjugateBeta
 LONG = Effort(chains=8, length=2000, warm_up=100, wanted_ess=6000, groups=2)
+IF_LARGE = 3000  # the wanted ESS: of thousands of quantities, the worst is far below the typical
 MOST_RHAT = 1.01
 BY_NUTS = "long NUTS chains"
 PARTICLES, MOST_FOR_SMC = 4096, 30  # in each run; parameters
@@ -74,7 +77,10 @@ def find_reference(problem: Problem, key: Array, effort: Effort = LONG) -> Refer
 
     With a `patient` effort, chains that mix on most quantities are a reference for those.
     """
-    effort = effort._replace(length=Effort().length) if problem.large else effort
+    if problem.large:
+        effort = effort._replace(
+            length=Effort().length, wanted_ess=min(effort.wanted_ess, IF_LARGE)
+        )
     count = effort.chains * effort.length
     for kind in CLOSED_FORMS[-1:] if problem.large else CLOSED_FORMS:
         try:
@@ -184,6 +190,8 @@ def _checked(draws: Draws, method: str, names: Sequence[str], effort: Effort) ->
         fault = f"its chains disagree{where} (R-hat {rhat.max():.3f})"
         if ess.min() < effort.wanted_ess / 3:
             fault = f"it is worth only {ess.min():,.0f} independent draws{where}"
+        if GIVEN_UP in draws.diagnostics:
+            fault = f"it was too slow to run on, and after {PILOT} steps {fault}"
     elif draws.diverged > MOST_DIVERGED:
         fault = f"{draws.diverged:.1%} of its transitions diverged"
         fault += f", and it mixed badly on {variables_among(names, unmixed)}" if unmixed else ""

@@ -27,7 +27,8 @@ def finding(result: JudgedSamplers) -> list[str]:
         return [
             f"No sampler can be vouched for: the reference ({result.reference.method}) failed its "
             f"own checks, since {result.reference.fault}.",
-            "The posterior has several peaks; tell them apart, as by ordering a mixture's means."
+            "The posterior has several peaks; tell them apart, as by ordering a mixture's means, "
+            "or give draws of your own as reference."
             if result.reference.several_peaks
             else "Narrow the priors, or give var_names the variables that matter.",
         ]

@@ -1,7 +1,7 @@
 """A posterior known only by its log density, such as one written in NumPyro or PyMC."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -31,12 +31,15 @@ class Density(Model):
         starts: (any, parameters) Scattered points where it is finite, for chains to start from.
         peaks: (any, parameters) Points at or near the modes that were found, the highest first.
         work: Roughly how many numbers a gradient reads.
+        fit: Newton's from the highest peak, if it was made. No data can change it, so samplers
+            share it, and are spared compiling the Hessian.
     """
 
     log_density: Callable[[Array], Array] = eqx.field(static=True)
     starts: Array
     peaks: Array
     work: float = eqx.field(static=True)
+    fit: Any = None
 
     @classmethod
     def around(
@@ -115,10 +118,13 @@ class Recentring(NamedTuple):
 
 
 def recentring(
-    log_density: Callable[[Array], Array], structure: ProgramStructure, centre: np.ndarray
+    log_density: Callable[[Array], Array],
+    structure: ProgramStructure,
+    centre: np.ndarray,
+    observations: float = np.inf,
 ) -> Recentring | None:
     """A posterior in the coordinates of a centring that is fitted to it, if it is hierarchical."""
-    structure, as_written, as_centred = centred(structure)
+    structure, as_written, as_centred = centred(structure, observations)
     if (hierarchy := Hierarchy.find(structure)) is None:
         return None
 

@@ -24,16 +24,19 @@ class Restated(NamedTuple):
     as_centred: Callable[[Array], Array]
 
 
-def centred(structure: ProgramStructure) -> Restated:
+def centred(structure: ProgramStructure, observations: float = math.inf) -> Restated:
     """Each vector of offsets with a fixed prior is replaced by its product with its scale.
 
-    The structure's `others` must hold the whole likelihood.
+    The structure's `others` must hold the whole likelihood. Offsets that outnumber its observations
+    are left as written, as in a sparse regression: the data then say little of any one of them,
+    though each would look well known if the others were.
     """
     shapes, priors, others, bounded = structure
     blank = {name: np.zeros(shape) for name, shape in shapes.items()}
     reads, sizes = dependencies(priors, blank), {n: math.prod(s) for n, s in shapes.items()}
     real = [name for name in reads if name not in bounded]
-    offsets = [n for n in real if sizes[n] > 1 and not any(reads[n]) and reads[n].factor is None]
+    offsets = [n for n in real if not any(reads[n]) and reads[n].factor is None]
+    offsets = [name for name in offsets if 1 < sizes[name] <= observations]
     found = multipliers(lambda at: others(at, frozenset()), blank, offsets) if offsets else {}
     # In a product of two effects, as of a skill and a difficulty, neither is the other's scale.
     scales = {
