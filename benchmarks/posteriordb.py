@@ -2,17 +2,18 @@
 
 python benchmarks/posteriordb.py [NAME ...]     # needs nutpie, and THOMPSONLAB_DATA
 
-Everything runs on one core in double precision. Times include warm-up, and leave out compiling.
-Each rival runs one chain from within the posterior, so that it warms up once and cannot get lost.
+Everything runs on one core in double precision. Times are processor seconds, with warm-up and
+without compiling. Each rival runs one chain from within the posterior, so that it warms up once and
+cannot get lost. If it diverges it is run again at a higher acceptance, as an audit's samplers are,
+and only that run is timed.
 """
 
+import functools
 import os
 import sys
-import time
 from pathlib import Path
 
-if hasattr(os, "sched_setaffinity"):  # before JAX counts the processors
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+from posteriordb_timing import timed, timed_audit  # isort: split
 
 import jax
 import numpy as np
@@ -21,33 +22,45 @@ from numpyro.infer.hmc import hmc
 from posteriordb_models import MODELS, errors, load
 from posteriordb_pymc import stated
 
-import thompsonlab as tl
-from thompsonlab.evaluation.quality.mixing import mixing
+from thompsonlab.evaluation.quality.chains import ACCEPTANCES, MOST_DIVERGED
+from thompsonlab.evaluation.quality.mixing import least_bulk_ess
 
 DRAWS, WARM_UP = 4000, 400
 
 
-def rates(values, seconds, gradients):
-    """The smallest bulk ESS of one chain's (draws, any), a second and a gradient."""
-    ess = mixing(values.reshape(4, -1, values.shape[-1])).ess_bulk.min()
-    return ess / seconds, ess / gradients
+def rates(values, seconds, gradients, diverged):
+    """The smallest bulk ESS of one chain's (draws, any), a second and a gradient; divergences."""
+    ess = least_bulk_ess(values.reshape(4, -1, values.shape[-1]))
+    return ess / seconds, ess / gradients, diverged.mean()
+
+
+def with_care(run):
+    """The rates at the first acceptance at which few transitions diverge, or else at the last."""
+    for acceptance in (0.8, *ACCEPTANCES):
+        if (found := run(acceptance))[2] <= MOST_DIVERGED:
+            break
+    return found
 
 
 def numpyro_nuts(problem):
-    def chain(key):
+    def chain(key, acceptance):
         begin, move = hmc(lambda at: -problem.model.log_density(at), algo="NUTS")
-        state = begin(problem.model.peak, WARM_UP, dense_mass=True, rng_key=key)
+        settings = {"dense_mass": True, "target_accept_prob": acceptance, "rng_key": key}
+        state = begin(problem.model.peak, WARM_UP, **settings)
         kept = jax.lax.scan(
-            lambda at, _: (move(at), (at.z, at.num_steps)), state, length=WARM_UP + DRAWS
+            lambda at, _: (move(at), (at.z, at.num_steps, at.diverging)),
+            state,
+            length=WARM_UP + DRAWS,
         )
         return [part[WARM_UP:] for part in kept[1]]
 
+    def run(acceptance):
+        (draws, steps, diverged), seconds = timed(compiled, key, acceptance)
+        return rates(problem.quantities(np.asarray(draws)), seconds, steps.sum(), diverged)
+
     with jax.enable_x64():
-        compiled = jax.jit(chain).lower(key := jax.random.key(0)).compile()
-        began = time.perf_counter()
-        draws, steps = jax.device_get(compiled(key))
-        seconds = time.perf_counter() - began
-        return rates(problem.quantities(draws), seconds, steps.sum())
+        compiled = jax.jit(chain).lower(key := jax.random.key(0), 0.8).compile()
+        return with_care(run)
 
 
 def pymc_nutpie(bound, result):
@@ -58,33 +71,38 @@ def pymc_nutpie(bound, result):
         name: start[name] / start[name].sum() for name in start if name in ("theta1", "theta2")
     }
     compiled = nutpie.compile_pymc_model(model, initial_points=start, jitter_rvs=set())
-    settings, found = {"chains": 1, "cores": 1, "seed": 0, "progress_bar": False}, []
+    settings = {"chains": 1, "cores": 1, "seed": 0, "progress_bar": False}
     nutpie.sample(compiled, draws=1, tune=1, **settings)  # its first call loads libraries
-    for low_rank in (True, False)[: 1 if "diamonds" in bound.func.__name__ else 2]:
-        began = time.perf_counter()
-        trace = nutpie.sample(
-            compiled, draws=DRAWS, tune=WARM_UP, low_rank_modified_mass_matrix=low_rank, **settings
+
+    def run(low_rank, acceptance):
+        own = {"low_rank_modified_mass_matrix": low_rank, "target_accept": acceptance}
+        trace, seconds = timed(
+            nutpie.sample, compiled, draws=DRAWS, tune=WARM_UP, **own, **settings
         )
-        seconds = time.perf_counter() - began
         values = np.hstack([trace.posterior[name].to_numpy().reshape(DRAWS, -1) for name in start])
-        found.append(rates(values, seconds, trace.sample_stats["n_steps"].to_numpy().sum()))
-    return max(found)
+        steps, diverged = (trace.sample_stats[name].to_numpy() for name in ("n_steps", "diverging"))
+        return rates(values, seconds, steps.sum(), diverged)
+
+    metrics = (True,) if "diamonds" in bound.func.__name__ else (True, False)
+    return max(with_care(functools.partial(run, low_rank)) for low_rank in metrics)
 
 
 def main(folder, names):
     print(
-        "posterior | reference's errors | ours | ESS a second and a gradient: ours, NumPyro, nutpie"
+        "posterior | reference's errors | passed | ESS a second and a gradient, and divergences: "
+        "ours | NumPyro | nutpie"
     )
     ratios = []
     for name in names:
         bound, stan = load(folder, name)
-        result = tl.audit(bound, samplers=["laplace-hmc", "dense-nuts"])
+        result, rate = timed_audit(bound, ["laplace-hmc", "dense-nuts"])
         figures = result.figures(result.recommended)
-        ours = figures["ess_per_second"], figures["ess_per_gradient"]
+        ours = rate, figures["ess_per_gradient"], figures["diverged"]
         rivals = numpyro_nuts(result.problem), pymc_nutpie(bound, result)
         ratios.append(ours[0] / max(rivals)[0])
         cells = [name, "{:.3f} sd, {:.1%}".format(*errors(result, "reference", stan))]
-        cells += [result.recommended, *("{:,.0f}, {:.3f}".format(*r) for r in (ours, *rivals))]
+        cells.append(", ".join(name for name, each in result.verdicts.items() if each.passed))
+        cells += ["{:,.0f}, {:.3f}, {:.2%}".format(*each) for each in (ours, *rivals)]
         print(*cells, f"{ratios[-1]:.2f}", sep=" | ", flush=True)
     print(f"Over the faster rival: {np.exp(np.log(ratios).mean()):.2f} times in geometric mean")
 

@@ -3,18 +3,15 @@
 python benchmarks/posteriordb_hard.py [NAME ...]     # needs nutpie, and THOMPSONLAB_DATA
 
 All is in double precision on one core, and is timed in processor seconds, with warm-up and without
-compiling. Our time includes fitting the centring. Each rival runs one chain from within the
-posterior. The twin is NumPyro's NUTS on the non-centred form, at an acceptance of 0.99.
+compiling. Our time includes the centring's fit and the Laplace fit. Each rival runs one chain from
+within the posterior. The twin is NumPyro's NUTS on the non-centred form, at an acceptance of 0.99.
 """
 
 import os
 import sys
-import time
-import types
 from pathlib import Path
 
-if hasattr(os, "sched_setaffinity"):  # before JAX counts the processors
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+from posteriordb_timing import timed, timed_audit  # isort: split
 
 import jax
 import numpy as np
@@ -27,22 +24,10 @@ from numpyro.infer.util import initialize_model
 from posteriordb_hard_models import HARD, load_hard
 from posteriordb_hard_pymc import stated
 
-import thompsonlab as tl
-from thompsonlab.evaluation.quality import chains
 from thompsonlab.evaluation.quality.mixing import least_bulk_ess
-from thompsonlab.models.programs import density
-from thompsonlab.models.programs.hierarchy import Hierarchy, split_up
-from thompsonlab.models.programs.numpyro_joint import Joint
 
 DRAWS, WARM_UP, TWIN_RUNS = 4000, 400, 4
 HIERARCHICAL = [name for name, (_, _, centred) in HARD.items() if centred]
-
-chains.time = types.SimpleNamespace(perf_counter=time.process_time)
-
-
-def timed(function, *arguments, **options):
-    began = time.process_time()
-    return jax.block_until_ready(function(*arguments, **options)), time.process_time() - began
 
 
 def as_table(variables, names):
@@ -51,16 +36,6 @@ def as_table(variables, names):
 
 def rate(table, seconds):
     return least_bulk_ess(table.reshape(4, -1, table.shape[1])) / seconds
-
-
-def fitting_seconds(model):
-    joint = Joint(model)
-    given = (
-        lambda at: joint.log_density(model, split_up(at, joint.shapes), joint.terms),
-        hierarchy := Hierarchy.find(joint.structure(lambda: model, joint.terms)),
-        np.full(len(hierarchy.moved), 1e-3),
-    )
-    return timed(density._fitted.compiled(*given), *given)[1]
 
 
 def numpyro_nuts(model, start):
@@ -99,13 +74,12 @@ def compared(folder, name):
     """Print a posterior's line, and give our rate over the faster rival's on each form."""
     model, centred = load_hard(folder, name)[0], HARD[name][2]
     exact = ["nuts", "hmc"] if name.startswith("radon") else ["laplace-hmc", "dense-nuts"]
-    result = tl.audit(model, samplers=exact)
+    result, ours = timed_audit(model, exact)
     names = list(dict.fromkeys(each.partition("[")[0] for each in result.problem.names))
     posterior = result.to_arviz("reference").posterior
     start = {each: posterior[each].to_numpy()[0, -1] for each in names}
     figures, rivals = result.figures(result.recommended), []
     with jax.enable_x64():
-        ours = figures["ess_bulk_min"] / (figures["seconds"] + fitting_seconds(model))
         for form in (model, handlers.reparam(model, dict.fromkeys(centred, LocScaleReparam(0)))):
             run = numpyro_nuts(form, start)
             (draws, diverged), seconds = run(0, 0.8)
