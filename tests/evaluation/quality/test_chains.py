@@ -25,6 +25,12 @@ def large_gaussian():
     )
 
 
+def uncompiled():
+    problem, made = large_gaussian(), object.__new__(chains.Chains)
+    vars(made).update(problem=problem, sampler=tl.NUTS(problem.model), effort=chains.Effort())
+    return made
+
+
 def test_large_chains_move_in_turn_and_each_has_the_right_distribution():
     problem, effort = large_gaussian(), chains.Effort(2, 300, warm_up=0, wanted_ess=0)
     draws = chains.run_chains(tl.NUTS(problem.model, 1), problem, jax.random.key(0), effort)
@@ -37,10 +43,15 @@ def test_large_chains_move_in_turn_and_each_has_the_right_distribution():
 
 @pytest.mark.parametrize(("gradients", "runs"), [(10, 3), (1000, 1)])
 def test_a_run_that_diverged_is_repeated_only_within_the_budget(monkeypatch, gradients, runs):
-    problem, made = large_gaussian(), []
+    made = []
     diverging = Draws(np.zeros((4, 1000, 1)), diverged=0.1, gradients=4000 * gradients)
     monkeypatch.setattr(chains, "sample", lambda each: made.append(each) or diverging)
-    uncompiled = object.__new__(chains.Chains)
-    vars(uncompiled).update(problem=problem, sampler=tl.NUTS(problem.model), effort=chains.Effort())
-    chains.sample_with_care(uncompiled)
+    chains.sample_with_care(uncompiled())
     assert len(made) == runs
+
+
+@pytest.mark.parametrize(("apart", "given_up"), [(20, False), (400, True)])
+def test_slow_large_chains_are_given_up_only_if_most_quantities_do_not_mix(apart, given_up):
+    drawn = np.random.default_rng(0).normal(size=(4, chains.PILOT, len(SDS)))
+    drawn[..., :apart] += 5 * np.arange(4)[:, None, None]
+    assert chains._hopeless(drawn, {"gradients": 1000 * chains.PILOT}, uncompiled()) == given_up

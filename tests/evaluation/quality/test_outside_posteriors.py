@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 import thompsonlab as tl
+from benchmarks.posteriordb_hard_models import load_hard
 from benchmarks.posteriordb_models import MODELS, errors, flat, load
 
 YEARS = np.arange(3952.0, 4014)
@@ -99,3 +100,13 @@ def test_posteriordb(name, data_folder):
         if verdict.passed:  # the tolerance, and three standard errors
             limit = 0.1 + 3 / verdict.mixing.least_ess**0.5
             assert (errors(result, sampler, stan) < limit).all(), sampler
+
+
+@pytest.mark.slow
+def test_a_horseshoe_with_several_peaks_is_judged_on_the_weights_that_mix(data_folder):
+    result = tl.audit(load_hard(data_folder, "ovarian")[0], samplers=["nuts"])
+    unmixed = result.summary()["reference"]["unmixed"]
+    assert result.recommended == "nuts"
+    assert "lambda[1490]" in unmixed
+    assert len(unmixed) < 100
+    assert "elements of lambda" in " ".join(result.finding())
