@@ -1,6 +1,6 @@
 """The live default in all 32 combinations of a context, a cycle, delays, positions and users.
 
-Run: python benchmarks/traffic.py tune | run FILE [RUNS] [FIRST_SEED] [AGENTS] | table FILE
+Run: python benchmarks/traffic.py tune | clean | run FILE [RUNS] [FIRST_SEED] [AGENTS] | table FILE
 `tune` and the libraries need the extra `peers`. `run` adds a line to FILE for each run of a cell.
 """
 
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from traffic_agents import BayesianBandits, Live, Told, VowpalWabbit
+from traffic_agents import BayesianBandits, Exact, Live, Told, VowpalWabbit
 from traffic_world import ARMS, CENTRES, SDS, SWITCHES, World
 
 CELLS = [tuple(itertools.compress(SWITCHES, on)) for on in itertools.product((0, 1), repeat=5)]
@@ -64,6 +64,14 @@ def tune():
             if (found := regret(kind, best | change)) < least:
                 least, best = found, best | change
         print(name, best, flush=True)
+
+
+def clean(runs=800):
+    """With nothing switched on: the default's regret over exact Thompson sampling's."""
+    worlds = ((World((), s, False), s, kind) for kind in (Live, Exact) for s in range(runs))
+    own, exact = np.reshape([world.play(kind(world, s)) for world, s, kind in worlds], (2, -1))
+    ratio = own.mean() / exact.mean()
+    print(f"{ratio:.3f} ± {(own - ratio * exact).std() / exact.mean() / runs**0.5:.3f}")
 
 
 def one_run(on, seed, name, equal):
@@ -124,4 +132,4 @@ def table(path):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    {"tune": tune, "run": run, "table": table}[sys.argv[1]](*sys.argv[2:])
+    {"tune": tune, "clean": clean, "run": run, "table": table}[sys.argv[1]](*sys.argv[2:])

@@ -72,6 +72,17 @@ class Tabled:
         self.paid[ids] = 1
 
 
+class Exact(Tabled):
+    """What `uniform-ts` does, for clean traffic."""
+
+    def learn(self, now):
+        arm, paid = self.arm[: self.size], self.paid[: self.size]
+        self.shapes = [1 + np.bincount(arm, part, ARMS) for part in (paid, 1 - paid)]
+
+    def slates(self, features, time):
+        return self.rng.beta(*self.shapes, (len(features), ARMS)).argmax(1)[:, None]
+
+
 class Told(Tabled):
     """Thompson sampling that knows the cycle, the delays, the visibilities and who may return.
 
