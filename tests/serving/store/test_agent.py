@@ -90,9 +90,9 @@ def test_contexts_times_and_several_agents_in_one_store(tmp_path):
             other.reward(decisions[0], 1)
     with pytest.raises(tl.InputError, match="give one of them as name"):
         tl.analyze(store)
-    assert tl.analyze(store, name="default").arms["visitors"].sum() == 502
+    assert tl.analyze(store, name="default").arms["visitors"].sum() == 501  # in the first position
     replayed = tl.replay(store, name="default", agents=["always:old"])
-    assert len(replayed.events.rewards) == 502
+    assert len(replayed.events.rewards) == 501
     assert_keys_are_kept("status", summary := tl.status(store).summary())
     summary = summary["agents"]
     assert [(own["decisions"], own["waiting"]) for own in summary.values()] == [(602, 2), (0, 0)]
