@@ -97,7 +97,7 @@ class GradedNN(SequenceModel):
 
         def climb(reached: Array, given: tuple[Array, Array]) -> tuple[Array, Array]:
             """Of the outcomes that reach one level, how many reach the next."""
-            further = binomial(given[0], reached, given[1])
+            further = binomial(given[0], reached, given[1]).astype(reached.dtype)
             return further, further
 
         keys = jax.random.split(count_key, self.levels - 1)
