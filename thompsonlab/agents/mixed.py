@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from thompsonlab.models.base import Arms, Feedback, Spec
+from thompsonlab.models.mixed_belief import standard
 from thompsonlab.models.observation.rows import (
     ARM,
     FEATURES,
@@ -71,11 +72,9 @@ class MixedPlayer:
     def act(self, arms: Arms) -> int:
         """The available arm with the largest draw."""
         state, raw = self._state, self._raw(arms.features)
-        centres, widths = state.posterior.units
-        standard, split = np.ones((len(raw), raw.shape[1] + 1)), state.ledger.structure.items - 1
-        standard[:, :-1] = np.where(raw == raw, raw - centres, 0) / np.where(widths > 0, widths, 1)
-        items = np.concatenate([standard[:, :split], standard[:, -1:]], axis=1)
-        (drawn,), _ = self._belief.draws(self._rng, items, standard[0, split:], 1)
+        rows, split = standard(raw, state.posterior.units), state.ledger.structure.items - 1
+        items = np.concatenate([rows[:, :split], rows[:, -1:]], axis=1)
+        (drawn,), _ = self._belief.draws(self._rng, items, rows[0, split:], 1)
         scores = np.where(arms.available, drawn, -np.inf)
         (best,) = (scores == scores.max()).nonzero()
         return int(best[0] if len(best) == 1 else self._rng.choice(best))

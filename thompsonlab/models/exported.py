@@ -4,26 +4,17 @@
 or one that all arms share. Each gives (count, arms) draws of mean rewards, and their centres.
 """
 
-import math
-from collections.abc import Callable
 from typing import Any, NamedTuple, Self, get_args
 
 import numpy as np
 
 from thompsonlab.models.mixed_belief import Mixed
+from thompsonlab.models.numpy_links import INVERSE_LINKS
 from thompsonlab.models.rates.logit_normal import SDS, SHARES
 
 Draws = tuple[np.ndarray, np.ndarray]
 
 NONE = np.zeros(0)
-LARGEST_LOG = 60.0
-LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "identity": lambda predictor: predictor,
-    "logit": lambda predictor: 1 / (1 + np.exp(np.minimum(-predictor, 700))),
-    "probit": lambda predictor: np.vectorize(math.erfc)(-predictor / math.sqrt(2)) / 2,
-    "log": lambda predictor: np.exp(np.minimum(predictor, LARGEST_LOG)),
-    "softplus": lambda predictor: np.logaddexp(predictor, 0),
-}
 
 
 class Betas(NamedTuple):
@@ -58,7 +49,7 @@ class Regression(NamedTuple):
     """A block's weights are `mean + noise @ root`.
 
     Attributes:
-        link: A name in `LINKS`, or (2, any) predictors and their means, to interpolate between.
+        link: A name in `INVERSE_LINKS`, or (2, any) predictors and their means, to interpolate.
         freedom: (blocks,) The degrees of freedom of Student's t, if the noise's size is unknown.
         outlier_size: (blocks,) For skewed rewards, the size of a rare large one, in their unit.
         noise_variance: (blocks,) Given with that, and in the same unit squared.
@@ -92,7 +83,7 @@ class Regression(NamedTuple):
 
     def _means(self, predictor: np.ndarray) -> np.ndarray:
         if isinstance(self.link, str):
-            return LINKS[self.link](predictor)
+            return INVERSE_LINKS[self.link](predictor)
         return np.interp(predictor, self.link[0], self.link[1])
 
 
@@ -158,8 +149,10 @@ class Process(NamedTuple):
         offsets, sd = _offsets(rng, loadings, len(self.mean), count)
         optimistic = centres + optimism * sd
         if not self.trials.size:
-            means = LINKS["probit"](optimistic[:, None] / np.hypot(SDS, sd[:, None])) @ SHARES
-            return LINKS[self.link](centres + offsets), means
+            means = (
+                INVERSE_LINKS["probit"](optimistic[:, None] / np.hypot(SDS, sd[:, None])) @ SHARES
+            )
+            return INVERSE_LINKS[self.link](centres + offsets), means
         missed = self.spread * np.maximum(amplitude**2 - (design[:, 1:] ** 2).sum(1), 0)
         drawn = centres + offsets + np.sqrt(missed) * rng.standard_normal((count, len(items)))
         tails = rng.standard_cauchy((count, len(self.trials))) / (self.trials + 1)

@@ -5,14 +5,15 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 
-LARGEST_LOG = 60.0
+from thompsonlab.data.features import with_ones
+from thompsonlab.models.numpy_links import INVERSE_LINKS
 
 
-def inverse_link(link: str, predictor: np.ndarray) -> np.ndarray:
-    """The mean reward, for "logit", "log" or "identity"."""
-    if link == "logit":
-        return 1 / (1 + np.exp(np.minimum(-predictor, 700)))
-    return np.exp(np.minimum(predictor, LARGEST_LOG)) if link == "log" else predictor
+def standard(values: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """(rows, any + 1) Raw rows in these units, with a last 1. A missing number is at the centre."""
+    centres, widths = units
+    gaps = values - centres
+    return with_ones(np.where(gaps == gaps, gaps, 0) / np.where(widths > 0, widths, 1))
 
 
 class Mixed(NamedTuple):
@@ -56,7 +57,7 @@ class Mixed(NamedTuple):
         sd = np.sqrt(((own @ self.root) ** 2).sum(1))
         offsets = self._own(rng, sd[:, None, None], count)[..., 0]
         offsets += rng.standard_normal((count, loadings.shape[1])) @ loadings.T
-        return inverse_link(self.link, centres + offsets), inverse_link(self.link, centres)
+        return INVERSE_LINKS[self.link](centres + offsets), INVERSE_LINKS[self.link](centres)
 
     def weights(self, rng: Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Draws of the (count, arms, own) and the (count, arm's, user's) shared weights."""

@@ -90,6 +90,12 @@ def user_at(user: str, position: int) -> str:
     return user if position == 1 else f" {position} {user}"  # no user's id starts with a space
 
 
+def user_and_position(name: str) -> tuple[str, int]:
+    """What `user_at` was given."""
+    position, user = name.split(" ", 2)[1:] if name.startswith(" ") else ("1", name)
+    return user, int(position)
+
+
 def no_decision(number: object) -> InputError:
     """The error for an id that the agent does not know."""
     return InputError(f"This agent made no decision {number!r}; give one, or its id.")

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from thompsonlab.errors import InputError, warn
+from thompsonlab.models.observation.returning import KEPT_USERS
 from thompsonlab.serving.decision import (
     LISTED_TWICE,
     LoggedDecision,
     closed_decision,
     first_id,
     no_decision,
+    user_and_position,
     waiting_decision,
 )
 from thompsonlab.serving.inputs.features import ArmId
-
-KEPT_USERS = 1_000_000
 
 
 class DecisionLog:
@@ -124,9 +124,9 @@ class DecisionLog:
 
     def forget(self, user: str) -> int:
         """Drop a user's arm and decisions, and count those."""
-        slates = [key for key in self.users if key[0] == " " and key.split(" ", 2)[2] == user]
-        for key in (user, *slates):
-            self.users.pop(key, None)
+        names = [key for key in self.users if user_and_position(key)[0] == user]
+        for key in names:
+            del self.users[key]
         records = self.waiting, self.expired, self.rewarded
         theirs = {entry.id for record in records for entry in record.values() if entry.user == user}
         for record in records:

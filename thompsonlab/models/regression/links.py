@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from thompsonlab.models.exported import LARGEST_LOG, LINKS
+from thompsonlab.models.numpy_links import INVERSE_LINKS, LARGEST_LOG
 from thompsonlab.runtime.programs import quick_program
 
 WIDEST_PREDICTOR, HALVINGS = 64.0, 32
@@ -30,12 +30,14 @@ def inverted(mean: Callable[[Array], Array], level: Array) -> Array:
 
 
 def exported_link(family: Any) -> str | np.ndarray:
-    """A family's `mean` as a name in `LINKS` if it is one of those, or else as a table."""
+    """A family's `mean` as a name in `INVERSE_LINKS` if it is one of those, or else as a table."""
     with jax.enable_x64(True):
         means = np.asarray(_means(family, GRID))
     largest = np.exp(LARGEST_LOG)
     means, known = means.clip(-largest, largest), ~np.isnan(means)
-    same = (name for name, link in LINKS.items() if np.allclose(link(GRID), means, 1e-9, 1e-12))
+    same = (
+        name for name, link in INVERSE_LINKS.items() if np.allclose(link(GRID), means, 1e-9, 1e-12)
+    )
     return next(same, np.array([GRID[known], means[known]]))
 
 

@@ -92,7 +92,6 @@ class PSAR(Sampler):
         def read(prefixes: Prefix, row: Feedback) -> tuple[Prefix, None]:
             def write(whole: Array, new: Array) -> Array:
                 kept = jnp.where(row.trials > 0, new, whole[row.arm])
-
                 return whole.at[row.arm].set(kept.astype(whole.dtype))
 
             before = jax.tree.map(lambda part: part[row.arm], prefixes)

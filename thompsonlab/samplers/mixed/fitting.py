@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thompsonlab.models.mixed_belief import Mixed, inverse_link
+from thompsonlab.models.mixed_belief import Mixed
+from thompsonlab.models.numpy_links import INVERSE_LINKS
 from thompsonlab.models.observation.rows import CLOSED, OPENED, RECORDED, TOTAL
 from thompsonlab.samplers.mixed.algebra import Solution
 from thompsonlab.samplers.mixed.design import MixedDesign
@@ -77,7 +78,7 @@ class MixedFit(NamedTuple):
         traffic = np.maximum(np.bincount(design.period, exposed, design.levels), 1e-100)
         usual = exposed @ (self.rows.predictor - self.levels[design.period]) / traffic.sum()
         usual = 0 if model.link == "identity" else usual
-        means, whole = inverse_link(model.link, usual + self.levels), np.bincount(groups, traffic)
+        means, whole = INVERSE_LINKS[model.link](usual + self.levels), np.bincount(groups, traffic)
         level = linked(model.link, np.bincount(groups, traffic * means) / whole) - usual
         slopes = {"logit": means * (1 - means), "log": means, "identity": 1}[model.link] * traffic
         return level, slopes / np.maximum(np.bincount(groups, slopes), 1e-300)[groups]
@@ -88,7 +89,7 @@ class MixedFit(NamedTuple):
         if design.levels:
             level, _ = self.usual_level(np.zeros(design.levels, int))
             predictor = predictor + level - self.levels[design.period]
-        return inverse_link(self.model.link, predictor)
+        return INVERSE_LINKS[self.model.link](predictor)
 
     def belief(self) -> Mixed:
         """About each arm's mean in the first position and on first visits, once all have paid."""
@@ -115,7 +116,7 @@ class MixedFit(NamedTuple):
             loadings = np.transpose(np.linalg.qr(loadings.T, mode="r"))
         shapes, binary = np.zeros((0, 2)), model.ledger.structure.outcome == "binary"
         if model.rates:
-            rates = inverse_link("logit", self.own + mean)
+            rates = INVERSE_LINKS["logit"](self.own + mean)
             shapes = root[:, 0] ** -2 / np.hstack([np.maximum(1 - rates, 1e-15), rates])
         items, noises = len(design.item_columns), loadings.shape[1]
         return Mixed(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thompsonlab.models.mixed_belief import inverse_link
+from thompsonlab.models.numpy_links import INVERSE_LINKS
 from thompsonlab.models.observation.rows import (
     CLOSED,
     OBSERVATIONS,
@@ -142,7 +142,7 @@ class MixedModel:
     def at(self, own: np.ndarray, others: np.ndarray, dispersions: np.ndarray) -> FittedRows:
         """The rows under these effects."""
         inside, outside = self.predictors(own, others)
-        base = inverse_link(self.link, predictor := inside + self.design.rows[:, OFFSET])
+        base = INVERSE_LINKS[self.link](predictor := inside + self.design.rows[:, OFFSET])
         multiplier = self.exposure.maturity * np.exp(outside)
         slope = variance = multiplier if self.link == "identity" else multiplier * base
         if self.link == "logit":
@@ -201,7 +201,7 @@ class MixedModel:
         corner += np.diag(self.prior_precision)
         score -= self.prior_precision * (others - self.prior_mean)
         if self.rates:
-            rates = inverse_link("logit", own[:, 0])
+            rates = INVERSE_LINKS["logit"](own[:, 0])
             blocks[:, 0, 0] += 2 * rates * (1 - rates)
             own_score[:, 0] += 1 - 2 * rates
         else:

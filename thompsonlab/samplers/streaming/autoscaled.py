@@ -11,7 +11,8 @@ from jax import Array
 from thompsonlab.errors import require_range
 from thompsonlab.models.base import Arms, Feedback, Spec, recrossed, uncrossed, uncrossed_size
 from thompsonlab.models.elementwise import largest_in_batch, only_if, ratio
-from thompsonlab.models.exported import LARGEST_LOG, NONE, Export, Regression
+from thompsonlab.models.exported import NONE, Export, Regression
+from thompsonlab.models.numpy_links import LARGEST_LOG
 from thompsonlab.models.outcomes import Outcome
 from thompsonlab.models.regression.autoscaling import TOLERANCE, QuasiFamily, Scales
 from thompsonlab.models.regression.dispersion import Dispersion

@@ -32,11 +32,16 @@ def with_warnings(table: pd.DataFrame, warnings: Sequence[str]) -> pd.DataFrame:
     return table
 
 
+def win_shares(drawn: np.ndarray) -> np.ndarray:
+    """From (draws, arms): each arm's share of the draws in which it is best. Ties are split."""
+    tied = drawn == drawn.max(1, keepdims=True)
+    return (tied / tied.sum(1, keepdims=True)).mean(0)
+
+
 def beliefs_table(drawn: np.ndarray, ids: Sequence[Any], level: float) -> pd.DataFrame:
     """From (draws, arms): each arm's mean, credible interval and probability of being best."""
     low, high = np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], axis=0)
-    tied = drawn == drawn.max(1, keepdims=True)
-    best = (tied / tied.sum(1, keepdims=True)).mean(0)
+    best = win_shares(drawn)
     columns = {"mean": drawn.mean(0), "low": low, "high": high, "probability_best": best}
     return pd.DataFrame(columns, pd.Index(ids, name="arm"))
 

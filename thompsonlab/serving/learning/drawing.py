@@ -5,17 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from thompsonlab.data.features import Features, any_missing, with_ones
-from thompsonlab.models.mixed_belief import Mixed
+from thompsonlab.data.features import Features, any_missing
+from thompsonlab.models.mixed_belief import Mixed, standard
 from thompsonlab.serving.inputs.schema import Offer
 
 MOST_OFFERS = 256  # whose shares are kept
-
-
-def standard(values: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """(rows, any + 1) Raw rows in these units, with a last 1. A missing number is at the centre."""
-    centres, widths = units
-    return with_ones(np.nan_to_num((values - centres) / np.where(widths > 0, widths, 1)))
 
 
 class WeightDraws:

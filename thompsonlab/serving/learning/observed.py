@@ -9,7 +9,7 @@ import numpy as np
 from thompsonlab.agents.base import Agent
 from thompsonlab.agents.mixed import MixedEffects
 from thompsonlab.errors import InputError
-from thompsonlab.models.mixed_belief import Mixed
+from thompsonlab.models.mixed_belief import Mixed, standard
 from thompsonlab.models.observation.returning import Visitors
 from thompsonlab.models.observation.rows import Journal
 from thompsonlab.samplers.mixed.ledger import Structure
@@ -19,7 +19,8 @@ from thompsonlab.serving.inputs.clock import Clock
 from thompsonlab.serving.inputs.features import ArmId
 from thompsonlab.serving.inputs.records import Records
 from thompsonlab.serving.inputs.schema import InputSchema, Offer
-from thompsonlab.serving.learning.drawing import WeightDraws, standard
+from thompsonlab.serving.inputs.tables import win_shares
+from thompsonlab.serving.learning.drawing import WeightDraws
 from thompsonlab.serving.learning.learner import Learner
 from thompsonlab.serving.learning.observer import Observer, in_parts
 from thompsonlab.serving.learning.options import Options
@@ -64,8 +65,7 @@ class ObservedState(NamedTuple):
         inner: LiveState | None,
     ) -> Self:
         """Before any data."""
-        items = options.items(arm_slots.descriptions)[list(arm_slots.slots.values())]
-        model = MixedState.start(structure, items[:, -structure.items :])
+        model = MixedState.start(structure, _present_items(options, arm_slots, structure))
         blocks = {arm: block for block, arm in enumerate(arm_slots.slots)}
         observer = Observer(model, blocks, Visitors(), Journal([]))
         return cls.of(
@@ -157,11 +157,8 @@ class ObservedState(NamedTuple):
         """Each eligible arm's probability."""
         if self.relay:
             return self.relay.inner.shares(offer, context, draws)
-        drawn, explore = self.drawn(offer, context, draws), self.options.explore
-        tied = drawn == drawn.max(1, keepdims=True)
-        return (1 - explore) * (tied / tied.sum(1, keepdims=True)).mean(0) + explore / len(
-            offer.ids
-        )
+        shares, explore = win_shares(self.drawn(offer, context, draws)), self.options.explore
+        return (1 - explore) * shares + explore / len(shares)
 
     def drawn(self, offer: Offer, context: np.ndarray, draws: int, chain: int = 0) -> np.ndarray:
         """(draws, eligible) Posterior draws of the mean rewards."""
@@ -225,8 +222,7 @@ class ObservedState(NamedTuple):
         places = kept.cumsum() - 1
         blocks = {arm: int(places[block]) for arm, block in observer.blocks.items() if kept[block]}
         blocks |= {arm: block for block, arm in enumerate(ids, int(kept.sum()))}
-        items = self.options.items(arm_slots.descriptions)[list(arm_slots.slots.values())]
-        model = model._replace(items=items[:, -structure.items :])
+        model = model._replace(items=_present_items(self.options, arm_slots, structure))
         observer = observer._replace(model=model, blocks=blocks)
         return self._again(observer, relay, arm_slots)._refitted()
 
@@ -281,6 +277,11 @@ class ObservedState(NamedTuple):
         model = model if leaving is None else model.merging(fit, leaving)
         observer = observer._replace(model=model, fresh=0.0)
         return self._replace(observer=observer, relay=relay, fits=self.fits + 1, held={})
+
+
+def _present_items(options: Options, arm_slots: ArmSlots, structure: Structure) -> np.ndarray:
+    """The features that the model reads, of the arms on offer."""
+    return options.items(arm_slots.descriptions)[list(arm_slots.slots.values()), -structure.items :]
 
 
 AnyState = LiveState | ObservedState

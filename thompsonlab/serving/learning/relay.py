@@ -53,16 +53,15 @@ class Relay(NamedTuple):
     ) -> Self:
         """After a fit, whose `leaving` rows are then merged. `slots` has each block's, or -1."""
         inner, base, adjusted = self.inner, self.base, self.adjusted or not is_plain(fit)
-        by_row = self.by_row
         if adjusted:
-            rows = adjusted_rows(fit, rng, None) if by_row else adjusted_totals(fit)
+            rows = adjusted_rows(fit, rng, None) if self.by_row else adjusted_totals(fit)
             learned, own = _taught(base, rows, slots), inner.learner
             turn = max(own.turn, learned.learner.turn)
             learner = learned.learner._replace(turn=turn, fitted=())
             inner = inner._replace(learner=learner, seen=learned.seen)
-        if by_row and leaving is not None:
+        if self.by_row and leaving is not None:
             base = _taught(base, adjusted_rows(fit, rng, leaving), slots)
-        return type(self)(inner, base, by_row, adjusted)
+        return self._replace(inner=inner, base=base, adjusted=adjusted)
 
 
 def _taught(state: LiveState, rows: Adjusted, slots: np.ndarray) -> LiveState:

@@ -9,7 +9,7 @@ from thompsonlab.errors import InputError
 from thompsonlab.models.observation.returning import Visitors
 from thompsonlab.models.programs.program import Program
 from thompsonlab.registry.components import classes_in
-from thompsonlab.serving.decision import LoggedDecision, user_at
+from thompsonlab.serving.decision import LoggedDecision, user_and_position, user_at
 from thompsonlab.serving.decision_log import DecisionLog
 from thompsonlab.serving.files import components
 from thompsonlab.serving.files.saving import Parts, saved
@@ -82,8 +82,8 @@ def _without_ids(parts: Parts, key: str) -> Parts:
 
 def _hashed(key: str, name: str) -> str:
     """A name that `user_at` gave, with the user's keyed hash in it."""
-    position, user = name.split(" ", 2)[1:] if name.startswith(" ") else ("1", name)
-    return user_at(hashed_user(key, user), int(position))
+    user, position = user_and_position(name)
+    return user_at(hashed_user(key, user), position)
 
 
 def _require_storable(agent: Any) -> None:
