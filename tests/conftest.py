@@ -1,6 +1,8 @@
 import contextlib
 import gc
 import os
+import random
+import secrets
 from pathlib import Path
 from unittest import mock
 
@@ -38,6 +40,19 @@ def own_names():
     with contextlib.ExitStack() as stack:
         for table in (AGENTS, SAMPLERS, FAMILIES, COMPONENTS):
             stack.enter_context(mock.patch.dict(table))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def repeatable_seeds(request):
+    """A live agent with no seed takes one from the system. Here it follows from the test's name."""
+    stream, process = random.Random(request.node.nodeid), os.getpid()
+    system = random.SystemRandom()
+
+    def bits(count):
+        return (stream if os.getpid() == process else system).getrandbits(count)
+
+    with mock.patch.object(secrets, "randbits", bits):
         yield
 
 

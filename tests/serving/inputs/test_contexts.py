@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -32,9 +34,11 @@ def test_features_given_for_a_decision_are_matched_by_label_and_logged():
     agent = tl.live(pd.DataFrame({"price": [1.0, 2.0, 3.5]}, index=ARMS))
     agent.record(ARMS, [100, 200, 400], 1000)
     today = pd.DataFrame({"price": [1.0, 2.0, 3.5]}, index=["c", "b", "a"])
-    agent.reward(decision := agent.choose(features=today), 1)
-    assert decision.arm == "a"
-    assert "3.5" in agent.log().to_csv()
+    usual, moved = (agent.beliefs(features=given)["mean"] for given in (None, today))
+    assert moved["a"] > 1.5 * usual["a"]
+    assert moved["c"] < usual["c"] / 1.5
+    agent.reward(agent.choose(features=today), 1)
+    assert json.loads(agent.log()["features"][0]) == {"a": [3.5], "b": [2.0], "c": [1.0]}
 
 
 @pytest.mark.parametrize(
