@@ -42,6 +42,8 @@ def figures(activity: Activity, prefix: str) -> list[ReportFigure]:
                 rows = activity.beliefs[activity.beliefs["arm"] == arm]
                 plot.axes.plot(at(rows["time"]), rows["mean"], **style)
                 plot.band(at(rows["time"]), rows["low"], rows["high"], style["color"])
+                if len(rows) == 1:  # a band over one time has no width
+                    plot.axes.vlines(at(rows["time"]), rows["low"], rows["high"], style["color"])
             caption = "The agent's beliefs, with 90% intervals."
             found.append(_finish(plot, activity, f"{prefix}beliefs", caption))
     if len(totals):

@@ -110,7 +110,9 @@ def _finding(name: str, activity: Activity) -> list[str]:
         f"pruned, and {waiting:,} wait for a reward."
     ]
     if activity.corrected:
-        sentences.append(f"The rewards of {activity.corrected:,} were corrected or taken back.")
+        sentences.append(
+            f"Decisions whose reward was corrected or taken back: {activity.corrected:,}."
+        )
     if (best := activity.arms["probability_best"]).notna().any():
         arm = best.idxmax()
         sentences.append(
