@@ -92,7 +92,7 @@ class MixedPlayer:
         self._state = state.recording(rows[real], np.asarray(scatter)[real])
         self._fresh, self._updates = self._fresh + rows[:, RECORDED].sum(), now + 1
         if self._fresh >= state.posterior.due:
-            self._adopt(self._state.refitted())
+            self._adopt(self._state.refitted()[0])
 
     def _adopt(self, fitted: MixedState) -> None:
         self._state, self._fresh = fitted, 0.0

@@ -7,6 +7,7 @@ from numpy.random import Generator
 
 from thompsonlab.data.features import with_ones
 from thompsonlab.models.numpy_links import INVERSE_LINKS
+from thompsonlab.models.observation.curves import NO_CURVES, on_curves
 
 
 def standard(values: np.ndarray, units: np.ndarray) -> np.ndarray:
@@ -27,6 +28,7 @@ class Mixed(NamedTuple):
             last of the user's.
         freedom: (arms,) The degrees of freedom of Student's t, if the noise's size is unknown.
         shapes: (arms, 2) For rates with no features, the own noise is the logit of this Beta.
+        curves, curve_mean, curve_root: (curves, ...) Of the user's numbers, and their weights.
     """
 
     mean: np.ndarray
@@ -39,6 +41,9 @@ class Mixed(NamedTuple):
     link: str
     freedom: np.ndarray
     shapes: np.ndarray
+    curves: np.ndarray = NO_CURVES
+    curve_mean: np.ndarray = np.zeros(0)
+    curve_root: np.ndarray = np.zeros((0, 0))
 
     def of_arms(self, kept: np.ndarray) -> Self:
         """The belief about these arms."""
@@ -54,6 +59,12 @@ class Mixed(NamedTuple):
         own, shared = user[-self.mean.shape[1] :], user[-self.shared_mean.shape[1] :]
         centres = self.mean @ own + items @ (self.shared_mean @ shared)
         loadings = own @ self.coupling + items @ (shared @ self.shared_root)
+        if len(self.curves):
+            (curved,) = on_curves(self.curves, user[None], self.user_columns)
+            centres, loadings = (
+                centres + curved @ self.curve_mean,
+                loadings + curved @ self.curve_root,
+            )
         sd = np.sqrt(((own @ self.root) ** 2).sum(1))
         offsets = self._own(rng, sd[:, None, None], count)[..., 0]
         offsets += rng.standard_normal((count, loadings.shape[1])) @ loadings.T

@@ -79,6 +79,11 @@ class Sampler(eqx.Module):
         return False
 
     @property
+    def half_life_in_trials(self) -> float | None:
+        """After how many later trials it has forgotten half of a row, if it forgets by itself."""
+        return None
+
+    @property
     def side_by_side(self) -> bool:
         """Whether simulated runs are faster when vectorised. Those with a large state are not."""
         return True

@@ -67,7 +67,7 @@ class LiveAgent(FrontEnd[AnyState]):
         outcome: The kind of reward. By default, the widest that the agent takes.
         half_life: The time, a number or a timedelta, in which half of the data is forgotten.
         exposure: Allow for periods, positions, delays and returning users, and take corrections.
-            `live` sets it unless you name an agent other than auto.
+            It is on for the defaults, auto, period-ts, revenue-ts and discounted-ts.
         period_effect: Compare arms within periods once times are given, so that a cycle which all
             arms share fools no one. By default, wherever there is `exposure`.
         unrewarded: What a decision is that goes on waiting: "zero" or "unknown". By default it is

@@ -291,7 +291,6 @@ def test_a_reloaded_agent_goes_on_alike_with_everything_at_once(options):
     ("make", "words"),
     [
         (lambda: tl.live({"price": (10, 50)}), "looks like a range"),
-        (lambda: tl.live([0], "period-ts", exposure=True), "of its own"),
         (lambda: tl.live([0], "mixed-ts", exposure=False), "need exposure"),
         (lambda: tl.live([0], values=[0, 1, 5], exposure=True), "categories"),
         (lambda: tl.live([0], unrewarded="zeros"), "unrewarded"),
@@ -371,13 +370,3 @@ def test_visits_since_the_nightly_report_are_not_yet_zeros():
     for hour in range(8):
         agent.choose_many(500, eligible="new", time=5 + hour / 8)
     assert agent.beliefs()["mean"].tolist() == pytest.approx(before["mean"].tolist(), rel=0.15)
-
-
-def test_a_feature_whose_effect_is_not_linear_is_named():
-    agent, rng = tl.live([0, 1], context=["spend", "age"], seed=0), np.random.default_rng(0)
-    users = np.column_stack([rng.lognormal(4, 1.5, 20_000), rng.normal(40, 10, 20_000)])
-    arms = rng.random(20_000) < np.where(users[:, 0] > 100, 0.9, 0.1)
-    paid = rng.random(20_000) < expit(np.log(users[:, 0]) / 2 - 5 + users[:, 1] / 100)
-    with pytest.warns(UserWarning, match="'spend' is not linear"):
-        agent.record(arms.astype(int), paid, context=users)
-    assert len(agent.beliefs([55, 40]).attrs["warnings"]) == 1

@@ -4,7 +4,7 @@ import jax
 from jax import Array
 
 from thompsonlab.errors import require_positive
-from thompsonlab.models.base import Arms, Feedback, Spec
+from thompsonlab.models.base import Arms, Feedback, Spec, same_as
 from thompsonlab.models.rates.counts import Counts
 from thompsonlab.samplers.base import Sampler
 
@@ -15,6 +15,7 @@ class DiscountedBeta(Sampler):
     half_life: float = 200.0
 
     uses_features = False
+    half_life_in_trials = same_as("half_life")
 
     def __check_init__(self) -> None:
         require_positive("half_life", self.half_life)

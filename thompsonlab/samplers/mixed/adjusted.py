@@ -8,10 +8,11 @@ import numpy as np
 
 from thompsonlab.models.observation.rows import ARM, FEATURES, SQUARES, TIME, TOTAL
 from thompsonlab.samplers.mixed.fitting import MixedFit
+from thompsonlab.samplers.streaming.revenue import ORDER_ROWS, ORDER_VARIANCE
 
 
 class Adjusted(NamedTuple):
-    """(rows, ...) Feedback. `scatter` is as in `Feedback`, and `features` are raw."""
+    """(rows, ...) Feedback. `scatter` and `orders` are as in `Feedback`; `features` are raw."""
 
     arm: np.ndarray
     rewards: np.ndarray
@@ -19,6 +20,7 @@ class Adjusted(NamedTuple):
     scatter: np.ndarray
     features: np.ndarray
     times: np.ndarray
+    orders: np.ndarray
 
 
 def is_plain(fit: MixedFit) -> bool:
@@ -59,7 +61,23 @@ def adjusted_totals(fit: MixedFit) -> Adjusted:
     known = model.by_arm(model.exposure.trials - model.observations)[:, 0] < 1e-6
     arm, now = np.flatnonzero(trials > 0), np.full(model.arms, model.ledger.now)
     parts = rewards, trials, np.where(known, scatter, -1), np.zeros((model.arms, 0)), now
-    return Adjusted(arm, *(part[arm] for part in parts))
+    return Adjusted(arm, *(part[arm] for part in parts), np.ones(len(arm)))
+
+
+def with_order_values(totals: Adjusted, values: MixedFit) -> Adjusted:
+    """Totals of revenue, from those of orders and the fit to the orders' values."""
+    model, orders = values.model, totals.rewards
+    counts, sums = model.by_arm(model.exposure.trials, model.totals).T
+    means = np.where(counts > 1e-9, sums / np.maximum(counts, 1e-9), model.mean)
+    squares = model.squares(means[model.design.arm])
+    within, observed = model.by_arm(squares, model.observations)[totals.arm].T
+    means, revenue = means[totals.arm], orders * means[totals.arm]
+    # Totals with no squares tell little of how orders vary, so the prior on that counts as well.
+    prior = ORDER_ROWS * (counts[totals.arm] - observed > 1e-6)
+    squares, free = within.clip(0) + prior * ORDER_VARIANCE * means**2, (observed - 1).clip(0)
+    scatter = squares / (free + prior).clip(1) * (orders - 1).clip(0)
+    scatter += revenue**2 * (1 / orders.clip(1) - 1 / totals.trials)
+    return totals._replace(rewards=revenue, scatter=scatter, orders=orders)
 
 
 def adjusted_rows(fit: MixedFit, rng: np.random.Generator, leaving: np.ndarray | None) -> Adjusted:
@@ -106,7 +124,8 @@ def adjusted_rows(fit: MixedFit, rng: np.random.Generator, leaving: np.ndarray |
     features = design.extremes.tamed(np.column_stack([totals, recent[:, FEATURES]]))[0][:, 1:]
     each = np.maximum(repeats, 1)
     parts = recent[:, ARM].astype(int), totals / each, counts / each, scatter, features
-    return Adjusted(*(part.repeat(repeats, 0) for part in (*parts, recent[:, TIME])))
+    parts += recent[:, TIME], np.ones(len(at))  # type: ignore[assignment]
+    return Adjusted(*(part.repeat(repeats, 0) for part in parts))
 
 
 def _refunded(rows: np.ndarray, trials: np.ndarray) -> np.ndarray:

@@ -17,9 +17,8 @@ def changing_arms(fit: MixedFit) -> int:
     refunded = model.totals.min(initial=0) < 0 and model.link != "identity"
     if refunded and not design.levels:  # so that refunds have no period of their own
         return 0
-    if model.ledger.structure.half_life is not None or (
-        model.exposure.waiting and not design.levels
-    ):
+    structure = model.ledger.structure
+    if structure.half_life or structure.discount or (model.exposure.waiting and not design.levels):
         return 0
     scores = rows.precision * rows.slope * (model.totals - model.exposure.trials * rows.mean)
     information, periods = model.information(rows), len(design.spans)
@@ -51,7 +50,7 @@ def _leaning(fit: MixedFit, scores: np.ndarray, information: np.ndarray) -> np.n
 
 
 def curved_features(fit: MixedFit) -> np.ndarray:
-    """The user's raw features, by their place among all, whose effect is clearly not linear."""
+    """The user's raw features, by their place among all, whose effect the fit clearly misses."""
     model, design, rows = fit.model, fit.model.design, fit.rows
     trials, count = model.exposure.trials, len(design.user_columns)
     recent = np.flatnonzero((design.source >= len(model.ledger.merged)) & (trials > 0))

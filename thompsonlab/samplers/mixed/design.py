@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from thompsonlab.models.observation.curves import on_curves, with_new_curves
 from thompsonlab.models.observation.outliers import UsualRange
 from thompsonlab.models.observation.periods import periods_of
 from thompsonlab.models.observation.returning import counted_classes
@@ -32,8 +33,8 @@ class MixedDesign(NamedTuple):
     Attributes:
         rows: Their columns up to the features, with wild values tamed.
         source: Each one's place among the merged rows, followed by the recent ones.
-        products: (rows, any) Of the arm's and the user's features that have varied.
-        item_columns, user_columns, columns: Which features, and which products, those are.
+        products: (rows, any) The `curves`, and the products of the features that have varied.
+        item_columns, user_columns, columns: Which features, and which columns, those are.
         period, spans: Each row's period, and each period's first and last time.
         levels: How many periods have a level of their own: none, or all.
         positions, classes: The distinct ones. All but the first multiply a row's mean.
@@ -51,6 +52,7 @@ class MixedDesign(NamedTuple):
     item_columns: np.ndarray
     user_columns: np.ndarray
     columns: np.ndarray
+    curves: np.ndarray
     units: np.ndarray
     extremes: UsualRange
     period: np.ndarray
@@ -73,20 +75,26 @@ class MixedDesign(NamedTuple):
         varied = np.flatnonzero(units[1])
         item_columns = np.append(varied[varied < split], split)
         user_columns = np.append(varied[varied >= split] - split, structure.users - 1)
-        columns = (item_columns[:, None] * structure.users + user_columns).ravel()
+        columns = (
+            structure.curves + (item_columns[:, None] * structure.users + user_columns).ravel()
+        )
         rows = np.concatenate([ledger.merged[:, : FEATURES.start], recent[:, : FEATURES.start]])
         source = np.argsort(rows[:, ARM], kind="stable")
-        rows, products = rows[source], np.ones((len(rows), 1))
+        rows, products, curves = rows[source], np.ones((len(rows), 1)), ledger.curves
         if len(varied):
             raw = (recent[:, FEATURES.start + varied] - units[0, varied]) / units[1, varied]
-            products = _crossed(np.where(raw == raw, raw, 0), len(item_columns) - 1)
-            products = np.concatenate([ledger.merged[:, FEATURES.start + columns], products])[
-                source
-            ]
+            raw, first = np.where(raw == raw, raw, 0), len(item_columns) - 1
+            users, trials = raw[:, first:], recent[:, OPENED] + recent[:, RECORDED]
+            curves = with_new_curves(curves, structure.curves, user_columns[:-1], users, trials)
+            columns = np.r_[: len(curves), columns]
+            products = np.hstack([on_curves(curves, users, user_columns), _crossed(raw, first)])
+            products = np.vstack([ledger.merged[:, FEATURES.start + columns], products])[source]
         arm, visits = rows[:, ARM].astype(int), rows[:, OPENED] + rows[:, RECORDED]
         period, spans = periods_of(rows[:, TIME], visits, ledger.spans, arm * ledger.timed)
         levels = len(spans) if ledger.timed and structure.periods and len(spans) > 1 else 0
         weights = remembered(rows[:, TIME], ledger.now, structure.half_life) * np.ones(len(rows))
+        if structure.discount is not None:
+            weights *= np.exp2(-later_trials(ledger)[source] / structure.discount)
         unvisited = _within_visits(ledger, rows, arm * levels + period if levels else arm, weights)
         if rows[:, VISIT].any():
             paid = weights * _conversions(ledger, rows, visits)
@@ -98,9 +106,27 @@ class MixedDesign(NamedTuple):
         ages, unheard = ledger.reports.ages(rows[:, TIME], ledger.now), rows[:, TIME] >= ledger.now
         ages[unheard & (ledger.reports.heard < ledger.now) & (rows[:, RECORDED] == 0)] = -1
         ages[rows[:, TIME] < FAR_PAST / 1e3] = np.inf
-        features = products, item_columns, user_columns, columns, units, extremes
+        features = products, item_columns, user_columns, columns, curves, units, extremes
         timing = period, spans, levels, positions, classes, effects, weights, ages
         return cls._make((rows, source, arm, *features, *timing, wild, unvisited))
+
+
+def later_trials(ledger: Ledger) -> np.ndarray:
+    """How many trials came after each merged row, and after each recent one.
+
+    Totals that were recorded together are equally old, and a late reward is as old as its visit.
+    """
+    rows, silent = ledger.recent, ledger.reports.rare_zeros or ledger.structure.unrewarded == "zero"
+    times, recorded = rows[:, TIME], rows[:, RECORDED] > 0
+    visited = recorded | (rows[:, OPENED] > 0)
+    done = (visited * (rows[:, OPENED if silent else CLOSED] + rows[:, RECORDED])).cumsum()
+    together = recorded[:-1] & recorded[1:] & (times[:-1] == times[1:])
+    ends = np.flatnonzero(np.append(~together, True))
+    done, total = done[ends[ends.searchsorted(np.arange(len(rows)))]], done.max(initial=0)
+    if visited.any() and not visited.all():
+        order = np.flatnonzero(visited)[np.argsort(times[visited], kind="stable")]
+        done[~visited] = np.interp(times[~visited], times[order], done[order], left=0)
+    return total - np.r_[np.zeros(len(ledger.merged)), done]
 
 
 def checked_values(ledger: Ledger, rows: np.ndarray) -> np.ndarray:

@@ -118,18 +118,22 @@ class MixedFit(NamedTuple):
         if model.rates:
             rates = INVERSE_LINKS["logit"](self.own + mean)
             shapes = root[:, 0] ** -2 / np.hstack([np.maximum(1 - rates, 1e-15), rates])
-        items, noises = len(design.item_columns), loadings.shape[1]
+        items, noises, curves = len(design.item_columns), loadings.shape[1], len(design.curves)
+        shared = loadings[-size:]
         return Mixed(
             self.own,
             root,
             loadings[:-size].reshape(*self.own.shape, noises),
-            mean.reshape(items, -1),
-            loadings[-size:].reshape(items, -1, noises),
+            mean[curves:].reshape(items, -1),
+            shared[curves:].reshape(items, -1, noises),
             design.item_columns,
             design.user_columns,
             model.link,
             np.zeros(0) if binary else self.noise.freedom,
             shapes,
+            design.curves,
+            mean[:curves],
+            shared[:curves],
         )
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from thompsonlab.errors import InputError, WrongOutcome
+from thompsonlab.models.observation.curves import MOST_CURVES, NO_CURVES, POWERS
 from thompsonlab.models.observation.delays import Reports, Unrewarded
 from thompsonlab.models.observation.outliers import UsualRange
 from thompsonlab.models.observation.rows import FEATURES
@@ -20,10 +21,12 @@ class Structure(NamedTuple):
 
     Attributes:
         items, users: How many features an arm and a user have, each with a last 1.
-        own, shared: How many of their products, from the last, have a weight for each arm, and a
-            weight that the arms share.
+        own, shared: How many columns, from the last, have a weight for each arm, and a weight that
+            the arms share. The columns are the curves, and then the products of those features.
         periods: Arms are compared within periods, once times are given.
         unrewarded: What a waiting decision is, or None to learn that.
+        curves: How many curves of the user's numbers there is room for.
+        discount: A half-life that is counted in later trials, and not in time.
     """
 
     outcome: Outcome
@@ -34,6 +37,8 @@ class Structure(NamedTuple):
     half_life: float | None
     periods: bool
     unrewarded: Unrewarded | None
+    curves: int = 0
+    discount: float | None = None
 
     @classmethod
     def of(
@@ -54,7 +59,9 @@ class Structure(NamedTuple):
         own, shared = users, items * users
         if arms * own * shared > MOST_COUPLED:
             own, shared = (1, shared) if items > 1 else (own, 1)
-        structure = cls(outcome, items, users, own, shared, half_life, periods, unrewarded)
+        curves = min(POWERS * (users - 1), MOST_CURVES) if shared > 1 else 0
+        sizes = items, users, own, curves + shared
+        structure = cls(outcome, *sizes, half_life, periods, unrewarded, curves)
         structure.require_fits(arms)
         return structure
 
@@ -68,8 +75,8 @@ class Structure(NamedTuple):
 
     @property
     def size(self) -> int:
-        """The number of products of an arm's features and a user's."""
-        return self.items * self.users
+        """The number of columns."""
+        return self.curves + self.items * self.users
 
     @property
     def link(self) -> str:
@@ -109,8 +116,8 @@ class Ledger(NamedTuple):
 
     Attributes:
         recent: A row for each visit, with the arm's raw features and then the user's.
-        merged: A row for each arm, period, position and class of visit, with the mean products of
-            the features in standard units.
+        merged: A row for each arm, period, position and class of visit, with the means of the
+            columns, whose features are in standard units.
         spans: (periods, 2) The first and last time of the merged rows' periods.
         units: (2, features) The centres and widths that the merged rows were measured in.
         extremes: Of the merged rewards, and then of each feature.
@@ -119,6 +126,7 @@ class Ledger(NamedTuple):
         origin: The first reward, from which squares are measured to keep their digits.
         now: The latest time. Until times are given, it counts calls.
         timed: Times have been given.
+        curves: Those that the merged rows were measured on.
     """
 
     structure: Structure
@@ -134,6 +142,7 @@ class Ledger(NamedTuple):
     origin: float | None = None
     now: float = 0.0
     timed: bool = False
+    curves: np.ndarray = NO_CURVES
 
     @classmethod
     def empty(cls, structure: Structure, arms: int) -> Self:

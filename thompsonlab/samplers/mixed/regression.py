@@ -1,6 +1,6 @@
 """The model of a row's mean reward, and its score and information.
 
-    mean = maturity x visibility x return rate x link⁻¹(shared + own weights' predictor + period)
+    mean = maturity x visibility x return rate x link⁻¹(curves + shared + own weights + period)
 
 A position's visibility and a later visit's return rate are relative to the first's. Their logs, the
 periods' levels and the weights all have normal priors. A few click rates have uniform ones.
@@ -125,6 +125,7 @@ class MixedModel:
         self.unit = np.sqrt(self.guess) if self.link == "identity" else 1.0
         sds = np.full(self.others.shape[1], MULTIPLIER_SD)
         sds[: self.inner], sds[: self.shared] = PERIOD_SD * self.unit, WEIGHT_SD * self.unit
+        sds[: len(self.design.curves)] = self.unit  # their columns hold the rest of their priors
         self.prior_precision, self.prior_mean = sds**-2, np.zeros(len(sds))
         self.prior_mean[self.shared - 1 : self.shared] = self.level
 

@@ -63,24 +63,41 @@ class Posterior(NamedTuple):
     curved: np.ndarray
 
 
+class Refit(NamedTuple):
+    """A fit, the recent rows that were then merged, if any, and the fit to the orders' values."""
+
+    fit: MixedFit
+    leaving: np.ndarray | None
+    values: MixedFit | None
+
+
 class MixedState(NamedTuple):
     """It never changes, so a refused update leaves it whole.
 
     Attributes:
         items: (any, features) Of the arms on offer.
         settled: The number of trials at which the newest arm came, or minus infinity.
+        values: Where revenue is a rate of orders times their values, the model of those values.
+            Each of its trials is an order, and the ledger here holds only whether there was one.
     """
 
     ledger: Ledger
     items: np.ndarray
     posterior: Posterior
     settled: float = -np.inf
+    values: "MixedState | None" = None
 
     @classmethod
     def start(cls, structure: Structure, items: np.ndarray) -> Self:
         """Before any data."""
         fit = fitted(Ledger.empty(structure, len(items)), items, None)
         return cls(fit.model.ledger, items, _posterior(fit, -np.inf))
+
+    def with_order_values(self) -> Self:
+        """Before any data, ready for revenue. Its own outcome must be binary."""
+        shape, half_life = (len(self.items), 1, 1), self.ledger.structure.half_life
+        structure = Structure.of("real", shape, half_life, periods=False, unrewarded="unknown")
+        return self._replace(values=self.start(structure, self.items[:, -1:]))
 
     def at(self, now: float, timed: bool) -> Self:
         """With its clock at this time. Visits from before the first real time become one period."""
@@ -91,7 +108,8 @@ class MixedState(NamedTuple):
             spans, reports = np.full((min(len(cells), 1), 2), FAR_PAST), reports.none()
             ledger = ledger._replace(recent=recent, merged=cells, spans=spans, timed=True, now=now)
         reports = reports.at(now, float(remembered(ledger.now, now, ledger.structure.half_life)))
-        return self._replace(ledger=ledger._replace(now=now, reports=reports))
+        values = self.values and self.values.at(now, timed)
+        return self._replace(ledger=ledger._replace(now=now, reports=reports), values=values)
 
     def without_future(self) -> Self:
         """With the rows of a wrong time, from which the clock has been set back, at the present."""
@@ -100,7 +118,8 @@ class MixedState(NamedTuple):
             return self
         recent = recent.copy()
         recent[:, TIME] = np.minimum(recent[:, TIME], now)
-        return self._replace(ledger=self.ledger._replace(recent=recent))
+        values = self.values and self.values.without_future()
+        return self._replace(ledger=self.ledger._replace(recent=recent), values=values)
 
     def adding(self, rows: np.ndarray) -> Self:
         """With these rows."""
@@ -142,17 +161,21 @@ class MixedState(NamedTuple):
         origin = float(np.median(rewards)) if self.ledger.structure.link == "identity" else 0.0
         return self._replace(ledger=self.ledger._replace(origin=origin))
 
-    def fit(self) -> MixedFit:
-        """To all its data."""
-        return fitted(self.ledger, self.items, self.posterior.estimates)
+    def refitted(self, merging: bool = True) -> tuple[Self, Refit]:
+        """Fitted again, and with old rows merged if that is due and allowed."""
+        fit = fitted(self.ledger, self.items, self.posterior.estimates)
+        posterior, values, values_fit = _posterior(fit, self.settled), None, None
+        # A feature that was once found curved stays so.
+        posterior = posterior._replace(curved=np.union1d(posterior.curved, self.posterior.curved))
+        if self.values:
+            values, (values_fit, *_) = self.values.refitted(merging)
+            posterior = posterior._replace(usual=values.posterior.usual, wild=values.posterior.wild)
+        leaving = self._leaving(fit) if merging else None
+        ledger = self.ledger if leaving is None else merged(fit, leaving)
+        state = self._replace(ledger=ledger, posterior=posterior, values=values)
+        return state, Refit(fit, leaving, values_fit)
 
-    def after(self, fit: MixedFit) -> Self:
-        """With the posterior of this fit. A feature that was once found curved stays so."""
-        posterior = _posterior(fit, self.settled)
-        curved = np.union1d(posterior.curved, self.posterior.curved)
-        return self._replace(posterior=posterior._replace(curved=curved))
-
-    def leaving(self, fit: MixedFit) -> np.ndarray | None:
+    def _leaving(self, fit: MixedFit) -> np.ndarray | None:
         """Which recent rows are to be merged now, if any. Wild ones wait to be confirmed."""
         structure, recent = self.ledger.structure, self.ledger.recent
         window = WINDOW if structure.size > 1 or fit.model.design.levels else PLAIN_WINDOW
@@ -161,28 +184,22 @@ class MixedState(NamedTuple):
             len(self.items), 8
         ):
             window = max(window, min(8 * WINDOW, WINDOW_CELLS // structure.size))
+        if structure.discount is not None:  # so that a late reward still finds its visit
+            window = max(window, min(8 * WINDOW, int(16 * structure.discount)))
         if len(fit.model.design.spans) > len(self.ledger.spans) + MANY_PERIODS:
             window = len(recent) - 1
         if len(recent) <= window:
             return None
         return (np.arange(len(recent)) < len(recent) - window // 2) & ~fit.model.design.wild.any(1)
 
-    def merging(self, fit: MixedFit, leaving: np.ndarray) -> Self:
-        """With those rows merged."""
-        return self._replace(ledger=merged(fit, leaving))
-
-    def refitted(self) -> Self:
-        """Fitted again, and with old rows merged if that is due."""
-        state = self.after(fit := self.fit())
-        return state if (leaving := self.leaving(fit)) is None else state.merging(fit, leaving)
-
     def with_arms(self, count: int, present: np.ndarray) -> tuple[Self, np.ndarray]:
         """With so many new arms at the end; and which of the earlier ones are kept.
 
-        Retired arms go on telling what new ones are like, until there are too many.
+        Retired arms go on telling what new ones are like, until there are too many. It must then
+        be fitted again.
         """
-        ledger, fit, structure = self.ledger, self.fit(), self.ledger.structure
-        retired, kept = np.setdiff1d(range(fit.model.arms), present), np.ones(fit.model.arms, bool)
+        ledger, structure, posterior = self.ledger, self.ledger.structure, self.posterior
+        retired, kept = np.setdiff1d(range(ledger.arms), present), np.ones(ledger.arms, bool)
         most = min(KEPT_RETIRED, RETIRED_CELLS // (structure.own * structure.size))
         kept[retired[: max(len(retired) - most, 0)]] = False
 
@@ -194,7 +211,7 @@ class MixedState(NamedTuple):
         def grown(part: np.ndarray) -> np.ndarray:
             return np.concatenate([part[kept], np.zeros((count, *part.shape[1:]))])
 
-        scatter, posterior = ledger.scatter, self.after(fit).posterior
+        scatter, values = ledger.scatter, self.values and self.values.with_arms(count, present)[0]
         ledger = ledger._replace(
             recent=rows_of(ledger.recent),
             merged=rows_of(ledger.merged),
@@ -203,9 +220,8 @@ class MixedState(NamedTuple):
             scatter=scatter and Scatter._make([*map(grown, scatter[:3]), *scatter[3:]]),
         )
         start = posterior.estimates._replace(own=grown(posterior.estimates.own))
-        return type(self)(
-            ledger, self.items, posterior._replace(estimates=start), posterior.trials
-        ), kept
+        posterior = posterior._replace(estimates=start)
+        return type(self)(ledger, self.items, posterior, posterior.trials, values), kept
 
 
 def _posterior(fit: MixedFit, settled: float) -> Posterior:

@@ -131,6 +131,7 @@ class PeriodEffects(Sampler):
 
     Attributes:
         periods: How many it tells apart. With 1, a conversion that is still to come counts as none.
+            A live agent with `exposure`, as by default, finds periods and delays for it.
 
     Examples:
         >>> agent = tl.live(["a", "b"], tl.Thompson(tl.PeriodEffects()), outcome="binary")

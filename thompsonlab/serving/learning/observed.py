@@ -13,6 +13,7 @@ from thompsonlab.models.mixed_belief import Mixed, standard
 from thompsonlab.models.observation.returning import Visitors
 from thompsonlab.models.observation.rows import Journal
 from thompsonlab.samplers.mixed.ledger import Structure
+from thompsonlab.samplers.mixed.orders import with_orders
 from thompsonlab.samplers.mixed.state import MixedState, Posterior
 from thompsonlab.serving.decision import LoggedDecision
 from thompsonlab.serving.inputs.clock import Clock
@@ -66,6 +67,8 @@ class ObservedState(NamedTuple):
     ) -> Self:
         """Before any data."""
         model = MixedState.start(structure, _present_items(options, arm_slots, structure))
+        if inner and inner.schema.counts_orders:
+            model = model.with_order_values()
         blocks = {arm: block for block, arm in enumerate(arm_slots.slots)}
         observer = Observer(model, blocks, Visitors(), Journal([]))
         return cls.of(
@@ -90,11 +93,12 @@ class ObservedState(NamedTuple):
         fits: int = 0,
     ) -> Self:
         """The state, with its schema and its arms' features worked out."""
-        outcome = observer.model.ledger.structure.outcome
+        outcome = (relay.inner.schema if relay else observer.model.ledger.structure).outcome
         items = relay.inner.items if relay else options.items(arm_slots.descriptions)
         draws = relay.inner.draws if relay else options.decision_draws(None, len(items))
         takes = {"takes_late": True, "exposure": True, "learns_noise": outcome != "binary"}
-        schema = options.schema(arm_slots, items, outcome=outcome, counts_orders=False, **takes)
+        takes["counts_orders"] = observer.model.values is not None
+        schema = options.schema(arm_slots, items, outcome=outcome, **takes)
         parts = options, arm_slots, clock, items, draws, schema
         return cls(observer, turn, relay, *parts, seed, fits, {})
 
@@ -182,6 +186,7 @@ class ObservedState(NamedTuple):
         state, before = self, [0.0 if entry.expired else math.nan for entry in entries]
         if self.relay:
             plain = not any(entry.expired or entry.repeat for entry in entries)
+            plain &= not (self.schema.counts_orders and min(rewards, default=0) < 0)
             state = self._passing(lambda inner: inner.rewarded(entries, rewards), plain)
         return state._with(self.observer.closed(entries, before, rewards))
 
@@ -201,10 +206,14 @@ class ObservedState(NamedTuple):
         real, squares = records.trials > 0, records.sum_of_squares
         scatter = np.where(real, records.scatter, -1 if squares is None else np.abs(squares))
         low, high = self.posterior.usual
-        means = records.rewards / np.maximum(records.trials, 1)
+        counts = records.trials if records.orders is None else records.orders
+        means = records.rewards / np.maximum(counts, 1)
         for part in in_parts(rows):
             observer = state.observer
-            model = observer.model.recording(rows[part], scatter[part])
+            if records.orders is None:
+                model = observer.model.recording(rows[part], scatter[part])
+            else:
+                model = with_orders(observer.model, rows[part], scatter[part], records.orders[part])
             urgent = (~real[part] | (means[part] < low) | (means[part] > high)).any()
             fresh = math.inf if urgent else observer.fresh + records.trials[part].sum()
             state = state._with(observer._replace(model=model, fresh=fresh))
@@ -263,18 +272,16 @@ class ObservedState(NamedTuple):
         observer, relay = self.observer.flushed(self.options.context), self.relay
         model = observer.model if self.clock.jump else observer.model.without_future()
         try:
-            model = model.after(fit := model.fit())
+            model, refit = model.refitted(merging)
         except np.linalg.LinAlgError as error:
             raise InputError("The model cannot be fitted to this feedback; check it.") from error
-        leaving = model.leaving(fit) if merging else None
         if relay:
-            slots = np.full(fit.model.arms, -1)
+            slots = np.full(model.ledger.arms, -1)
             for arm, slot in (self.arm_slots.slots | self.arm_slots.retired).items():
                 if arm in observer.blocks:
                     slots[observer.blocks[arm]] = slot
             rng = np.random.default_rng([self.seed, self.fits])
-            relay = relay.following(fit, leaving, slots, rng)
-        model = model if leaving is None else model.merging(fit, leaving)
+            relay = relay.following(refit, slots, rng)
         observer = observer._replace(model=model, fresh=0.0)
         return self._replace(observer=observer, relay=relay, fits=self.fits + 1, held={})
 

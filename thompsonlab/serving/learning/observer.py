@@ -23,6 +23,7 @@ from thompsonlab.models.observation.rows import (
     SQUARES,
     TIME,
     TOTAL,
+    VISIT,
     Journal,
     remembered,
 )
@@ -104,6 +105,22 @@ class Observer(NamedTuple):
         if not self.changes.size:
             return self._replace(model=model)
         changes = np.array(self.changes.entries)
+        if model.values:  # a reward other than 0 is an order
+            orders, rewards = changes.copy(), changes[:, [BEFORE, AFTER]]
+            orders[:, [POSITION, VISIT]] = 1, 0
+            orders[:, [BEFORE, AFTER]] = np.where(rewards == 0, NAN, rewards)
+            orders = orders[(np.abs(rewards) > 0).any(1)]
+            values, rows = self._changed(model.values, orders, context)
+            rows[:, OPENED] = rows[:, CLOSED]  # each is a trial from the moment that it is known
+            model = model._replace(values=values.adding(rows))
+            changes[:, [BEFORE, AFTER]] = np.abs(np.sign(rewards))
+        model, rows = self._changed(model, changes, context)
+        return self._replace(model=model.adding(rows), changes=Journal([]))
+
+    def _changed(
+        self, model: MixedState, changes: np.ndarray, context: Features
+    ) -> tuple[MixedState, np.ndarray]:
+        """The model once it knows these changes' delays, and the rows that it is to add."""
         rewards = changes[:, [BEFORE, AFTER]]
         known = rewards == rewards
         model = model.with_origin(rewards[known])
@@ -122,7 +139,7 @@ class Observer(NamedTuple):
             late=reports.late or bool((paid & known[:, 0]).any()),
             heard=float(changes[paid, HEARD].max(initial=min(reports.heard, self.now))),
         )
-        return self._replace(model=model.reporting(reports).adding(rows), changes=Journal([]))
+        return model.reporting(reports), rows
 
     def after_a_call(self) -> Self:
         """An instant later, if there is no clock, so that each call's totals have their place."""

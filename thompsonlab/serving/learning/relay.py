@@ -7,8 +7,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from thompsonlab.errors import InputError
-from thompsonlab.samplers.mixed.adjusted import Adjusted, adjusted_rows, adjusted_totals, is_plain
-from thompsonlab.samplers.mixed.fitting import MixedFit
+from thompsonlab.samplers.mixed.adjusted import (
+    Adjusted,
+    adjusted_rows,
+    adjusted_totals,
+    is_plain,
+    with_order_values,
+)
+from thompsonlab.samplers.mixed.state import Refit
 from thompsonlab.serving.learning.feedback_rows import FeedbackRows
 from thompsonlab.serving.learning.shapes import outline
 from thompsonlab.serving.learning.state import LiveState
@@ -48,13 +54,13 @@ class Relay(NamedTuple):
             return self._replace(adjusted=True)
         return self._replace(inner=change(self.inner))
 
-    def following(
-        self, fit: MixedFit, leaving: np.ndarray | None, slots: np.ndarray, rng: np.random.Generator
-    ) -> Self:
-        """After a fit, whose `leaving` rows are then merged. `slots` has each block's, or -1."""
-        inner, base, adjusted = self.inner, self.base, self.adjusted or not is_plain(fit)
+    def following(self, refit: Refit, slots: np.ndarray, rng: np.random.Generator) -> Self:
+        """After a fit. `slots` has each block's, or -1."""
+        (fit, leaving, values), inner, base = refit, self.inner, self.base
+        adjusted = self.adjusted or not is_plain(fit) or not (values is None or is_plain(values))
         if adjusted:
             rows = adjusted_rows(fit, rng, None) if self.by_row else adjusted_totals(fit)
+            rows = rows if values is None else with_order_values(rows, values)
             learned, own = _taught(base, rows, slots), inner.learner
             turn = max(own.turn, learned.learner.turn)
             learner = learned.learner._replace(turn=turn, fitted=())
@@ -77,5 +83,5 @@ def _taught(state: LiveState, rows: Adjusted, slots: np.ndarray) -> LiveState:
         split = items.shape[1] - 1
         items[:, :-1], contexts = rows.features[:, :split], rows.features[:, split : split + names]
     times = rows.times if state.clock.now is not None else np.full(len(places), np.nan)
-    totals = rows.rewards, rows.trials, rows.scatter, 1
+    totals = rows.rewards, rows.trials, rows.scatter, rows.orders
     return state.learning(places, totals, items, contexts, times)

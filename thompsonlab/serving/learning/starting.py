@@ -50,7 +50,8 @@ def first_state(
             "mixed-ts, period_effect and unrewarded all need exposure; leave it out, or name "
             "another agent."
         )
-    inner, shape = None, (len(arm_slots.slots), *options.sides(arm_slots.descriptions))
+    inner, discount = None, None
+    shape = (len(arm_slots.slots), *options.sides(arm_slots.descriptions))
     if isinstance(agent, Agent):
         spec = first_spec(agent, options, arm_slots.descriptions, horizon, outcome)
         forgets, outcome = clock.half_life is not None, spec.outcome
@@ -58,23 +59,27 @@ def first_state(
         learner = Learner.start(agent, spec, seed, double, forgets)
         seen = None if agent.takes_missing else _sample_means(options.context)
         inner = LiveState.of(options, arm_slots, learner, clock, seen)
-        if not (needed or exposure):
+        sampler = agent.belief
+        if not (needed or (follows_time(agent) if exposure is None else exposure)):
             return inner
-        if learner.takes_times:
-            raise InputError(
-                "This agent has periods and delays of its own; leave out exposure, period_effect "
-                "and unrewarded, or leave out the agent."
-            )
         shape = shape if agent.uses_features else (shape[0], 1, 1)
+        outcome = "binary" if inner.schema.counts_orders else outcome
+        discount = None if sampler is None else sampler.half_life_in_trials
     look_up("outcome", outcome := outcome or WIDEST_FIRST[0], dict.fromkeys(WIDEST_FIRST))
     structure = Structure.of(outcome, shape, clock.half_life, periods is not False, unrewarded)
+    structure = structure._replace(discount=None if discount is None else float(discount))
     return ObservedState.start(options, arm_slots, clock, structure, seed, inner)
 
 
 def can_observe(agent: Agent, outcome: Outcome) -> bool:
     """Whether the observation model can stand before this agent."""
-    own_times = agent.belief is not None and agent.belief.takes_times
-    return outcome in LINKS and not (own_times or parts_of(agent, Categorical))
+    return outcome in LINKS and not parts_of(agent, Categorical)
+
+
+def follows_time(agent: Agent) -> bool:
+    """Whether it is made for periods, delays or drift, so that it has `exposure` by default."""
+    sampler = agent.belief
+    return sampler is not None and (sampler.takes_times or sampler.half_life_in_trials is not None)
 
 
 def _sample_means(users: Features) -> np.ndarray | None:

@@ -9,9 +9,9 @@ from thompsonlab.serving.monitoring.assumptions import NO_SCALE, STRAYING, no_sc
 NOT_CONVERGED, WILD = "fits that did not converge", "values far from all others"
 WILD_REWARD = "wild reward"  # the start of such a warning's key
 FAR_OFF = "is far from all others, so it counts as the nearest usual one unless more like it come"
-NOT_LINEAR = (
-    "The effect of {!r} is not linear, so intervals cannot be trusted, nor can a lead if the arms "
-    "had different users; give its logarithm or its band, or use the agent auto."
+UNEVEN = (
+    "The effect of {!r} is too uneven for the model, so intervals cannot be trusted, nor can a "
+    "lead if the arms had different users; give it as a category, or use the agent auto."
 )
 SILENCE = (
     "Only some decisions get a reward, and hardly any gets 0, so those that go on waiting count as "
@@ -49,7 +49,7 @@ def findings(state: ObservedState) -> Iterator[tuple[str, str]]:
     names = [*arm.names, *arm.flag_names] if arm and structure.items > 1 else []
     for column in () if state.relay else fit.curved[fit.curved < len(names) + len(context.names)]:
         name = [*names, *context.names][column]
-        yield f"curved {name!r}", NOT_LINEAR.format(name)
+        yield f"curved {name!r}", UNEVEN.format(name)
     for column, value in fit.wild.tolist():
         if column:  # a user's number is left out, as a warning is stored and shown
             name = [*names, *context.names][int(column) - 1]
