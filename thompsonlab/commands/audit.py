@@ -1,6 +1,7 @@
 """Which sampler can I trust on this posterior, and what does it cost?"""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import wait
 from pathlib import Path
@@ -35,7 +36,7 @@ from thompsonlab.registry.lineup import blaming
 from thompsonlab.reports.result import output_folder
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.runtime.programs import forget_users_code, make_room
-from thompsonlab.runtime.progress import one_line, progress_bar
+from thompsonlab.runtime.progress import notice, one_line, progress_bar
 from thompsonlab.studies.given_problem import pose
 from thompsonlab.studies.problems import PROBLEMS
 
@@ -183,6 +184,7 @@ def _judge_all(
             if settings["calibrate"] and audited.sampler is not None and verdict.draws is not None:
                 ranks = simulate_ranks(audited.sampler, problem, root_key(seed, "calibration"))
             verdicts[name] = dataclasses.replace(verdict, about=audited.about, ranks=ranks)
+            notice(_first_word(name, verdict))
             advance(1)
 
     def order(name: str) -> tuple[bool, float]:
@@ -206,6 +208,14 @@ def _verdict(judge: Judge, audited: AuditedSampler) -> Verdict:
     except Exception as error:  # one sampler's failure spares the others
         return Verdict([f"It stopped with {one_line(error)}"])
     return judge(draws)
+
+
+def _first_word(name: str, verdict: Verdict) -> str:
+    """A sampler's result, to show while the others run."""
+    if not verdict.passed:
+        return f"{name} fails. {verdict.reasons[0]}"
+    rate = verdict.ess_per_second
+    return f"{name} passes{f', at {rate:,.0f} effective draws a second' * math.isfinite(rate)}."
 
 
 def _is_name(label: str, sampler: Any) -> bool:

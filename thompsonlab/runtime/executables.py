@@ -1,4 +1,4 @@
-"""From a lowered program to machine code, at one of three levels of optimisation."""
+"""From a lowered program to machine code, at one of four levels of optimisation."""
 
 import functools
 import hashlib
@@ -12,9 +12,9 @@ from typing import Any, Literal
 
 import jax
 
-from thompsonlab.runtime import program_cache
+from thompsonlab.runtime import jax_workarounds, program_cache
 
-Optimisation = Literal["full", "light", "none"]
+Optimisation = Literal["full", "light", "looped", "none"]
 
 # On a CPU, XLA's older code generator takes half as long, but does not vectorise exp and log. With
 # no optimisation it is three times sooner again, and the code about four times slower.
@@ -26,12 +26,23 @@ _FOR_SMALL_WORK = {
 OPTIONS: dict[Optimisation, dict[str, Any]] = {
     "full": {},
     "light": _FOR_SMALL_WORK,
+    # XLA's runtime calls each operation of a loop by itself, which takes several times as long as a
+    # small operation does. Here any loop with no call to a library becomes one function.
+    "looped": _FOR_SMALL_WORK
+    | {
+        "xla_backend_extra_options": f"xla_cpu_small_while_loop_byte_threshold={2**30}",
+        "xla_cpu_parallel_codegen_split_count": 1,
+        "xla_backend_optimization_level": 1,
+        "xla_disable_hlo_passes": "tree_reduction_rewriter",  # which pads each sum and splits it
+    },
     "none": _FOR_SMALL_WORK
     | {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1},
 }
 SPLIT_FROM = 100_000  # operations in one call: half of where jaxlib 0.10 starts to split
 
 _TURN = threading.Lock()
+
+jax_workarounds.allow_extra_compiler_options()
 
 
 @dataclass(frozen=True)

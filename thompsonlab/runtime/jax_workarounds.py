@@ -1,4 +1,4 @@
-"""Two repairs to JAX itself. Each changes only a call that JAX would get wrong or refuse.
+"""Three repairs to JAX itself. Each changes only a call that JAX would get wrong or refuse.
 
 They need JAX's private interfaces. If a later JAX lacks those, the repair is skipped, and
 `tests/runtime/test_jax_workarounds.py` tells whether it is still needed.
@@ -53,3 +53,36 @@ def allow_poisson_on_any_key(to_threefry: Callable[[Array], Array]) -> None:
             return key, wrapped
 
         core._check_prng_key = checked  # type: ignore[assignment]
+
+
+def allow_extra_compiler_options() -> None:
+    """Let one program be compiled with `xla_backend_extra_options`, as "name=value,name=value".
+
+    XLA takes that text from XLA_FLAGS, for every program of the process, but refuses it among a
+    program's own options. They are a protocol buffer, so appending a field's bytes sets it.
+    """
+    with contextlib.suppress(ImportError, AttributeError):
+        from jax._src import compiler
+
+        usual = compiler.get_compile_options
+
+        def with_extras(*arguments: Any, **named: Any) -> Any:
+            own = dict(named.get("env_options_overrides") or {})
+            if not (extras := own.pop("xla_backend_extra_options", None)):
+                return usual(*arguments, **named)
+            options = usual(*arguments, **named | {"env_options_overrides": own})
+            pairs = (extra.encode().split(b"=") for extra in extras.split(","))
+            entries = b"".join(_field(500, _field(1, k) + _field(2, v)) for k, v in pairs)
+            added = _field(3, _field(3, entries))  # executable_build_options.debug_options
+            return options.ParseFromString(options.SerializeAsString() + added)
+
+        compiler.get_compile_options = with_extras
+
+
+def _field(number: int, content: bytes) -> bytes:
+    """A text or a message as the field of this number in a protocol buffer."""
+
+    def varint(value: int) -> bytes:
+        return bytes([value]) if value < 128 else bytes([value % 128 + 128]) + varint(value // 128)
+
+    return varint(8 * number + 2) + varint(len(content)) + content

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import jax
 from jax import Array
@@ -42,6 +42,13 @@ class Traced:
             return  # it lacks a derivative, and a sampler that needs one will say so
         if "callback" not in (text := lowered.as_text()):
             self.digest = hashlib.sha256(text.encode()).hexdigest()
+
+    @classmethod
+    def known_by(cls, digest: str | None, function: Callable[[Array], Any]) -> Self:
+        """A function whose `fingerprint` is known, so that only a new program has to trace it."""
+        known = cls.__new__(cls)
+        known._jitted, known.digest = jax.jit(lambda at: function(at)), digest
+        return known
 
     def work(self, example: Any) -> float:
         """Roughly how many numbers one call reads. Each loop iteration adds an overhead."""

@@ -37,4 +37,6 @@ def test_the_diagnostics_are_those_of_arviz(length):
 def test_the_distance_between_distributions_is_scipys():
     rng = np.random.default_rng(0)
     first, second = np.round(rng.normal(size=300), 1), np.round(rng.normal(0.3, size=77), 1)
-    assert _ks_statistic(first, second) == pytest.approx(stats.ks_2samp(first, second).statistic)
+    assert _ks_statistic(first, np.sort(second)) == pytest.approx(
+        stats.ks_2samp(first, second).statistic
+    )

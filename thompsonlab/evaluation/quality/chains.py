@@ -22,7 +22,7 @@ from thompsonlab.models.programs.density import Density
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.registry.thompson import sampler_on
 from thompsonlab.runtime.executables import Optimisation
-from thompsonlab.runtime.programs import program
+from thompsonlab.runtime.programs import program, quick_program
 from thompsonlab.runtime.progress import notice
 from thompsonlab.samplers.base import Info, ParameterSampler, Sampler, State
 from thompsonlab.samplers.history import History
@@ -76,9 +76,10 @@ def judges_means(problem: Problem) -> bool:
 
 def require_fit(sampler: Sampler, problem: Problem) -> None:
     """Refuse a sampler that cannot draw what the problem judges, without running it."""
-    state = eqx.filter_eval_shape(lambda: sampler.init(jax.random.key(0), problem.spec))
+    # A density is slow to trace, and a program's result is known to the next process.
+    outline = _shape_drawn if isinstance(problem.model, Density) else _shape_drawn.function
+    shape = outline(sampler, problem.spec)
     if isinstance(sampler, ParameterSampler):
-        shape = eqx.filter_eval_shape(sampler.centre, state).shape
         if shape != problem.shape:
             raise InputError(
                 f"Its parameters have the shape {shape}, but the problem's have {problem.shape}; "
@@ -86,6 +87,14 @@ def require_fit(sampler: Sampler, problem: Problem) -> None:
             )
     elif not judges_means(problem):
         raise InputError("It draws mean rewards, not parameters; try it on two-peaked.")
+
+
+@quick_program
+def _shape_drawn(sampler: Sampler, spec: Spec) -> tuple[int, ...] | None:
+    """That of its parameters, if it has any."""
+    state = eqx.filter_eval_shape(lambda: sampler.init(jax.random.key(0), spec))
+    of_parameters = isinstance(sampler, ParameterSampler)
+    return eqx.filter_eval_shape(sampler.centre, state).shape if of_parameters else None
 
 
 class Chains:
@@ -135,8 +144,7 @@ class Chains:
 
     def _given(self, call: int, group: int) -> "_Group":
         number = np.asarray(call * self.effort.groups + group)
-        in_turn = self.problem.large and not isinstance(self.problem.model, GLM)
-        return _Group(self.sampler, self._key, number, self._count, in_turn)
+        return _Group(self.sampler, self._key, number, self._count, _in_turn(self.problem))
 
 
 def run_chains(sampler: Sampler, problem: Problem, key: Array, effort: Effort) -> Draws:
@@ -288,8 +296,9 @@ def walk(
 class _Group(NamedTuple):
     """Chains that move in one program, and the number of the call that moves them.
 
-    Large ones move `in_turn`: side by side, each would wait for the longest trajectory, and copy
-    its whole state at every step of that.
+    Side by side they share XLA's cost for each operation, and a regression's matrix products. But
+    each waits for the longest trajectory, and copies its whole state at every step of that. So
+    large ones move `in_turn`, as do those whose loops are compiled whole.
     """
 
     sampler: Sampler
@@ -305,9 +314,19 @@ class _Group(NamedTuple):
 @program
 def _start(group: _Group, spec: Spec, rows: Feedback) -> State:
     sampler, keys = group.sampler, group.keys()
-    axes = _chain_axes(jax.eval_shape(lambda key: sampler.init(key, spec), keys[0]))
-    states = jax.vmap(lambda key: sampler.observe(sampler.init(key, spec), rows), out_axes=axes)
-    joined = jax.tree.map(_in_one_chunk, states(keys), is_leaf=_is_history)
+
+    def one(key: Array) -> State:
+        return sampler.observe(sampler.init(key, spec), rows)
+
+    def shared(part: Any) -> Any:
+        return jax.tree.map(lambda leaf: leaf[0], part) if _is_history(part) else part
+
+    if group.in_turn:
+        states = jax.tree.map(shared, jax.lax.map(one, keys), is_leaf=_is_history)
+    else:
+        axes = _chain_axes(jax.eval_shape(lambda key: sampler.init(key, spec), keys[0]))
+        states = jax.vmap(one, out_axes=axes)(keys)
+    joined = jax.tree.map(_in_one_chunk, states, is_leaf=_is_history)
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, leaf.dtype), joined)  # drops weak types
 
 
@@ -355,14 +374,22 @@ def numbers_read(problem: Problem) -> float:
     return max(OVERHEAD, own, len(problem.rows.trials) * math.prod(problem.shape))
 
 
+def _small_density(problem: Problem) -> bool:
+    """Whether it is a user's model whose gradient is many operations on few numbers."""
+    return isinstance(problem.model, Density) and numbers_read(problem) < 10 * OVERHEAD
+
+
+def _in_turn(problem: Problem) -> bool:
+    return _small_density(problem) or (problem.large and not isinstance(problem.model, GLM))
+
+
 def _levels(problem: Problem) -> tuple[Optimisation, Optimisation]:
     """How hard to optimise the chains' start and their steps, so that compiling is repaid."""
-    if (numbers := numbers_read(problem)) == OVERHEAD:
+    if _small_density(problem):
+        return "none", "looped"
+    if numbers_read(problem) == OVERHEAD:
         return "none", "light"
-    if isinstance(problem.model, GLM):
-        return "full", "full"
-    # A centring is many small operations, which are slow to optimise and gain little by it.
-    return "light", "light" if problem.recentred and numbers < 10 * OVERHEAD else "full"
+    return "full" if isinstance(problem.model, GLM) else "light", "full"
 
 
 def _most_work(problem: Problem) -> float:

@@ -4,10 +4,11 @@ Noise is worked out from the reference and the smallest effective sample sizes, 
 spread of the draws under test, so wild draws cannot widen their own limits.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import scipy
@@ -21,6 +22,7 @@ MEAN_TOLERANCE = 0.1  # in reference standard deviations
 SD_TOLERANCE = 0.1
 CORRELATION_TOLERANCE = 0.15
 DISTRIBUTION_TOLERANCE = 0.05
+SIDES: tuple[Literal["left", "right"], ...] = "left", "right"
 JOINED = 100  # of a large posterior's quantities, in its joint errors
 
 
@@ -74,7 +76,7 @@ class Standardising:
     def _scores(self, values: np.ndarray) -> np.ndarray:
         scores = np.array(values, float) if self._sorted else values
         for at, known in self._sorted.items():
-            below = sum(known.searchsorted(values[..., at], side) for side in ("left", "right"))
+            below = sum(known.searchsorted(values[..., at], side) for side in SIDES)
             scores[..., at] = scipy.special.ndtri((below + 1) / (2 * len(known) + 2))
         return scores
 
@@ -102,6 +104,11 @@ class Whitening:
         self.true_joint = self._residually(marginal @ self._projection)
         self.joint_names = [names[at] for at in self._joined[free]]
 
+    @functools.cached_property
+    def in_order(self) -> np.ndarray:
+        """(quantities, draws) The standardised reference, with each quantity sorted."""
+        return np.sort(self.true_marginal.T.copy())
+
     def jointly(self, values: np.ndarray) -> np.ndarray:
         """Each quantity's residual given those before it, in standard deviations."""
         return self._residually(self.marginally(values)[..., self._joined] @ self._projection)
@@ -117,7 +124,7 @@ def gaps(values: np.ndarray, whitening: Whitening, noise: Noise) -> dict[str, Ga
         "joint_mean": _means(joint, whitening.joint_names, noise),
         "joint_sd": _sds(joint, true_joint, whitening.joint_names, noise),
         "correlation": _correlations(joint, true_joint, whitening.joint_names, noise),
-        "distribution": _distributions(marginal, true_marginal, whitening.names, noise),
+        "distribution": _distributions(marginal, whitening.in_order, whitening.names, noise),
     }
 
 
@@ -143,7 +150,7 @@ def _correlations(drawn: np.ndarray, true: np.ndarray, names: Sequence[str], noi
 
 def _distributions(drawn: np.ndarray, true: np.ndarray, names: Sequence[str], noise: Noise) -> Gap:
     """The largest Kolmogorov-Smirnov distance, with the Dvoretzky-Kiefer-Wolfowitz bound."""
-    distances = np.array([_ks_statistic(*pair) for pair in zip(drawn.T, true.T, strict=True)])
+    distances = np.array([_ks_statistic(*pair) for pair in zip(drawn.T, true, strict=True)])
 
     def reached(chance: float) -> float:
         return noise.size * math.sqrt(math.log(2 * len(names) / chance) / 2)
@@ -152,11 +159,11 @@ def _distributions(drawn: np.ndarray, true: np.ndarray, names: Sequence[str], no
     return Gap(float(distances.max()), reached(0.6), limit, names[int(distances.argmax())])
 
 
-def _ks_statistic(first: np.ndarray, second: np.ndarray) -> float:
+def _ks_statistic(drawn: np.ndarray, in_order: np.ndarray) -> float:
     """The two-sample Kolmogorov-Smirnov statistic. SciPy's would cost a second to import."""
-    samples = np.sort(first), np.sort(second)
-    below = [part.searchsorted(np.concatenate(samples), "right") / len(part) for part in samples]
-    return np.abs(below[0] - below[1]).max()
+    drawn, steps = np.sort(drawn), np.linspace(0, 1, len(drawn) + 1)
+    below, up_to = (in_order.searchsorted(drawn, side) / len(in_order) for side in SIDES)
+    return max((below - steps[:-1]).max(), (steps[1:] - up_to).max())
 
 
 def _worst(

@@ -17,11 +17,11 @@ from thompsonlab.evaluation.quality.problem import MOST_DENSE, Problem, at_each,
 from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.models.programs import pymc_graphs
 from thompsonlab.models.programs.bridge import require_indices_within
-from thompsonlab.models.programs.density import Density, recentring
+from thompsonlab.models.programs.density import Density, level_for, recentring
 from thompsonlab.models.programs.hierarchy import ProgramStructure, split_up
 from thompsonlab.models.programs.numpyro_joint import Joint
 from thompsonlab.models.programs.prior_draws import numpyro_draws, pymc_draws
-from thompsonlab.runtime.programs import light_program
+from thompsonlab.runtime.programs import program
 from thompsonlab.runtime.traced import Traced
 from thompsonlab.samplers.history import History
 from thompsonlab.samplers.newton import NewtonFit, fit_posterior
@@ -139,8 +139,9 @@ def _problem(
     )
     observed = jax.eval_shape(naming.observed, centre[None]).values()
     observations = sum(part.size for part in observed) or math.inf  # factors may hide any number
-    if recentred := recentring(log_density, structure, centre, observations):
-        log_density, own, centre, white = recentred
+    traced = Traced(log_density, centre, twice_differentiated=True)
+    if recentred := recentring(traced, structure, centre, observations):
+        traced, own, centre, white = recentred
         draws = draws and list(np.asarray(white(np.array(draws, float))))
         naming = naming._replace(own=own)
         about += (
@@ -159,9 +160,10 @@ def _problem(
     ):
         raise InputError(f"{arms!r} must hold two or more uncertain mean rewards, one an arm.")
     no_rows = np.zeros(1, np.int32), np.zeros((1, 0)), np.zeros(1), np.zeros(1)
-    model = Density.around(log_density, centre, draws)
-    if len(centre) <= MOST_DENSE and getattr(model.log_density, "digest", None):  # it has a Hessian
-        model = dataclasses.replace(model, fit=_laplace_fit(model))
+    model = Density.around(traced, centre, draws)
+    if len(centre) <= MOST_DENSE and traced.digest:  # it has a Hessian
+        fit = _laplace_fit.compiled(model, level=level_for(model.work))
+        model = dataclasses.replace(model, fit=fit(model))
     return Problem(
         name=name,
         about=about,
@@ -176,7 +178,7 @@ def _problem(
     )
 
 
-@light_program
+@program
 def _laplace_fit(model: Density) -> NewtonFit:
     """Newton's method from the highest peak."""
     return fit_posterior(model, History.empty(NO_ARMS), model.prior_centre(NO_ARMS))

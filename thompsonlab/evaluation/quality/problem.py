@@ -15,6 +15,7 @@ from thompsonlab.errors import require_range
 from thompsonlab.evaluation.quality.mixing import Mixing, mixing
 from thompsonlab.evaluation.quality.naming import Naming
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
+from thompsonlab.models.programs.density import Density
 from thompsonlab.runtime.programs import program, quick_program
 
 MOST_PARAMETERS = 10_000
@@ -97,6 +98,8 @@ class Problem:
 
     def gradient(self, parameters: np.ndarray) -> np.ndarray:
         """(points, parameters) Its gradient."""
+        if isinstance(self.model, Density):
+            return self.model.gradients(self._points(parameters)[:, 0])
         slopes = _gradients(self.model, self.rows, self._points(parameters))
         return np.asarray(slopes).reshape(len(slopes), -1)
 

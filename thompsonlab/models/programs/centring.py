@@ -18,7 +18,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from thompsonlab.models.programs.hierarchy import Hierarchy
+from thompsonlab.models.programs.hierarchy import Hierarchy, split_up
 
 FIT_STEPS = 60  # from the prior's centre to a posterior's
 PROBES = 4  # random signs for each group, which find a Hessian's diagonal
@@ -59,39 +59,57 @@ class Centring(NamedTuple):
         return self._mapped(hierarchy, own, backwards=True)[0]
 
     def _mapped(self, hierarchy: Hierarchy, given: Array, backwards: bool) -> tuple[Array, Array]:
-        at, slope, white = jnp.where(hierarchy.moved, self.point, given), self.slope, given
-        residual, inverse_scale = hierarchy.residuals(at)
-        precision = jnp.where(hierarchy.local, inverse_scale**2 + self.information, 1)
-        log_jacobian = -jnp.log(precision).sum() / 2
+        # Each variable is kept apart. Masks over one long vector compile to far more code.
+        given_of, point, slope, information, coupling = map(
+            hierarchy.apart, (given, self.point, self.slope, self.information, self.coupling.T)
+        )
+        at, white = given_of | {name: point[name] for name in hierarchy.names}, dict(given_of)
+        residual, inverse_scale = hierarchy.standardised(at)
+        precision = {n: inverse_scale[n] ** 2 + information[n] for n in hierarchy.depths}
+        log_jacobian = -sum(jnp.log(part).sum() for part in precision.values()) / 2
         if len(shared := hierarchy.shared):
+
+            def shifted(shift: Array) -> dict[str, Array]:
+                parts = split_up(shift, hierarchy.shared_shapes)
+                return at | {name: at[name] + part for name, part in parts.items()}
+
+            def along(unit: Array) -> dict[str, Array]:
+                residuals = jax.jvp(
+                    lambda shift: hierarchy.standardised(shifted(shift))[0], (zero,), (unit,)
+                )
+                return residuals[1]
+
             # A row for each shared coordinate, so that every loop runs along the long axis.
-            local, units = hierarchy.local, shared[:, None] == np.arange(len(at))
-            along = jax.vmap(lambda unit: jax.jvp(hierarchy.residuals, (at,), (unit,))[1][0])
-            pull, coupling = along(units.astype(at.dtype)), local * self.coupling.T
-            # The Schur complement, arranged so that nothing cancels when a scale is tiny.
-            kept = (pull * self.information - inverse_scale * coupling) / precision
-            kept = jnp.where(local, kept, pull)
-            followed = local * (inverse_scale * pull + coupling) / precision
-            products = pull[:, None] * kept - coupling[:, None] * followed
-            joint = self.coupling[shared] + products.sum(-1)
-            gradient = slope[shared] - (residual * kept + slope * followed).sum(-1)
+            zero, units = np.zeros(len(shared), given.dtype), np.eye(len(shared), dtype=given.dtype)
+            joint, gradient = self.coupling[shared], self.slope[shared]
+            for name, pull in jax.vmap(along)(units).items():
+                products, pushes = pull[:, None] * pull, residual[name] * pull
+                if name in precision:
+                    # The Schur complement, arranged so that nothing cancels when a scale is tiny.
+                    inverse, column = inverse_scale[name], coupling[name]
+                    kept = (pull * information[name] - inverse * column) / precision[name]
+                    followed = (inverse * pull + column) / precision[name]
+                    products = pull[:, None] * kept - column[:, None] * followed
+                    pushes = residual[name] * kept + slope[name] * followed
+                joint, gradient = joint + products.sum(-1), gradient - pushes.sum(-1)
+            own = jnp.concatenate([given_of[name] for name in hierarchy.shared_shapes])
             if backwards:
-                gap = joint @ (given - at)[shared] - gradient
-                solved = solve_triangular(jnp.linalg.cholesky(joint), gap, lower=True)
-                white = white.at[shared].set(solved)
-            shift, log_volume = _gaussian(joint, gradient, white[shared])
-            at, slope = (
-                at + (units * shift[:, None]).sum(0),
-                slope - (coupling * shift[:, None]).sum(0),
-            )
-            log_jacobian += log_volume
-        for level in hierarchy.levels:
-            gradient = slope - inverse_scale * hierarchy.residuals(at)[0]
-            if backwards:
-                gap = given - at - gradient / precision
-                white = jnp.where(level, gap * jnp.sqrt(precision), white)
-            at += jnp.where(level, gradient / precision + white * jax.lax.rsqrt(precision), 0)
-        return white if backwards else at, log_jacobian
+                gap = joint @ (own - self.point[shared]) - gradient
+                own = solve_triangular(jnp.linalg.cholesky(joint), gap, lower=True)
+                white |= split_up(own, hierarchy.shared_shapes)
+            shift, log_volume = _gaussian(joint, gradient, own)
+            at, log_jacobian = shifted(shift), log_jacobian + log_volume
+            slope = {n: slope[n] - (coupling[n] * shift[:, None]).sum(0) for n in precision}
+        for level in map(hierarchy.apart, hierarchy.levels):
+            residual = hierarchy.standardised(at)[0]
+            for name in (name for name in precision if level[name].any()):
+                mean = (slope[name] - inverse_scale[name] * residual[name]) / precision[name]
+                if backwards:
+                    found = (given_of[name] - at[name] - mean) * jnp.sqrt(precision[name])
+                    white[name] = jnp.where(level[name], found, white[name])
+                step = mean + white[name] * jax.lax.rsqrt(precision[name])
+                at[name] += step if level[name].all() else jnp.where(level[name], step, 0)
+        return jnp.concatenate([*(white if backwards else at).values()]), jnp.asarray(log_jacobian)
 
     def fitted(
         self,

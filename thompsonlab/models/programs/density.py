@@ -1,5 +1,7 @@
 """A posterior known only by its log density, such as one written in NumPyro or PyMC."""
 
+import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,15 +13,22 @@ from jax import Array
 
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms, Feedback, Model, Spec
-from thompsonlab.models.programs.bridge import UNOPTIMISED
 from thompsonlab.models.programs.centring import Centring
 from thompsonlab.models.programs.hierarchy import Hierarchy, ProgramStructure
 from thompsonlab.models.programs.non_centred import centred
-from thompsonlab.models.programs.peak_search import best_first, climbed, distinct_peaks, peaks_from
-from thompsonlab.runtime.programs import light_program
+from thompsonlab.models.programs.peak_search import (
+    Cost,
+    best_first,
+    climbed,
+    distinct_peaks,
+    peaks_from,
+)
+from thompsonlab.runtime.executables import Optimisation
+from thompsonlab.runtime.fingerprint import fingerprint
+from thompsonlab.runtime.programs import program, quick_program
 from thompsonlab.runtime.traced import Traced
 
-OPTIMISATIONS, COLUMNS = 8, 32
+OPTIMISATIONS = 8
 FROM_PRIOR, MOST_SIZE, MOST_WORK = 32, 30, 5000  # optimisations, for a model within these
 
 
@@ -42,18 +51,10 @@ class Density(Model):
     fit: Any = None
 
     @classmethod
-    def around(
-        cls, log_density: Callable[[Array], Array], centre: np.ndarray, draws: Sequence[np.ndarray]
-    ) -> "Density":
+    def around(cls, traced: Traced, centre: np.ndarray, draws: Sequence[np.ndarray]) -> "Density":
         """Seek modes from within 2 of `centre`, as Stan does, and from these draws of the prior."""
-        traced = Traced(log_density, np.asarray(centre), twice_differentiated=True)
-        compiled = _cost.compiled(traced, np.asarray(centre))
         size, work = len(centre), traced.work(np.asarray(centre))
-
-        def cost(at: np.ndarray) -> tuple[float, np.ndarray]:
-            value, slope = compiled(at)
-            return float(np.nan_to_num(value, nan=np.inf, posinf=np.inf)), np.asarray(slope)
-
+        cost = _compiled_cost(traced, size, work)
         starts = best_first(cost, centre + np.random.default_rng(0).uniform(-2, 2, (64, size)))
         drawn = np.reshape(draws, (-1, size))
         drawn = np.where(np.isfinite(drawn), drawn, centre)  # a vague prior's draws can overflow
@@ -69,7 +70,12 @@ class Density(Model):
         peaks = peaks if len(peaks) else starts[:1]
         missed = not any(end.cost < cost(peaks[0])[0] + 1 for end in near)
         starts = peaks if len(peaks) > 1 or missed else starts  # so that chains meet each peak
-        return cls(traced, jnp.asarray(starts), jnp.asarray(peaks), work)
+        return cls(traced, *jax.device_put((starts, peaks)), work)
+
+    def gradients(self, points: np.ndarray) -> np.ndarray:
+        """(points, parameters) By the program that the search for peaks has compiled."""
+        cost = _compiled_cost(self.log_density, points.shape[1], self.work)
+        return -np.array([cost(at)[1] for at in points])
 
     @property
     def peak(self) -> Array:
@@ -86,11 +92,13 @@ class Density(Model):
         return self.log_density(parameters[0])
 
     def prior_curvature(self, parameters: Array) -> tuple[Array, Array]:
-        # A few columns at a time. All at once, each of the data's rows would need a row of memory.
-        slope, product = jax.linearize(jax.grad(self.log_density), parameters[0])
-        units = jax.lax.optimization_barrier(jnp.eye(len(slope)))  # or XLA folds them, slowly
-        batch = max(size for size in range(1, COLUMNS + 1) if len(slope) % size == 0)
-        return slope[None], -jax.lax.map(product, units, batch_size=batch)[None]
+        # A column at a time. All at once, each of the data's rows would need a row of memory.
+        def column(place: Array) -> tuple[Array, Array]:
+            unit = jax.nn.one_hot(place, parameters.shape[1], dtype=parameters.dtype)
+            return jax.jvp(jax.grad(self.log_density), (parameters[0],), (unit,))
+
+        slopes, hessian = jax.lax.map(column, jnp.arange(parameters.shape[1]))
+        return slopes[:1], -hessian[None]
 
     def log_likelihood(self, parameters: Array, rows: Feedback) -> Array:
         return jnp.zeros_like(rows.trials)
@@ -111,14 +119,14 @@ class Recentring(NamedTuple):
         white: From (any, size) of the model's own to them.
     """
 
-    log_density: Callable[[Array], Array]
+    log_density: Traced
     own: Callable[[Array], Array]
     centre: np.ndarray
     white: Callable[[np.ndarray], Array]
 
 
 def recentring(
-    log_density: Callable[[Array], Array],
+    log_density: Traced,
     structure: ProgramStructure,
     centre: np.ndarray,
     observations: float = np.inf,
@@ -132,12 +140,23 @@ def recentring(
         own, log_jacobian = as_written(at)
         return log_density(own) + log_jacobian
 
+    def fit(start: Array) -> Centring:
+        return Centring.of_prior(hierarchy, start).fitted(hierarchy, restated, jnp.zeros_like)
+
+    # All that follows is this package's own code around these functions and masks.
+    functions = as_written, as_centred, hierarchy.residuals, hierarchy.others
+    parts = log_density, Traced(lambda at: [each(at) for each in functions], centre)
+    masks = hierarchy.shared, hierarchy.levels, hierarchy.groups
+
+    def known(function: Callable[[Array], Any], *more: Any) -> Traced:
+        return Traced.known_by(fingerprint(function.__name__, parts, masks, more), function)
+
     start = centre + 1e-3  # NumPyro has a wrong gradient at a logit of exactly 0
-    centring = jax.device_get(_fitted(restated, hierarchy, start))
+    centring = jax.device_get(_fitted(known(fit), start))
 
     @jax.jit
     def placed(white: Array) -> tuple[Array, Array]:
-        return jax.tree.map(jnp.asarray, centring).placed(hierarchy, white)
+        return centring.placed(hierarchy, white)
 
     def recentred(white: Array) -> Array:
         at, log_jacobian = placed(white)
@@ -147,17 +166,38 @@ def recentring(
         return as_written(placed(white[0])[0])[0][None]
 
     def white(at: Array) -> Array:
-        return jax.tree.map(jnp.asarray, centring).white(hierarchy, as_centred(at))
+        return centring.white(hierarchy, as_centred(at))
 
-    each_white = jax.jit(lambda points: jax.lax.map(white, points), compiler_options=UNOPTIMISED)
-    return Recentring(recentred, own, np.where(hierarchy.moved, 0, centring.point), each_white)
-
-
-@light_program
-def _fitted(log_density: Callable[[Array], Array], hierarchy: Hierarchy, start: Array) -> Centring:
-    return Centring.of_prior(hierarchy, start).fitted(hierarchy, log_density, jnp.zeros_like)
+    each_white = functools.partial(_one_by_one, known(white, centring))
+    middle = np.where(hierarchy.moved, 0, centring.point)
+    return Recentring(known(recentred, centring), own, middle, each_white)
 
 
-@light_program
-def _cost(log_density: Traced, at: Array) -> tuple[Array, Array]:
+def level_for(work: float) -> Optimisation:
+    """How hard to optimise a program that takes some hundreds of gradients of this much work."""
+    return "none" if work <= MOST_WORK else "looped"
+
+
+def _compiled_cost(log_density: Callable[[Array], Array], size: int, work: float) -> Cost:
+    compiled = _cost.compiled(log_density, np.zeros(size), level=level_for(work))
+
+    def cost(at: np.ndarray) -> tuple[float, np.ndarray]:
+        value, slope = map(np.asarray, compiled.flat(np.asarray(at, float)))
+        return math.inf if np.isnan(value) else float(value), slope
+
+    return cost
+
+
+@quick_program
+def _one_by_one(function: Traced, points: Array) -> Array:
+    return jax.lax.map(function, points)
+
+
+@quick_program
+def _fitted(fit: Traced, start: Array) -> Centring:
+    return fit(start)
+
+
+@program
+def _cost(log_density: Callable[[Array], Array], at: Array) -> tuple[Array, Array]:
     return jax.value_and_grad(lambda at: -log_density(at))(at)

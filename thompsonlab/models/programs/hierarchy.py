@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -92,6 +92,9 @@ class Hierarchy:
         levels: (any, size) Masks of the local coordinates, in the order of placing.
         local, moved: (size,) Masks of all local coordinates, and of those and the shared ones.
         groups: (any, size) Masks of local coordinates of one variable and level.
+        names: Of the variables that are moved.
+        shared_shapes: Of the shared variables, each as a vector.
+        depths: The levels of each local variable's elements.
     """
 
     def __init__(
@@ -110,18 +113,36 @@ class Hierarchy:
         self.levels = [depth == level for level in np.unique(depth[self.local])]
         self.groups = [masked({n: at == k}) > 0 for n, at in levels.items() for k in np.unique(at)]
 
-        def residuals(flat: Array) -> tuple[Array, Array]:
-            values = split_up(flat, shapes)
-            found = priors(values)
-            parts = [
-                found[name].standardised(value) if name in names else (0 * value, 0 * value)
-                for name, value in values.items()
-            ]
-            first, second = (jnp.concatenate([part[k].ravel() for part in parts]) for k in (0, 1))
-            return first.astype(flat.dtype), second.astype(flat.dtype)
+        self.names, self.depths, self._shapes = names, levels, shapes
+        self.shared_shapes = {n: (math.prod(s),) for n, s in shapes.items() if n in shared}
 
-        self.residuals = jax.jit(residuals)
+        def standardised(vectors: Values) -> tuple[Values, Values]:
+            values = {name: vectors[name].reshape(shape) for name, shape in shapes.items()}
+            found = priors(values)
+            pairs = {n: found[n].standardised(values[n]) for n in shapes if n in names}
+            first, second = (
+                {n: pair[k].ravel().astype(vectors[n].dtype) for n, pair in pairs.items()}
+                for k in (0, 1)
+            )
+            return first, second
+
+        self.standardised = jax.jit(standardised)
         self.others = jax.jit(lambda flat: others(split_up(flat, shapes), names))
+
+    def apart(self, flat: Any) -> dict[str, Any]:
+        """Each variable's part of the last axis."""
+        ends = np.cumsum([math.prod(shape) for shape in self._shapes.values()])[:-1]
+        split = np.split if isinstance(flat, np.ndarray) else jnp.split
+        return dict(zip(self._shapes, split(flat, ends, -1), strict=True))
+
+    def residuals(self, flat: Array) -> tuple[Array, Array]:
+        """(size,) The residuals and their inverse scales, with zeros for what is not moved."""
+        values = self.apart(flat)
+        first, second = (
+            jnp.concatenate([found.get(name, 0 * part) for name, part in values.items()])
+            for found in self.standardised(values)
+        )
+        return first, second
 
     @classmethod
     def find(cls, structure: ProgramStructure) -> Self | None:

@@ -12,8 +12,8 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.models.programs import numpyro_sites as sites_of
-from thompsonlab.models.programs.bridge import UNOPTIMISED
 from thompsonlab.models.programs.hierarchy import Shapes
+from thompsonlab.runtime.programs import quick_program
 
 COUNT = 256
 # What a user's own distribution may raise, as it need only have a density.
@@ -26,13 +26,14 @@ def numpyro_draws(model: Callable[[], Any]) -> list[np.ndarray]:
     def one(key: Array) -> Array:
         return sites_of.unconstrained(sites_of.draw_or_scatter(model, key))
 
-    def every(key: Array) -> Array:
-        return jax.lax.map(one, jax.random.split(key, COUNT))
-
     with contextlib.suppress(*CANNOT_DRAW):
-        key = jax.random.key(0, impl="threefry2x32")
-        return list(np.asarray(jax.jit(every, compiler_options=UNOPTIMISED)(key)))
+        return list(np.asarray(_drawn(one)))
     return []
+
+
+@quick_program
+def _drawn(one: Callable[[Array], Array]) -> Array:
+    return jax.lax.map(one, jax.random.split(jax.random.key(0, impl="threefry2x32"), COUNT))
 
 
 def pymc_draws(model: Any, shapes: Shapes) -> list[np.ndarray]:

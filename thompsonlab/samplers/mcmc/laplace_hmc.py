@@ -15,9 +15,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from thompsonlab.models.base import Feedback, Spec
+from thompsonlab.models.regression.glm import GLM
 from thompsonlab.samplers.base import Info
 from thompsonlab.samplers.frame import Frame, tamed
-from thompsonlab.samplers.history import History
+from thompsonlab.samplers.history import History, log_posterior
 from thompsonlab.samplers.markov import Chain
 from thompsonlab.samplers.mcmc.self_tuning import SelfTuningSampler, Tuning
 
@@ -93,29 +94,33 @@ class LaplaceHMC(SelfTuningSampler):
         angle = jnp.minimum(duration / leapfrog_steps, step_size) * (0.85 + 0.3 * jitter)
         cosine, sine = jnp.cos(angle), jnp.sin(angle)
 
-        def leapfrog(_: Array, moving: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        # A regression's gradient is cheaper without its value. Any other's brings it along.
+        value_apart = isinstance(self.model, GLM)
+
+        def leapfrog(_: Array, moving: tuple[Point, Array]) -> tuple[Point, Array]:
             # Clipped kicks still depend on the position alone, so the map stays reversible.
-            white, speed, force = moving
+            (white, value, force), speed = moving
             speed += tamed(angle / 2 * force)
             white, speed = cosine * white + sine * speed, cosine * speed - sine * white
-            force = frame.gradient(self.model, history, white) + white
-            return white, speed + tamed(angle / 2 * force), force
+            reached = self._point(frame, history, white)
+            reached = reached._replace(value=value) if value_apart else reached
+            return reached, speed + tamed(angle / 2 * reached.force)
 
-        start = point.white, momentum, point.force
-        white, speed, force = jax.lax.fori_loop(0, leapfrog_steps, leapfrog, start)
-        proposal = Point(white, self._value(frame, history, white), force)
+        proposal, speed = jax.lax.fori_loop(0, leapfrog_steps, leapfrog, (point, momentum))
+        if value_apart:
+            proposal = proposal._replace(value=self._value(frame, history, proposal.white))
         gain = proposal.value - point.value + (jnp.sum(momentum**2) - jnp.sum(speed**2)) / 2
         acceptance = jnp.exp(jnp.minimum(gain, 0))
         point = jax.tree.map(lambda *pair: jnp.where(chance < acceptance, *pair), proposal, point)
 
         weight = (kernel.age < self.tuning) * 2 / (kernel.age + 8)
-        spread += weight * (jnp.sum(point.white**2) / max(white.size, 1) - spread)
+        spread += weight * (jnp.sum(point.white**2) / max(point.white.size, 1) - spread)
         kernel = self._tuned(kernel, acceptance, eagerness=0.8)
         log_step = jnp.minimum(kernel.log_step, math.log(LONGEST_STEP))
         kernel = kernel._replace(log_step=log_step, own=Orbit(frame, point, spread))
         # A chain at a NaN cannot move, and an agent must not act on it as if all were well.
         position = frame.parameters(point.white) + 0 * point.value
-        info = {"diverged": jnp.isnan(gain), "gradients": leapfrog_steps + 1}
+        info = {"diverged": jnp.isnan(gain), "gradients": leapfrog_steps + value_apart}
         info["energy"] = jnp.sum(jnp.where(chance < acceptance, speed, momentum) ** 2) / 2
         info["energy"] -= point.value
         return chain._replace(position=position, kernel=kernel), info
@@ -131,8 +136,15 @@ class LaplaceHMC(SelfTuningSampler):
         return super().diagnostics(state) | {POOR_FIT: stalled.astype(int)}
 
     def _point(self, frame: Frame, history: History, white: Array) -> Point:
-        force = frame.gradient(self.model, history, white) + white
-        return Point(white, self._value(frame, history, white), force)
+        if isinstance(self.model, GLM):
+            value = self._value(frame, history, white)
+            return Point(white, value, frame.gradient(self.model, history, white) + white)
+
+        def height(white: Array) -> Array:
+            return log_posterior(self.model, history, frame.parameters(white))
+
+        value, slope = jax.value_and_grad(height)(white)
+        return Point(white, value, slope + white)
 
     def _value(self, frame: Frame, history: History, white: Array) -> Array:
         at = frame.parameters(white)
