@@ -43,8 +43,8 @@ for name in sys.argv[1:] or MODELS:
     head = f"import pathlib\nfolder = pathlib.Path({str(data)!r})\n{MODELS[name]}\n"
     with tempfile.TemporaryDirectory() as scratch:
         fit = times(head + FIT, Path(scratch))
-        print(name, "NumPyro: {:.0f} s, {:.0f} s of processor time".format(*fit))
+        print(name, "NumPyro: {:.1f} s, {:.1f} s of processor time".format(*fit))
         for stage in ("empty cache", "again"):
             taken = times(head + AUDIT, Path(scratch))
-            line = "{:.0f} s, {:.0f} s of processor time: {:.1f} and {:.1f} times the fit's"
+            line = "{:.1f} s, {:.1f} s of processor time: {:.2f} and {:.2f} times the fit's"
             print(name, f"audit, {stage}:", line.format(*taken, *taken / fit), flush=True)

@@ -122,7 +122,7 @@ def test_a_regression_with_more_weights_than_rows_stays_non_centred(rows, recent
         sample("y", dist.Normal(x @ weights), obs=Y[:rows])
 
     with jax.enable_x64():
-        assert from_numpyro(shrunk).recentred == recentred
+        assert ("centring was fitted" in from_numpyro(shrunk).about) == recentred
 
 
 @pytest.mark.thorough

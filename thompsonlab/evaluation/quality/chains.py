@@ -103,7 +103,9 @@ class Chains:
     def __init__(self, sampler: Sampler, problem: Problem, key: Array, effort: Effort) -> None:
         self.sampler, self.problem, self.effort = in_full_precision(sampler), problem, effort
         self.half, self._key, self._calls = -(-effort.length // 2), key, itertools.count(1)
-        self._count, (to_start, to_advance) = effort.chains // effort.groups, _levels(problem)
+        to_start, to_advance = _levels(sampler, problem)
+        large = problem.large and not isinstance(problem.model, GLM)
+        self._count, self._in_turn = effort.chains // effort.groups, large or to_advance == "looped"
         with Stopwatch() as compiling:
             given: tuple[Any, ...] = self._given(0, 0), problem.spec, problem.rows
             self._start = _start.compiled(*given, level=to_start)
@@ -137,6 +139,9 @@ class Chains:
             with jax.enable_x64(double):
                 return self._advance(self._given(call, group), states[group], *counts)
 
+        if len(states) == 1:
+            state, kept, totals = one(0)
+            return [state], *jax.tree.map(np.asarray, (kept, totals))
         with ThreadPoolExecutor(len(states)) as pool:
             moved = list(pool.map(one, range(len(states))))
         kept, totals = jax.tree.map(lambda *parts: np.concatenate(parts), *(m[1:] for m in moved))
@@ -144,7 +149,7 @@ class Chains:
 
     def _given(self, call: int, group: int) -> "_Group":
         number = np.asarray(call * self.effort.groups + group)
-        return _Group(self.sampler, self._key, number, self._count, _in_turn(self.problem))
+        return _Group(self.sampler, self._key, number, self._count, self._in_turn)
 
 
 def run_chains(sampler: Sampler, problem: Problem, key: Array, effort: Effort) -> Draws:
@@ -374,22 +379,15 @@ def numbers_read(problem: Problem) -> float:
     return max(OVERHEAD, own, len(problem.rows.trials) * math.prod(problem.shape))
 
 
-def _small_density(problem: Problem) -> bool:
-    """Whether it is a user's model whose gradient is many operations on few numbers."""
-    return isinstance(problem.model, Density) and numbers_read(problem) < 10 * OVERHEAD
-
-
-def _in_turn(problem: Problem) -> bool:
-    return _small_density(problem) or (problem.large and not isinstance(problem.model, GLM))
-
-
-def _levels(problem: Problem) -> tuple[Optimisation, Optimisation]:
+def _levels(sampler: Sampler, problem: Problem) -> tuple[Optimisation, Optimisation]:
     """How hard to optimise the chains' start and their steps, so that compiling is repaid."""
-    if _small_density(problem):
-        return "none", "looped"
-    if numbers_read(problem) == OVERHEAD:
-        return "none", "light"
-    return "full" if isinstance(problem.model, GLM) else "light", "full"
+    numbers, model = numbers_read(problem), problem.model
+    small, bare = numbers < 10 * OVERHEAD, isinstance(model, Density)
+    start: Optimisation = "full" if isinstance(model, GLM) else "light"
+    start = "none" if numbers == OVERHEAD or (small and bare) else start
+    if small and (bare or has_acceptance(sampler)):  # their time goes on loops of cheap gradients
+        return start, "looped"
+    return start, "light" if numbers == OVERHEAD else "full"
 
 
 def _most_work(problem: Problem) -> float:

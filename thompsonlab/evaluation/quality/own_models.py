@@ -174,7 +174,6 @@ def _problem(
         view=view,
         arms=rewards,
         naming=naming,
-        recentred=recentred is not None,
     )
 
 

@@ -44,7 +44,6 @@ class Problem:
         labels: For the axes of the model's variables.
         samplers: Those to run unless others are named, if not the usual ones.
         exact: From a generator and a count to independent draws of the parameters, if it is known.
-        recentred: A bare density's parameters are the coordinates of a fitted centring.
     """
 
     name: str
@@ -61,7 +60,6 @@ class Problem:
     labels: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
     samplers: Mapping[str, Any] | None = None
     exact: Callable[[np.random.Generator, int], np.ndarray] | None = None
-    recentred: bool = False
 
     def __post_init__(self) -> None:
         require_size(len(self.names))

@@ -171,6 +171,10 @@ class Bernoulli(Family):
     def slopes(self, predictor: Array, rows: Feedback) -> tuple[Array, Array]:
         if not self.logistic:
             return super().slopes(predictor, rows)
+        if rows.single:  # the gradient alone then takes one sigmoid
+            sign = jnp.where(rows.rewards > 0, 1, -1).astype(predictor.dtype)
+            missed = rows.trials * jax.nn.sigmoid(-sign * predictor)
+            return sign * missed, missed * jax.nn.sigmoid(sign * predictor)
         yes, no = jax.nn.sigmoid(predictor), jax.nn.sigmoid(-predictor)
         return rows.rewards * no - (rows.trials - rows.rewards) * yes, rows.trials * yes * no
 
