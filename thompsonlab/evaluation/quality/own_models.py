@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from jax import Array
 from thompsonlab.errors import InputError, look_up
 from thompsonlab.evaluation.quality.naming import Naming, numpyro_naming, pymc_naming
 from thompsonlab.evaluation.quality.problem import MOST_DENSE, Problem, at_each, require_size
+from thompsonlab.evaluation.simulation import pools
 from thompsonlab.models.base import Feedback, Spec
 from thompsonlab.models.programs import pymc_graphs
 from thompsonlab.models.programs.bridge import require_indices_within
@@ -160,14 +162,10 @@ def _problem(
     ):
         raise InputError(f"{arms!r} must hold two or more uncertain mean rewards, one an arm.")
     no_rows = np.zeros(1, np.int32), np.zeros((1, 0)), np.zeros(1), np.zeros(1)
-    model = Density.around(traced, centre, draws)
-    if len(centre) <= MOST_DENSE and traced.digest:  # it has a Hessian
-        fit = _laplace_fit.compiled(model, level=level_for(model.work))
-        model = dataclasses.replace(model, fit=fit(model))
     return Problem(
         name=name,
         about=about,
-        model=model,
+        model=_with_fit(traced, centre, draws),
         spec=NO_ARMS,
         rows=Feedback(*jax.device_put(no_rows)),
         names=names,
@@ -177,7 +175,20 @@ def _problem(
     )
 
 
+def _with_fit(traced: Traced, centre: np.ndarray, draws: list[np.ndarray]) -> Density:
+    """The density, with a Laplace fit at its highest peak if it is small and has a Hessian."""
+    if len(centre) > MOST_DENSE or not traced.digest:
+        return Density.around(traced, centre, draws)
+    level = level_for(traced.work(centre))
+    jobs: dict[str, Callable[[], Any]] = {
+        "search": lambda: Density.around(traced, centre, draws),
+        "compiling": lambda: _laplace_fit.compiled(traced, np.zeros(len(centre)), level=level),
+    }
+    model, fit = pools.side_by_side(operator.call, jobs).values()
+    return dataclasses.replace(model, fit=fit(traced, np.asarray(model.peaks)[0]))
+
+
 @program
-def _laplace_fit(model: Density) -> NewtonFit:
-    """Newton's method from the highest peak."""
-    return fit_posterior(model, History.empty(NO_ARMS), model.prior_centre(NO_ARMS))
+def _laplace_fit(log_density: Traced, peak: Array) -> NewtonFit:
+    model = Density(log_density, peak[None], peak[None], work=0)
+    return fit_posterior(model, History.empty(NO_ARMS), peak[None])

@@ -96,8 +96,6 @@ class Problem:
 
     def gradient(self, parameters: np.ndarray) -> np.ndarray:
         """(points, parameters) Its gradient."""
-        if isinstance(self.model, Density):
-            return self.model.gradients(self._points(parameters)[:, 0])
         slopes = _gradients(self.model, self.rows, self._points(parameters))
         return np.asarray(slopes).reshape(len(slopes), -1)
 
@@ -171,7 +169,8 @@ def _log_density(model: Model, rows: Feedback, at: Array) -> Array:
 
 def _for_rows(function: Callable[..., Array], model: Model, rows: Feedback, points: Array) -> Array:
     """A function of (model, rows, parameters) at many points, in bounded memory."""
-    batch = max(1, 2**20 // max(1, len(rows.trials)))
+    # A density's rows are hidden in it, and one point at a time needs no new trace.
+    batch = None if isinstance(model, Density) else max(1, 2**20 // max(1, len(rows.trials)))
     return jax.lax.map(lambda at: function(model, rows, at), points, batch_size=batch)
 
 

@@ -17,7 +17,6 @@ from thompsonlab.models.programs.centring import Centring
 from thompsonlab.models.programs.hierarchy import Hierarchy, ProgramStructure
 from thompsonlab.models.programs.non_centred import centred
 from thompsonlab.models.programs.peak_search import (
-    Cost,
     best_first,
     climbed,
     distinct_peaks,
@@ -54,7 +53,12 @@ class Density(Model):
     def around(cls, traced: Traced, centre: np.ndarray, draws: Sequence[np.ndarray]) -> "Density":
         """Seek modes from within 2 of `centre`, as Stan does, and from these draws of the prior."""
         size, work = len(centre), traced.work(np.asarray(centre))
-        cost = _compiled_cost(traced, size, work)
+        compiled = _cost.compiled(traced, np.zeros(size), level=level_for(work))
+
+        def cost(at: np.ndarray) -> tuple[float, np.ndarray]:
+            value, slope = map(np.asarray, compiled.flat(at))
+            return math.inf if np.isnan(value) else float(value), slope
+
         starts = best_first(cost, centre + np.random.default_rng(0).uniform(-2, 2, (64, size)))
         drawn = np.reshape(draws, (-1, size))
         drawn = np.where(np.isfinite(drawn), drawn, centre)  # a vague prior's draws can overflow
@@ -71,11 +75,6 @@ class Density(Model):
         missed = not any(end.cost < cost(peaks[0])[0] + 1 for end in near)
         starts = peaks if len(peaks) > 1 or missed else starts  # so that chains meet each peak
         return cls(traced, *jax.device_put((starts, peaks)), work)
-
-    def gradients(self, points: np.ndarray) -> np.ndarray:
-        """(points, parameters) By the program that the search for peaks has compiled."""
-        cost = _compiled_cost(self.log_density, points.shape[1], self.work)
-        return -np.array([cost(at)[1] for at in points])
 
     @property
     def peak(self) -> Array:
@@ -178,16 +177,6 @@ def level_for(work: float) -> Optimisation:
     return "none" if work <= MOST_WORK else "looped"
 
 
-def _compiled_cost(log_density: Callable[[Array], Array], size: int, work: float) -> Cost:
-    compiled = _cost.compiled(log_density, np.zeros(size), level=level_for(work))
-
-    def cost(at: np.ndarray) -> tuple[float, np.ndarray]:
-        value, slope = map(np.asarray, compiled.flat(np.asarray(at, float)))
-        return math.inf if np.isnan(value) else float(value), slope
-
-    return cost
-
-
 @quick_program
 def _one_by_one(function: Traced, points: Array) -> Array:
     return jax.lax.map(function, points)
@@ -199,5 +188,5 @@ def _fitted(fit: Traced, start: Array) -> Centring:
 
 
 @program
-def _cost(log_density: Callable[[Array], Array], at: Array) -> tuple[Array, Array]:
+def _cost(log_density: Traced, at: Array) -> tuple[Array, Array]:
     return jax.value_and_grad(lambda at: -log_density(at))(at)
