@@ -13,6 +13,7 @@ import jax
 import thompsonlab as tl
 from thompsonlab.evaluation.quality import chains, own_models
 from thompsonlab.models.programs import density
+from thompsonlab.runtime.executables import OPTIONS
 
 chains.time = types.SimpleNamespace(perf_counter=time.process_time)
 
@@ -20,6 +21,11 @@ chains.time = types.SimpleNamespace(perf_counter=time.process_time)
 def timed(function, *arguments, **options):
     began = time.process_time()
     return jax.block_until_ready(function(*arguments, **options)), time.process_time() - began
+
+
+def each_way(lowered):
+    """A rival's JAX program, compiled as JAX does it and then with the options that ours has."""
+    return lowered.compile(), lowered.compile(OPTIONS["looped"])
 
 
 def timed_audit(model, samplers):
@@ -32,12 +38,21 @@ def timed_audit(model, samplers):
     def counted(module, name):
         program = getattr(module, name)
 
-        def run(*given):
-            found, seconds = timed(program.compiled(*given), *given)
-            fits.append(seconds)
-            return found
+        def compiled(*example, **options):
+            ready = program.compiled(*example, **options)
 
-        return mock.patch.object(module, name, run)
+            def run(*given):
+                found, seconds = timed(ready, *given)
+                fits.append(seconds)
+                return found
+
+            return run
+
+        def called(*given):
+            return compiled(*given)(*given)
+
+        called.compiled = compiled
+        return mock.patch.object(module, name, called)
 
     with counted(density, "_fitted"), counted(own_models, "_laplace_fit"):
         result = tl.audit(model, samplers=samplers)

@@ -52,6 +52,18 @@ def test_the_exact_sampler_is_recommended_and_a_wrong_prior_or_a_crash_fails(res
     assert not jax.config.jax_enable_x64
 
 
+def test_each_result_is_shown_before_the_next_sampler_runs(capsys):
+    shown = []
+
+    def last(problem, rng):
+        shown.append(capsys.readouterr().err)
+        return rng.normal(size=(4, 100, 2))
+
+    audit(TABLE, **OPTIONS, samplers={"laplace-hmc": "laplace-hmc", "last": last})
+    assert "laplace-hmc passes, at" in shown[0]
+    assert "last fails. The mean of" in capsys.readouterr().err
+
+
 def test_calibration_rejects_the_wrong_prior_alone_of_the_exact_kernels(result):
     verdicts = result[0].verdicts
     assert verdicts["laplace-hmc"].ranks.calibrated

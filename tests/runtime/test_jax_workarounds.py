@@ -59,6 +59,15 @@ def test_poisson_takes_our_keys_and_leaves_threefry_keys_alone(generator):
     assert abs(ours.mean() - 3) < stats.norm.isf(1e-6) * np.sqrt(3 / 4000)
 
 
+def test_an_extra_compiler_option_applies_to_its_own_program_alone():
+    at = np.linspace(0, 1, 5000, dtype=np.float32)
+    lowered = jax.jit(lambda x: jax.lax.fori_loop(0, 3, lambda _, y: y * x + 1, x)).lower(at)
+    option = {"xla_backend_extra_options": f"xla_cpu_small_while_loop_byte_threshold={2**30}"}
+    whole, usual = lowered.compile(option), lowered.compile()
+    assert ["xla_cpu_small_call" in each.as_text() for each in (whole, usual)] == [True, False]
+    np.testing.assert_allclose(whole(at), np.polyval([1, 0, 1, 1, 1], at), rtol=1e-5)
+
+
 class Visits(tl.Environment):
     def init(self, key):
         return jnp.array([1.0, 4.0])

@@ -17,6 +17,7 @@ from thompsonlab.models.programs import non_centred, pymc_graphs
 from thompsonlab.models.programs.density import recentring
 from thompsonlab.models.programs.hierarchy import Hierarchy, split_up
 from thompsonlab.models.programs.numpyro_joint import Joint
+from thompsonlab.runtime.traced import Traced
 from thompsonlab.samplers.base import settled
 
 PROGRAM, SPEC = tl.Program(centred), tl.Spec(6, 1, 10**6, 8)
@@ -103,6 +104,25 @@ def test_pooled_beta_and_gamma_variables_have_no_funnel_either():
         for log_size in (8, 14):
             white = np.r_[0.3, log_size, np.linspace(-1, 1, 6)]
             np.testing.assert_allclose(slope(white)[2:], -white[2:], atol=0.05)
+
+
+def test_a_centring_is_found_again_only_for_the_same_model():
+    def digest(y, misread):
+        def pooled():
+            a = sample("a", dist.Normal(0, sample("sd", dist.HalfNormal())).expand([5]))
+            sample("y", dist.Normal(a[FIRST]), obs=y)
+
+        log_density, structure = in_numpyro(pooled)
+        traced = Traced(log_density, np.zeros(6), twice_differentiated=True)
+        own = structure._replace(
+            priors=lambda at: {"a": structure.priors(at)["a"]._replace(**misread)}
+        )
+        return recentring(traced, own, np.zeros(6)).log_density.digest
+
+    with jax.enable_x64():
+        found = [digest(Y, {}), digest(Y, {}), digest(Y + 1, {}), digest(Y, {"location": 1.0})]
+    assert found[0] == found[1]
+    assert len(set(found) - {None}) == 3
 
 
 def test_a_program_with_no_unknown_scale_is_left_as_it_is():

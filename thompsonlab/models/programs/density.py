@@ -125,12 +125,15 @@ class Recentring(NamedTuple):
 
 
 def recentring(
-    log_density: Traced,
+    log_density: Callable[[Array], Array],
     structure: ProgramStructure,
     centre: np.ndarray,
     observations: float = np.inf,
 ) -> Recentring | None:
-    """A posterior in the coordinates of a centring that is fitted to it, if it is hierarchical."""
+    """A posterior in the coordinates of a centring that is fitted to it, if it is hierarchical.
+
+    If the density is `Traced`, a later process finds these programs without tracing them.
+    """
     structure, as_written, as_centred = centred(structure, observations)
     if (hierarchy := Hierarchy.find(structure)) is None:
         return None
