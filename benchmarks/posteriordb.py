@@ -5,7 +5,7 @@ python benchmarks/posteriordb.py [NAME ...]     # needs nutpie, and THOMPSONLAB_
 Everything runs on one core in double precision. Times are processor seconds, with warm-up and
 without compiling. Each rival runs one chain from within the posterior, so that it warms up once and
 cannot get lost. If it diverges it is run again at a higher acceptance, as an audit's samplers are,
-and only that run is timed.
+and only that run is timed. NumPyro is run as JAX compiles it, and with our compiler options.
 """
 
 import functools
@@ -13,7 +13,7 @@ import os
 import sys
 from pathlib import Path
 
-from posteriordb_timing import timed, timed_audit  # isort: split
+from posteriordb_timing import each_way, timed, timed_audit  # isort: split
 
 import jax
 import numpy as np
@@ -54,13 +54,13 @@ def numpyro_nuts(problem):
         )
         return [part[WARM_UP:] for part in kept[1]]
 
-    def run(acceptance):
+    def run(compiled, acceptance):
         (draws, steps, diverged), seconds = timed(compiled, key, acceptance)
         return rates(problem.quantities(np.asarray(draws)), seconds, steps.sum(), diverged)
 
     with jax.enable_x64():
-        compiled = jax.jit(chain).lower(key := jax.random.key(0), 0.8).compile()
-        return with_care(run)
+        lowered = jax.jit(chain).lower(key := jax.random.key(0), 0.8)
+        return [with_care(functools.partial(run, compiled)) for compiled in each_way(lowered)]
 
 
 def pymc_nutpie(bound, result):
@@ -90,7 +90,7 @@ def pymc_nutpie(bound, result):
 def main(folder, names):
     print(
         "posterior | reference's errors | passed | ESS a second and a gradient, and divergences: "
-        "ours | NumPyro | nutpie"
+        "ours | nutpie | NumPyro | NumPyro with our options | over the faster of two, and of three"
     )
     ratios = []
     for name in names:
@@ -98,13 +98,14 @@ def main(folder, names):
         result, rate = timed_audit(bound, ["laplace-hmc", "dense-nuts"])
         figures = result.figures(result.recommended)
         ours = rate, figures["ess_per_gradient"], figures["diverged"]
-        rivals = numpyro_nuts(result.problem), pymc_nutpie(bound, result)
-        ratios.append(ours[0] / max(rivals)[0])
+        rivals = pymc_nutpie(bound, result), *numpyro_nuts(result.problem)
+        ratios.append([ours[0] / max(rivals[:2])[0], ours[0] / max(rivals)[0]])
         cells = [name, "{:.3f} sd, {:.1%}".format(*errors(result, "reference", stan))]
         cells.append(", ".join(name for name, each in result.verdicts.items() if each.passed))
         cells += ["{:,.0f}, {:.3f}, {:.2%}".format(*each) for each in (ours, *rivals)]
-        print(*cells, f"{ratios[-1]:.2f}", sep=" | ", flush=True)
-    print(f"Over the faster rival: {np.exp(np.log(ratios).mean()):.2f} times in geometric mean")
+        print(*cells, "{:.2f}, {:.2f}".format(*ratios[-1]), sep=" | ", flush=True)
+    means = np.exp(np.log(ratios).mean(0))
+    print("In geometric mean: {:.2f} times, and {:.2f} with our options".format(*means))
 
 
 if __name__ == "__main__":

@@ -5,13 +5,14 @@ python benchmarks/posteriordb_hard.py [NAME ...]     # needs nutpie, and THOMPSO
 All is in double precision on one core, and is timed in processor seconds, with warm-up and without
 compiling. Our time includes the centring's fit and the Laplace fit. Each rival runs one chain from
 within the posterior. The twin is NumPyro's NUTS on the non-centred form, at an acceptance of 0.99.
+NumPyro has the faster of JAX's compiler options and ours.
 """
 
 import os
 import sys
 from pathlib import Path
 
-from posteriordb_timing import timed, timed_audit  # isort: split
+from posteriordb_timing import each_way, timed, timed_audit  # isort: split
 
 import jax
 import numpy as np
@@ -51,7 +52,8 @@ def numpyro_nuts(model, start):
         draws, diverged = jax.tree.map(lambda part: part[WARM_UP:], kept[1])
         return jax.vmap(found.postprocess_fn)(draws), diverged.sum()
 
-    compiled = jax.jit(chain).lower(jax.random.key(0), 0.8).compile()
+    ways = each_way(jax.jit(chain).lower(jax.random.key(0), 0.8))
+    compiled = min(ways, key=lambda way: timed(way, jax.random.key(0), 0.8)[1])
     return lambda seed, acceptance: timed(compiled, jax.random.key(seed), acceptance)
 
 

@@ -3,18 +3,18 @@
 python benchmarks/sampler_speed.py             # needs nutpie, and THOMPSONLAB_DATA
 python benchmarks/sampler_speed.py --scaling   # the time from 10,000 to 100,000 rows
 
-Everything runs on one core and keeps 4,000 draws. Times include warm-up; compiling is shown apart.
+Everything runs on one core and keeps 4,000 draws. Times are processor seconds, with warm-up;
+compiling is shown apart.
 Each rival runs a single chain, so that it warms up only once, and has its best mass matrix.
+NumPyro is run as JAX compiles it, and then with the compiler options that ours has.
 The JAX samplers use JAX's default single precision, and nutpie uses double.
 """
 
 import argparse
 import os
-import time
 from pathlib import Path
 
-if hasattr(os, "sched_setaffinity"):  # before JAX counts the processors
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+from posteriordb_timing import timed  # isort: split
 
 import jax
 import jax.numpy as jnp
@@ -26,16 +26,13 @@ from thompsonlab.data.labelled import Labelled, read_labelled
 from thompsonlab.data.public import covertype
 from thompsonlab.evaluation.quality.chains import Effort, run_chains
 from thompsonlab.evaluation.quality.mixing import mixing
+from thompsonlab.runtime.executables import OPTIONS
 from thompsonlab.runtime.keys import root_key
 from thompsonlab.samplers.mcmc.laplace_hmc import LaplaceHMC
 from thompsonlab.studies.problems import rare_clicks, regression
 
 DRAWS, CHAINS, WARM_UP = 4000, 4, 400
-
-
-def timed(function, *arguments, **settings):
-    began = time.perf_counter()
-    return function(*arguments, **settings), time.perf_counter() - began
+RATIOS = "{:.1f} times in bulk, {:.1f} in tail; with our options, {:.1f} and {:.1f}"
 
 
 def correlations(problem):
@@ -49,7 +46,7 @@ def laplace_hmc(problem):
     yield "laplace-hmc", found.values, found.seconds, found.compile_seconds
 
 
-def numpyro_nuts(problem):
+def numpyro_nuts(problem, options=None):
     signed = problem.rows.features.T * (1 - 2 * problem.rows.rewards)
 
     def chain(key, signed, dense):
@@ -61,9 +58,14 @@ def numpyro_nuts(problem):
     for dense in correlations(problem):
         key = root_key(0, "speed")
         lowered, lowering = timed(jax.jit(chain, static_argnums=2).lower, key, signed, dense)
-        compiled, compiling = timed(lowered.compile)
+        compiled, compiling = timed(lowered.compile, options)
         draws, seconds = timed(lambda run=compiled, key=key: np.asarray(run(key, signed)))
-        yield f"NumPyro, {'dense' if dense else 'diagonal'}", draws, seconds, lowering + compiling
+        name = f"{'same options' if options else 'NumPyro'}, {'dense' if dense else 'diagonal'}"
+        yield name, draws, seconds, lowering + compiling
+
+
+def numpyro_with_our_options(problem):
+    return numpyro_nuts(problem, OPTIONS["looped"])
 
 
 def pymc_nutpie(problem):
@@ -91,9 +93,9 @@ def speed(folder):
     ]
     ratios = []
     for problem in problems:
-        print(f"\n{problem.name:20} seconds  compiling  bulk ESS/s  tail ESS/s  means apart (sd)")
+        print(f"\n{problem.name:22} seconds  compiling  bulk ESS/s  tail ESS/s  means apart (sd)")
         rates, ours = [], None
-        for method in (laplace_hmc, numpyro_nuts, pymc_nutpie):
+        for method in (laplace_hmc, pymc_nutpie, numpyro_nuts, numpyro_with_our_options):
             for name, values, seconds, compiling in method(problem):
                 values = np.asarray(values, float)
                 mixed, ours = mixing(values), values if ours is None else ours
@@ -101,11 +103,11 @@ def speed(folder):
                 apart = np.abs((values.mean((0, 1)) - ours.mean((0, 1))) / ours.std((0, 1))).max()
                 rates.append((bulk, tail))
                 row = f"{seconds:7.3f} {compiling:10.1f} {bulk:11,.0f} {tail:11,.0f} {apart:17.2f}"
-                print(f"{name:20} {row}", flush=True)
-        ratios.append(rates[0] / np.max(rates[1:], axis=0))
-        print("Over the fastest rival: {:.1f} times in bulk, {:.1f} in tail".format(*ratios[-1]))
-    means = np.exp(np.log(ratios).mean(0))
-    print("\nGeometric mean: {:.1f} times in bulk, {:.1f} in tail".format(*means))
+                print(f"{name:22} {row}", flush=True)
+        rivals = rates[1 : -len(correlations(problem))], rates[1:]
+        ratios.append(np.hstack([rates[0] / np.max(each, axis=0) for each in rivals]))
+        print("Over the fastest rival:", RATIOS.format(*ratios[-1]))
+    print("\nGeometric mean:", RATIOS.format(*np.exp(np.log(ratios).mean(0))))
 
 
 def scaling():
