@@ -1,6 +1,7 @@
 """A tour: three small studies that need no download, and one page that links their reports."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,8 @@ ABOUT = (
 def demo(out: str | Path, *, seed: int = 0) -> Path:
     """Write three reports and their front page into the folder `out`.
 
+    Each report's finding and path are shown as soon as it is ready.
+
     Returns:
         The path of the front page.
 
@@ -43,24 +46,28 @@ def demo(out: str | Path, *, seed: int = 0) -> Path:
         >>> "gp-greedy clearly lost more" in page.read_text()
         True
     """
-    folder, results = output_folder(out), dict[str, Result]()
-    notice(f"1 of 3. {QUESTIONS['ps-ar']}")
     small: dict[str, Any] = {"arms": 3, "past_arms": 1000, "runs": 24, "horizon": 150}
-    results["ps-ar"] = compare("explicit-vs-generative", **small, seed=seed, out=folder / "ps-ar")
-    notice(f"2 of 3. {QUESTIONS['agents']}")
-    results["agents"] = compare(biopsies(), seed=seed, out=folder / "agents")
-    notice(f"3 of 3. {QUESTIONS['audit']}")
     samplers = "laplace-hmc", "pg-gibbs", "laplace"
-    results["audit"] = audit("rare-clicks", samplers=samplers, seed=seed, out=folder / "audit")
-    with replacing(folder / "index.html") as scratch:
-        scratch.write_text(front_page(results).html(), encoding="utf-8")
+    studies: dict[str, Callable[..., Result]] = {  # the slowest comes last
+        "agents": functools.partial(compare, biopsies()),
+        "audit": functools.partial(audit, "rare-clicks", samplers=samplers),
+        "ps-ar": functools.partial(compare, "explicit-vs-generative", **small),
+    }
+    folder, results = output_folder(out), dict[str, Result]()
+    for count, (name, study) in enumerate(studies.items(), 1):
+        notice(f"{count} of 3. {QUESTIONS[name]}")
+        results[name] = study(seed=seed, out=folder / name)
+        with replacing(folder / "index.html") as scratch:
+            scratch.write_text(front_page(results).html(), encoding="utf-8")
+        notice(f"{results[name].finding()[0]}\nReport: {folder / name / 'report.html'}\n")
     return folder / "index.html"
 
 
 def front_page(results: Mapping[str, Result]) -> Report:
     """Each result's question, finding and first two figures, by the name of its folder."""
     sections = []
-    for name, result in results.items():
+    for name in filter(results.__contains__, QUESTIONS):
+        result = results[name]
         figures = [figure for section in result._report.sections for figure in section.figures]
         finding = " ".join(result.finding())
         link = f"{name}/report.html"
