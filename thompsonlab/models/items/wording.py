@@ -7,7 +7,7 @@ and so is free of what the story itself is worth.
 import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -24,6 +24,7 @@ MAX_CHARACTERS, MOST_TERMS, MOST_ITEMS = 1000, 60_000, 100_000
 TERMS_LENGTH, SHAPE_LENGTH = 1.4, 0.5  # norms of these blocks of a row; an embedding's is 1
 # For each score: the weights' prior precision, and the variance of a logit that no text explains.
 PRECISIONS, UNEXPLAINED = (10.0, 100.0), (0.3, 0.03)
+TOLERANCE, MOST_ITERATIONS = 0.003, 200  # of conjugate gradients
 WORD = re.compile(r"[\w'’]+|[^\w\s]")
 
 
@@ -70,10 +71,10 @@ class Wording:
         weights, scores = np.zeros((len(counts) + len(sd), SCORES)), np.zeros((len(log), SCORES))
         for score, table in enumerate(tables):
             table = table.tail(MOST_ITEMS)
-            weights[:, score] = _ridge(design, table, score)
-            for fold in range(FOLDS):
-                fold_weights = _ridge(design, table[folds[table["row"]] != fold], score)
-                scores[folds == fold, score] = _predicted(design, fold_weights)[folds == fold]
+            seen = folds[table["row"], None] != np.arange(FOLDS + 1)  # the last fit sees every row
+            fits = _ridge(design, table, seen, score)
+            weights[:, score] = fits[:, FOLDS]
+            scores[:, score] = _predicted(design, fits)[np.arange(len(log)), folds]
         return replace(unfitted, weights=weights), scores
 
     def scores(self, texts: Sequence[str], embeddings: np.ndarray) -> np.ndarray:
@@ -133,25 +134,46 @@ def _within(log: ClickLog) -> pd.DataFrame:
     return contrasts(log).assign(level=0.0, share=1.0)
 
 
-def _ridge(design: tuple[Any, np.ndarray], table: pd.DataFrame, score: int) -> np.ndarray:
-    """The weights, with a fixed effect for each contest, by conjugate gradients."""
+def _ridge(
+    design: tuple[Any, np.ndarray], table: pd.DataFrame, seen: np.ndarray, score: int
+) -> np.ndarray:
+    """The weights, with a fixed effect for each contest, from the rows in each column of `seen`."""
     sparse, dense = (part[table["row"].to_numpy()] for part in design)
     clicks, shown = table["clicks"].to_numpy(), table["impressions"].to_numpy()
     noise = 1 / (clicks + 0.5) + 1 / (shown - clicks + 0.5) + UNEXPLAINED[score]
-    precision, contest = table["share"].to_numpy() / noise, pd.factorize(table["contest"])[0]
-    totals = np.bincount(contest, precision)
+    precision = seen * (table["share"].to_numpy() / noise)[:, None]
+    contest, contests = pd.factorize(table["contest"])
+    places = contest, np.arange(len(table))
+    members = scipy.sparse.csr_array((np.ones(len(table)), places), (len(contests), len(table)))
+    totals = (members @ precision).clip(1e-300)
 
     def project(values: np.ndarray) -> np.ndarray:
-        means = np.bincount(contest, precision * values) / totals
+        means = members @ (precision * values) / totals
         residuals = precision * (values - means[contest])
-        return np.r_[residuals @ sparse, residuals @ dense]
+        return np.vstack([sparse.T @ residuals, (residuals.T @ dense).T])
 
     def hessian_product(weights: np.ndarray) -> np.ndarray:
         return project(_predicted((sparse, dense), weights)) + PRECISIONS[score] * weights
 
-    target = project(empirical_logits(clicks, shown) - table["level"].to_numpy())
-    operator = scipy.sparse.linalg.LinearOperator((len(target),) * 2, hessian_product, dtype=float)
-    return scipy.sparse.linalg.cg(operator, target, rtol=0.003, maxiter=200)[0]
+    logits = empirical_logits(clicks, shown) - table["level"].to_numpy()
+    return _conjugate_gradients(hessian_product, project(logits[:, None]))
+
+
+def _conjugate_gradients(
+    product: Callable[[np.ndarray], np.ndarray], targets: np.ndarray
+) -> np.ndarray:
+    """Solve a system for each column. Together they read the embeddings once, and not once each."""
+    solutions, residuals, directions = np.zeros_like(targets), targets, targets
+    first = squares = np.einsum("ij,ij->j", targets, targets)
+    for _ in range(MOST_ITERATIONS):
+        if not (unsolved := squares > TOLERANCE**2 * first).any():
+            break
+        moved, before = product(directions), np.where(unsolved, squares, 1)
+        steps = squares / np.where(unsolved, np.einsum("ij,ij->j", directions, moved), np.inf)
+        solutions, residuals = solutions + steps * directions, residuals - steps * moved
+        squares = np.einsum("ij,ij->j", residuals, residuals)
+        directions = residuals + unsolved * squares / before * directions
+    return solutions
 
 
 def _predicted(design: tuple[Any, np.ndarray], weights: np.ndarray) -> np.ndarray:
