@@ -24,7 +24,7 @@ pytest_plugins = ["tests.resuming", "tests.sampling"]
 gc.set_threshold(COLLECT_EVERY)
 if jax.config.values["jax_disable_most_optimizations"]:  # as `make test` sets it
     # Unoptimised, a long simulation would lose more time in running than it saved in compiling.
-    OPTIONS["full"] = OPTIONS["light"] | {"xla_backend_optimization_level": 1}
+    OPTIONS["full"] = OPTIONS["serial"] = OPTIONS["light"] | {"xla_backend_optimization_level": 1}
 
 
 @pytest.fixture(scope="session")

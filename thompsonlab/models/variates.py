@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from thompsonlab.models.elementwise import by_itself, in_one_loop, largest_in_batch
+from thompsonlab.models.elementwise import by_itself, in_one_loop, largest_in_batch, only_if
 
 SMALL_MEAN = 10  # below this a binomial is drawn by inversion, and above it by rejection
 SMALL_TERMS = 40  # a binomial of mean 10 passes this with probability below 1e-12
@@ -44,7 +44,11 @@ def binomial(key: Array, trials: Array, probability: Array) -> Array:
     trials, probability = jnp.broadcast_arrays(jnp.asarray(trials, probability.dtype), probability)
     rarer = jnp.minimum(probability, 1 - probability)
     drawn, small = _first_accepted(key, _propose_count, 2, trials, rarer), _is_small(trials, rarer)
-    count = jnp.where(small, in_one_loop(_invert, drawn, small * trials, rarer), drawn)
+
+    def inverted(drawn: Array) -> Array:
+        return jnp.where(small, in_one_loop(_invert, drawn, small * trials, rarer), drawn)
+
+    count = only_if(small.any(), inverted, drawn)
     return jnp.where(probability <= 0.5, count, trials - count)
 
 
@@ -108,19 +112,24 @@ def _first_accepted(
     always ends.
     """
     like = parameters[0]
+    flat = [parameter.ravel() for parameter in parameters]
+    unsettled = jnp.finfo(like.dtype).min  # a mask beside the draws would have them made twice
 
-    def draw(key: Array) -> Array:
-        return jax.random.uniform(key, (needed * like.size,), like.dtype, minval=2.0**-24)
+    def draw(key: Array) -> list[Array]:
+        uniforms = jax.random.uniform(key, (needed * like.size,), like.dtype, minval=2.0**-24)
+        return [uniforms[row * like.size : (row + 1) * like.size] for row in range(needed)]
 
-    def settle(kept: Array, waiting: Array, *given: Array) -> tuple[Array, Array]:
+    def settle(kept: Array, *given: Array) -> Array:
         proposal, rejected = propose(*given)
-        return jnp.where(waiting, proposal, kept), waiting & rejected
+        return jnp.where((kept == unsettled) & ~rejected, proposal, kept)
 
-    def attempt(carried: tuple[Array, ...]) -> tuple[Array, ...]:
-        number, *so_far = carried
-        fresh = jax.random.fold_in(key, number)
-        uniforms = by_itself(draw)(fresh).reshape(needed, *like.shape)
-        return number + 1, *in_one_loop(settle, *so_far, *parameters, *uniforms)
+    def attempt(carried: tuple[Array, Array]) -> tuple[Array, Array]:
+        number, kept = carried
+        uniforms = by_itself(draw)(jax.random.fold_in(key, number))
+        return number + 1, in_one_loop(settle, kept, *flat, *uniforms)
 
-    start: tuple[Array, ...] = jnp.zeros((), int), jnp.zeros_like(like), jnp.ones(like.shape, bool)
-    return jax.lax.while_loop(lambda at: largest_in_batch(at[2].any()), attempt, start)[1]
+    def unfinished(carried: tuple[Array, Array]) -> Array:
+        return largest_in_batch((carried[1] == unsettled).any())
+
+    start = jnp.zeros((), int), jnp.full(like.size, unsettled, like.dtype)
+    return jax.lax.while_loop(unfinished, attempt, start)[1].reshape(like.shape)

@@ -1,4 +1,4 @@
-"""From a lowered program to machine code, at one of four levels of optimisation."""
+"""From a lowered program to machine code, at one of five levels of optimisation."""
 
 import functools
 import hashlib
@@ -14,28 +14,32 @@ import jax
 
 from thompsonlab.runtime import jax_workarounds, program_cache
 
-Optimisation = Literal["full", "light", "looped", "none"]
+Optimisation = Literal["full", "serial", "light", "looped", "none"]
 
-# On a CPU, XLA's older code generator takes half as long, but does not vectorise exp and log. With
-# no optimisation it is three times sooner again, and the code about four times slower.
-_FOR_SMALL_WORK = {
-    "xla_cpu_use_fusion_emitters": False,
-    # Left to itself, XLA hands sums to a library too, whose overhead is more than a small sum.
+# For many small operations. XLA would share them among threads, and hand sums to a library, and
+# either costs more than such an operation.
+_SERIAL: dict[str, Any] = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
+# On a CPU, XLA's older code generator takes half as long, but does not vectorise exp and log. With
+# no optimisation it is three times sooner again, and the code about four times slower.
+_LIGHT = _SERIAL | {"xla_cpu_use_fusion_emitters": False}
 OPTIONS: dict[Optimisation, dict[str, Any]] = {
     "full": {},
-    "light": _FOR_SMALL_WORK,
+    "serial": _SERIAL,
+    "light": _LIGHT,
     # XLA's runtime calls each operation of a loop by itself, which takes several times as long as a
     # small operation does. Here any loop with no call to a library becomes one function.
-    "looped": _FOR_SMALL_WORK
+    "looped": _LIGHT
     | {
         "xla_backend_extra_options": f"xla_cpu_small_while_loop_byte_threshold={2**30}",
         "xla_cpu_parallel_codegen_split_count": 1,
         "xla_backend_optimization_level": 1,
         "xla_disable_hlo_passes": "tree_reduction_rewriter",  # which pads each sum and splits it
     },
-    "none": _FOR_SMALL_WORK
+    "none": _LIGHT
     | {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1},
 }
 SPLIT_FROM = 100_000  # operations in one call: half of where jaxlib 0.10 starts to split

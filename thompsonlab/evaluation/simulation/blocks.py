@@ -50,7 +50,8 @@ class Job:
         agent = with_sized_models(agent, plan.spec)
         self.agent, self.plan, self.runs = agent, plan, runs
         self.size = _block_size(agent, plan, runs) if isinstance(agent, Agent) else BLOCK_RUNS[0]
-        self.optimisation: Optimisation = "light" if runs * plan.rounds < FEW_DECISIONS else "full"
+        few = runs * plan.rounds < FEW_DECISIONS
+        self.optimisation: Optimisation = "light" if few else "serial"  # blocks share the cores
         self.firsts = range(0, runs, self.size)
         self._simulator: Simulator | PythonLoop | None = None
         self._compiling = 0.0

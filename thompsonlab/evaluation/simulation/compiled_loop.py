@@ -21,7 +21,7 @@ from thompsonlab.evaluation.simulation.plan import CURVE_POINTS, Plan, PlayedBlo
 from thompsonlab.evaluation.simulation.predictions import BINS, tallied
 from thompsonlab.models.base import Feedback
 from thompsonlab.runtime.executables import Optimisation
-from thompsonlab.runtime.programs import program, quick_program
+from thompsonlab.runtime.programs import light_program, quick_program
 from thompsonlab.samplers.base import State
 
 PAUSES = 10  # how often a block stops to move the progress bar
@@ -156,7 +156,7 @@ def advance(agent: Agent, plan: Plan, runs: Run, first: int, last: int) -> Run:
     return _advance(agent, RunSchedule.of(plan), runs, np.asarray(first), np.asarray(last))
 
 
-@program
+@light_program
 @_over_runs
 def _advance(agent: Agent, plan: RunSchedule, run: Run, first: Array, last: Array) -> Run:
     return jax.lax.fori_loop(first, last, functools.partial(_step, agent, plan), run)
@@ -208,7 +208,7 @@ def _timed(agent: Agent) -> bool:
     return agent.belief is not None and agent.belief.takes_times
 
 
-@program
+@light_program
 @_over_runs
 def _posterior_draws(
     agent: Agent, plan: RunSchedule, run: Run, step: Array, count: int

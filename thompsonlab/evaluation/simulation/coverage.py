@@ -13,7 +13,11 @@ def equal_tailed(draws: np.ndarray, levels: tuple[float, ...] = LEVELS) -> np.nd
     rate however few they are.
     """
     tails = (1 - np.asarray(levels)) / 2
-    return np.quantile(draws, np.stack([tails, 1 - tails]), axis=0, method="weibull")
+    ordered = np.sort(draws, axis=0)  # several times quicker than `np.quantile` finds them
+    places = np.clip(np.stack([tails, 1 - tails]) * (len(draws) + 1) - 1, 0, len(draws) - 1)
+    below, above = ordered[np.floor(places).astype(int)], ordered[np.ceil(places).astype(int)]
+    ends = below + (places % 1).reshape(*places.shape, *[1] * (draws.ndim - 1)) * (above - below)
+    return np.where(np.isnan(ordered[-1]), np.nan, ends)
 
 
 def coverage_and_width(

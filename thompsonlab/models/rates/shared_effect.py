@@ -5,7 +5,7 @@ joint posterior under that discrete prior is exact.
 """
 
 import functools
-import itertools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -51,23 +51,31 @@ class Linked(NamedTuple):
         conditional: (arms, points, components) Each arm's posterior at each value of the effect.
         log_weights: (stories, points) The posterior of each story's effect.
         stories: (arms,) Each arm's story.
+        means: (arms, points) The means of `conditional`.
     """
 
     conditional: BetaMixture
     log_weights: Array
     stories: Array | np.ndarray
+    means: Array
 
     @classmethod
     def of(cls, updated: BetaMixture, points: int, stories: Any = None) -> "Linked":
         """From `flattened(given_effect(...)).updated(counts)`. By default there is one story."""
         joint, alpha, beta = (part.reshape(len(part), points, -1) for part in updated)
-        evidence = in_one_loop(_log_of_sum, *jnp.moveaxis(joint, -1, 0))
+        rates = in_one_loop(lambda alpha, beta: alpha / (alpha + beta), alpha, beta)
+        evidence, means = in_one_loop(_weight_and_mean, *_components(joint, rates))
         if stories is None:
             stories, pooled = np.zeros(len(joint), int), evidence.sum(0, keepdims=True)
         else:
             pooled = jax.ops.segment_sum(evidence, stories, len(stories))
         log_weights = jax.nn.log_softmax(pooled + effect_grid(points)[1])
-        return cls(BetaMixture(joint - evidence[..., None], alpha, beta), log_weights, stories)
+        conditional = BetaMixture(joint - evidence[..., None], alpha, beta)
+        return cls(conditional, log_weights, stories, means)
+
+    def mean(self) -> Array:
+        """(arms,) Each rate's mean."""
+        return (jnp.exp(self.log_weights)[self.stories] * self.means).sum(1)
 
     def marginal(self) -> BetaMixture:
         """(arms, any) Each arm's own posterior."""
@@ -87,29 +95,41 @@ def moments(updated: BetaMixture, points: int, own: bool = False) -> tuple[Array
     It is quicker, since each arm's components are reduced before the effect is. An arm's `own`
     variance leaves out the effect's, which changes no arm's rank.
     """
-    by_component = [jnp.moveaxis(part.reshape(len(part), points, -1), -1, 0) for part in updated]
-    evidence, means, variances = in_one_loop(_given_effect, *itertools.chain(*by_component))
+    parts = _components(*(part.reshape(len(part), points, -1) for part in updated))
+    evidence, means, variances = in_one_loop(_given_effect, *parts)
     weights = jax.nn.softmax(evidence.sum(0) + effect_grid(points)[1])
     # Not matrix products, whose rounding differs from row to row: equal arms must tie.
     mean = (weights * means).sum(1)
     return mean, (weights * (variances if own else variances + (means - mean[:, None]) ** 2)).sum(1)
 
 
-def _given_effect(*parts: Array) -> tuple[Array, Any, Any]:
+def _components(*arrays: Array) -> list[Array]:
+    return [array[..., place] for array in arrays for place in range(array.shape[-1])]
+
+
+def _weight_and_mean(*parts: Array) -> tuple[Array, Array]:
+    """A mixture's log total weight and its mean, from all its log weights and then its means."""
+    evidence, average = _weighed(parts[: len(parts) // 2])
+    return evidence, average(parts[len(parts) // 2 :])
+
+
+def _given_effect(*parts: Array) -> tuple[Array, Array, Array]:
     """A mixture's log total weight, mean and variance, from all its log weights, α and then β."""
     count = len(parts) // 3
-    logs, alphas, betas = parts[:count], parts[count:-count], parts[-count:]
-    evidence = _log_of_sum(*logs)
-    shares = [jnp.exp(each - evidence) for each in logs]
-    rates = [(a / (a + b), a + b + 1) for a, b in zip(alphas, betas, strict=True)]
-    mean = sum(share * rate for share, (rate, _) in zip(shares, rates, strict=True))
+    evidence, average = _weighed(parts[:count])
+    shapes = zip(parts[count:-count], parts[-count:], strict=True)
+    rates = [(a / (a + b), a + b + 1) for a, b in shapes]
+    mean = average(rate for rate, _ in rates)
     spreads = [rate * (1 - rate) / worth + (rate - mean) ** 2 for rate, worth in rates]
-    return evidence, mean, sum(map(jnp.multiply, shares, spreads))
+    return evidence, mean, average(spreads)
 
 
-def _log_of_sum(*logs: Array) -> Array:
+def _weighed(logs: Sequence[Array]) -> tuple[Array, Callable[[Iterable[Array]], Array]]:
+    """The log of the sum of weights with these logs, and the average under them."""
     largest = functools.reduce(jnp.maximum, logs)
-    return largest + jnp.log(sum(jnp.exp(each - largest) for each in logs))
+    weights = [jnp.exp(each - largest) for each in logs]
+    total = functools.reduce(jnp.add, weights)
+    return largest + jnp.log(total), lambda parts: sum(map(jnp.multiply, weights, parts)) / total
 
 
 def with_own_effect(prior: BetaMixture, sd: Array | float) -> BetaMixture:

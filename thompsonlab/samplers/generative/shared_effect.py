@@ -17,7 +17,6 @@ from thompsonlab.models.rates.shared_effect import (
     Linked,
     flattened,
     given_effect,
-    moments,
 )
 from thompsonlab.models.sequence.base import attributes_of
 from thompsonlab.models.sequence.mixture import MixtureModel
@@ -51,6 +50,7 @@ class SharedEffect(Sampler):
     generated: float | None = None
 
     uses_features = False
+    cheap_estimate = True
     sequence_model = same_as("model")
 
     def __check_init__(self) -> None:
@@ -92,4 +92,4 @@ class SharedEffect(Sampler):
         return binomial(count_key, generated, rates) / generated
 
     def estimate(self, state: Beliefs, arms: Arms) -> Array:
-        return moments(state.updated, self.points)[0]
+        return Linked.of(state.updated, self.points).mean()
