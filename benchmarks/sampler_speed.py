@@ -4,9 +4,8 @@ python benchmarks/sampler_speed.py             # needs nutpie, and THOMPSONLAB_D
 python benchmarks/sampler_speed.py --scaling   # the time from 10,000 to 100,000 rows
 
 Everything runs on one core and keeps 4,000 draws. Times are processor seconds, with warm-up;
-compiling is shown apart.
-Each rival runs a single chain, so that it warms up only once, and has its best mass matrix.
-NumPyro is run as JAX compiles it, and then with the compiler options that ours has.
+compiling is shown apart. Each rival runs a single chain, so that it warms up only once, and has its
+best mass matrix. NumPyro is run as JAX compiles it, and then with our compiler options.
 The JAX samplers use JAX's default single precision, and nutpie uses double.
 """
 
@@ -32,6 +31,7 @@ from thompsonlab.samplers.mcmc.laplace_hmc import LaplaceHMC
 from thompsonlab.studies.problems import rare_clicks, regression
 
 DRAWS, CHAINS, WARM_UP = 4000, 4, 400
+OUR_CHAINS, OUR_TUNING = 16, 16  # chosen on another seed; they share each pass over a long table
 RATIOS = "{:.1f} times in bulk, {:.1f} in tail; with our options, {:.1f} and {:.1f}"
 
 
@@ -41,8 +41,9 @@ def correlations(problem):
 
 
 def laplace_hmc(problem):
-    effort = Effort(CHAINS, DRAWS // CHAINS, warm_up=1, wanted_ess=0)  # it warms itself up
-    found = run_chains(LaplaceHMC(problem.model, steps=1), problem, root_key(0, "speed"), effort)
+    effort = Effort(OUR_CHAINS, DRAWS // OUR_CHAINS, warm_up=1, wanted_ess=0)  # it warms itself up
+    sampler = LaplaceHMC(problem.model, steps=1, tuning=OUR_TUNING)
+    found = run_chains(sampler, problem, root_key(0, "speed"), effort)
     yield "laplace-hmc", found.values, found.seconds, found.compile_seconds
 
 

@@ -37,7 +37,8 @@ OPTIONS: dict[Optimisation, dict[str, Any]] = {
         "xla_backend_extra_options": f"xla_cpu_small_while_loop_byte_threshold={2**30}",
         "xla_cpu_parallel_codegen_split_count": 1,
         "xla_backend_optimization_level": 1,
-        "xla_disable_hlo_passes": "tree_reduction_rewriter",  # which pads each sum and splits it
+        # The second would pad each sum and split it, which takes more code and more time.
+        "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
     },
     "none": _LIGHT
     | {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1},
