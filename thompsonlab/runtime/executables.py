@@ -91,13 +91,15 @@ def _options(device: Any, level: Optimisation) -> dict[str, Any] | None:
     if device is None or device.platform != "cpu":
         return None
     flags = os.environ.get("XLA_FLAGS", "")
-    return {k: v for k, v in OPTIONS[level].items() if k not in flags and _is_known(k, v)} or None
+    wanted = [option for option in OPTIONS[level].items() if option[0] not in flags]
+    return dict(wanted if _are_known(*wanted) else filter(_are_known, wanted)) or None
 
 
 @functools.cache
-def _is_known(option: str, value: Any) -> bool:
+def _are_known(*options: tuple[str, Any]) -> bool:
     try:
-        jax.jit(lambda: ()).lower().compile({option: value})
+        if options:
+            jax.jit(lambda: ()).lower().compile(dict(options))
     except jax.errors.JaxRuntimeError:
         return False
     return True

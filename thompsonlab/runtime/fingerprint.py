@@ -70,8 +70,17 @@ def _is_known(code: type | FunctionType) -> bool:
 
 
 def _sources() -> bytes:
-    paths = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
+    """The files are read again only if one's time or size has changed."""
+    try:
+        return _digest(tuple((at.st_mtime_ns, at.st_size) for at in map(Path.stat, _PATHS)))
+    except FileNotFoundError:
+        return b""
 
 
+@functools.lru_cache(1)
+def _digest(_stamps: Any) -> bytes:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in _PATHS)).digest()
+
+
+_PATHS = sorted(Path(__file__).parents[1].rglob("*.py"))
 _IMPORTED_SOURCES = _sources()
