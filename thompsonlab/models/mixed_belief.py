@@ -9,6 +9,8 @@ from thompsonlab.data.features import with_ones
 from thompsonlab.models.numpy_links import INVERSE_LINKS
 from thompsonlab.models.observation.curves import NO_CURVES, on_curves
 
+NO_SANDWICH = np.zeros((2, 0, 0))
+
 
 def standard(values: np.ndarray, units: np.ndarray) -> np.ndarray:
     """(rows, any + 1) Raw rows in these units, with a last 1. A missing number is at the centre."""
@@ -29,6 +31,8 @@ class Mixed(NamedTuple):
         freedom: (arms,) The degrees of freedom of Student's t, if the noise's size is unknown.
         shapes: (arms, 2) For rates with no features, the own noise is the logit of this Beta.
         curves, curve_mean, curve_root: (curves, ...) Of the user's numbers, and their weights.
+        sandwich: (2, own, own) A covariance of the own weights that allows for noise which depends
+            on the user, and one that does not. A user's draws are widened by their ratio.
     """
 
     mean: np.ndarray
@@ -44,6 +48,14 @@ class Mixed(NamedTuple):
     curves: np.ndarray = NO_CURVES
     curve_mean: np.ndarray = np.zeros(0)
     curve_root: np.ndarray = np.zeros((0, 0))
+    sandwich: np.ndarray = NO_SANDWICH
+
+    def widening(self, own: np.ndarray) -> float:
+        """The factor for a user's offsets from their centres, given the own weights' features."""
+        if not self.sandwich.size:
+            return 1.0
+        robust, usual = self.sandwich @ own @ own
+        return max(robust / usual, 1.0) ** 0.5
 
     def of_arms(self, kept: np.ndarray) -> Self:
         """The belief about these arms."""
@@ -68,6 +80,7 @@ class Mixed(NamedTuple):
         sd = np.sqrt(((own @ self.root) ** 2).sum(1))
         offsets = self._own(rng, sd[:, None, None], count)[..., 0]
         offsets += rng.standard_normal((count, loadings.shape[1])) @ loadings.T
+        offsets *= self.widening(own)
         return INVERSE_LINKS[self.link](centres + offsets), INVERSE_LINKS[self.link](centres)
 
     def weights(self, rng: Generator, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -116,6 +116,7 @@ class FrontEnd(ABC, Generic[V]):
         Rewards may come late and in any order. A second one for the same decision is refused,
         except that a store ignores the same reward again, so that a failed call can be repeated.
         An agent that models delays takes one after `expire` too, and learns from its `time`.
+        That is one time for the whole call: when the rewards came, or for a batch, the present.
         """
         with self._guard():
             view, checked = self._checked(_rewards, decision, reward, time)
@@ -357,7 +358,10 @@ class FrontEnd(ABC, Generic[V]):
 def _rewards(
     schema: InputSchema, clock: Clock, decision: Any, reward: Any, time: Any
 ) -> tuple[list[int], list[float], float, Clock]:
-    moment, clock = (math.nan, clock) if time is None else clock.read(time)
+    moment = math.nan
+    if time is not None:
+        moment, moved = clock.read(time)
+        clock = clock.or_later(moved)
     if type(decision) is Decision and type(decision.id) is int and 0 <= decision.id < 2**63:
         return [decision.id], schema.reward(reward), moment, clock
     if isinstance(decision, pd.Series):

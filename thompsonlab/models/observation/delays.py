@@ -20,6 +20,7 @@ FEWEST_SILENT = 20  # decisions that would have been reported by now, if all wer
 RARE_ZEROS = 0.1  # of the other rewards; a site that reports fewer is taken to report none
 STEADYING = 5.0  # conversions, added to those that could have shown each delay
 INSTANT = 2.0**-39  # the delay of a conversion in the first report after its visit
+JITTER = 0.02  # of the last gap between reports; delays that differ by less are the same
 OVERDUE = 2.0  # times the longest recent pause in reports; a longer silence is itself evidence
 SLOWEST_DECAY = 2 / 3  # of conversions, from one third of the oldest age to the next
 
@@ -68,18 +69,41 @@ class Reports(NamedTuple):
         reports = np.r_[self.before, self.last, np.unique(heard[delayed & (heard > self.last)])]
         previous = reports[np.maximum(reports.searchsorted(heard) - 1, 0)]
         delays = (np.maximum(previous - times, 0) + INSTANT) * (lags > 0)
+        counts, waited = (np.bincount(_bins(delays), of, BINS) for of in (paid, paid * delays))
+        backlog = delayed & (heard - previous > OVERDUE * pause) & (pause > 0)
+        if backlog.any():
+            longest = (heard - pause - times)[backlog]
+            moved = self._spread(delays[backlog], longest, paid[backlog])
+            counts, waited = counts + moved[0], waited + moved[1]
+        before = float(reports[-2]) if len(reports) > 2 else self.before
+        if len(reports) > 2 and reports[-1] - before > OVERDUE * pause > 0:
+            before = float(reports[-1]) - pause  # as if the usual reports had come meanwhile
         for earlier, later in itertools.pairwise(reports[1:].tolist()):
             gap = later - earlier if earlier > -np.inf else float(lags[delayed].max())
             pause = max(gap, 0.9 * pause)
         return self._replace(
-            paid=self.paid + np.bincount(_bins(delays), paid, BINS),
-            waited=self.waited + np.bincount(_bins(delays), paid * delays, BINS),
+            paid=self.paid + counts,
+            waited=self.waited + waited,
             others=self.others + np.bincount(_bins(lags), paid, BINS),
             zeros=self.zeros + np.bincount(_bins(lags), zeros, BINS),
             last=float(reports[-1]),
-            before=float(reports[-2]),
+            before=before,
             pause=pause,
         )
+
+    def _spread(self, shortest: np.ndarray, longest: np.ndarray, paid: np.ndarray) -> np.ndarray:
+        """(2, bins) The change in `paid` and `waited` for conversions that came after an outage.
+
+        Each one moves from its shortest possible delay to all that are possible, in proportion to
+        how often those have been seen: one step of Turnbull's (1976) estimator.
+        """
+        first, last = _bins(shortest), _bins(np.maximum(longest, shortest)) + 1
+        below = np.r_[0, self.paid.cumsum()]
+        known = (mass := below[last] - below[first]) > 1e-9
+        first, last, paid, shortest = first[known], last[known], paid[known], shortest[known]
+        begun, ended = (np.bincount(at, paid / mass[known], BINS + 1) for at in (first, last))
+        spread = (begun - ended).cumsum()[:-1].clip(0) * np.array([self.paid, self.waited])
+        return spread - [np.bincount(first, of, BINS) for of in (paid, paid * shortest)]
 
     def at(self, now: float, keep: float) -> Self:
         """With this share of its counts, at a time to which the clock may have been set back."""
@@ -91,7 +115,8 @@ class Reports(NamedTuple):
         """The longest delay that visits of these times could have shown."""
         overdue = now - OVERDUE * self.pause
         ages = np.maximum(max(self.before, overdue if overdue > self.last else -np.inf) - times, 0)
-        return (ages + INSTANT) * (times < max(self.last, overdue))
+        slack = JITTER * (self.last - self.before) if self.before > -np.inf else 0
+        return (ages + INSTANT + slack) * (times < max(self.last, overdue))
 
     def maturity(self, ages: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, float]:
         """The share of conversions that have come by each age, and the share that takes longer.
@@ -100,7 +125,7 @@ class Reports(NamedTuple):
         """
         paid = self.paid.copy()
         paid[0] += self.late_totals * self.recorded
-        seen, oldest = np.flatnonzero(paid > 0), ages[expected > 0].max(initial=-1)
+        seen, oldest = np.flatnonzero(paid > 1e-9), ages[expected > 0].max(initial=-1)
         delays = self.waited[seen] / paid[seen] * (1 - 1e-9)
         counts, delays = paid[seen][delays <= oldest], delays[delays <= oldest]
         if not len(counts):

@@ -61,7 +61,7 @@ def adjusted_totals(fit: MixedFit) -> Adjusted:
     known = model.by_arm(model.exposure.trials - model.observations)[:, 0] < 1e-6
     arm, now = np.flatnonzero(trials > 0), np.full(model.arms, model.ledger.now)
     parts = rewards, trials, np.where(known, scatter, -1), np.zeros((model.arms, 0)), now
-    return Adjusted(arm, *(part[arm] for part in parts), np.ones(len(arm)))
+    return Adjusted(arm, *(part[arm] for part in (*parts, np.ones(model.arms))))
 
 
 def with_order_values(totals: Adjusted, values: MixedFit) -> Adjusted:

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from thompsonlab.models.observation.curves import on_curves, with_new_curves
+from thompsonlab.models.observation.curves import on_curves, with_new_curves, with_new_steps
 from thompsonlab.models.observation.outliers import UsualRange
 from thompsonlab.models.observation.periods import periods_of
 from thompsonlab.models.observation.returning import counted_classes
@@ -86,6 +86,8 @@ class MixedDesign(NamedTuple):
             raw, first = np.where(raw == raw, raw, 0), len(item_columns) - 1
             users, trials = raw[:, first:], recent[:, OPENED] + recent[:, RECORDED]
             curves = with_new_curves(curves, structure.curves, user_columns[:-1], users, trials)
+            history = recent[:, ARM].astype(int), recent[:, RECORDED]
+            curves = with_new_steps(curves, structure.curves, user_columns[:-1], users, *history)
             columns = np.r_[: len(curves), columns]
             products = np.hstack([on_curves(curves, users, user_columns), _crossed(raw, first)])
             products = np.vstack([ledger.merged[:, FEATURES.start + columns], products])[source]
@@ -93,8 +95,6 @@ class MixedDesign(NamedTuple):
         period, spans = periods_of(rows[:, TIME], visits, ledger.spans, arm * ledger.timed)
         levels = len(spans) if ledger.timed and structure.periods and len(spans) > 1 else 0
         weights = remembered(rows[:, TIME], ledger.now, structure.half_life) * np.ones(len(rows))
-        if structure.discount is not None:
-            weights *= np.exp2(-later_trials(ledger)[source] / structure.discount)
         unvisited = _within_visits(ledger, rows, arm * levels + period if levels else arm, weights)
         if rows[:, VISIT].any():
             paid = weights * _conversions(ledger, rows, visits)
@@ -109,24 +109,6 @@ class MixedDesign(NamedTuple):
         features = products, item_columns, user_columns, columns, curves, units, extremes
         timing = period, spans, levels, positions, classes, effects, weights, ages
         return cls._make((rows, source, arm, *features, *timing, wild, unvisited))
-
-
-def later_trials(ledger: Ledger) -> np.ndarray:
-    """How many trials came after each merged row, and after each recent one.
-
-    Totals that were recorded together are equally old, and a late reward is as old as its visit.
-    """
-    rows, silent = ledger.recent, ledger.reports.rare_zeros or ledger.structure.unrewarded == "zero"
-    times, recorded = rows[:, TIME], rows[:, RECORDED] > 0
-    visited = recorded | (rows[:, OPENED] > 0)
-    done = (visited * (rows[:, OPENED if silent else CLOSED] + rows[:, RECORDED])).cumsum()
-    together = recorded[:-1] & recorded[1:] & (times[:-1] == times[1:])
-    ends = np.flatnonzero(np.append(~together, True))
-    done, total = done[ends[ends.searchsorted(np.arange(len(rows)))]], done.max(initial=0)
-    if visited.any() and not visited.all():
-        order = np.flatnonzero(visited)[np.argsort(times[visited], kind="stable")]
-        done[~visited] = np.interp(times[~visited], times[order], done[order], left=0)
-    return total - np.r_[np.zeros(len(ledger.merged)), done]
 
 
 def checked_values(ledger: Ledger, rows: np.ndarray) -> np.ndarray:
@@ -189,12 +171,12 @@ def _crossed(raw: np.ndarray, split: int) -> np.ndarray:
 def _within_visits(ledger: Ledger, rows: np.ndarray, cells: np.ndarray, weights: np.ndarray) -> int:
     """Cut each cell's total to what its visits could have paid, and count the cells so cut."""
     apart = (rows[:, TOTAL] != 0) & (rows[:, OPENED] + rows[:, RECORDED] == 0)
-    if not (ledger.reports.late_totals or apart.any()):
+    least = -np.inf if ledger.structure.outcome == "real" else 0
+    if not (ledger.reports.late_totals or apart.any() or (rows[:, TOTAL] < least).any()):
         return 0
     distinct, first, cell = np.unique(cells, return_index=True, return_inverse=True)
     both = np.column_stack([rows[:, OPENED] + rows[:, RECORDED], rows[:, TOTAL]])
     visits, totals = summed(cell, weights[:, None] * both, len(distinct)).T
-    least = -np.inf if ledger.structure.outcome == "real" else 0
     allowed = totals.clip(least, visits if ledger.structure.link == "logit" else None) * (
         visits > 0
     )

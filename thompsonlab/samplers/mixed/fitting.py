@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thompsonlab.models.mixed_belief import Mixed
+from thompsonlab.models.mixed_belief import NO_SANDWICH, Mixed
 from thompsonlab.models.numpy_links import INVERSE_LINKS
 from thompsonlab.models.observation.rows import CLOSED, OPENED, RECORDED, TOTAL
 from thompsonlab.samplers.mixed.algebra import Solution
@@ -134,7 +134,35 @@ class MixedFit(NamedTuple):
             design.curves,
             mean[:curves],
             shared[:curves],
+            sandwich(self),
         )
+
+
+def score_products(fit: MixedFit, chosen: np.ndarray) -> np.ndarray:
+    """(2, own, own) Over the merged visits and these rows: the squared scores, and their mean.
+
+    The two differ where the noise depends on the user. They are sums over all arms.
+    """
+    model, rows, structure = fit.model, fit.rows, fit.model.ledger.structure
+    chosen = chosen & (model.design.source >= len(model.ledger.merged))
+    scores = rows.precision * rows.slope * (model.totals - model.exposure.trials * rows.mean)
+    own, at = model.own[chosen], model.own_columns - (structure.size - structure.own)
+    sums = np.zeros((2, structure.own, structure.own))
+    for whole, weights in zip(sums, (scores**2, model.information(rows).clip(0)), strict=True):
+        whole[np.ix_(at, at)] = (own.T * weights[chosen]) @ own * model.unit**2
+    return sums if model.ledger.score_products is None else sums + model.ledger.score_products
+
+
+def sandwich(fit: MixedFit) -> np.ndarray:
+    """As `Mixed` describes it: White's (1980) covariance of the own weights, and the model's."""
+    model, structure = fit.model, fit.model.ledger.structure
+    if structure.outcome == "binary" or model.own.shape[1] == 1:
+        return NO_SANDWICH
+    at = model.own_columns - (structure.size - structure.own)
+    sums = score_products(fit, np.ones(len(model.totals), bool))[:, at][..., at]
+    squares, information = sums + np.eye(len(at))
+    covariance = np.linalg.inv(information)
+    return np.array([covariance @ squares @ covariance, covariance])
 
 
 def fitted(ledger: Ledger, items: np.ndarray, start: Estimates | None) -> MixedFit:
@@ -161,7 +189,9 @@ def _exposure(
     late = reports.late or reports.late_totals
     if structure.unrewarded == "unknown":
         opened = closed
-    if not late and design.weights @ (opened - closed) <= 0:
+    # Zeros that closed all visits may still have come before their conversions, as by `expire`.
+    delays = structure.unrewarded is None and reports.paid[1:].any()
+    if not (late or delays) and design.weights @ (opened - closed) <= 0:
         return reported
     young = design.ages < np.inf
     delayed = opened + reports.late_totals * recorded

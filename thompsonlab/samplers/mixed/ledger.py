@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from thompsonlab.errors import InputError, WrongOutcome
-from thompsonlab.models.observation.curves import MOST_CURVES, NO_CURVES, POWERS
+from thompsonlab.models.observation.curves import MOST_POWERS, MOST_STEPS, NO_CURVES, POWERS
 from thompsonlab.models.observation.delays import Reports, Unrewarded
 from thompsonlab.models.observation.outliers import UsualRange
 from thompsonlab.models.observation.rows import FEATURES
@@ -59,7 +59,9 @@ class Structure(NamedTuple):
         own, shared = users, items * users
         if arms * own * shared > MOST_COUPLED:
             own, shared = (1, shared) if items > 1 else (own, 1)
-        curves = min(POWERS * (users - 1), MOST_CURVES) if shared > 1 else 0
+        curves = (
+            min(POWERS * (users - 1), MOST_POWERS) + MOST_STEPS if min(users, shared) > 1 else 0
+        )
         sizes = items, users, own, curves + shared
         structure = cls(outcome, *sizes, half_life, periods, unrewarded, curves)
         structure.require_fits(arms)
@@ -127,6 +129,7 @@ class Ledger(NamedTuple):
         now: The latest time. Until times are given, it counts calls.
         timed: Times have been given.
         curves: Those that the merged rows were measured on.
+        score_products: Of the merged visits, as the function of that name gives them.
     """
 
     structure: Structure
@@ -143,6 +146,7 @@ class Ledger(NamedTuple):
     now: float = 0.0
     timed: bool = False
     curves: np.ndarray = NO_CURVES
+    score_products: np.ndarray | None = None
 
     @classmethod
     def empty(cls, structure: Structure, arms: int) -> Self:

@@ -25,8 +25,8 @@ from thompsonlab.models.observation.rows import (
     summed,
 )
 from thompsonlab.samplers.mixed.algebra import by_arm
-from thompsonlab.samplers.mixed.design import checked_values, later_trials
-from thompsonlab.samplers.mixed.fitting import MixedFit
+from thompsonlab.samplers.mixed.design import checked_values
+from thompsonlab.samplers.mixed.fitting import MixedFit, score_products
 from thompsonlab.samplers.mixed.ledger import Ledger, Scatter
 from thompsonlab.samplers.mixed.regression import linked
 
@@ -61,12 +61,6 @@ def merged(fit: MixedFit, leaving: np.ndarray) -> Ledger:
     if structure.half_life is not None:
         np.maximum.at(cells[:, TIME], cell, rows[:, TIME])
     kept = remembered(rows[:, TIME], cells[cell, TIME], structure.half_life) * np.ones(len(rows))
-    if structure.discount is not None:
-        staying = later_trials(ledger._replace(recent=ledger.recent[~leaving], merged=cells[:1]))[0]
-        kept *= np.exp2(
-            (staying - later_trials(ledger)[design.source[chosen]]).clip(None, 0)
-            / structure.discount
-        )
     cells[:, SUMS] = summed(cell, kept[:, None] * rows[:, SUMS], len(first))
     information = np.maximum(model.information(fit.rows)[chosen], 0)
     least = 1e-12 * visits * (information.sum() / visits.sum() or 1)
@@ -91,6 +85,7 @@ def merged(fit: MixedFit, leaving: np.ndarray) -> Ledger:
         spans=spans,
         units=design.units,
         curves=design.curves,
+        score_products=None if structure.outcome == "binary" else score_products(fit, chosen),
         extremes=ledger.extremes.adding(checked_values(ledger, ledger.recent[leaving])),
         scatter=_scatter(fit, chosen, gaps) if structure.size > 1 else None,
     )

@@ -23,6 +23,7 @@ from thompsonlab.models.observation.rows import (
 )
 from thompsonlab.samplers.mixed.algebra import Solution, by_arm
 from thompsonlab.samplers.mixed.design import MixedDesign
+from thompsonlab.samplers.mixed.discounting import discounted
 from thompsonlab.samplers.mixed.ledger import Ledger, Scatter
 
 WEIGHT_SD, PERIOD_SD = 2.0, 1.0  # in logits or logs, or in sds of real rewards
@@ -82,6 +83,7 @@ class MixedModel:
     """One ledger's rows, ready for Fisher scoring. Shared weights come before all other effects."""
 
     def __init__(self, ledger: Ledger, design: MixedDesign, exposure: Exposure) -> None:
+        design = discounted(ledger, design, exposure.trials * exposure.maturity)
         self.ledger, self.design, self.exposure = ledger, design, exposure
         structure, columns = ledger.structure, design.columns
         self.link, self.arms = structure.link, ledger.arms

@@ -90,6 +90,10 @@ class Clock(NamedTuple):
             jump = now, time
         return type(self)(self.half_life, dated, max(now, time), first, jump)
 
+    def or_later(self, moved: Self) -> Self:
+        """The moved clock, unless it was set back: a reward's time may well lie in the past."""
+        return self if self.now is not None and (moved.now or 0) < self.now else moved
+
     def undoes(self, time: float) -> bool:
         """Whether this time goes on from before the jump."""
         if self.jump is None:

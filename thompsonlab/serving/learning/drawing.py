@@ -28,6 +28,7 @@ class WeightDraws:
         own, self._shared = belief.weights(rng, count)
         self._own, self._count = np.ascontiguousarray(own).reshape(-1, own.shape[2]), count
         self._item_units, self._item_columns = units[:, :split], belief.item_columns
+        self._belief = belief
         self._context, self._read = context, belief.user_columns
         # With a last 1. Where a width is 0, the number is not read.
         self._centres = np.append(np.nan_to_num(units[0, split:]), -1)
@@ -57,10 +58,16 @@ class WeightDraws:
         else:
             gaps[: len(raw)] += raw
         user = gaps[self._read] / self._widths
-        scores = (self._own @ user[-self._own.shape[1] :]).reshape(self._count, -1)
+        own, belief = user[-self._own.shape[1] :], self._belief
+        scores, shared = (self._own @ own).reshape(self._count, -1), None
         if len(self._item_columns) > 1:
             if (items := self._items)[0] is not offer.items:
                 features = standard(offer.items[:, :-1], self._item_units)
                 self._items = items = offer.items, features[:, self._item_columns].T
-            scores += (self._shared @ user) @ items[1]
+            scores += (self._shared @ user) @ (shared := items[1])
+        if (widening := belief.widening(own)) > 1:  # as drawing the centres together would
+            centres = belief.mean @ own + (
+                0 if shared is None else belief.shared_mean @ user @ shared
+            )
+            scores -= (1 - 1 / widening) * centres
         return scores.take(offer.slots, 1)

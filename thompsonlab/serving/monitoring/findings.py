@@ -8,10 +8,20 @@ from thompsonlab.serving.monitoring.assumptions import NO_SCALE, STRAYING, no_sc
 
 NOT_CONVERGED, WILD = "fits that did not converge", "values far from all others"
 WILD_REWARD = "wild reward"  # the start of such a warning's key
+PASSING = (
+    WILD_REWARD,
+    "converged",
+    "unvisited",
+    "changing",
+)  # withdrawn once a fit finds them no more
 FAR_OFF = "is far from all others, so it counts as the nearest usual one unless more like it come"
 UNEVEN = (
     "The effect of {!r} is too uneven for the model, so intervals cannot be trusted, nor can a "
     "lead if the arms had different users; give it as a category, or use the agent auto."
+)
+NO_VISITS = (
+    "Some late rewards or refunds go beyond the visits and rewards of their time, and that part is "
+    "left out; record them under the time of their visits."
 )
 SILENCE = (
     "Only some decisions get a reward, and hardly any gets 0, so those that go on waiting count as "
@@ -38,9 +48,9 @@ def findings(state: ObservedState) -> Iterator[tuple[str, str]]:
     if not fit.converged:
         yield "converged", f"The agent's beliefs may be off ({NOT_CONVERGED}: 1)."
     if fit.unvisited:
-        yield "unvisited", f"The agent's beliefs may be off ({UNVISITED}: {fit.unvisited})."
+        yield "unvisited", NO_VISITS
     if fit.changing and not (state.relay and structure.size > 1):  # which need not be linear
-        yield "fit", f"{STRAYING} ({CHANGING.capitalize()}: {fit.changing}.)"
+        yield "changing", f"{STRAYING} ({CHANGING.capitalize()}: {fit.changing}.)"
     if fit.waiting and structure.outcome != "binary" and structure.unrewarded is None:
         reports = state.observer.model.ledger.reports
         if reports.rare_zeros and not reports.late_totals:

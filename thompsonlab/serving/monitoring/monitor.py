@@ -13,7 +13,7 @@ from thompsonlab.serving.learning.feedback_rows import REWARDS, TRIALS
 from thompsonlab.serving.learning.learner import Learner
 from thompsonlab.serving.learning.observed import AnyState, ObservedState
 from thompsonlab.serving.monitoring.assumptions import FEWEST_ROWS, contradictions
-from thompsonlab.serving.monitoring.findings import WILD_REWARD, findings
+from thompsonlab.serving.monitoring.findings import PASSING, findings
 
 WINDOW = 1024  # the recent rows that a model is checked on
 CHECK_EVERY = 256  # rows, and until then whenever their number has doubled
@@ -32,13 +32,14 @@ class Monitor:
         self.warned, self.counts, self.censored = dict(warned), Counter(counts), censored
         self._recent: deque[tuple[np.ndarray, np.ndarray]] = deque()
         self._held = self._seen = self._checked = 0
-        self._squares, self._fit = 0.0, object()
+        self._squares, self._fit, self._withdrawn = 0.0, object(), set[str]()
 
     def warn(self, key: str, message: str) -> None:
         """Tell the user, unless this has been told before."""
         if key not in self.warned:
             self.warned[key] = message
-            warn(message)
+            if key not in self._withdrawn:
+                warn(message)
 
     def count(self, unknown: Mapping[str, int], contexts: np.ndarray, flagged: bool) -> None:
         """Take note of the unknown categories and missing numbers in some contexts."""
@@ -65,8 +66,9 @@ class Monitor:
         if isinstance(state, ObservedState) and state.posterior is not self._fit:
             self._fit, found = state.posterior, dict(findings(state))
             for key in self.warned.keys() - found.keys():
-                if key.startswith(WILD_REWARD):  # which has been corrected, or has recurred
+                if key.startswith(PASSING):
                     del self.warned[key]
+                    self._withdrawn |= {key} & set(PASSING)  # as these may come and go
             for key, message in found.items():
                 self.warn(key, message)
 

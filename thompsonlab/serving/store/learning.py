@@ -149,7 +149,7 @@ class Learning:
             entries.append(self._before(entry, event.step, batch) if event.step else entry)
             if event.arguments:
                 moment, read = Clock(None, None).read(from_text(event.arguments))
-                clock = clock.moved(moment, bool(read.dates))
+                clock = clock.or_later(clock.moved(moment, bool(read.dates)))
         state, rewards = state.at(clock), np.array([event.reward for event in events], float)
         if events[0].kind == "correction":
             assert isinstance(state, ObservedState)
