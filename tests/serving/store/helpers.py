@@ -51,10 +51,11 @@ def held(agent):
 
 
 def assert_same(*agents):
-    """Their posteriors have the same parameters."""
+    """Their posteriors have the same parameters. A table of draws also depends on the seed."""
+    beliefs = [agent._exported().belief._asdict() | {"table": None} for agent in agents]
     first, *others = (
-        np.concatenate([np.ravel(p) for p in agent._exported().belief if isinstance(p, np.ndarray)])
-        for agent in agents
+        np.concatenate([np.ravel(p) for p in belief.values() if isinstance(p, np.ndarray)])
+        for belief in beliefs
     )
     for other in others:
         np.testing.assert_allclose(other, first, rtol=1e-7, atol=1e-7)

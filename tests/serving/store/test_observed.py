@@ -92,7 +92,8 @@ def play(twins, visits, timed, context, rng, first=0):
     [
         ("sqlite", None, False, 0),
         ("sqlite", None, True, 2),
-        ("sqlite", "uniform-ts", True, 0),
+        ("sqlite", "discounted-ts", True, 0),
+        pytest.param("sqlite", "revenue-ts", True, 0, marks=pytest.mark.thorough),
         ("postgresql", None, False, 2),
     ],
     indirect=["store"],
