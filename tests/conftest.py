@@ -18,13 +18,25 @@ from thompsonlab.registry.names import AGENTS, SAMPLERS
 from thompsonlab.reports.plots import Canvas
 from thompsonlab.runtime.executables import OPTIONS
 from thompsonlab.runtime.programs import make_room
+from thompsonlab.serving.learning.compiled import CompiledAgent
 
 pytest_plugins = ["tests.resuming", "tests.sampling"]
 
 gc.set_threshold(COLLECT_EVERY)
 if jax.config.values["jax_disable_most_optimizations"]:  # as `make test` sets it
     # Unoptimised, a long simulation would lose more time in running than it saved in compiling.
-    OPTIONS["full"] = OPTIONS["serial"] = OPTIONS["light"] | {"xla_backend_optimization_level": 1}
+    SLIGHTLY = OPTIONS["light"] | {"xla_backend_optimization_level": 1}
+    OPTIONS.update(live=OPTIONS["full"], full=SLIGHTLY, serial=SLIGHTLY)
+    # A live agent's steps are short. They compile as in the processes that tests start, whose
+    # programs they then share.
+    compile_methods = CompiledAgent.__init__
+    CompiledAgent.__init__ = lambda self, form, level: compile_methods(
+        self, form, "live" if level == "full" else level
+    )
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would search all that was imported
 
 
 @pytest.fixture(scope="session")
