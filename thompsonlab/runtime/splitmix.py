@@ -59,12 +59,13 @@ def _bits(key: Array, width: int, shape: Any) -> Array:
         return (numbers >> np.uint64(64 - width)).astype(f"uint{width}")
 
 
+# Under `jit` each is traced once for a shape, and not again in every program that uses it.
 SPLITMIX = define_prng_impl(
     key_shape=(2,),
     seed=_seed,
-    split=_split,
-    random_bits=_bits,
-    fold_in=_fold_in,
+    split=jax.jit(_split, static_argnums=1, inline=True),
+    random_bits=jax.jit(_bits, static_argnums=(1, 2), inline=True),
+    fold_in=jax.jit(_fold_in, inline=True),
     name="splitmix64",
     tag="splitmix",
 )

@@ -22,12 +22,14 @@ from thompsonlab.data.features import with_ones
 from thompsonlab.errors import InputError
 from thompsonlab.models.base import Arms, Feedback, Spec, crossed, with_sized_models
 from thompsonlab.models.outcomes import OUTCOMES, Outcome
+from thompsonlab.runtime.executables import Optimisation
 from thompsonlab.runtime.programs import light_program, program
 from thompsonlab.samplers.base import State
 
 MOST_CROSSED = 256  # features of items times features of users
 CELLS_AT_ONCE = 2**14  # events times arms
 MOST_BYTES = 2**30
+FEW_EVENTS = 1000  # below this, faster code would not repay its compiling
 
 
 class Stream(NamedTuple):
@@ -95,7 +97,9 @@ def check(agent: Agent, spec: Spec, key: Array) -> bool:
 
 def matches(agent: Agent, stream: Stream, spec: Spec, key: Array) -> np.ndarray:
     """(events,) Whether the agent picked the logged arm, in one pass through the stream."""
-    chosen = np.asarray(_choices(agent, stream, spec, key))
+    level: Optimisation = "light" if len(stream.played) < FEW_EVENTS else "full"
+    given = agent, stream, spec, key
+    chosen = np.asarray(_choices.compiled(*given, level=level)(*given))
     if (chosen < 0).any():
         raise FloatingPointError("it had a score of NaN")
     return chosen == np.asarray(stream.played)

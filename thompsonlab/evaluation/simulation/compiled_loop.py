@@ -1,5 +1,6 @@
 """The compiled simulator: a loop over rounds, vectorised over runs."""
 
+import dataclasses
 import functools
 import itertools
 import time
@@ -69,7 +70,8 @@ class Simulator:
     def __init__(self, agent: Agent, plan: Plan, size: int, level: Optimisation) -> None:
         self.agent, self.plan = agent, plan = _on_device((agent, plan))
         numbers, step, schedule = np.arange(size), np.asarray(0), RunSchedule.of(plan)
-        self._start = functools.partial(start.compiled(agent, plan, numbers), agent, plan)
+        opening = agent, dataclasses.replace(plan, checkpoints=())  # one program serves any of them
+        self._start = functools.partial(start.compiled(*opening, numbers), *opening)
         given = agent, schedule, self._start(numbers), step
         compiled = _advance.compiled(*given, step, level=level)
         self._advance = functools.partial(compiled, agent, schedule)
