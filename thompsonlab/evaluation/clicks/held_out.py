@@ -21,6 +21,7 @@ from thompsonlab.models.rates.counts import Counts
 from thompsonlab.models.rates.shared_effect import with_own_effect
 from thompsonlab.models.sequence.base import SequenceModel
 from thompsonlab.models.sequence.mixture import MixtureModel
+from thompsonlab.runtime.executables import Optimisation
 from thompsonlab.runtime.keys import root_key, split
 from thompsonlab.runtime.programs import light_program
 
@@ -31,6 +32,7 @@ LEAST_TEXT_GAIN = 0.005
 # The most items, and impressions of each, for Betas and for a head that generates one by one.
 EXACT_LIMITS = 20_000, 10**6
 LITERAL_LIMITS = 500, 1000
+FEW_ITEMS = 2000  # below this, faster code would not repay its compiling
 
 LEARNED, NO_TEXT, UNIFORM = "learned", "no-text", "uniform"
 
@@ -110,8 +112,10 @@ def hold_out(fit: Fit, later: ClickLog) -> HeldOut:
     attributes = prior.attributes(later)
     items = keys, attributes, prior.drift.error(later["time"]), counts
     scores = {}
+    level: Optimisation = "light" if len(later) < FEW_ITEMS else "serial"
     for name, head in heads.items():
-        predictions = (np.asarray(part, float) for part in _predict(head, items))
+        predict = _predict.compiled(head, items, level=level)
+        predictions = (np.asarray(part, float) for part in predict(head, items))
         scores[name] = _scored(later, generator, *predictions)
     # Under the uniform prior, every number of clicks is equally likely.
     draws = generator.integers(impressions.astype(int)[:, None] + 1, size=(len(later), DRAWS))

@@ -65,22 +65,23 @@ class TextEncoder:
         path = cache_folder("embeddings") / f"{CACHE_FORMAT}-{self.fingerprint()}.sqlite"
         with closing(sqlite3.connect(path, timeout=600)) as cache:
             cache.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, value BLOB)")
-
-            def stored(text: str) -> Any:
-                query = "SELECT value FROM vectors WHERE key = ?"
-                return cache.execute(query, [keys[text]]).fetchone()
-
-            if missing := [text for text in keys if stored(text) is None]:
+            query = "SELECT value FROM vectors WHERE key = ?"
+            with cache:  # one transaction, so that the file is not locked anew for each text
+                cache.execute("BEGIN")
+                found = {text: cache.execute(query, [key]).fetchone() for text, key in keys.items()}
+            stored = {text: row[0] for text, row in found.items() if row}
+            if missing := [text for text in keys if text not in stored]:
                 with progress_bar("Embedding text", len(missing)) as advance:
                     for batch in by_length(missing, BATCH_SIZE):
                         chosen = [missing[index] for index in batch]
                         with self.torch.inference_mode():
                             pooled = self.pooled(chosen).cpu().numpy().astype("<f4")
-                        rows = [(keys[t], v.tobytes()) for t, v in zip(chosen, pooled, strict=True)]
+                        stored.update(zip(chosen, map(np.ndarray.tobytes, pooled), strict=True))
+                        rows = [(keys[text], stored[text]) for text in chosen]
                         with cache:  # a transaction: an interruption costs one batch at most
                             cache.executemany("REPLACE INTO vectors VALUES (?, ?)", rows)
                         advance(len(batch))
-            vectors = np.stack([np.frombuffer(stored(text)[0], "<f4") for text in texts])
+        vectors = np.stack([np.frombuffer(stored[text], "<f4") for text in texts])
         return vectors.reshape(len(texts), len(POOLINGS), -1)[:, POOLINGS.index(self.pooling)]
 
     def pooled(self, texts: Sequence[str]) -> Any:
