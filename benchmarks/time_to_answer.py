@@ -1,7 +1,8 @@
 """The whole wait for everyday jobs, each in a new process, imports and compiling included.
 
 python benchmarks/time_to_answer.py                    # in units of U, JAX's own start
-python benchmarks/time_to_answer.py --beside 652003c   # and beside that commit of this repository
+python benchmarks/time_to_answer.py --beside 3abdfc7   # and beside that commit of this repository
+python benchmarks/time_to_answer.py upworthy           # needs THOMPSONLAB_DATA and the text extra
 """
 
 import argparse
@@ -18,6 +19,7 @@ import numpy as np
 import pandas as pd
 
 REPOSITORY = Path(__file__).resolve().parents[1]
+UPWORTHY = Path(os.environ.get("THOMPSONLAB_DATA", "")).resolve() / "upworthy.csv.gz"
 
 UNIT = ["-c", "import jax; jax.jit(lambda x: x + 1)(1.0).block_until_ready()"]
 COMPARE = "-m thompsonlab compare logistic --agents laplace-ts,random --runs 8 --out out --horizon"
@@ -44,6 +46,7 @@ JOBS = {
     "demo": ["-m", "thompsonlab", "demo", "--out", "out"],
     "audit": ["-c", EIGHT_SCHOOLS],
     "backtest": ["-m", "thompsonlab", "backtest", "log.csv", "--encoder", "none", "--out", "out"],
+    "upworthy": ["-m", "thompsonlab", "backtest", str(UPWORTHY), "--out", "out"],
 }
 QUICK = "compare", "live"  # these are timed several times, and the median is kept
 
@@ -78,18 +81,18 @@ def seconds(arguments, source, folder):
     return taken
 
 
-def waits(name, source, folder, repeats, warm=True):
+def waits(name, source, folder, repeats):
     """A job's time from an empty cache and from the cache that it left."""
-    stages = {"empty cache": JOBS[name]}
-    if warm:
-        stages["again"] = JOBS[name]
-        if name == "compare":
-            stages["--horizon 170"] = [*COMPARE.split(), "170"]
+    stages = {"empty cache": JOBS[name], "again": JOBS[name]}
+    if name == "compare":
+        stages["--horizon 170"] = [*COMPARE.split(), "170"]
     times = {stage: [] for stage in stages}
     for _ in range(repeats if name in QUICK else 1):
-        shutil.rmtree(folder / "cache", ignore_errors=True)
+        shutil.rmtree(folder / "cache" / "programs", ignore_errors=True)
         for stage, arguments in stages.items():
             times[stage].append(seconds(arguments, source, folder))
+    if name == "upworthy":  # only its first run embeds the headlines, so the rest is compared
+        del times["empty cache"]
     return {stage: statistics.median(taken) for stage, taken in times.items()}
 
 
@@ -108,11 +111,9 @@ def main(names, beside, repeats):
         unit = statistics.median(seconds(UNIT, REPOSITORY, folder) for _ in range(3 * repeats))
         print(f"U = {unit:.2f} s")
         for name in names:
-            before = earlier and waits(name, earlier, folder, repeats, warm=False)["empty cache"]
-            if before:
-                print(f"{name:9} {beside:14} {before:6.1f} s {before / unit:6.1f} U")
+            before = earlier and waits(name, earlier, folder, repeats)
             for stage, taken in waits(name, REPOSITORY, folder, repeats).items():
-                ratio = f" {before / taken:5.1f} times faster" if before else ""
+                ratio = f" {before[stage] / taken:5.2f} times as fast as {beside}" if before else ""
                 print(
                     f"{name:9} {stage:14} {taken:6.1f} s {taken / unit:6.1f} U{ratio}", flush=True
                 )
@@ -121,7 +122,7 @@ def main(names, beside, repeats):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join(JOBS))
-    parser.add_argument("--beside", metavar="COMMIT", help="Time this commit too, from no cache.")
+    parser.add_argument("--beside", metavar="COMMIT", help="Time this commit too.")
     parser.add_argument("--repeats", type=int, default=3, help="Of the quick jobs.")
     given = parser.parse_args()
-    main(given.jobs or list(JOBS), given.beside, given.repeats)
+    main(given.jobs or [name for name in JOBS if name != "upworthy"], given.beside, given.repeats)
