@@ -147,14 +147,17 @@ def recentring(
 
     # All that follows is this package's own code around these functions and masks.
     functions = as_written, as_centred, hierarchy.residuals, hierarchy.others
-    parts = log_density, Traced(lambda at: [each(at) for each in functions], centre)
+    parts = Traced(lambda at: [each(at) for each in functions], centre)
     masks = hierarchy.shared, hierarchy.levels, hierarchy.groups
 
     def known(function: Callable[[Array], Any], *more: Any) -> Traced:
-        return Traced.known_by(fingerprint(function.__name__, parts, masks, more), function)
+        return Traced.known_by(
+            fingerprint(function.__name__, log_density, parts, masks, more), function
+        )
 
     start = centre + 1e-3  # NumPyro has a wrong gradient at a logit of exactly 0
-    centring = jax.device_get(_fitted(known(fit), start))
+    given, small = (known(fit), start), parts.work(centre) <= 10 * MOST_WORK
+    centring = jax.device_get(_fitted.compiled(*given, level="none" if small else "light")(*given))
 
     @jax.jit
     def placed(white: Array) -> tuple[Array, Array]:
@@ -185,7 +188,7 @@ def _one_by_one(function: Traced, points: Array) -> Array:
     return jax.lax.map(function, points)
 
 
-@quick_program
+@program
 def _fitted(fit: Traced, start: Array) -> Centring:
     return fit(start)
 
