@@ -88,7 +88,8 @@ def waits(name, source, folder, repeats):
         stages["--horizon 170"] = [*COMPARE.split(), "170"]
     times = {stage: [] for stage in stages}
     for _ in range(repeats if name in QUICK else 1):
-        shutil.rmtree(folder / "cache" / "programs", ignore_errors=True)
+        for topic in set(folder.glob("cache/*")) - {folder / "cache" / "embeddings"}:
+            shutil.rmtree(topic)
         for stage, arguments in stages.items():
             times[stage].append(seconds(arguments, source, folder))
     if name == "upworthy":  # only its first run embeds the headlines, so the rest is compared
