@@ -23,6 +23,7 @@ from thompsonlab.serving.learning.compiled import CompiledAgent
 pytest_plugins = ["tests.resuming", "tests.sampling"]
 
 gc.set_threshold(COLLECT_EVERY)
+USERS_OPTIONS = dict(OPTIONS)
 if jax.config.values["jax_disable_most_optimizations"]:  # as `make test` sets it
     # Unoptimised, a long simulation would lose more time in running than it saved in compiling.
     SLIGHTLY = OPTIONS["light"] | {"xla_backend_optimization_level": 1}
@@ -44,6 +45,20 @@ def data_folder():
     if not (folder := os.environ.get("THOMPSONLAB_DATA")):
         pytest.skip("THOMPSONLAB_DATA does not name the folder of real data sets")
     return Path(folder)
+
+
+@pytest.fixture
+def optimised(monkeypatch):
+    """Compile the package's programs as a user's process does, for a test that mostly runs them."""
+    jax.jit(lambda: ()).lower().compile()  # XLA reads its flags once, and later tests need them
+    monkeypatch.delenv("XLA_FLAGS", raising=False)  # or they would win over the options
+    usual = {
+        "xla_backend_optimization_level": 3,
+        "xla_llvm_disable_expensive_passes": False,
+        "xla_cpu_use_fusion_emitters": True,
+    }
+    for level, options in USERS_OPTIONS.items():
+        monkeypatch.setitem(OPTIONS, level, usual | options)
 
 
 @pytest.fixture

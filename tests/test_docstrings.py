@@ -37,7 +37,9 @@ def test_a_command_says_what_it_returns_and_raises_and_has_an_example(name):
 @pytest.mark.parametrize(
     "name", [pytest.param(n, marks=[pytest.mark.always] * (n == "demo")) for n in WITH_EXAMPLES]
 )
-def test_the_example_gives_what_it_shows(name, tmp_path, monkeypatch, own_names):
+def test_the_example_gives_what_it_shows(name, tmp_path, monkeypatch, own_names, request):
+    if name == "demo":
+        request.getfixturevalue("optimised")
     monkeypatch.chdir(tmp_path)
     scope = {"tl": tl, "np": np, "pd": pd, "jax": jax, "__name__": __name__}
     example = doctest.DocTestParser().get_doctest(DOCSTRINGS[name], scope, name, None, 0)

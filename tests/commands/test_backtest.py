@@ -159,6 +159,7 @@ def test_sharing_within_a_story_costs_clicks_at_first_and_pays_later(horizon, pa
 
 
 @pytest.mark.everything
+@pytest.mark.usefixtures("optimised")
 def test_upworthy_without_its_text(data_folder):
     agents = ["uniform-ts", "ps-ar-mixture"]
     result = backtest(data_folder / "upworthy.csv.gz", agents=agents, encoder="none", runs=200)
