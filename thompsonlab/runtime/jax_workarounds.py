@@ -70,7 +70,8 @@ def allow_extra_compiler_options() -> None:
             own = dict(named.get("env_options_overrides") or {})
             if not (extras := own.pop("xla_backend_extra_options", None)):
                 return usual(*arguments, **named)
-            options = usual(*arguments, **named | {"env_options_overrides": own})
+            named["env_options_overrides"] = own
+            options = usual(*arguments, **named)
             pairs = (extra.encode().split(b"=") for extra in extras.split(","))
             entries = b"".join(_field(500, _field(1, k) + _field(2, v)) for k, v in pairs)
             added = _field(3, _field(3, entries))  # executable_build_options.debug_options
