@@ -160,7 +160,7 @@ def _distributions(drawn: np.ndarray, true: np.ndarray, names: Sequence[str], no
 
 
 def _ks_statistic(drawn: np.ndarray, in_order: np.ndarray) -> float:
-    """The two-sample Kolmogorov-Smirnov statistic. SciPy's would cost a second to import."""
+    """The two-sample Kolmogorov-Smirnov statistic. SciPy's is slow to import."""
     drawn, steps = np.sort(drawn), np.linspace(0, 1, len(drawn) + 1)
     below, up_to = (in_order.searchsorted(drawn, side) / len(in_order) for side in SIDES)
     return max((below - steps[:-1]).max(), (steps[1:] - up_to).max())

@@ -100,7 +100,10 @@ def _scores_by_rank(count: int) -> np.ndarray:
 
 
 def ranks(draws: np.ndarray) -> np.ndarray:
-    """Each draw's rank among all, from 1. Ties share their mean rank."""
+    """Each draw's rank among all, from 1. Ties share their mean rank.
+
+    This is SciPy's `rankdata`, whose module would add 0.4 seconds of importing to every audit.
+    """
     order = np.argsort(flat := draws.ravel())
     ordered, found = flat[order], np.empty(draws.size)
     edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
