@@ -93,8 +93,9 @@ def require_fit(sampler: Sampler, problem: Problem) -> None:
 def _shape_drawn(sampler: Sampler, spec: Spec) -> tuple[int, ...] | None:
     """That of its parameters, if it has any."""
     state = eqx.filter_eval_shape(lambda: sampler.init(jax.random.key(0), spec))
-    of_parameters = isinstance(sampler, ParameterSampler)
-    return eqx.filter_eval_shape(sampler.centre, state).shape if of_parameters else None
+    if not isinstance(sampler, ParameterSampler):
+        return None
+    return eqx.filter_eval_shape(sampler.centre, state).shape
 
 
 class Chains:
@@ -141,7 +142,7 @@ class Chains:
 
         if len(states) == 1:
             state, kept, totals = one(0)
-            return [state], *jax.tree.map(np.asarray, (kept, totals))
+            return [state], jax.tree.map(np.asarray, kept), jax.tree.map(np.asarray, totals)
         with ThreadPoolExecutor(len(states)) as pool:
             moved = list(pool.map(one, range(len(states))))
         kept, totals = jax.tree.map(lambda *parts: np.concatenate(parts), *(m[1:] for m in moved))

@@ -73,7 +73,7 @@ class Centring(NamedTuple):
                 parts = split_up(shift, hierarchy.shared_shapes)
                 return at | {name: at[name] + part for name, part in parts.items()}
 
-            def along(unit: Array) -> dict[str, Array]:
+            def along(unit: Array | np.ndarray) -> dict[str, Array]:
                 residuals = jax.jvp(
                     lambda shift: hierarchy.standardised(shifted(shift))[0], (zero,), (unit,)
                 )

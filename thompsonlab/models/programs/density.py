@@ -74,7 +74,7 @@ class Density(Model):
         peaks = peaks if len(peaks) else starts[:1]
         missed = not any(end.cost < cost(peaks[0])[0] + 1 for end in near)
         starts = peaks if len(peaks) > 1 or missed else starts  # so that chains meet each peak
-        return cls(traced, *jax.device_put((starts, peaks)), work)
+        return cls(traced, jax.device_put(starts), jax.device_put(peaks), work)
 
     @property
     def peak(self) -> Array:
