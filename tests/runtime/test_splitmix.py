@@ -1,3 +1,5 @@
+import pickle
+
 import jax
 import numpy as np
 import pytest
@@ -56,3 +58,8 @@ def test_split_and_fold_in_give_other_keys_even_with_the_same_number():
         return [jax.random.key_data(keys) for keys in (folded, jax.random.split(key, 100))]
 
     assert len(np.unique(np.concatenate(children(root_key(0, "test"))), axis=0)) == 200
+
+
+def test_a_key_that_is_sent_to_a_worker_keeps_its_type():
+    key = jax.random.key(0, impl=SPLITMIX)
+    assert pickle.loads(pickle.dumps(key)).dtype == key.dtype

@@ -59,13 +59,33 @@ def _bits(key: Array, width: int, shape: Any) -> Array:
         return (numbers >> np.uint64(64 - width)).astype(f"uint{width}")
 
 
-# Under `jit` each is traced once for a shape, and not again in every program that uses it.
+# Under `jit` each is traced once for a shape, and not again in every program that uses it. A key is
+# pickled with its generator's functions, and only plain ones come back as the very same.
+_JITTED = {
+    "split": jax.jit(_split, static_argnums=1, inline=True),
+    "bits": jax.jit(_bits, static_argnums=(1, 2), inline=True),
+    "fold_in": jax.jit(_fold_in, inline=True),
+}
+
+
+def _jitted_split(key: Array, shape: Any) -> Array:
+    return _JITTED["split"](key, shape)
+
+
+def _jitted_bits(key: Array, width: int, shape: Any) -> Array:
+    return _JITTED["bits"](key, width, shape)
+
+
+def _jitted_fold_in(key: Array, number: Any) -> Array:
+    return _JITTED["fold_in"](key, number)
+
+
 SPLITMIX = define_prng_impl(
     key_shape=(2,),
     seed=_seed,
-    split=jax.jit(_split, static_argnums=1, inline=True),
-    random_bits=jax.jit(_bits, static_argnums=(1, 2), inline=True),
-    fold_in=jax.jit(_fold_in, inline=True),
+    split=_jitted_split,
+    random_bits=_jitted_bits,
+    fold_in=_jitted_fold_in,
     name="splitmix64",
     tag="splitmix",
 )
