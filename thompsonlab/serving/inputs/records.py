@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thompsonlab.data.features import LARGEST, numbers, several
-from thompsonlab.data.positions import LAST_POSITION
 from thompsonlab.errors import InputError
 from thompsonlab.serving.decision import NO_EXPOSURE, NOT_LATE
 from thompsonlab.serving.inputs.clock import Clock
@@ -16,6 +15,7 @@ from thompsonlab.serving.inputs.schema import InputSchema
 from thompsonlab.serving.inputs.tables import for_each_row
 
 ROUNDING = 1e-4  # of a total or a sum of squares in an export
+MOST_POSITIONS = 1000  # as in a log; importing its reader here would load DuckDB in every worker
 
 
 class Records(NamedTuple):
@@ -74,8 +74,8 @@ def _checked_positions(position: Any, rows: int, allowed: bool) -> np.ndarray:
     if position is None:
         return np.ones(rows)
     positions = numbers("positions", for_each_row("position", position, rows))
-    if ((positions < 1) | (positions % 1 > 0) | (positions > LAST_POSITION)).any():
-        raise InputError(f"A position is a whole number, from 1 at the top to {LAST_POSITION}.")
+    if ((positions < 1) | (positions % 1 > 0) | (positions > MOST_POSITIONS)).any():
+        raise InputError(f"A position is a whole number, from 1 at the top to {MOST_POSITIONS}.")
     if not allowed and (positions > 1).any():
         raise InputError(NO_EXPOSURE.format("allow for positions"))
     return positions
