@@ -89,10 +89,10 @@ def rival():
 
 
 def beside(title, *rounds):
-    """Processor time in alternating turns, after 10,000 steps. The first round is ours."""
+    """Wall time in alternating turns, after 10,000 steps. The first round is ours."""
     for round_ in rounds:
         timed(round_, ROWS)
-    turns = [[timed(round_, 1024, time.process_time) for round_ in rounds] for _ in range(15)]
+    turns = [[timed(round_, 1024) for round_ in rounds] for _ in range(15)]
     own, rival = np.sum(turns, 0) / len(turns)
     print(f"{title}: {1e6 * own:.0f} µs against {1e6 * rival:.0f}, ratio {own / rival:.2f}")
 
