@@ -15,6 +15,8 @@ import math
 
 import numpy as np
 
+from thompsonlab.models.observation.periods import traffic_ranks
+
 MOST_POWERS, MOST_STEPS = 16, 8  # of all numbers together
 POWERS, STEP_SD = 4, 1.0
 GROUPS, FEWEST_IN_A_GROUP = 14, 12  # a knot is a group's mean, so it is no one user's value
@@ -71,7 +73,7 @@ def with_new_steps(
     if room <= 0 or trials.sum() < 2 * GROUPS * FEWEST_IN_A_GROUP:
         return curves
     values, arms, trials = (part[trials > 0] for part in (values, arms, trials))
-    column = np.argsort(np.argsort(-np.bincount(arms, trials))).clip(max=SPLIT_ARMS - 1)[arms]
+    column = traffic_ranks(arms, trials, SPLIT_ARMS - 1)[arms]
     found, width = [], column.max() + 1
     for place, own in zip(places, values.T, strict=True):
         distinct, at = np.unique(own, return_inverse=True)

@@ -75,7 +75,7 @@ class Reports(NamedTuple):
             longest = (heard - pause - times)[backlog]
             moved = self._spread(delays[backlog], longest, paid[backlog])
             counts, waited = counts + moved[0], waited + moved[1]
-        before = float(reports[-2]) if len(reports) > 2 else self.before
+        before = float(reports[-2])
         if len(reports) > 2 and reports[-1] - before > OVERDUE * pause > 0:
             before = float(reports[-1]) - pause  # as if the usual reports had come meanwhile
         for earlier, later in itertools.pairwise(reports[1:].tolist()):

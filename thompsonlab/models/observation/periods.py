@@ -35,9 +35,14 @@ def periods_of(
     return (opens.cumsum() - 1)[place], found
 
 
+def traffic_ranks(arms: np.ndarray, trials: np.ndarray, last: int) -> np.ndarray:
+    """Each arm's rank by its trials, from 0 for the busiest. The quieter ones share the `last`."""
+    return np.argsort(np.argsort(-np.bincount(arms, trials))).clip(max=last)
+
+
 def _split_changes(step: np.ndarray, arms: np.ndarray, trials: np.ndarray) -> np.ndarray:
     """Whether each step's split clearly differs from the one before, by Pearson's chi-square."""
-    rank = np.argsort(np.argsort(-np.bincount(arms, trials))).clip(max=BUSIEST)
+    rank = traffic_ranks(arms, trials, BUSIEST)
     shape = step.max() + 1, rank.max() + 1
     table = np.bincount(step * shape[1] + rank[arms], trials, shape[0] * shape[1]).reshape(shape)
     squares, shown = _unlike(table)

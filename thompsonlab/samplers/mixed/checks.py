@@ -20,7 +20,7 @@ def changing_arms(fit: MixedFit) -> int:
     structure = model.ledger.structure
     if structure.half_life or structure.discount or (model.exposure.waiting and not design.levels):
         return 0
-    scores = rows.precision * rows.slope * (model.totals - model.exposure.trials * rows.mean)
+    scores = model.scores(rows)
     information, periods = model.information(rows), len(design.spans)
     cells, shape = design.arm * periods + design.period, (model.arms, periods)
     score, weight = (
@@ -56,7 +56,7 @@ def curved_features(fit: MixedFit) -> np.ndarray:
     recent = np.flatnonzero((design.source >= len(model.ledger.merged)) & (trials > 0))
     if count == 1 or len(recent) < 10 * FEWEST_EVENTS:
         return np.zeros(0, int)
-    scores = (rows.precision * rows.slope * (model.totals - trials * rows.mean))[recent]
+    scores = model.scores(rows)[recent]
     information, found = model.information(rows)[recent], []
     scores -= information * scores.sum() / max(information.sum(), 1e-300)
     features = design.products[recent, -count:-1]

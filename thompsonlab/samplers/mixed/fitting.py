@@ -145,8 +145,8 @@ def score_products(fit: MixedFit, chosen: np.ndarray) -> np.ndarray:
     """
     model, rows, structure = fit.model, fit.rows, fit.model.ledger.structure
     chosen = chosen & (model.design.source >= len(model.ledger.merged))
-    scores = rows.precision * rows.slope * (model.totals - model.exposure.trials * rows.mean)
-    own, at = model.own[chosen], model.own_columns - (structure.size - structure.own)
+    scores = model.scores(rows)
+    own, at = model.own[chosen], model.own_places
     sums = np.zeros((2, structure.own, structure.own))
     for whole, weights in zip(sums, (scores**2, model.information(rows).clip(0)), strict=True):
         whole[np.ix_(at, at)] = (own.T * weights[chosen]) @ own * model.unit**2
@@ -158,7 +158,7 @@ def sandwich(fit: MixedFit) -> np.ndarray:
     model, structure = fit.model, fit.model.ledger.structure
     if structure.outcome == "binary" or model.own.shape[1] == 1:
         return NO_SANDWICH
-    at = model.own_columns - (structure.size - structure.own)
+    at = model.own_places
     sums = score_products(fit, np.ones(len(model.totals), bool))[:, at][..., at]
     squares, information = sums + np.eye(len(at))
     covariance = np.linalg.inv(information)
@@ -243,11 +243,11 @@ def _scored(model: MixedModel, start: Estimates | None) -> MixedFit:
 
 def _begun(model: MixedModel, start: Estimates | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The own weights, the other effects and the spreads to begin from."""
-    design, structure = model.design, model.ledger.structure
+    design = model.design
     own, others = np.zeros((model.arms, len(model.own_columns))), model.prior_mean.copy()
     spread = np.ones(own.shape[1])
     if start is not None and start.shared.any():  # which it lacks while there are only rates
-        own[: len(start.own)] = start.own[:, model.own_columns - (structure.size - structure.own)]
+        own[: len(start.own)] = start.own[:, model.own_places]
         others[: model.shared] = start.shared[model.shared_columns]
         spread = np.where(start.spreads[model.own_columns] > 0, start.spreads[model.own_columns], 1)
         if design.levels and len(start.starts):

@@ -134,7 +134,7 @@ def _scatter(fit: MixedFit, chosen: np.ndarray, gaps: np.ndarray) -> Scatter:
     ]
     shapes += [(structure.shared,)] * 2 + [(structure.shared,) * 2, (2,)]
     scatter = model.scatter(rows, fit.noise.values) or Scatter(*map(np.zeros, shapes))
-    mine_at = model.own_columns - (size - structure.own)
+    mine_at = model.own_places
     ours_at = model.shared_columns - (size - structure.shared)
     scatter.own_observed[:, mine_at] += mine[..., 0]
     scatter.own_expected[:, mine_at] += mine[..., 1]

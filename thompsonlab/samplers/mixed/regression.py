@@ -91,6 +91,7 @@ class MixedModel:
         alone = structure.size == 1 and not (design.effects.shape[1] or ledger.added)
         self.rates = alone and structure.outcome == "binary" and ledger.arms <= FEW_ARMS
         self.own_columns = columns[columns >= structure.size - structure.own]
+        self.own_places = self.own_columns - (structure.size - structure.own)  # among the own ones
         self.shared_columns = columns[
             (columns >= structure.size - structure.shared) & (not self.rates)
         ]
@@ -167,6 +168,10 @@ class MixedModel:
         merged = self.design.source < len(self.ledger.merged)
         return self.ledger.scatter.rescaled(self.extents(rows, dispersions)[:, merged].sum(1))
 
+    def scores(self, rows: FittedRows) -> np.ndarray:
+        """The slope of each row's log likelihood, by its predictor."""
+        return rows.precision * rows.slope * (self.totals - self.exposure.trials * rows.mean)
+
     def information(self, rows: FittedRows) -> np.ndarray:
         """What each row says of its predictor."""
         return self.exposure.trials * rows.precision * rows.slope**2
@@ -221,7 +226,7 @@ class MixedModel:
         ours: np.ndarray,
     ) -> None:
         structure, size, count = self.ledger.structure, own.shape[1], self.shared
-        mine_at = self.own_columns - (structure.size - structure.own)
+        mine_at = self.own_places
         ours_at = self.shared_columns - (structure.size - structure.shared)
         information = scatter.own_information[:, mine_at]
         blocks, border = information[..., self.own_columns], information[..., self.shared_columns]
