@@ -15,10 +15,37 @@ from jax.experimental.scheduling_groups import xla_metadata_call
 
 T = TypeVar("T")
 
+LANES = 8  # single-precision numbers in a vector register
+
 
 def by_itself(function: Callable[..., T]) -> Callable[..., T]:
     """The function in loops of its own, which XLA would otherwise give the shape of their users."""
     return xla_metadata_call(function, inlineable="false")
+
+
+def inner(left: Array, right: Array) -> Array:
+    """Σ left · right over a short last axis of a whole number of `LANES`. The others broadcast."""
+
+    def by_lane(left: Array, right: Array) -> Array:
+        starts = range(0, left.shape[-1], LANES)
+        terms = [left[..., at : at + LANES] * right[..., at : at + LANES] for at in starts]
+        return sum(terms[2::2], terms[0]) + sum(terms[1::2])  # neither sum waits for the other
+
+    return by_itself(by_lane)(left, right).sum(-1)
+
+
+@jax.custom_jvp
+def softplus(value: Array) -> Array:
+    """log(1 + exp(value)) to rounding, by the series of artanh. XLA's `log1p` is far slower."""
+    small = jnp.exp(-jnp.abs(value))
+    third = small / (2 + small)  # at most 1/3, so each term is under a ninth of the last
+    series: Array | float = 0.0
+    for power in reversed(range(-(-jnp.finfo(small.dtype).nmant * 3 // 10))):
+        series = series * third**2 + 2 / (2 * power + 1)
+    return jnp.maximum(value, 0) + third * series
+
+
+softplus.defjvps(lambda change, _, value: change * jax.nn.sigmoid(value))
 
 
 def in_one_loop(function: Callable[..., T], *arrays: Any) -> T:

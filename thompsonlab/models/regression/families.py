@@ -13,6 +13,7 @@ from jax.scipy.special import gammaln, xlogy
 
 from thompsonlab.errors import InputError, require_positive
 from thompsonlab.models.base import Feedback, Spec, is_current
+from thompsonlab.models.elementwise import softplus
 from thompsonlab.models.exported import Belief, Regression
 from thompsonlab.models.outcomes import OUTCOMES
 from thompsonlab.models.regression.gaussian_prior import GaussianPrior
@@ -156,7 +157,7 @@ class Bernoulli(Family):
             yes, no = self.link.log_mean(predictor), self.link.log_mean(-predictor)
             return successes * yes + (trials - successes) * no
         if rows.single:
-            return -trials * jax.nn.softplus((1 - 2 * successes) * predictor)
+            return -trials * softplus((1 - 2 * successes) * predictor)
         # Measured from each row's own rate, so that millions of trials still leave single
         # precision its digits. Counting the rarer outcome keeps that rate accurate too.
         flip = 2 * successes > trials

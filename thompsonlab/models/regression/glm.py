@@ -10,9 +10,13 @@ import numpy as np
 from jax import Array
 
 from thompsonlab.models.base import Arms, Feedback, Model, Spec, is_current
+from thompsonlab.models.elementwise import LANES, inner
 from thompsonlab.models.exported import Belief
 from thompsonlab.models.regression.families import Bernoulli, Family, Prior
 from thompsonlab.models.regression.gaussian_prior import GaussianPrior
+
+# With so few features and rows, a library's matrix product spends half its time preparing.
+FEW_FEATURES, SHORT_CHUNKS = 12, range(8 * LANES, 32 * LANES + 1, LANES)
 
 
 class GLM(Model):
@@ -105,5 +109,7 @@ def weighted_sums(rows: Feedback, first: Array, second: Array, blocks: int) -> t
     columns = rows.features.T  # products run several times faster along contiguous rows
     member = jax.nn.one_hot(rows.arm, blocks, axis=0) if blocks > 1 else jnp.ones((1, 1))
     scaled = (member * second)[:, None] * columns
+    if len(columns) <= FEW_FEATURES and len(second) in SHORT_CHUNKS:
+        return inner((member * first)[:, None], columns), inner(scaled[:, :, None], columns)
     gradient = jnp.einsum("bn,in->bi", member * first, columns)
     return gradient, jnp.einsum("bin,jn->bij", scaled, columns)
