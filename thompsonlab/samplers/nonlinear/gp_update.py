@@ -1,13 +1,13 @@
 """One row's effect on a Gaussian process, between its refits."""
 
 import dataclasses
+import operator
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from thompsonlab.models.base import Feedback
-from thompsonlab.models.elementwise import put, ratio
+from thompsonlab.models.elementwise import by_itself, put, ratio
 from thompsonlab.models.regression.moment_matching import Match, conditioned
 from thompsonlab.samplers.nonlinear.change_detection import click_evidence, real_evidence
 from thompsonlab.samplers.nonlinear.gp_state import ProcessState
@@ -25,10 +25,10 @@ def taking(state: ProcessState, raw: Feedback) -> ProcessState:
     row = Feedback(raw.arm, raw.features, state.clipped(raw.rewards, raw.trials), raw.trials)
     point = state.basis.quantiles(row.features)
     mean = state.mean[row.arm]
-    root = jax.lax.dynamic_slice_in_dim(state.root, row.arm, 1)  # an index would copy it twice
+    root = by_itself(operator.getitem)(state.root, row.arm)  # or each use would copy it anew
     white = state.basis.white(point)
     design = state.basis.scaled(white)
-    fitted, loading = state.level + design @ mean, (root @ design)[0]
+    fitted, loading = state.level + design @ mean, root @ design
     gap = row.rewards - row.trials * state.mean_reward(fitted)
     surprise = gap / state.scales.unit / (1 if state.clicks else state.noise[row.arm])
     importance = state.importance(row.arm, surprise**2) + 1e-3
