@@ -26,17 +26,19 @@ _SERIAL: dict[str, Any] = {
 # On a CPU, XLA's older code generator takes half as long, but does not vectorise exp and log. With
 # no optimisation it is three times sooner again, and the code about four times slower.
 _LIGHT = _SERIAL | {"xla_cpu_use_fusion_emitters": False}
+# LLVM's first level takes a sixth less time than its usual one, and such code runs about as fast.
+_FIRST_LEVEL = {"xla_backend_optimization_level": 1}
 OPTIONS: dict[Optimisation, dict[str, Any]] = {
     "full": {},
     "serial": _SERIAL,
-    "light": _LIGHT,
+    "light": _LIGHT | ({} if jax.config.values["jax_disable_most_optimizations"] else _FIRST_LEVEL),
     # XLA's runtime calls each operation of a loop by itself, which takes several times as long as a
     # small operation does. Here any loop with no call to a library becomes one function.
     "looped": _LIGHT
+    | _FIRST_LEVEL
     | {
         "xla_backend_extra_options": f"xla_cpu_small_while_loop_byte_threshold={2**30}",
         "xla_cpu_parallel_codegen_split_count": 1,
-        "xla_backend_optimization_level": 1,
         # The second would pad each sum and split it, which takes more code and more time.
         "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
     },

@@ -384,7 +384,7 @@ def _levels(sampler: Sampler, problem: Problem) -> tuple[Optimisation, Optimisat
     """How hard to optimise the chains' start and their steps, so that compiling is repaid."""
     numbers, model = numbers_read(problem), problem.model
     small, bare = numbers < 10 * OVERHEAD, isinstance(model, Density)
-    start: Optimisation = "full" if isinstance(model, GLM) else "light"
+    start: Optimisation = "full" if isinstance(model, GLM) and not small else "light"
     start = "none" if numbers == OVERHEAD or (small and bare) else start
     if small and (bare or has_acceptance(sampler)):  # their time goes on loops of cheap gradients
         return start, "looped"

@@ -5,11 +5,13 @@ a constant chain with a full effective sample size.
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import scipy
+
+from thompsonlab.evaluation.simulation import pools
 
 TAILS = 0.05, 0.95
 BLOCK = 50_000  # numbers that are worked on together, which fit in a processor's cache
@@ -49,24 +51,30 @@ class Mixing(NamedTuple):
 def mixing(values: np.ndarray) -> Mixing:
     """The diagnostics of (chains, draws, quantities)."""
     stuck = (np.ptp(values, axis=1) == 0).any(0)
-    with np.errstate(all="ignore"):
-        *sizes, rhat, mcse = np.hstack([_diagnose(block) for block in _blocks(values)])
+    *sizes, rhat, mcse = _in_blocks(_diagnose, values)
     bulk, tail, spread = np.where(stuck, 1.0, np.nan_to_num(sizes, nan=1.0))
     return Mixing(bulk, tail, spread, rhat, mcse, stuck)
 
 
 def least_bulk_ess(values: np.ndarray) -> float:
     """The smallest effective sample size of the ranks of (chains, draws, quantities)."""
-    with np.errstate(all="ignore"):
-        sizes = np.hstack([_ess(_normal_scores(_halves(block))) for block in _blocks(values)])
+    sizes = _in_blocks(lambda block: _ess(_normal_scores(_halves(block))), values)
     return float(np.nan_to_num(sizes, nan=1.0).min())
 
 
-def _blocks(values: np.ndarray) -> Iterator[np.ndarray]:
-    """A few quantities at a time, as (quantities, chains, draws), which all that follows takes."""
+def _in_blocks(measure: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
+    """Measure a few quantities at a time, as (quantities, chains, draws), on all processors."""
     width = max(1, BLOCK // values[..., 0].size)
-    for first in range(0, values.shape[-1], width):
-        yield np.ascontiguousarray(np.moveaxis(values[..., first : first + width], -1, 0), float)
+
+    def one(first: int) -> np.ndarray:
+        block = np.moveaxis(values[..., first : first + width], -1, 0)
+        with np.errstate(all="ignore"):
+            return measure(np.ascontiguousarray(block, float))
+
+    if values.shape[-1] <= width:
+        return one(0)
+    with pools.threads() as pool:
+        return np.hstack(list(pool.map(one, range(0, values.shape[-1], width))))
 
 
 def _diagnose(draws: np.ndarray) -> np.ndarray:
