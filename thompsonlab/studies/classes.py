@@ -16,6 +16,7 @@ from thompsonlab.errors import InputError, require_range
 from thompsonlab.evaluation.comparison.study import Study
 from thompsonlab.models.regression.glm import GLM
 from thompsonlab.models.regression.unknown_noise import UnknownNoise
+from thompsonlab.registry.catalogue.choosing import FOR_OTHERS
 from thompsonlab.registry.lineup import blaming
 
 ROUNDS, RUNS = 10_000, 8
@@ -95,7 +96,8 @@ def biopsies() -> Study:
         "clearing it 5, but half of the malignant ones cost 35 instead. A greedy agent that is "
         "unlucky early may never clear another."
     )
-    agents = {name: EXPLORERS[name] for name in ("auto", "gp-greedy")}
+    small = {"agent": "gp-ts", "size": 96}  # ample for so few rows, and several times quicker
+    agents = {"gp-ts": small | FOR_OTHERS, "gp-greedy": small | {"scale": 0.0}}
     return dataclasses.replace(study, name="biopsies", about=about, agents=agents, runs=4 * RUNS)
 
 
