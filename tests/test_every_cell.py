@@ -31,6 +31,12 @@ def cells(command, refused):
     return found
 
 
+def in_fives(command):
+    """The cells that work, with a few agents to a case, so that `--sample` can take a share."""
+    found = cells(command, False).items()
+    return [(cell, names[at : at + 5]) for cell, names in found for at in range(0, len(names), 5)]
+
+
 def untuned(names):
     scale = {name: {"scale": 0.5} if AGENTS[name].tuned else {} for name in names}
     scale |= {"ps-ar": {"past_arms": 50, "epochs": 1}}
@@ -110,14 +116,14 @@ def run_backtest(cell, names):
     return tl.backtest(click_log(), agents=untuned(names), **shape, **options)
 
 
-@pytest.mark.parametrize(("cell", "names"), cells("compare", False).items())
+@pytest.mark.parametrize(("cell", "names"), in_fives("compare"))
 def test_compare(cell, names):
     result = run_compare(cell, names)
     assert set(result.agents) == set(names), result.failures
     assert all(np.isfinite(agent.regret).all() for agent in result.agents.values())
 
 
-@pytest.mark.parametrize(("cell", "names"), cells("backtest", False).items())
+@pytest.mark.parametrize(("cell", "names"), in_fives("backtest"))
 def test_backtest(cell, names):
     result = run_backtest(cell, names)
     assert set(result.test.agents) == set(names), result.test.failures
@@ -150,7 +156,7 @@ def test_live_learns_and_goes_on_alike_from_its_file(cell, name, tmp_path):
             assert (learner is None or exports_with_features(learner)) == (stored == "yes")
 
 
-@pytest.mark.parametrize(("cell", "names"), cells("replay", False).items())
+@pytest.mark.parametrize(("cell", "names"), in_fives("replay"))
 def test_replay(cell, names):
     for arms, options in real_traffic(cell):
         items = None if arms is None else arms.reset_index(names="arm")
