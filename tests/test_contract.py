@@ -93,7 +93,11 @@ def test_one_arm_and_no_features(name):
     attributes = None if spec.attributes is None else spec.attributes[:1]
     features = spec.features if name in TRAINED_ON_FEATURES else 0
     spec = dataclasses.replace(spec, arms=1, features=features, attributes=attributes)
-    assert_agent_contract(agent, spec, choices=0)
+    if name in ("hierarchical-ts", "pooled-ts"):
+        with pytest.raises(InputError, match="needs a feature, if only a column of ones"):
+            agent.init(KEY, spec)
+    else:
+        assert_agent_contract(agent, spec, choices=0)
 
 
 def test_every_sampler_is_under_contract():

@@ -64,7 +64,8 @@ class Remainder(NamedTuple):
 
     def centred(self, family: Family, step: Array) -> tuple[Array, Self]:
         """What the log likelihood gains by this step, and the remainder as measured from there."""
-        along = (signs(family) @ step.reshape(-1, self.means.shape[-1]))[:, None]
+        by_predictor = step.reshape(signs(family).shape[1], self.means.shape[-1])
+        along = (signs(family) @ by_predictor)[:, None]
         pull, tilt = self.precision @ step, (self.covariances * along[:, None]).sum(-1)
         growth = jnp.where(self.masses > 0, ((self.means + tilt / 2) * along).sum(-1), 0)
         gain = (self.gradient - pull / 2) @ step - (self.masses * jnp.expm1(growth)).sum()
