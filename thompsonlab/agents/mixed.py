@@ -27,8 +27,9 @@ class MixedEffects:
 
     How far arms differ, the noise and the features' scales are learned. In a live agent it also
     allows for periods, positions, delays and returning users, as far as it is told of them. For
-    clicks on up to 10 arms with none of these and no features, it is exact Thompson sampling from a
-    uniform prior. Otherwise it is a Laplace approximation, made again as the trials grow by 4%.
+    clicks on up to 10 arms with none of these and no features, its posterior is exact, from a
+    uniform prior. Otherwise it is a Laplace approximation. Either way choices come from the last
+    fit, which is made again as the trials grow by 4%.
 
     Examples:
         >>> agent = tl.LiveAgent(tl.MixedEffects(), ["a", "b"], outcome="binary")

@@ -200,7 +200,7 @@ class FrontEnd(ABC, Generic[V]):
     def probabilities(
         self, context: Any = None, *, eligible: Any = None, features: Any = None, draws: int = 2000
     ) -> pd.Series:
-        """Each eligible arm's share of traffic now. Reading changes nothing."""
+        """Each eligible arm's share of traffic, given all the data. Reading changes nothing."""
         view, offer, row = self._reading(context, eligible, features, draws)
         shares = self._shares(view, offer, row, int(draws))
         return pd.Series(shares, pd.Index(offer.ids, name="arm"), name="probability")

@@ -27,6 +27,20 @@ def arms_of(decisions):
     return np.array([each.arm for each in decisions])
 
 
+@pytest.mark.filterwarnings("ignore:Recent rewards stray")
+def test_a_small_total_that_turns_the_ranking_moves_the_very_next_choice():
+    shares = []
+    for seed in range(20):
+        agent = tl.live(["a", "b"], seed=seed)
+        agent.record(["a", "b"], [100, 130], trials=[1000, 1000])
+        agent.record("a", 60, trials=60)
+        decision = agent.choose()
+        shares.append(decision.propensity if decision.arm == "a" else 1 - decision.propensity)
+    rates = np.linspace(0, 1, 20_001)
+    exact = np.trapezoid(stats.beta.pdf(rates, 161, 901) * stats.beta.cdf(rates, 131, 871), rates)
+    assert np.mean(shares) == pytest.approx(exact, abs=4 * stats.sem(shares))
+
+
 def test_plain_clicks_have_the_exact_beta_posterior_before_and_after_rows_are_merged():
     agent, rng = tl.live(range(3), seed=0), np.random.default_rng(0)
     for _ in range(30):

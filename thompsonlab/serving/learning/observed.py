@@ -215,6 +215,8 @@ class ObservedState(NamedTuple):
             else:
                 model = with_orders(observer.model, rows[part], scatter[part], records.orders[part])
             urgent = (~real[part] | (means[part] < low) | (means[part] > high)).any()
+            # A total can be of few trials and still turn the ranking. A relay has seen it already.
+            urgent |= not self.relay and (records.trials[part] > 1).any()
             fresh = math.inf if urgent else observer.fresh + records.trials[part].sum()
             state = state._with(observer._replace(model=model, fresh=fresh))
         return state
