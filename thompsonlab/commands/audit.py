@@ -30,7 +30,7 @@ from thompsonlab.evaluation.quality.reference import (
     given_reference,
 )
 from thompsonlab.evaluation.quality.result import Audit
-from thompsonlab.evaluation.quality.verdict import Judge, Verdict
+from thompsonlab.evaluation.quality.verdict import LEAST_ESS, Judge, Verdict
 from thompsonlab.evaluation.simulation import pools
 from thompsonlab.registry.lineup import blaming
 from thompsonlab.reports.result import output_folder
@@ -126,7 +126,8 @@ def audit(
     options = {name: value for name, value in options.items() if value is not None}
     require_range("chains", chains, 2, 1024)
     require_range("length", length, 20, MOST_NUMBERS)
-    effort = Effort(chains, length, wanted_ess=max(chains * length / 2, LEAST_WANTED_ESS))
+    wanted = max(chains * length / 2, LEAST_WANTED_ESS)
+    effort = Effort(chains, length, wanted_ess=wanted, needed_ess=LEAST_ESS)
     if samplers is not None:
         look_up_samplers(samplers)  # a mistake in a name is refused before the model compiles
     forget_users_code()

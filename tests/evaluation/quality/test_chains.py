@@ -9,6 +9,7 @@ import thompsonlab as tl
 from thompsonlab.evaluation.quality import chains
 from thompsonlab.evaluation.quality.problem import MOST_DENSE, Draws, Problem
 from thompsonlab.models.programs.density import Density
+from thompsonlab.studies.problems import separation
 
 SDS = np.geomspace(0.1, 10, MOST_DENSE + 1)
 
@@ -55,3 +56,13 @@ def test_slow_large_chains_are_given_up_only_if_most_quantities_do_not_mix(apart
     drawn = np.random.default_rng(0).normal(size=(4, chains.PILOT, len(SDS)))
     drawn[..., :apart] += 5 * np.arange(4)[:, None, None]
     assert chains._hopeless(drawn, {"gradients": 1000 * chains.PILOT}, uncompiled()) == given_up
+
+
+@pytest.mark.parametrize(("needed", "length"), [(0, 100), (450, 200), (2000, 100)])
+def test_a_run_with_no_budget_left_is_doubled_once_if_that_would_earn_a_pass(
+    monkeypatch, needed, length
+):
+    monkeypatch.setattr(chains, "MOST_WORK", 1)
+    problem, effort = separation(), chains.Effort(4, 100, 0, wanted_ess=2000, needed_ess=needed)
+    draws = chains.run_chains(tl.Laplace(problem.model), problem, jax.random.key(3), effort)
+    assert draws.values.shape[1] == length

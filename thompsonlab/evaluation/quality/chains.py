@@ -54,6 +54,7 @@ class Effort(NamedTuple):
         wanted_ess: The run is doubled until it is worth this many.
         groups: The chains are shared evenly among so many threads.
         patient: The run goes on for the quantities that can reach that, though others cannot.
+        needed_ess: A run that falls just short of this is doubled once, whatever that costs.
     """
 
     chains: int = 4
@@ -62,6 +63,7 @@ class Effort(NamedTuple):
     wanted_ess: float = 2000
     groups: int = 1
     patient: bool = False
+    needed_ess: float = 0
 
 
 def one_step(kind: type[Sampler], model: Model) -> Sampler:
@@ -204,7 +206,11 @@ def sample(chains: Chains) -> Draws:
         draws = _as_draws(chains, states, kept, totals, steps, clock.seconds)
         work = np.mean(totals.get("gradients", steps)) * numbers_read(problem)
         room = min(MOST_GROWTH * 2 * half / steps, _most_work(problem) / work)
-        if room < 2 or not effort.wanted_ess or not np.isfinite(draws.values).all():
+        if not effort.wanted_ess or not np.isfinite(draws.values).all():
+            return draws
+        if room < 2 and steps == 2 * half and _just_short(draws, effort):
+            room = 2
+        if room < 2:
             return draws
         before, ess = ess, draws.mixing.ess if effort.patient else draws.mixing.ess.min()
         stalled = ess < np.minimum(STALLED_ESS, 1.2 * before)  # doubling hardly raised the ESS
@@ -215,6 +221,12 @@ def sample(chains: Chains) -> Draws:
             notice(f"{steps:,} steps gave an ESS of {ess.min():,.0f}; running as many again.")
         if kept[0].shape[1] >= MOST_KEPT * effort.length or kept[0].size > MOST_NUMBERS:
             kept, thinning = jax.tree.map(lambda part: part[:, 1::2], kept), 2 * thinning
+
+
+def _just_short(draws: Draws, effort: Effort) -> bool:
+    """Whether twice as many draws would give the ESS that is needed, where it is lacking."""
+    ess = draws.mixing.ess if effort.patient else draws.mixing.ess.min()
+    return bool(np.any((effort.needed_ess / 2 < ess) & (ess < effort.needed_ess)))
 
 
 def _hopeless(drawn: np.ndarray, totals: Info, chains: Chains) -> bool:
