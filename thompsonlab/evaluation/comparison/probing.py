@@ -82,6 +82,7 @@ class Probe:
         if (sampler := agent.posterior) is None:
             raise InputError("It does not draw from a posterior.")
         self.sampler, self.block, self.key = sampler, BLOCK if sampler.side_by_side else 1, key
+        self._level = simulation.fastest_level(agent, plan.spec)
         recording = Recording(agent, plan.costs, np.asarray(False), key)
         self.recording, self.plan = in_full_precision(
             (recording, dataclasses.replace(plan, costs=None))
@@ -109,8 +110,9 @@ class Probe:
 
     def draws(self, runs: Run, step: int, call: int, chained: bool) -> Drawn:
         """The next decision's draw, many times over; or if `chained`, successive decisions'."""
-        given = map(np.asarray, (step * self.plan.batch, call, chained))
-        return jax.device_get(_draws(self.recording, self.plan.tasks, runs, *given))
+        numbers = map(np.asarray, (step * self.plan.batch, call, chained))
+        given = self.recording, self.plan.tasks, runs, *numbers
+        return jax.device_get(_draws.compiled(*given, level=self._level)(*given))
 
 
 def coming_rounds(tasks: Tasks, number: Array, task: Any, first: Array) -> Round:

@@ -42,6 +42,7 @@ MOST_NUMBERS = 20_000_000  # in draws that are doubled without thinning
 LONG_WAIT = 20  # seconds, after which each doubling is announced
 ONE_CHUNK = 4096  # rows
 OVERHEAD = 5000  # a step over fewer numbers than this takes no less time
+WORTH_THREADS = 1e6  # numbers in a step
 
 
 class Effort(NamedTuple):
@@ -400,7 +401,9 @@ def _levels(sampler: Sampler, problem: Problem) -> tuple[Optimisation, Optimisat
     start = "none" if numbers == OVERHEAD or (small and bare) else start
     if small and (bare or has_acceptance(sampler)):  # their time goes on loops of cheap gradients
         return start, "looped"
-    return start, "light" if numbers == OVERHEAD else "full"
+    if numbers == OVERHEAD:
+        return start, "light"
+    return start, "serial" if isinstance(model, GLM) and numbers < WORTH_THREADS else "full"
 
 
 def _most_work(problem: Problem) -> float:

@@ -13,7 +13,7 @@ import numpy as np
 from thompsonlab.agents.base import Agent, AnyAgent
 from thompsonlab.agents.costs import require_takes_costs
 from thompsonlab.errors import InputError
-from thompsonlab.evaluation.simulation.compiled_loop import Simulator, start
+from thompsonlab.evaluation.simulation.compiled_loop import Simulator, fastest_level, start
 from thompsonlab.evaluation.simulation.plan import Plan, PlayedBlock
 from thompsonlab.evaluation.simulation.python_loop import PythonLoop
 from thompsonlab.models.base import with_sized_models
@@ -50,8 +50,9 @@ class Job:
         agent = with_sized_models(agent, plan.spec)
         self.agent, self.plan, self.runs = agent, plan, runs
         self.size = _block_size(agent, plan, runs) if isinstance(agent, Agent) else BLOCK_RUNS[0]
-        few = runs * plan.rounds < FEW_DECISIONS
-        self.optimisation: Optimisation = "light" if few else "serial"  # blocks share the cores
+        self.optimisation: Optimisation = "light"
+        if isinstance(agent, Agent) and runs * plan.rounds >= FEW_DECISIONS:
+            self.optimisation = fastest_level(agent, plan.spec)
         self.firsts = range(0, runs, self.size)
         self._simulator: Simulator | PythonLoop | None = None
         self._compiling = 0.0

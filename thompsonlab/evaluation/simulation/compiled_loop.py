@@ -20,10 +20,13 @@ from thompsonlab.evaluation.simulation.coverage import coverage_and_width
 from thompsonlab.evaluation.simulation.delays import Delay, Waiting
 from thompsonlab.evaluation.simulation.plan import CURVE_POINTS, Plan, PlayedBlock, Tasks, fold
 from thompsonlab.evaluation.simulation.predictions import BINS, tallied
-from thompsonlab.models.base import Feedback
+from thompsonlab.models.base import Feedback, Spec
+from thompsonlab.models.regression.glm import FEW_FEATURES, GLM, SHORT_CHUNKS
 from thompsonlab.runtime.executables import Optimisation
 from thompsonlab.runtime.programs import light_program, quick_program
 from thompsonlab.samplers.base import State
+from thompsonlab.samplers.history import MOST_CHUNKS
+from thompsonlab.samplers.markov import MarkovSampler
 
 PAUSES = 10  # how often a block stops to move the progress bar
 INVALID_CHOICE = "chose an arm that was not on offer, or had a score of NaN"
@@ -113,6 +116,18 @@ class Simulator:
         diagnostics = jax.device_get(self.agent.diagnostics(runs.state))
         counts = {name: int(np.atleast_1d(each)[:real].sum()) for name, each in diagnostics.items()}
         return PlayedBlock(curves, counts, began, ended, ended - began - measuring)
+
+
+def fastest_level(agent: Agent, spec: Spec) -> Optimisation:
+    """For many decisions. Blocks already share the cores, so no level with threads is wanted.
+
+    A chain on a small regression has no matrix product that needs a library, so its loops can be
+    compiled whole. That would slow a Gaussian process ninefold.
+    """
+    chain = agent.belief
+    small = spec.features <= FEW_FEATURES and spec.capacity <= MOST_CHUNKS * max(SHORT_CHUNKS)
+    whole = small and isinstance(chain, MarkovSampler) and isinstance(chain.model, GLM)
+    return "looped" if whole else "serial"
 
 
 def _on_device(components: Any) -> Any:
