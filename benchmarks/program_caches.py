@@ -19,7 +19,6 @@ from time_to_answer import EIGHT_SCHOOLS, JOBS, REPOSITORY, checked_out
 
 SMALL_JOBS = {
     "audit": ["-c", EIGHT_SCHOOLS.replace('out="out"', 'samplers=["laplace", "nuts"]')],
-    "live": JOBS["live"],
     "compare": [word for word in JOBS["compare"] if word not in ("--out", "out")],
 }
 JAX_ALONE = {
