@@ -38,11 +38,11 @@ def inner(left: Array, right: Array) -> Array:
 def softplus(value: Array) -> Array:
     """log(1 + exp(value)) to rounding, by the series of artanh. XLA's `log1p` is far slower."""
     small = jnp.exp(-jnp.abs(value))
-    third = small / (2 + small)  # at most 1/3, so each term is under a ninth of the last
+    point = small / (2 + small)  # at most 1/3, so each term adds a decimal digit
     series: Array | float = 0.0
-    for power in reversed(range(-(-jnp.finfo(small.dtype).nmant * 3 // 10))):
-        series = series * third**2 + 2 / (2 * power + 1)
-    return jnp.maximum(value, 0) + third * series
+    for power in reversed(range(jnp.finfo(small.dtype).precision + 1)):
+        series = series * point**2 + 2 / (2 * power + 1)
+    return jnp.maximum(value, 0) + point * series
 
 
 softplus.defjvps(lambda change, _, value: change * jax.nn.sigmoid(value))

@@ -1,7 +1,6 @@
 """One row's effect on a Gaussian process, between its refits."""
 
 import dataclasses
-import operator
 
 import jax.numpy as jnp
 from jax import Array
@@ -25,7 +24,7 @@ def taking(state: ProcessState, raw: Feedback) -> ProcessState:
     row = Feedback(raw.arm, raw.features, state.clipped(raw.rewards, raw.trials), raw.trials)
     point = state.basis.quantiles(row.features)
     mean = state.mean[row.arm]
-    root = by_itself(operator.getitem)(state.root, row.arm)  # or each use would copy it anew
+    root = by_itself(lambda roots, arm: roots[arm])(state.root, row.arm)  # copied once for all uses
     white = state.basis.white(point)
     design = state.basis.scaled(white)
     fitted, loading = state.level + design @ mean, root @ design
