@@ -133,11 +133,6 @@ def program(function: Callable[..., T]) -> CachedFunction[T]:
     return CachedFunction(function)
 
 
-def serial_program(function: Callable[..., T]) -> CachedFunction[T]:
-    """Compile for speed a function of many small operations, which threads would only slow."""
-    return CachedFunction(function, "serial")
-
-
 def light_program(function: Callable[..., T]) -> CachedFunction[T]:
     """Compile a function that usually takes less time to run than to compile."""
     return CachedFunction(function, "light")

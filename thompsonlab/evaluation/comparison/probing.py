@@ -20,7 +20,7 @@ from thompsonlab.evaluation.simulation import compiled_loop as simulation
 from thompsonlab.evaluation.simulation.compiled_loop import Run
 from thompsonlab.evaluation.simulation.plan import Plan, Tasks, fold
 from thompsonlab.models.base import Arms, Feedback, Spec
-from thompsonlab.runtime.programs import serial_program
+from thompsonlab.runtime.programs import program
 from thompsonlab.samplers.base import State
 from thompsonlab.samplers.history import History
 
@@ -125,7 +125,7 @@ def scored_arms(number: Array, arms: int) -> Array:
     return (number * SCORED_ARMS + jnp.arange(min(arms, SCORED_ARMS))) % arms
 
 
-@serial_program
+@program
 def _draws(
     recording: Recording, tasks: Tasks, runs: Run, first: Array, call: Array, chained: Array
 ) -> Drawn:

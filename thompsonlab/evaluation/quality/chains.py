@@ -209,11 +209,12 @@ def sample(chains: Chains) -> Draws:
         room = min(MOST_GROWTH * 2 * half / steps, _most_work(problem) / work)
         if not effort.wanted_ess or not np.isfinite(draws.values).all():
             return draws
-        if room < 2 and steps == 2 * half and _just_short(draws, effort):
-            room = 2
+        before, ess = ess, draws.mixing.ess if effort.patient else draws.mixing.ess.min()
+        just_short = (effort.needed_ess / 2 < ess) & (ess < effort.needed_ess)
+        if steps == 2 * half and just_short.any():
+            room = max(room, 2)
         if room < 2:
             return draws
-        before, ess = ess, draws.mixing.ess if effort.patient else draws.mixing.ess.min()
         stalled = ess < np.minimum(STALLED_ESS, 1.2 * before)  # doubling hardly raised the ESS
         short = ~stalled & (effort.wanted_ess / (10 * room) < ess) & (ess < effort.wanted_ess)
         if not short.any():
@@ -222,12 +223,6 @@ def sample(chains: Chains) -> Draws:
             notice(f"{steps:,} steps gave an ESS of {ess.min():,.0f}; running as many again.")
         if kept[0].shape[1] >= MOST_KEPT * effort.length or kept[0].size > MOST_NUMBERS:
             kept, thinning = jax.tree.map(lambda part: part[:, 1::2], kept), 2 * thinning
-
-
-def _just_short(draws: Draws, effort: Effort) -> bool:
-    """Whether twice as many draws would give the ESS that is needed, where it is lacking."""
-    ess = draws.mixing.ess if effort.patient else draws.mixing.ess.min()
-    return bool(np.any((effort.needed_ess / 2 < ess) & (ess < effort.needed_ess)))
 
 
 def _hopeless(drawn: np.ndarray, totals: Info, chains: Chains) -> bool:
