@@ -17,6 +17,11 @@ def events(feedback):
     return int(feedback.arm[0]), feedback.features[0], clicks.astype(float)
 
 
+def has_features(spec):
+    """Whether there is more than the intercept, which is all that a slate's items have."""
+    return spec.features > 1
+
+
 class VowpalWabbit:
     """`--cb_explore_adf` with further options. A logistic loss takes costs of −1 and 1."""
 
@@ -30,7 +35,7 @@ class VowpalWabbit:
         self.lines = []
         for arm, row in enumerate(arms.features.tolist()):
             own = arm if self.per_arm else ""
-            numbers = " ".join(f"{at}:{value:.5g}" for at, value in enumerate(row or [1]) if value)
+            numbers = " ".join(f"{at}:{value:.5g}" for at, value in enumerate(row) if value)
             self.lines.append(f"|a{own} {numbers}")
         self.shares = np.array(self.workspace.predict(self.lines))
         return int(np.searchsorted(self.shares.cumsum() / self.shares.sum(), self.rng.random()))
@@ -46,7 +51,7 @@ class BayesianBandits:
     """A logistic GLM with the prior N(0, I / precision), or with no features a Beta prior."""
 
     def __init__(self, spec, rng, policy, precision=1.0, rate=0.5, strength=2.0):
-        self.counts = not spec.features
+        self.counts = not has_features(spec)
         if self.counts:
             prior = {0: strength * (1 - rate), 1: strength * rate}
             arms = [
@@ -79,7 +84,7 @@ class MABWiser:
     """It has no weights that arms share, so there one arm's model scores every row on offer."""
 
     def __init__(self, spec, rng, policy):
-        self.shared, self.contextual, self.rng = not spec.fixed_arms, spec.features > 0, rng
+        self.shared, self.contextual, self.rng = not spec.fixed_arms, has_features(spec), rng
         self.untried = list(range(1 if self.shared else spec.arms))  # it must be fitted to act
         self.bandit = MAB(list(self.untried), policy, seed=int(rng.integers(2**31)))
 
