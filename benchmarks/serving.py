@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -174,7 +175,7 @@ def grown():
             with tl.live(list(RATES), store=store, name="grown") as agent:
                 agent.choose_many(count)
                 agent.expire(reward=1)
-                agent.prune(0)  # nothing, but it has a snapshot taken
+                agent.prune(datetime(2020, 1, 1))  # nothing, but it has a snapshot taken
                 choice = np.median([seconds(agent.choose) for _ in range(1000)])
             with tl.StoredAgent(store, "grown") as again:
                 found.append([choice, seconds(lambda again=again: again.record("a", 1))])
